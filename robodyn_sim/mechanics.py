@@ -32,12 +32,13 @@ class RigidArm:
         # Half a step of viscous friction acts like inertia, which makes the rule stable for any damping.
         model.armature = rotor + self.step / 2 * viscous
 
-    def advance(self, torque: Vector, coulomb: Vector) -> None:
+    def advance(self, torque: Vector, coulomb: Vector, external: Vector | float = 0.0) -> None:
+        """``torque`` and friction act on the rotors, and ``external`` on the links."""
         h, v = self.step, self.velocity
         direction = np.sign(v)
         friction = coulomb * direction
         middle = self.position + h / 2 * v
-        drive = torque - self._viscous * v - friction
+        drive = torque + external - self._viscous * v - friction
         after = v + h * pin.aba(self._model, self._data, middle, v + h / 2 * self._acceleration, drive)
         if np.count_nonzero(after * direction > 0) < len(v):
             after, friction = self._stick(middle, after, friction, coulomb)
@@ -95,12 +96,12 @@ class ElasticArm(RigidArm):
                 - pin.computeGeneralizedGravity(model, self._data, self.position) / self._stiffness
             )
 
-    def advance(self, torque: Vector, coulomb: Vector) -> None:
+    def advance(self, torque: Vector, coulomb: Vector, external: Vector | float = 0.0) -> None:
         h, link = self.step, self.link_position
         twist = self.position - link + self._DAMPING_TIME * (self.velocity - self._link_velocity)
         spring = self._stiffness * twist
         self._link_velocity = self._link_velocity + h * pin.aba(
-            self._model, self._data, link, self._link_velocity, spring
+            self._model, self._data, link, self._link_velocity, spring + external
         )
         free = self.velocity + h * (torque - spring - self._viscous * self.velocity) / self._rotor
         self.velocity = np.sign(free) * np.maximum(np.abs(free) - h * coulomb / self._rotor, 0)

@@ -13,6 +13,7 @@ from robodyn_control.arrays import Vector
 from robodyn_control.errors import ParameterError, RobotError
 from robodyn_control.parameters import Parameter, select
 from robodyn_control.tuning import ARM_PARAMETERS, layered
+from robodyn_sim import surroundings
 from robodyn_sim.loads import default_parameters
 from robodyn_sim.mechanics import ElasticArm, RigidArm
 
@@ -47,6 +48,7 @@ PARAMETERS = (
         live=False,
     ),
     Parameter("plant.seed", 0, "", "Of the jitter.", 0, 2**31 - 1, live=False),
+    *surroundings.PARAMETERS,
 )
 
 _LONGEST_STEP = 0.001
@@ -75,6 +77,7 @@ class Plant:
         start, step = given["plant.start"], self.period / self._substeps
         self._arm = ElasticArm(start, step, stiffness) if stiffness.any() else RigidArm(start, step)
         self._described = robot.dynamics()
+        self._surroundings = surroundings.Surroundings(robot)
         self._random = np.random.default_rng(given["plant.seed"])
         self._travelling: list[tuple[int, Vector]] = []
         self._cycle = 0
@@ -96,6 +99,11 @@ class Plant:
     @property
     def velocity(self) -> Vector:
         return self._arm.velocity
+
+    @property
+    def external_force(self) -> Vector:
+        """The push and the wall's force on the tip, in N and the base's axes."""
+        return self._surroundings.force
 
     @property
     def braked(self) -> bool:
@@ -137,11 +145,12 @@ class Plant:
             arm.advance(
                 self.torque + self._ripple * np.sin(_COGS * arm.position) if cogging else self.torque,
                 friction,
+                self._surroundings.torque(self.time, arm.link_position, arm.velocity),
             )
         self._cycle += 1
 
     def set_parameters(self, changes: Mapping[str, Any]) -> None:
-        """Change the payload, the friction or the delay while the arm runs."""
+        """Change the payload, the friction, the delay or the surroundings while the arm runs."""
         self.parameters.try_out(changes, self._configure)
 
     def _configure(self) -> None:
@@ -153,6 +162,7 @@ class Plant:
         self._viscous, self._coulomb = given["plant.viscous"], given["plant.coulomb"]
         self._ripple = given["plant.ripple"] if given["plant.ripple"].any() else None
         self._adds_gravity, self._adds_friction = given["gravity_compensated"], given["friction_compensated"]
+        self._surroundings.configure(given, self.time)
         body = self.robot.dynamics()
         for joint, scale in enumerate(given["plant.inertia_scale"], 1):
             link = body.model.inertias[joint]
