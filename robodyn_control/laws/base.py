@@ -7,7 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from robodyn_control.arrays import Arrays, Vector
-from robodyn_control.errors import StateError
+from robodyn_control.errors import ModelError, StateError
+from robodyn_control.models import Model
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
 from robodyn_control.tracking import Tracking
@@ -26,6 +27,10 @@ class Law(ABC):
     parameters: ClassVar[tuple[Parameter, ...]] = ()
     supports_arm: ClassVar[bool] = False
     """Whether ``torque`` includes the arm's weight. If not, the controller adds ``tracking.gravity``."""
+    takes_model: ClassVar[bool] = False
+    """Whether the law runs a model from the trainer, which ``set_model`` then takes."""
+    model: Model | None = None
+    """The inverse dynamics that the law runs, if it has any."""
 
     def __init__(self, robot: Robot, tuning: Tuning) -> None:
         self.robot = robot
@@ -46,6 +51,10 @@ class Law(ABC):
 
     def reset(self) -> None:  # noqa: B027
         """Drop what belongs to the present motion, such as an integral. Keep what was learnt."""
+
+    def set_model(self, model: Model | None, what: str = "the model") -> None:
+        """Run ``model`` from now on, or raise ``ModelError`` and change nothing. ``what`` names it there."""
+        raise ModelError(f"the law {self.name} runs no model")
 
     def state(self) -> Arrays:
         """A copy of all that was learnt. The controller takes one every second, so it must be quick."""

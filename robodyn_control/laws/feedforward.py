@@ -46,6 +46,7 @@ class Feedforward(ProportionalIntegralDerivative):
     """
 
     name = "feedforward"
+    takes_model = True
     parameters: ClassVar[tuple[Parameter, ...]] = (  # type: ignore[assignment]
         *_SHARED,
         Parameter("feedforward.model", "", "", "The model file; plain PID without one."),
