@@ -22,7 +22,8 @@ def add_logs(parser: argparse.ArgumentParser) -> None:
         "--layout", type=Path, metavar="FILE.yaml", help="these settings, with _ for -, in a file"
     )
     for name, setting in SETTINGS.items():
-        style: dict[str, Any] = {"action": "store_true"} if setting.default is False else {"metavar": "X"}
+        is_flag = setting.default is False
+        style: dict[str, Any] = {"action": argparse.BooleanOptionalAction} if is_flag else {"metavar": "X"}
         group.add_argument(
             f"--{name.replace('_', '-')}", default=None, help=setting.metadata["help"], **style
         )

@@ -228,7 +228,7 @@ def _report(
     if isinstance(base, Rigid):
         report["identifiability"] = identifiability(base, dataset)
     report["doubts"] = _doubts(report, split, model, random)
-    warnings = disagreements(robot, dataset) if robot else []
+    warnings = disagreements(robot, dataset)
     if report["nmse"] > 0.5:
         warnings.append(
             "the model explains less than half of the held-out effort. Do not deploy it: record longer and"

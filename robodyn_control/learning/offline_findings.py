@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from robodyn_control.learning.dataset import Dataset
+from robodyn_control.learning.diagnosis.physics import JointPhysics
 from robodyn_control.learning.evidence import sizes
 from robodyn_control.models import Model, Residual, Rigid
 from robodyn_control.models.structured import Structured
@@ -64,8 +65,24 @@ def identifiability(model: Rigid, dataset: Dataset) -> dict[str, Any]:
     return {"base_parameters": base, "revealed": int(np.sum(seen > 1)), "condition": float(condition)}
 
 
-def disagreements(robot: Robot, dataset: Dataset) -> list[str]:
+def _gravity_setting(dataset: Dataset, shows_weight: bool | None) -> list[str]:
+    if shows_weight is None or shows_weight == dataset.gravity:
+        return []
+    if shows_weight:
+        return [
+            "gravity_compensated is set, but the effort includes gravity, as measured joint torques do. Do"
+            " not deploy this model, which would add weight to the arm's own: give --no-gravity-compensated"
+        ]
+    return [
+        "the effort leaves out gravity, but the model is marked as including it. Do not deploy it: give"
+        " --gravity-compensated"
+    ]
+
+
+def disagreements(robot: Robot | None, dataset: Dataset) -> list[str]:
     """Signs of a wrong unit, offset or gravity setting."""
+    if robot is None:
+        return _gravity_setting(dataset, JointPhysics(dataset).shows_weight())
     examples, warnings = dataset.examples.thinned(2000), []
     margin = np.where(robot.prismatic, 0.05, 0.3)
     outside = (examples.position < robot.lower - margin) | (examples.position > robot.upper + margin)
@@ -74,23 +91,27 @@ def disagreements(robot: Robot, dataset: Dataset) -> list[str]:
             f"outside the URDF's limits: {', '.join(names)}; check position_unit and position_offset"
         )
     if robot.massless_links:
-        return warnings
+        return warnings + disagreements(None, dataset)
     body = robot.dynamics()
     gravity = np.array([body.gravity(q) for q in examples.position])
     motion = np.array([body.torque(*row) for row in zip(*examples.motion, strict=True)]) - gravity
     size, speed = np.sqrt(np.mean(gravity**2, axis=0)), sizes(examples)[1]
-    ratios = {}
+    ratios, visible = {}, []
     # A wrist's own weight is small beside that of a tool, so only the joints that carry the arm can tell.
     for i in np.flatnonzero((size > 0.15 * size.max()) & (size > 0.05 * motion.std(axis=0) + 1e-6)):
         v, a = examples.velocity[:, i], examples.acceleration[:, i]
         columns = np.column_stack((gravity[:, i], motion[:, i], a, v, np.tanh(30 * v / speed[i])))
-        ratios[robot.joint_names[i]] = np.linalg.lstsq(columns, examples.torque[:, i], rcond=None)[0][0]
+        fitted = np.linalg.lstsq(columns, examples.torque[:, i], rcond=None)[0]
+        ratios[robot.joint_names[i]] = fitted[0]
+        visible.append(abs(fitted[0]) * gravity[:, i].std() > 0.25 * examples.torque[:, i].std())
+    if ratios and not any(visible) and all(abs(ratio) < 0.25 for ratio in ratios.values()):
+        return warnings + _gravity_setting(dataset, False)
+    if not dataset.gravity and (any(ratio > 0.5 for ratio in ratios.values()) or (ratios and all(visible))):
+        return warnings + _gravity_setting(dataset, True)
     if dataset.gravity and (odd := {name: ratio for name, ratio in ratios.items() if not 0.5 < ratio < 2.5}):
         found = ", ".join(f"{ratio:.2g} on {name}" for name, ratio in odd.items())
         warnings.append(
             f"the effort is not the URDF's gravity torque, but that times {found}. If it is motor current,"
-            " give --effort-scale in Nm/A; if the arm adds gravity itself, give --gravity-compensated"
+            " give --effort-scale in Nm/A"
         )
-    if not dataset.gravity and any(ratio > 0.5 for ratio in ratios.values()):
-        warnings.append("gravity_compensated is set, but the effort follows the URDF's gravity torque")
     return warnings

@@ -43,10 +43,8 @@ def lagrangian_stages(
     facts = count_facts(examples)
     examples = examples.thinned(int(np.clip(8 * facts, FEWEST_ROWS, MOST_ROWS)))
     facts = min(facts, len(examples) / 2)
-    usual, low, high = sizes(examples), examples.position.min(axis=0), examples.position.max(axis=0)
-    terms = _first_terms(prismatic, gravity)
-    series = Series(terms, prismatic, (low + high) / 2, np.maximum((high - low) / 2, 0.02))
-    spread = _first_spread(series, examples)
+    series, spread = first_series(examples, prismatic, gravity)
+    usual, terms = sizes(examples), series.terms
     plain = np.abs(terms[:, 3:]).sum(axis=1) <= 2 * (terms[:, 0] == POTENTIAL)
     drives = find_drives(
         examples, series.with_terms(terms[plain]), 0 * spread[plain], spread[plain], couplings
@@ -80,6 +78,14 @@ def lagrangian_stages(
             series, spread = _grown(
                 series, spread, (np.abs(posterior.mean) / np.sqrt(posterior.variance))[: len(kept)]
             )
+
+
+def first_series(examples: Examples, prismatic: Mask, gravity: bool) -> tuple[Series, Vector]:
+    """The terms that the search starts with, and the prior standard deviation of each."""
+    low, high = examples.position.min(axis=0), examples.position.max(axis=0)
+    terms = _first_terms(prismatic, gravity)
+    series = Series(terms, prismatic, (low + high) / 2, np.maximum((high - low) / 2, 0.02))
+    return series, _first_spread(series, examples)
 
 
 def _terms(entry: Sequence[int], powers: Sequence[int], prismatic: Mask) -> list[Term]:

@@ -52,7 +52,7 @@ class Layout:
     end: float = _setting(0.0, "stop this many seconds after each log's first sample", minimum=0)
     delay: float = _setting(0.0, "seconds from an effort's stamp to its effect", minimum=-1, maximum=1)
     cutoff: float = _setting(0.0, "the low-pass filter in Hz; 5 unless given", minimum=0.1, maximum=500)
-    gravity_compensated: bool = _setting(False, "the effort leaves out gravity, which the arm adds itself")
+    gravity_compensated: bool = _setting(False, "the logged effort leaves out gravity, as commands may")
     friction_compensated: bool = _setting(False, "the effort leaves out friction")
 
     def each(self, name: str, joints: int, default: Any) -> Any:

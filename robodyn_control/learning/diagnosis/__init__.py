@@ -1,0 +1,1 @@
+"""Why a log disagrees with the robot's description, or with physics."""
