@@ -30,7 +30,7 @@ setup(
         "pandas>=2.1",
         "pin>=3.3",
         "pyyaml",
-        "rosbags>=0.10",
+        "rosbags>=0.11",
         "scipy>=1.11",
         "tqdm",
         "xacro",

@@ -25,12 +25,18 @@ def add_logs(parser: argparse.ArgumentParser) -> None:
         is_flag = setting.default is False
         style: dict[str, Any] = {"action": argparse.BooleanOptionalAction} if is_flag else {"metavar": "X"}
         group.add_argument(
-            f"--{name.replace('_', '-')}", default=None, help=setting.metadata["help"], **style
+            f"--{name.replace('_', '-')}",
+            dest=f"log_{name}",
+            default=None,
+            help=setting.metadata["help"],
+            **style,
         )
 
 
 def layout(arguments: argparse.Namespace, defaults: Mapping[str, Any] | None = None) -> Layout:
-    return load_layout(arguments.layout, defaults, **{name: getattr(arguments, name) for name in SETTINGS})
+    return load_layout(
+        arguments.layout, defaults, **{name: getattr(arguments, f"log_{name}") for name in SETTINGS}
+    )
 
 
 def require_suffix(path: Path, suffixes: Sequence[str], option: str) -> None:

@@ -1,5 +1,7 @@
 """Reading and writing users' files: nothing is half written, and loading never runs code."""
 
+import fcntl
+import glob
 import io
 import math
 import os
@@ -7,7 +9,7 @@ import uuid
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -24,7 +26,10 @@ MAX_ARCHIVE_ARRAYS = 1000
 
 @contextmanager
 def atomic_write(path: str | Path) -> Iterator[BinaryIO]:
-    """A binary file that replaces ``path`` only once all of it is on the disk."""
+    """A binary file that replaces ``path`` only once all of it is on the disk.
+
+    What earlier saves of ``path`` left behind when they were killed is removed.
+    """
     target = Path(path).expanduser().resolve()
     if target.exists() and not target.is_file():
         raise RobodynError(f"cannot write {path}: it is not a regular file")
@@ -33,14 +38,25 @@ def atomic_write(path: str | Path) -> Iterator[BinaryIO]:
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
             with partial.open("wb") as file:
+                with suppress(OSError):  # Some network file systems have no locks.
+                    fcntl.flock(file, fcntl.LOCK_EX)
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            partial.replace(target)
+                partial.replace(target)
+            _remove_abandoned(target)
         finally:
             partial.unlink(missing_ok=True)
     except OSError as cause:
         raise RobodynError(f"cannot write {path}: {cause.strerror or one_line(cause)}") from cause
+
+
+def _remove_abandoned(target: Path) -> None:
+    """A save holds a lock on its partial file for as long as it lives, so a running one is left alone."""
+    for partial in target.parent.glob(f".{glob.escape(target.name)}.{'[0-9a-f]' * 8}.partial"):
+        with suppress(OSError), partial.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            partial.unlink()
 
 
 def read_bytes(path: str | Path, limit: int, error: type[RobodynError] = RobodynError) -> bytes:

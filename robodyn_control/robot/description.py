@@ -42,6 +42,9 @@ class Robot:
     notes: list[str]
     """What loading locked, assumed or found impossible."""
     bundled: bool = False
+    velocity_stated: Mask | bool = False
+    """Where the URDF or the YAML gives the limit. Elsewhere it is only assumed."""
+    acceleration_stated: Mask | bool = False
 
     @property
     def joints(self) -> int:

@@ -128,6 +128,7 @@ def _describe(text: str, source: str, settings: Mapping[str, Any], wanted: Seque
     lower, upper = _position_limits(joints, notes)
     velocity = _limit(given.get("velocity_limit"), [joint.velocity for joint in joints])
     prismatic = np.array([joint.type == "prismatic" for joint in joints])
+    velocity_stated = velocity > 0
     if not velocity.all():
         velocity = np.where(velocity > 0, velocity, ASSUMED_VELOCITY / np.where(prismatic, 4, 1))
         notes.append(f"a velocity limit is missing; assumed {_listing(velocity)}")
@@ -153,6 +154,8 @@ def _describe(text: str, source: str, settings: Mapping[str, Any], wanted: Seque
         parameters=flatten(settings.get("parameters", {})),
         massless_links=_inspect_inertias(model, joints, notes),
         notes=notes,
+        velocity_stated=velocity_stated,
+        acceleration_stated=given.get("acceleration_limit", np.zeros(len(names))) > 0,
     )
     robot.dynamics(tip=settings.get("tip", ""))
     effort, rated = _efforts(robot, notes)

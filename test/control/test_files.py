@@ -58,3 +58,15 @@ def test_a_header_that_claims_terabytes_is_refused():
         )
     with pytest.raises(RobodynError, match="cut short"):
         unpack_arrays(buffer.getvalue(), "the file")
+
+
+def test_a_save_clears_what_a_killed_one_left_but_not_a_running_one(tmp_path):
+    killed, other = tmp_path / ".arm[1].npz.0badf00d.partial", tmp_path / ".arm1.npz.0badf00d.partial"
+    killed.touch()
+    other.touch()
+    with atomic_write(tmp_path / "arm[1].npz") as slow:
+        slow.write(b"slow")
+        with atomic_write(tmp_path / "arm[1].npz") as quick:
+            quick.write(b"quick")
+    assert sorted(path.name for path in tmp_path.iterdir()) == [other.name, "arm[1].npz"]
+    assert (tmp_path / "arm[1].npz").read_bytes() == b"slow"

@@ -1,16 +1,14 @@
-"""The ``sensor_msgs/JointState`` topics of ROS 1 and ROS 2 bags, as columns ``<topic>/<joint>/<field>``."""
+"""The joint or controller states in ROS 1 and ROS 2 bags, as columns ``<topic>/<joint>/<field>``."""
 
 import struct
 from array import array
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-from rosbags import rosbag1, rosbag2
-from rosbags.typesys import Stores, get_typestore
 
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.errors import LogError, one_line
@@ -18,8 +16,13 @@ from robodyn_control.learning.logs.names import natural
 from robodyn_control.learning.logs.source import MAX_COLUMNS, Source, listing
 
 JOINT_STATE = "sensor_msgs/msg/JointState"
+CONTROLLER_STATE = "control_msgs/msg/JointTrajectoryControllerState"
 STORAGE_SUFFIXES = (".mcap", ".db3")
-_FIELDS = ("position", "effort")
+_CONTROLLER_STATE_START = """std_msgs/Header header
+string[] joint_names
+trajectory_msgs/JointTrajectoryPoint reference
+trajectory_msgs/JointTrajectoryPoint feedback"""
+"""Every version of that message starts so, whatever it calls the two points. The rest differs."""
 _CLOCKS = 2
 """Each stored row starts with the header's stamp and the time of arrival."""
 _MCAP_MAGIC = b"\x89MCAP0\r\n"
@@ -37,11 +40,41 @@ def _storage_files(folder: Path) -> list[Path]:
     return sorted(files, key=lambda path: natural(path.name))
 
 
-class BagSource(Source):
-    """Joints are matched by name in every message, so their order may change and others may share a topic."""
+def _decoder(kind: str, ros1: bool) -> Callable[[bytes], tuple[Any, ...]]:
+    """From a message to its stamp, its joints' names and its two signals. The bag need not define it."""
+    from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
-    def __init__(self, path: Path, topic: str, notes: list[str]) -> None:
+    types = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_HUMBLE)
+    decode = types.deserialize_ros1 if ros1 else types.deserialize_cdr
+
+    def joint_state(content: bytes) -> tuple[Any, ...]:
+        state: Any = decode(content, kind)
+        return state.header.stamp, state.name, state.position, state.effort
+
+    if kind == JOINT_STATE:
+        return joint_state
+    types.register(get_types_from_msg(_CONTROLLER_STATE_START, kind))
+    start: Any = types.get_msgdef(kind)
+
+    def controller_state(content: bytes) -> tuple[Any, ...]:
+        # The store's own functions refuse a message that goes on past its definition.
+        cdr = start.deserialize_cdr_le if content[1] else start.deserialize_cdr_be
+        state, _ = (start.deserialize_ros1 if ros1 else cdr)(content[0 if ros1 else 4 :], 0, start.cls, types)
+        return state.header.stamp, state.joint_names, state.feedback.positions, state.reference.positions
+
+    return controller_state
+
+
+class BagSource(Source):
+    """Joints are matched by name in every message, so their order may change and others may share a topic.
+
+    With ``commands``, a trajectory controller's states are read in place of JointState, if there are any.
+    """
+
+    def __init__(self, path: Path, topic: str, notes: list[str], commands: bool = False) -> None:
         self.path = path
+        self._commands = commands
+        self._fields: dict[str, tuple[str, str]] = {}
         self._topics: set[str] = set()
         self._rows: dict[tuple[str, tuple[str, ...]], array[float]] = defaultdict(lambda: array("d"))
         self._notes = notes
@@ -62,7 +95,11 @@ class BagSource(Source):
         self._places: dict[str, list[tuple[Matrix, int]]] = defaultdict(list)
         for (name, joints), rows in self._rows.items():
             table = np.frombuffer(rows).reshape(-1, _CLOCKS + 2 * len(joints))
-            columns = [f"{name}/{joint.replace('/', '|')}/{field}" for field in _FIELDS for joint in joints]
+            columns = [
+                f"{name}/{joint.replace('/', '|')}/{field}"
+                for field in self._fields[name]
+                for joint in joints
+            ]
             for index, column in enumerate(columns, _CLOCKS):
                 self._places[column].append((table, index))
         self._drop_unfilled()
@@ -92,38 +129,39 @@ class BagSource(Source):
         return folder / path.name
 
     def _collect(self, path: Path, topic: str) -> None:
+        try:
+            from rosbags import rosbag1, rosbag2
+        except ImportError as cause:
+            raise LogError(f"reading the bag {self.path} needs: pip install 'rosbags>=0.11'") from cause
         ros1 = path.is_file() and path.suffix not in STORAGE_SUFFIXES
-        # JointState is the same in every distribution, so the bag need not define it.
-        types = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_HUMBLE)
-        decode = types.deserialize_ros1 if ros1 else types.deserialize_cdr
         try:
             with rosbag1.Reader(path) if ros1 else rosbag2.Reader(path) as reader:
                 self._topics |= {connection.topic for connection in reader.connections}
-                wanted = [
-                    connection
-                    for connection in reader.connections
-                    if connection.msgtype == JOINT_STATE
-                    and topic.strip("/") in ("", connection.topic.strip("/"))
-                ]
+                allowed = [c for c in reader.connections if topic.strip("/") in ("", c.topic.strip("/"))]
+                controlled = self._commands and any(c.msgtype == CONTROLLER_STATE for c in allowed)
+                kind = CONTROLLER_STATE if controlled else JOINT_STATE
+                wanted = [connection for connection in allowed if connection.msgtype == kind]
+                self._fields |= {c.topic: ("position", "command" if controlled else "effort") for c in wanted}
                 self.check_length(max((connection.msgcount for connection in wanted), default=0))
+                decode = _decoder(kind, ros1)
                 for connection, arrival, content in reader.messages(wanted) if wanted else ():
-                    self._add(connection.topic, arrival, decode(content, JOINT_STATE))
+                    self._add(connection.topic, arrival, *decode(content))
         except LogError:
             raise
         except Exception as cause:  # Each storage library raises its own kinds for a damaged file.
             remedy = "rosbag reindex" if ros1 else "ros2 bag reindex, or give its .mcap or .db3 file"
             raise LogError(f"cannot read the bag {self.path} ({one_line(cause)}); try {remedy}") from cause
 
-    def _add(self, topic: str, arrival: int, message: Any) -> None:
-        if not message.name:
+    def _add(self, topic: str, arrival: int, stamp: Any, names: list[str], *signals: Vector) -> None:
+        if not names:
             return
-        rows = self._rows[topic, tuple(message.name)]
+        rows = self._rows[topic, tuple(names)]
         if len(self._rows) > MAX_COLUMNS:
             raise LogError(f"{self.path} has more than {MAX_COLUMNS} different lists of joint names")
-        rows.append(message.header.stamp.sec + 1e-9 * message.header.stamp.nanosec)
+        rows.append(stamp.sec + 1e-9 * stamp.nanosec)
         rows.append(1e-9 * arrival)
-        for values in (message.position, message.effort):
-            rows.extend(values.tolist() if len(values) == len(message.name) else [np.nan] * len(message.name))
+        for values in signals:
+            rows.extend(values.tolist() if len(values) == len(names) else [np.nan] * len(names))
 
     def _drop_unfilled(self) -> None:
         """A field that is empty or zero throughout gives way to another topic that has it."""

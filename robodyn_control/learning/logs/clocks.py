@@ -22,7 +22,7 @@ def read_series(source: Source, columns: list[Column], layout: Layout) -> list[t
     """The stamps and the values of each column."""
     names = [column.name for column in columns]
     if len(set(names)) < len(names):
-        raise LogError(f"{source.path}: the same column is given as a position and as an effort")
+        raise LogError(f"{source.path}: the same column is given for two signals")
     own = [source.stamps(name) for name in names]
     clocks = [] if layout.rate or own[0] is not None else find_time(source, layout, columns[0])
     values = source.read(list(dict.fromkeys([*names, *(clock.name for clock in clocks)])))
@@ -98,7 +98,7 @@ def resampled(
     known &= np.isfinite(stamps)
     stamps, values = stamps[known], values[known]
     if len(stamps) < 2 or stamps.min() >= np.nanmax(time) or stamps.max() <= np.nanmin(time):
-        raise LogError(f"{path}: the positions and efforts do not overlap in time; are they on one clock?")
+        raise LogError(f"{path}: the signals do not overlap in time; are they on one clock?")
     if any(later < earlier - 1 for earlier, later in pairwise(stamps[:: max(1, len(stamps) // 1000)])):
         raise LogError(f"{path}: the clock is set back, so separate signals cannot be aligned; split the log")
     stamps, first = np.unique(stamps, return_index=True)

@@ -26,9 +26,9 @@ def _setting(default: Any, text: str, **limits: Any) -> Any:
 
 @dataclass(frozen=True)
 class Layout:
-    """With R the coupling matrix, or the gear ratios on its diagonal:
+    """With R the coupling matrix, or the gear ratios on its diagonal, and P the position coupling:
 
-    position = inverse(R) (position_scale * recorded) + position_offset
+    position = inverse(R P) (position_scale * recorded) + position_offset
     torque = R' (effort_scale * recorded)
     """
 
@@ -53,7 +53,13 @@ class Layout:
     delay: float = _setting(0.0, "seconds from an effort's stamp to its effect", minimum=-1, maximum=1)
     cutoff: float = _setting(0.0, "the low-pass filter in Hz; 5 unless given", minimum=0.1, maximum=500)
     gravity_compensated: bool = _setting(False, "the logged effort leaves out gravity, as commands may")
-    friction_compensated: bool = _setting(False, "the effort leaves out friction")
+    friction_compensated: bool = _setting(False, "the logged effort leaves out friction")
+    position_coupling: tuple[float, ...] = _setting(
+        (), "P in recorded angles = P joint angles, row by row; the efforts stay as they are", kind=0.0
+    )
+    position_wrap: tuple[float, ...] = _setting((), "4096, if -1 was recorded as 4095; 0 for none", kind=0.0)
+    effort_wrap: tuple[float, ...] = _setting((), "65536, if -1 was recorded as 65535; 0 for none", kind=0.0)
+    command: tuple[str, ...] = _setting((), "the commanded position columns, for a servo model")
 
     def each(self, name: str, joints: int, default: Any) -> Any:
         """A setting as an array with one entry for each joint."""
@@ -67,11 +73,19 @@ class Layout:
         if not self.coupling:
             ratios: Vector = self.each("gear_ratio", joints, 1.0)
             return np.diag(ratios) if self.gear_ratio else None
-        if len(self.coupling) != joints**2:
-            raise LogError(f"coupling must be {joints} rows of {joints} numbers, one row for each motor")
-        matrix = np.reshape(self.coupling, (joints, joints))
+        return self._matrix("coupling", joints)
+
+    def angle_coupling(self, joints: int) -> Matrix:
+        """P, which is the identity unless it is given."""
+        return self._matrix("position_coupling", joints) if self.position_coupling else np.eye(joints)
+
+    def _matrix(self, name: str, joints: int) -> Matrix:
+        values = getattr(self, name)
+        if len(values) != joints**2:
+            raise LogError(f"{name} must be {joints} rows of {joints} numbers, a row for each recorded angle")
+        matrix = np.reshape(values, (joints, joints))
         if np.linalg.matrix_rank(matrix) < joints:
-            raise LogError("coupling is singular, so joint angles cannot be found from motor angles")
+            raise LogError(f"{name} is singular, so joint angles cannot be found from the recorded ones")
         return matrix
 
 
@@ -81,7 +95,19 @@ SETTINGS = {setting.name: setting for setting in fields(Layout)}
 def load_layout(
     path: str | Path | None = None, defaults: Mapping[str, Any] | None = None, **given: Any
 ) -> Layout:
-    """``defaults``, overridden by a YAML file and then by ``given``. Values may be text as typed."""
+    """Gather a layout's settings. Values may be text as typed.
+
+    Args:
+        path: A YAML file of settings.
+        defaults: Settings that the file overrides.
+        **given: Settings that override the file. None means not given.
+
+    Returns:
+        The checked layout.
+
+    Raises:
+        LogError: A setting is unknown, out of range, or contradicts another.
+    """
     settings = _checked(defaults or {}, "")
     if path is not None:
         content = {re.sub("[- ]", "_", k.strip().lower()): v for k, v in read_yaml(path, LogError).items()}
@@ -94,6 +120,8 @@ def load_layout(
     for name in ("position_scale", "effort_scale", "gear_ratio"):
         if 0 in getattr(layout, name):
             raise LogError(f"{name} must not be zero")
+    if min((*layout.position_wrap, *layout.effort_wrap), default=0) < 0:
+        raise LogError("position_wrap and effort_wrap must not be negative")
     if 0 < layout.end <= layout.start:
         raise LogError(f"end ({layout.end:g} s) must be after start ({layout.start:g} s)")
     return layout
@@ -119,7 +147,7 @@ def _convert(name: str, value: Any) -> Any:
     elif isinstance(value, np.ndarray):
         values = value.ravel().tolist()
     elif isinstance(value, list | tuple):
-        rows = name == "coupling" and len(value) <= 100
+        rows = name.endswith("coupling") and len(value) <= 100
         values = [entry for row in value for entry in (row if rows and isinstance(row, list) else [row])]
     elif isinstance(value, str):
         text = re.sub(r"^\[(.*)\]$", r"\1", value.strip())

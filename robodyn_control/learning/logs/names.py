@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 def _words(**groups: str) -> dict[str, str]:
@@ -17,7 +17,7 @@ _SIGNALS = _words(
 )
 _QUALIFIERS = _words(
     measured="actual act measured meas feedback fb",
-    planned="target desired des reference ref setpoint error err ext external true deviation tcp",
+    planned="target desired des reference ref setpoint goal error err ext external true deviation tcp",
     other="command commanded cmd con fric friction filt filtered raw est estimated ff sensor",
 )
 _UNITS = _words(
@@ -41,6 +41,22 @@ _TIME = re.compile(
     r"(?:.*[/._ %#])?(?:t|tout|time|times|time_?stamps?|stamps?|date_?time|seconds|elapsed)", re.I
 )
 _TOKEN = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\d_]+")
+_COMMAND_WORDS = frozenset(
+    (
+        "command",
+        "commands",
+        "commanded",
+        "cmd",
+        "target",
+        "desired",
+        "des",
+        "reference",
+        "ref",
+        "setpoint",
+        "goal",
+    )
+)
+_LIBFRANKA = re.compile(r"(.*[/. ])?(q|tau_J)(_d)?[_./ \[]*(\d)\]?", re.I)
 _CHAIN = ("torso", "base|waist", "shoulder.?pan", "shoulder|upper.?arm", "elbow", "forearm", "wrist")
 
 
@@ -92,6 +108,41 @@ def parse(name: str) -> Column:
     joint = re.sub(r"[\[\](){}]", "", text).strip("_.- ")
     variant = " ".join([variant, *(token[0].lower() for token in qualifiers)]).strip()
     return Column(name, signal, joint, variant, _role(variant), unit)
+
+
+def parse_all(names: Sequence[str]) -> dict[str, Column]:
+    """Each name's meaning, given the others.
+
+    Beside ``q0``, ``tau_J0`` is libfranka's measured torque, and not the torque of a joint named J0. Its
+    other fields, such as ``theta`` and ``tau_ext``, then mean nothing here.
+    """
+    columns = {name: parse(name) for name in names}
+    found = {name: _LIBFRANKA.fullmatch(_without_unit(name[:300].strip())[0]) for name in names}
+    if {match[2].lower() for match in found.values() if match} != {"q", "tau_j"}:
+        return columns
+    for name, match in found.items():
+        if match:
+            variant = f"{(match[1] or '').strip('/. ')} {'desired' * bool(match[3])}".strip()
+            signal = "position" if match[2].lower() == "q" else "effort"
+            columns[name] = Column(name, signal, match[4], variant, _role(variant), columns[name].unit)
+        elif columns[name].signal != "time":
+            columns[name] = Column(name, "", name)
+    return columns
+
+
+def as_command(column: Column) -> Column | None:
+    """The column as a commanded position, if its name says that it is one."""
+    words = set(key(column.variant).split())
+    if column.signal == "position" and words & _COMMAND_WORDS and not words & {"error", "err", "tcp"}:
+        return column
+    if column.signal:
+        return None
+    # As in elbow/command or cmd_2, where no word says position.
+    for token in reversed(list(_TOKEN.finditer(column.name))):
+        if token[0].lower() in _COMMAND_WORDS:
+            renamed = parse(f"{column.name[: token.start()]}position{column.name[token.end() :]}")
+            return replace(renamed, name=column.name) if renamed.signal == "position" else None
+    return None
 
 
 def _without_unit(text: str) -> tuple[str, str]:

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,8 @@ from robodyn_control.learning.logs.names import Column, are_names, chain_order, 
 from robodyn_control.learning.logs.selection import find_signal
 from robodyn_control.learning.logs.source import Source, listing
 from robodyn_control.learning.logs.text import TextSource
+from robodyn_control.learning.logs.wraps import signed, suspected_wrap
+from robodyn_control.learning.preprocess import unwrap
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".mat")
 
@@ -30,58 +33,77 @@ class Log:
     time: Vector
     position: Matrix
     torque: Matrix
+    """It has no columns unless the effort was asked for."""
     units: list[str]
     """Of each joint's torque."""
     prismatic: Mask
     """Where the position's unit is a length."""
     notes: list[str]
+    command: Matrix = field(default_factory=lambda: np.empty((0, 0)))
+    """The commanded position, if it was asked for."""
+    position_units: list[str] = field(default_factory=list)
+    """As recorded."""
+    wraps: dict[str, list[float]] = field(default_factory=dict)
+    """The values of ``position_wrap`` and ``effort_wrap`` that the recorded numbers call for, if others."""
 
 
 @dataclass(frozen=True)
 class _Part:
     """A file's columns for one signal."""
 
+    signal: str
     source: Source
     columns: list[Column]
 
 
 def read_logs(
-    paths: Sequence[str | Path], layout: Layout | None = None, joints: Sequence[str] | None = None
+    paths: Sequence[str | Path],
+    layout: Layout | None = None,
+    joints: Sequence[str] | None = None,
+    signal: str | None = "effort",
 ) -> Iterator[Log]:
-    """One log at a time from files, bags and folders. ``joints`` are the names that a robot or model expects.
+    """Read files, bags and folders. A file with only positions is paired with the next with only ``signal``.
 
-    A file that has only positions is paired with the next that has only efforts.
+    Args:
+        paths: CSV and MATLAB files, bags, and folders of them.
+        layout: What the files do not say about themselves.
+        joints: The names that a robot or a model expects, in its order.
+        signal: What to read beside the positions: ``effort``, ``command``, or None for nothing.
+
+    Yields:
+        One log at a time, in SI units at the joints.
+
+    Raises:
+        LogError: A file cannot be read, lacks a signal or a joint, or is ambiguous.
     """
     layout = layout or Layout()
-    waiting: dict[str, list[_Part]] = {"position": [], "effort": []}
+    waiting: dict[str, list[_Part]] = {name: [] for name in ("position", signal) if name}
     unused: list[Source] = []
     split = False
     try:
         for path in _files(paths):
             notes: list[str] = []
-            source = _open(path, layout, notes)
-            found = {signal: find_signal(source, signal, layout) for signal in waiting}
+            source = _open(path, layout, notes, signal)
+            found = {name: find_signal(source, name, layout) for name in waiting}
             if not any(found.values()):
                 unused.append(source)
-            for signal, columns in found.items():
-                waiting[signal] += [_Part(source, columns)] if columns else []
+            for name, columns in found.items():
+                waiting[name] += [_Part(name, source, columns)] if columns else []
             if all(waiting.values()):
                 # A file that has both signals is never paired with another.
-                position, effort = (parts.pop(-all(found.values())) for parts in waiting.values())
-                split |= position.source is not effort.source
-                log = _assemble(position, effort, layout, joints, notes)
-                del source, position, effort
+                parts = [parts.pop(-all(found.values())) for parts in waiting.values()]
+                split |= parts[0].source is not parts[-1].source
+                log = _assemble(parts, layout, joints, notes)
+                del source, parts
                 joints = log.joint_names
                 yield log
                 del log
     except OSError as cause:
         raise LogError(f"cannot read {cause.filename}: {cause.strerror}") from cause
-    for part in waiting["position"]:
-        raise _missing(part.source, "effort")
-    for part in waiting["effort"]:
-        raise _missing(part.source, "position")
+    for part in (part for parts in waiting.values() for part in parts):
+        raise _missing(part.source, [name for name in waiting if name != part.signal], list(waiting))
     if unused and not split:
-        raise _missing(unused[0], "position or effort")
+        raise _missing(unused[0], list(waiting), list(waiting))
 
 
 def _families(names: Sequence[str]) -> str:
@@ -89,10 +111,13 @@ def _families(names: Sequence[str]) -> str:
     return listing(list(dict.fromkeys(re.sub(r"\[\d+\]$", "", name) for name in names)), 30)
 
 
-def _missing(source: Source, what: str) -> LogError:
+def _missing(source: Source, lacking: list[str], signals: list[str]) -> LogError:
     names = source.columns
     has = f"it has {_families(names)}" if are_names(names) else f"its {len(names)} columns have no header"
-    return LogError(f"{source.path}: found no {what} columns; {has}. Name them with --position and --effort")
+    options = " and ".join(f"--{signal}" for signal in signals)
+    return LogError(
+        f"{source.path}: found no {' or '.join(lacking)} columns; {has}. Name them with {options}"
+    )
 
 
 def _files(paths: Sequence[str | Path]) -> list[Path]:
@@ -113,45 +138,47 @@ def _files(paths: Sequence[str | Path]) -> list[Path]:
     return list({file.resolve(): file for file in files}.values())
 
 
-def _open(path: Path, layout: Layout, notes: list[str]) -> Source:
+def _open(path: Path, layout: Layout, notes: list[str], signal: str | None) -> Source:
     if is_bag(path):
-        return BagSource(path, layout.topic, notes)
+        return BagSource(path, layout.topic, notes, commands=signal == "command")
     return MatlabSource(path) if path.suffix.lower() == ".mat" else TextSource(path)
 
 
 def _pair(
-    position: _Part, effort: _Part, layout: Layout, named: bool, notes: list[str]
+    position: _Part, other: _Part, layout: Layout, named: bool, notes: list[str]
 ) -> dict[str, tuple[Column, Column]]:
     """Each joint's two columns, under its name as the log spells it."""
-    efforts = {key(column.joint): column for column in effort.columns}
+    selected = getattr(layout, other.signal)
+    others = {key(column.joint): column for column in other.columns}
     labels = [column.joint.replace("|", "/") for column in position.columns]
-    matched = [key(label) in efforts for label in labels]
-    distinct = len(efforts) == len(effort.columns) and len(set(map(key, labels))) == len(labels)
-    numbered = not are_names(labels) and bool(layout.position and layout.effort)
+    matched = [key(label) in others for label in labels]
+    distinct = len(others) == len(other.columns) and len(set(map(key, labels))) == len(labels)
+    numbered = not are_names(labels) and bool(layout.position and selected)
     if distinct and any(matched) and (all(matched) or not numbered):
         pairs = {
-            label: (column, efforts[key(label)])
+            label: (column, others[key(label)])
             for label, column in zip(labels, position.columns, strict=True)
-            if key(label) in efforts
+            if key(label) in others
         }
         forms = {column.name.replace(column.joint, "") for column, _ in pairs.values()}
         lacking = [c.joint for c in position.columns if c.name.replace(c.joint, "") in forms]
-        if not named and (lacking := [joint for joint in lacking if key(joint) not in efforts]):
+        if not named and (lacking := [joint for joint in lacking if key(joint) not in others]):
             _leave_out(
                 lacking,
                 [not is_accessory(joint) for joint in lacking],
                 list(pairs),
                 notes,
                 position.source.path,
+                other.signal,
             )
         listed = len(layout.position) > 1
         return {label: pairs[label] for label in (pairs if listed else chain_order(list(pairs)))}
-    if (layout.position or layout.effort or layout.position_file) and len(labels) == len(effort.columns):
-        return {str(i): pair for i, pair in enumerate(zip(position.columns, effort.columns, strict=True), 1)}
+    if (layout.position or selected or layout.position_file) and len(labels) == len(other.columns):
+        return {str(i): pair for i, pair in enumerate(zip(position.columns, other.columns, strict=True), 1)}
     raise LogError(
         f"{position.source.path}: cannot pair the positions ({_families([c.name for c in position.columns])})"
-        f" with the efforts ({_families([c.name for c in effort.columns])});"
-        " name as many of each with --position and --effort"
+        f" with the {other.signal}s ({_families([c.name for c in other.columns])});"
+        f" name as many of each with --position and --{other.signal}"
     )
 
 
@@ -177,61 +204,111 @@ def _choose(labels: list[str], layout: Layout, expected: Sequence[str] | None, p
     raise LogError(f"{path} lacks the joints {listing(missing or wanted)}: {has}{hint}")
 
 
-def _assemble(
-    position: _Part, effort: _Part, layout: Layout, expected: Sequence[str] | None, notes: list[str]
-) -> Log:
-    path = position.source.path
-    pairs = _pair(position, effort, layout, bool(layout.joints or expected), notes)
+def _assemble(parts: list[_Part], layout: Layout, expected: Sequence[str] | None, notes: list[str]) -> Log:
+    """``parts`` are the positions, and then the other signal if there is one."""
+    path, signals = parts[0].source.path, [part.signal for part in parts]
+    pairs = _pair(parts[0], parts[-1], layout, bool(layout.joints or expected), notes)
     chosen = _choose(list(pairs), layout, expected, path)
-    columns = [[pairs[label][signal] for label in chosen.values()] for signal in (0, 1)]
-    if position.source is effort.source:
-        series = read_series(position.source, columns[0] + columns[1], layout)
+    columns = [[pairs[label][index] for label in chosen.values()] for index in range(len(parts))]
+    if parts[0].source is parts[-1].source:
+        series = read_series(parts[0].source, [column for group in columns for column in group], layout)
     else:
-        series = read_series(position.source, columns[0], layout) + read_series(
-            effort.source, columns[1], layout
-        )
+        series = [
+            s for p, group in zip(parts, columns, strict=True) for s in read_series(p.source, group, layout)
+        ]
     names, count = list(chosen), len(chosen)
-    if not (layout.joints or expected):
+    if "effort" in signals and not (layout.joints or expected):
         used = _with_effort(names, series, notes, path)
         names, series = [names[i] for i in used], [series[i + shift] for shift in (0, count) for i in used]
         columns, count = [[group[i] for i in used] for group in columns], len(used)
-    for name, (_, values), signal in zip(
-        2 * names, series, ["position"] * count + ["effort"] * count, strict=True
-    ):
+    for (signal, name), (_, values) in zip(product(signals, names), series, strict=True):
         if not np.isfinite(values).any():
             raise LogError(f"{path}: the {signal} of {name} is empty or NaN throughout")
 
-    position_units = layout.each("position_unit", count, [c.unit or "rad" for c in columns[0]])
+    position_units = [
+        str(u) for u in layout.each("position_unit", count, [c.unit or "rad" for c in columns[0]])
+    ]
     for unit in set(position_units) - POSITION_UNITS.keys():
         raise LogError(f"{path}: {unit} is no unit of position; give --position-unit")
-    to_si = np.array([POSITION_UNITS[unit] for unit in position_units])
     prismatic = np.isin(position_units, LENGTH_UNITS)
-    scale = to_si * layout.each("position_scale", count, 1.0)
     # ROS messages are in radians by definition, and so are angles that wrap within a turn.
-    stated = layout.position_unit or any(c.unit for c in columns[0]) or isinstance(position.source, BagSource)
-    doubtful = not stated and any(np.any(np.abs(values) > 7) for _, values in series[:count])
-    time = series[0][0]
+    stated = layout.position_unit or any(c.unit for c in columns[0]) or isinstance(parts[0].source, BagSource)
+    large = not stated and any(np.any(np.abs(values) > 7) for _, values in series[:count])
+    time, wraps = series[0][0], _unstated_wraps(signals, series, layout)
     window = time_window(time, layout, path)
-    q, u = (np.empty((len(time[window]), count), order="F") for _ in range(2))
-    for i in range(count):
-        q[:, i] = resampled(time, *series.pop(0), scale[i], path, angle=not prismatic[i])[window]
-    for i, factor in enumerate(layout.each("effort_scale", count, 1.0)):
-        u[:, i] = resampled(time, *series.pop(0), factor, path)[window]
-    if (transmission := layout.transmission(count)) is not None:
-        q, u = q @ np.linalg.inv(transmission).T, u @ transmission
-    q += to_si * layout.each("position_offset", count, 0.0)
-    if doubtful:
-        _refuse_degrees(time[window], q, names, path)
+    read = {}
+    for signal, group in zip(signals, columns, strict=True):
+        # A command that names no unit has the position's.
+        units = layout.each(
+            "position_unit", count, [c.unit or u for c, u in zip(group, position_units, strict=True)]
+        )
+        read[signal] = _at_joints(signal, series, list(units), time, window, layout, path)
+    time = time[window].copy()
+    if large and "position_wrap" not in wraps:
+        _refuse_degrees(time, read["position"], names, path)
 
     units = ["N" if length else "Nm" for length in prismatic]
-    if not layout.effort_scale:
-        units = [
-            c.unit or ("A" if c.signal == "current" else unit)
-            for c, unit in zip(columns[1], units, strict=True)
-        ]
-    units = [str(unit) for unit in layout.each("effort_unit", count, units)]
-    name = path.name if position.source is effort.source else f"{path.name} + {effort.source.path.name}"
-    return Log(name, names, time[window].copy(), q, u, units, prismatic, notes)
+    if "effort" in signals:
+        if not layout.effort_scale:
+            units = [
+                c.unit or ("A" if c.signal == "current" else unit)
+                for c, unit in zip(columns[1], units, strict=True)
+            ]
+        units = [str(unit) for unit in layout.each("effort_unit", count, units)]
+    name = " + ".join(dict.fromkeys(part.source.path.name for part in parts))
+    torque, command = (read.get(signal, np.empty((len(time), 0))) for signal in ("effort", "command"))
+    return Log(
+        name, names, time, read["position"], torque, units, prismatic, notes, command, position_units, wraps
+    )
+
+
+def _unstated_wraps(
+    signals: list[str], series: list[tuple[Vector, Vector]], layout: Layout
+) -> dict[str, list[float]]:
+    count, wraps = len(series) // len(signals), {}
+    for index, signal in enumerate(signals):
+        if signal == "command":
+            continue
+        stated = layout.each(f"{signal}_wrap", count, 0.0)
+        own = series[index * count : (index + 1) * count]
+        found = [float(wrap or suspected_wrap(values)) for wrap, (_, values) in zip(stated, own, strict=True)]
+        if found != stated.tolist():
+            wraps[f"{signal}_wrap"] = found
+    return wraps
+
+
+def _at_joints(
+    signal: str,
+    series: list[tuple[Vector, Vector]],
+    units: list[str],
+    time: Vector,
+    window: slice | Mask,
+    layout: Layout,
+    path: Path,
+) -> Matrix:
+    """One signal by the equations of ``Layout``. It is taken off the front of ``series``, to save memory."""
+    count, kind = len(units), "effort" if signal == "effort" else "position"
+    for unit in set(units) - POSITION_UNITS.keys() if kind == "position" else ():
+        raise LogError(f"{path}: {unit} is no unit of position; give --position-unit")
+    to_si = np.array([POSITION_UNITS[unit] if kind == "position" else 1.0 for unit in units])
+    scales, wraps = to_si * layout.each(f"{kind}_scale", count, 1.0), layout.each(f"{kind}_wrap", count, 0.0)
+    result = np.empty((len(time[window]), count), order="F")
+    for i, (scale, wrap) in enumerate(zip(scales, wraps, strict=True)):
+        stamps, values = series.pop(0)
+        values = signed(values, wrap)
+        if wrap and kind == "position":
+            values[np.isfinite(values)] = unwrap(values[np.isfinite(values)], wrap)
+        angle = kind == "position" and units[i] not in LENGTH_UNITS
+        result[:, i] = resampled(time, stamps, values, scale, path, angle)[window]
+    transmission = layout.transmission(count)
+    if kind == "effort":
+        return result if transmission is None else result @ transmission
+    if transmission is not None:
+        result = result @ np.linalg.inv(transmission).T
+    if layout.position_coupling:
+        result = result @ np.linalg.inv(layout.angle_coupling(count)).T
+    result += to_si * layout.each("position_offset", count, 0.0)
+    return result
 
 
 def _with_effort(
@@ -258,14 +335,19 @@ def _with_effort(
 
 
 def _leave_out(
-    joints: list[str], matter: list[bool], others: list[str], notes: list[str], path: Path
+    joints: list[str],
+    matter: list[bool],
+    others: list[str],
+    notes: list[str],
+    path: Path,
+    signal: str = "effort",
 ) -> None:
     if any(matter):
         raise LogError(
-            f"{path} has positions but no effort for {listing(joints)}; to learn the others alone, give"
+            f"{path} has positions but no {signal} for {listing(joints)}; to learn the others alone, give"
             f" --joints {listing(others, 20).replace(', ', ',')}"
         )
-    notes.append(f"left out, as they report no effort: {listing(joints)}")
+    notes.append(f"left out, as they report no {signal}: {listing(joints)}")
 
 
 def _refuse_degrees(time: Vector, position: Matrix, names: list[str], path: Path) -> None:
@@ -274,10 +356,15 @@ def _refuse_degrees(time: Vector, position: Matrix, names: list[str], path: Path
         1, len(time) // 100_000, round(0.05 * len(time) / max(float(np.nanmax(time) - np.nanmin(time)), 0.05))
     )
     with np.errstate(all="ignore"):
-        for name, series in zip(names, position[::stride].T, strict=True):
-            speed = np.abs(np.diff(series) / np.diff(time[::stride]))
-            if np.mean(np.abs(series) > 20) > 0.02 and np.mean(speed > 10) > 0.02:
-                raise LogError(
-                    f"{path}: {name} reaches {np.nanmax(np.abs(series)):.0f}, which looks like degrees or"
-                    " motor angles; give --position-unit deg (or rad, if that is right), or --gear-ratio"
-                )
+        speed = np.abs(np.diff(position[::stride], axis=0) / np.diff(time[::stride])[:, None])
+        large = (np.mean(np.abs(position[::stride]) > 20, axis=0) > 0.02) & (
+            np.mean(speed > 10, axis=0) > 0.02
+        )
+    if large.any():
+        reach = np.nanmax(np.abs(position), axis=0)
+        units = np.where(large | (reach > 7), "deg", "rad")
+        mixed = f"{','.join(units)} if only some are, " if "rad" in units else ""
+        raise LogError(
+            f"{path}: {names[large.argmax()]} reaches {reach[large.argmax()]:.0f}, which looks like degrees"
+            f" or motor angles; give --position-unit deg ({mixed}or rad, if that is right), or --gear-ratio"
+        )

@@ -1,4 +1,4 @@
-"""Which columns of a file hold the time, the positions and the efforts."""
+"""Which columns of a file hold the time, the positions, the efforts and the commands."""
 
 import re
 from collections import defaultdict
@@ -8,13 +8,14 @@ from fnmatch import fnmatch
 
 from robodyn_control.errors import LogError
 from robodyn_control.learning.logs.layout import Layout
-from robodyn_control.learning.logs.names import Column, key, parse
+from robodyn_control.learning.logs.names import Column, as_command, key, parse, parse_all
 from robodyn_control.learning.logs.source import Source, listing
 
 
 def find_signal(source: Source, signal: str, layout: Layout) -> list[Column]:
-    """The columns for ``position`` or ``effort``, one for each joint; none if this file has none."""
-    pattern, selectors = getattr(layout, f"{signal}_file"), getattr(layout, signal)
+    """The columns for ``position``, ``effort`` or ``command``, one for each joint, or none."""
+    pattern, selectors = getattr(layout, f"{signal}_file", ""), getattr(layout, signal)
+    parsed = parse_all(source.columns)
     name = source.path.name.lower()
     if pattern and not fnmatch(name, pattern.lower()):
         return []
@@ -26,8 +27,11 @@ def find_signal(source: Source, signal: str, layout: Layout) -> list[Column]:
             )
         if len(set(chosen)) < len(chosen):
             raise LogError(f"{source.path}: {signal} names a column more than once")
-        return [parse(name) for name in chosen]
-    columns = [parse(name) for name in source.columns]
+        columns = [parsed[name] for name in chosen]
+        return [as_command(column) or column for column in columns] if signal == "command" else columns
+    columns = [parsed[name] for name in source.columns]
+    if signal == "command":
+        return _one_variant(source, [command for c in columns if (command := as_command(c))], signal)
     kinds = [signal, "current"] if signal == "effort" else [signal]
     if all(column.signal in ("", "time") for column in columns):
         # Columns named only by their joints: the file's name says what they hold.

@@ -1,11 +1,13 @@
 """Real bag files, written by rosbags."""
 
 import sqlite3
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 from rosbags import rosbag1, rosbag2
-from rosbags.typesys import Stores, get_typestore
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from robodyn_control.errors import LogError
 from robodyn_control.learning.logs.layout import load_layout
@@ -133,3 +135,45 @@ def test_a_damaged_bag_gets_a_remedy(tmp_path, name):
 def test_no_effort(tmp_path):
     with pytest.raises(LogError, match="effort is empty or NaN"):
         list(read_logs([write(tmp_path / "bag", [state(t, effort=np.nan) for t in TIME])]))
+
+
+@pytest.mark.parametrize("points", ["desired actual error", "reference feedback error output"])
+def test_a_trajectory_controllers_state_gives_the_commands(tmp_path, points):
+    store, kind = get_typestore(Stores.ROS2_JAZZY), "control_msgs/msg/JointTrajectoryControllerState"
+    fields = [f"trajectory_msgs/JointTrajectoryPoint {name}" for name in points.split()]
+    store.register(
+        get_types_from_msg("\n".join(["std_msgs/Header header", "string[] joint_names", *fields]), kind)
+    )
+    types = {name.rpartition("/")[2]: cls for name, cls in store.types.items()}
+    with rosbag2.Writer(tmp_path / "bag", version=9) as writer:
+        topic = writer.add_connection("/arm/controller_state", kind, typestore=store)
+        for time in TIME:
+            values = [
+                types["JointTrajectoryPoint"](
+                    np.arange(3.0) + time - i, *np.empty((3, 0)), types["Duration"](0, 0)
+                )
+                for i in range(len(fields))
+            ]
+            header = types["Header"](types["Time"](*divmod(round(time * 1e9), 10**9)), "")
+            writer.write(
+                topic,
+                round(time * 1e9),
+                store.serialize_cdr(store.types[kind](header, JOINTS, *values), kind),
+            )
+    (log,) = read_logs([tmp_path / "bag"], signal="command")
+    assert log.joint_names == JOINTS
+    np.testing.assert_allclose(log.command, TIME[:, None] + [0, 1, 2])
+    np.testing.assert_allclose(log.position, log.command - 1)
+
+
+def test_only_a_bag_needs_rosbags(tmp_path):
+    (tmp_path / "a.csv").write_text("t,q1,tau1\n0,1,2\n0.01,1.1,2.2\n")
+    (tmp_path / "b.mcap").touch()
+    script = """import sys; sys.modules["rosbags"] = None
+from robodyn_control.learning.logs.reading import read_logs
+for log in read_logs(sys.argv[1:]): print(log.name)"""
+    run = subprocess.run(
+        [sys.executable, "-c", script, *sorted(tmp_path.iterdir())], capture_output=True, text=True
+    )
+    assert run.stdout == "a.csv\n"
+    assert "pip install 'rosbags>=0.11'" in run.stderr

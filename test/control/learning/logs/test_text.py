@@ -243,3 +243,48 @@ def test_options_override_the_layout_file(tmp_path):
     (tmp_path / "layout.yaml").write_text("Rate: 1e3\nposition-unit: DEG\ncutoff: 3")
     layout = load_layout(tmp_path / "layout.yaml", cutoff="8", time=None)
     assert (layout.rate, layout.position_unit, layout.cutoff) == (1000, ("deg",), 8)
+
+
+@pytest.mark.parametrize("form", ["{}{}", "{}_{}", "{}[{}]", "state.{}[{}]", "/franka_states/{}.{}"])
+def test_libfranka_names_give_the_measured_signals(read, form):
+    fields = ("tau_J_d", "q_d", "theta", "dq", "dtau_J", "tau_ext_hat_filtered", "q", "tau_J")
+    header = ",".join(["time", *(form.format(name, i) for name in fields for i in (0, 1))])
+    table = np.column_stack((TIME, *[TORQUE + 1] * 6, POSITION, TORQUE))
+    assert_clean(read(text(header, table)))
+
+
+def test_a_joint_may_still_be_named_j1(read):
+    assert read(text("time,q_J1,q_J2,tau_J1,tau_J2")).joint_names == ["J1", "J2"]
+
+
+def test_a_position_coupling_leaves_the_efforts_alone(read):
+    table = np.column_stack((TIME, POSITION[:, 0], POSITION.sum(axis=1), TORQUE))
+    assert_clean(read(text(table=table), position_coupling="1,0,1,1"))
+
+
+def test_unsigned_counts_are_noticed_and_can_be_read(read):
+    counts = np.round(900 * np.sin(9 * TIME[:, None] + [0, 2]))
+    content = text(table=np.column_stack((TIME, POSITION, counts % 65536)))
+    assert read(content).wraps == {"effort_wrap": [65536, 65536]}
+    log = read(content, effort_wrap=65536, effort_scale=0.5)
+    assert not log.wraps
+    np.testing.assert_array_equal(log.torque, counts / 2)
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "time,a1/position,a2/position,a1/command,a2/command",
+        "t,q1,q2,cmd1,cmd2",
+        "t,actual_q_0,actual_q_1,target_q_0,target_q_1",
+        "t,a1_pos,a2_pos,a1_pos_cmd,a2_pos_cmd",
+    ],
+)
+def test_commands_are_read_like_positions_and_need_no_effort(tmp_path, header):
+    path = tmp_path / "log.csv"
+    path.write_text(text(header, np.column_stack((TIME, POSITION, POSITION + 3))))
+    (log,) = read_logs([path], load_layout(position_unit="deg", position_offset=90), signal="command")
+    np.testing.assert_allclose(log.position, np.radians(POSITION + 90))
+    np.testing.assert_allclose(log.command, np.radians(POSITION + 93))
+    (alone,) = read_logs([path], signal=None)
+    np.testing.assert_allclose(alone.position, POSITION)
