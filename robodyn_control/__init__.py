@@ -3,7 +3,19 @@
 from robodyn_control.controller import Controller, Observation
 from robodyn_control.errors import RobodynError
 from robodyn_control.models import load_model
+from robodyn_control.modes import Mode, State, make_mode
 from robodyn_control.robot import Robot, load_robot
 from robodyn_control.tracking import Setpoint
 
-__all__ = ["Controller", "Observation", "RobodynError", "Robot", "Setpoint", "load_model", "load_robot"]
+__all__ = [
+    "Controller",
+    "Mode",
+    "Observation",
+    "RobodynError",
+    "Robot",
+    "Setpoint",
+    "State",
+    "load_model",
+    "load_robot",
+    "make_mode",
+]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robodyn_control.arrays import Matrix, Vector
+from robodyn_control.arrays import Mask, Matrix, Vector
 from robodyn_control.files import atomic_write
 
 SECONDS = 10.0
@@ -21,6 +21,8 @@ class Samples(NamedTuple):
     position: Matrix
     torque: Matrix
     reference: Matrix
+    learnable: Mask | None = None
+    """False where a fault or an obstacle kept the torque from showing the arm's own dynamics."""
 
 
 class History:
@@ -28,15 +30,18 @@ class History:
 
     def __init__(self, joints: int, rate: float) -> None:
         self._size = round(SECONDS * rate)
-        self._ring = Samples(np.zeros(self._size), *np.zeros((3, self._size, joints)))
+        self._ring = (np.zeros(self._size), *np.zeros((3, self._size, joints)), np.zeros(self._size, bool))
         self.clear()
 
     def clear(self) -> None:
         self._count = self._drained = 0
 
-    def append(self, time: float, position: Vector, torque: Vector, reference: Vector) -> None:
-        row, (times, positions, torques, references) = self._count % self._size, self._ring
+    def append(
+        self, time: float, position: Vector, torque: Vector, reference: Vector, learnable: bool = True
+    ) -> None:
+        row, (times, positions, torques, references, mask) = self._count % self._size, self._ring
         times[row], positions[row], torques[row], references[row] = time, position, torque, reference
+        mask[row] = learnable
         self._count += 1
 
     def drain(self) -> Samples:
@@ -65,7 +70,7 @@ def write_log(
     csv.writer(header, lineterminator="\n").writerow(
         f"'{name}" if name.startswith(("=", "+", "-", "@")) else name for name in (*names, *extra)
     )
-    table = np.column_stack([*samples, *extra.values()])
+    table = np.column_stack([*samples[:4], *extra.values()])
     with atomic_write(path) as file:
         file.write(header.getvalue().encode())
         np.savetxt(file, table, ["%.6f"] + ["%.9g"] * (table.shape[1] - 1), delimiter=",")

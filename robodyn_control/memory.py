@@ -4,6 +4,7 @@ It is an ``.npz`` with ``format`` (the text "robodyn state"), ``format_version``
 array ``<law>/<name>`` for each entry of each law's state.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -12,9 +13,59 @@ import numpy as np
 from robodyn_control.arrays import Arrays
 from robodyn_control.errors import StateError
 from robodyn_control.files import atomic_write, pack_arrays, read_arrays
+from robodyn_control.parameters import Parameters
+from robodyn_control.robot import Robot
 
 FORMAT = "robodyn state"
 FORMAT_VERSION = 1
+
+
+class Persistent(ABC):
+    """Saving and loading, for a mode or a controller that has the parameter ``state_file``."""
+
+    robot: Robot
+    parameters: Parameters
+
+    @abstractmethod
+    def state(self) -> dict[str, Arrays]:
+        """A copy of what each law has learnt, by the law's name."""
+
+    @abstractmethod
+    def restore(self, state: Mapping[str, Arrays]) -> None:
+        """Take over all of a ``state``, or raise ``StateError`` and change nothing."""
+
+    def save_state(self, path: str | Path | None = None) -> None:
+        """Write what every law has learnt.
+
+        Args:
+            path: The file; by default ``state_file``.
+
+        Raises:
+            RobodynError: There is no path, or it cannot be written. An earlier file is then untouched.
+        """
+        write_states(self.state_path(path), self.robot.joint_names, self.state())
+
+    def load_state(self, path: str | Path | None = None) -> None:
+        """Take over what ``save_state`` wrote.
+
+        Args:
+            path: The file; by default ``state_file``.
+
+        Raises:
+            StateError: There is no path, or the file is corrupt or for another robot.
+        """
+        self.restore(read_states(self.state_path(path), self.robot.joint_names))
+
+    def load_initial_state(self) -> None:
+        """Load ``state_file``, if it is set and exists."""
+        if (path := self.parameters["state_file"]) and Path(path).expanduser().exists():
+            self.load_state()
+
+    def state_path(self, path: str | Path | None) -> str | Path:
+        """``path``, or else ``state_file``. Raises ``StateError`` if there is neither."""
+        if not (path := path or self.parameters["state_file"]):
+            raise StateError("give a path, or set state_file")
+        return path
 
 
 def is_finite(state: Arrays) -> bool:

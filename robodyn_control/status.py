@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from robodyn_control.arrays import Vector
-from robodyn_control.safety.supervisor import Fault
+from robodyn_control.safety.monitors import Fault
 from robodyn_control.tracking import Setpoint
 
 

@@ -20,6 +20,9 @@ GRAVITY_COMPENSATED = Parameter(
 FRICTION_COMPENSATED = Parameter(
     "friction_compensated", False, "", "The arm adds its friction torque itself.", live=False
 )
+VELOCITY_FILTER = Parameter(
+    "velocity_filter", 0.004, "s", "Time constant of the filter on the error's rate.", 0, 0.1
+)
 ARM_PARAMETERS = (RATE, DELAY, GRAVITY_COMPENSATED, FRICTION_COMPENSATED)
 """Facts about the arm, which the controller, the trainer and the plant share."""
 
@@ -31,7 +34,7 @@ PARAMETERS = (
     Parameter(
         "inertia", 0.0, "kg m^2", "Typical inertia; 0 takes the description's.", 0, 1e6, per_joint=True
     ),
-    Parameter("velocity_filter", 0.004, "s", "Time constant of the filter on the error's rate.", 0, 0.1),
+    VELOCITY_FILTER,
     Parameter("limits.effort", 0.0, "Nm", "Torque clamp; 0 takes the description's.", 0, 1e7, per_joint=True),
 )
 

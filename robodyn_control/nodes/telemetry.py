@@ -65,7 +65,7 @@ class Telemetry:
         if not len(batch.time):
             return
         message = self._batch
-        message.time, message.position, message.torque, message.reference_position = map(doubles, batch)
+        message.time, message.position, message.torque, message.reference_position = map(doubles, batch[:4])
         message.law = self._controller.law_name
         for fact in ARM_PARAMETERS:
             setattr(message, fact.name, self._controller.parameters[fact.name])

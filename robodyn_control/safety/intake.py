@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 
 from robodyn_control.arrays import Vector
 from robodyn_control.errors import ParameterError
+from robodyn_control.parameters import Parameters
 from robodyn_control.robot import Robot
 from robodyn_control.safety.clock import StampClock, Tick
 from robodyn_control.safety.estimator import Estimator, Reading
-from robodyn_control.safety.supervisor import Fault
+from robodyn_control.safety.monitors import Fault
 from robodyn_control.tracking import Setpoint
-from robodyn_control.tuning import Tuning
 
 _LARGEST = 1e9
 """No position, velocity or acceleration in SI units comes near this."""
@@ -32,18 +32,18 @@ class Observation(Enum):
 class Intake(Estimator):
     """The estimator behind a clock. ``lost`` is true while no state has been usable for too long."""
 
-    def __init__(self, robot: Robot, tuning: Tuning, report: Callable[[str], None]) -> None:
+    def __init__(self, robot: Robot, parameters: Parameters, report: Callable[[str], None]) -> None:
         super().__init__(robot, report)
-        self._tuning = tuning
-        self._clock = StampClock(tuning.period, report)
+        self._parameters, self._period = parameters, 1 / parameters["rate"]
+        self._clock = StampClock(self._period, report)
         self._shape = (robot.joints,)
         self.time = self.dt = 0.0
         self.skipped = self._skipped_in_a_row = 0
         self.started = self.lost = False
 
     def configure(self) -> None:
-        self.smoothing = self._tuning.parameters["velocity_filter"]
-        self._timeout = max(self._tuning.parameters["limits.state_timeout"], 3 * self._tuning.period)
+        self.smoothing = self._parameters["velocity_filter"]
+        self._timeout = max(self._parameters["limits.state_timeout"], 3 * self._period)
 
     def forget(self) -> None:
         self.started = self.lost = False
@@ -54,9 +54,7 @@ class Intake(Estimator):
         q = np.array(position, float)
         if not q.size or not abs(stamp) < _LATEST or not _sane(self._shaped(q, "position")):
             return self._skip()
-        qd = None if velocity is None else np.array(velocity, float)
-        if qd is not None and (qd.shape != self._shape or not _sane(qd)):
-            qd = None
+        qd = optional_vector(velocity, len(q))
         if not self.started:
             return self._restart(stamp, q, qd, None)
         tick = self._clock.read(stamp, self._timeout)
@@ -104,7 +102,7 @@ class Intake(Estimator):
     def _skip(self) -> tuple[Observation, Fault | None]:
         self.skipped += 1
         self._skipped_in_a_row += 1
-        self.lost = self.started and self._skipped_in_a_row * self._tuning.period > self._timeout
+        self.lost = self.started and self._skipped_in_a_row * self._period > self._timeout
         return Observation.SKIPPED, self._silence() if self.lost else None
 
     def _restart(
@@ -115,6 +113,14 @@ class Intake(Estimator):
         self.time, self.dt, self._skipped_in_a_row = stamp, 0.0, 0
         self.started, self.lost = True, False
         return Observation.RESTARTED, fault
+
+
+def optional_vector(values: ArrayLike | None, joints: int) -> Vector | None:
+    """A copy of ``values``, or None unless they are one finite number for each joint."""
+    if values is None:
+        return None
+    vector = np.array(values, float)
+    return vector if vector.shape == (joints,) and _sane(vector) else None
 
 
 def _sane(values: Vector) -> bool:

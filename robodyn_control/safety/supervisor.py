@@ -1,190 +1,123 @@
-"""Watches the motion for passed limits, a stuck joint, and a law that does harm."""
+"""What every mode and the controller share: the state filter, the monitors, the fault and its log."""
 
-from dataclasses import dataclass
+import math
+from collections import deque
+from collections.abc import Callable
+from functools import partial
 
-import numpy as np
+from numpy.typing import ArrayLike
 
-from robodyn_control.arrays import Mask, Matrix, Vector
-from robodyn_control.parameters import Parameter
+from robodyn_control.history import History
+from robodyn_control.parameters import Parameter, Parameters
 from robodyn_control.robot import Robot
-from robodyn_control.tracking import Tracking
-from robodyn_control.tuning import Tuning, given_or
+from robodyn_control.safety.intake import Intake, Observation
+from robodyn_control.safety.monitors import Fault, Monitor, Signals
+from robodyn_control.tuning import RATE, VELOCITY_FILTER
 
+__all__ = ["PARAMETERS", "Fault", "Supervisor"]
+
+_limit = partial(Parameter, default=0.0, minimum=0, per_joint=True)
 PARAMETERS = (
-    Parameter(
+    RATE,
+    VELOCITY_FILTER,
+    Parameter("tip", "", "", "The link where the error is measured; empty is the robot's own.", live=False),
+    Parameter("state_file", "", "", "Learnt state is loaded from here at the start, and saved here."),
+    _limit(
         "limits.velocity",
-        0.0,
-        "rad/s",
-        "Stop above this; 0 is the description's plus a margin.",
-        0,
-        1e4,
-        per_joint=True,
+        unit="rad/s",
+        description="Stop above this; 0 is the description's plus a margin.",
+        maximum=1e4,
     ),
-    Parameter(
+    _limit(
         "limits.tracking_error",
-        0.0,
-        "rad",
-        "Stop above this; 0 is more than PD ever needs.",
-        0,
-        100,
-        per_joint=True,
+        unit="rad",
+        description="Stop above this; 0 is more than PD ever needs.",
+        maximum=100,
     ),
     Parameter(
-        "limits.position_margin",
-        0.05,
-        "rad",
-        "Stop this far past a position limit; negative stops short.",
-        -1,
-        100,
+        "limits.position_margin", 0.05, "rad", "Stop this far past a limit; negative stops short.", -1, 100
     ),
     Parameter("limits.state_timeout", 0.25, "s", "Stop after this long with no usable state.", 0.001, 60),
 )
 
-# Torques are shares of each drive's effort limit.
-_BREAKAWAY = 0.3
-"""More than friction can hold."""
-_RINGING = 0.15
-_HARM = 0.2
-_CALM = 0.1
-
-_STILL = 2e-3
-_FROZEN_TRAVEL, _FROZEN_SECONDS = 0.01, 0.08
-_HELD_SECONDS, _SATURATED_SECONDS = 0.1, 0.2
-_RETURN = 5.0
-"""Time constants of the error that an arm gets to return to its path, once it is no longer held."""
-_HARM_MEMORY = 0.5
-_RETURN_MARGIN = 0.05
-
-
-@dataclass(frozen=True)
-class Fault:
-    """What went wrong. One that ``stops`` brakes and holds; any other leaves plain feedback following."""
-
-    kind: str
-    message: str
-    stops: bool
+_CHECK_PERIOD = 0.01
+"""Seconds. In every cycle, the monitors would cost as much as a law."""
 
 
 class Supervisor:
-    """Call ``restart`` with the first state, and ``watch`` every few milliseconds."""
+    """Filters the states, runs the ``monitors``, and latches the gravest fault.
 
-    def __init__(self, robot: Robot, tuning: Tuning) -> None:
-        self._robot = robot
-        self._tuning = tuning
-        self.restart(0.0, robot.home)
+    Args:
+        robot: The arm.
+        parameters: Checked values, which include ``PARAMETERS``.
+        react: Called with a fault that has just latched, and whether there was none before it.
+    """
 
-    def restart(self, time: float, position: Vector) -> None:
-        n = self._robot.joints
-        self._start = position
-        self._time = self._unsaturated = time
-        self._last = self._rest_position = self._frozen_reference = position
-        self._rest_time, self._frozen_time = np.full((2, n), time)
-        self._rest_torque, self._push, self._feedback, self._total = np.zeros((4, n))
-        self._ringing = np.zeros(n, bool)
-        self._ripple = 0.0
-        self.held = False
-        """Something keeps the arm from following, so that there is nothing true to learn."""
-        self.returning = False
-        """The arm is held, or has just been. The rush back to the path would spoil what was learnt."""
-        self._returned = time
-        self.configure()
-
-    def configure(self) -> None:
-        robot, tuning, given = self._robot, self._tuning, self._tuning.parameters
-        # PD alone answers a load by lagging: these are the speed and the error at which it pushes hard.
-        yielding = tuning.effort_scale / tuning.damping
-        self.velocity_limit = given_or(given["limits.velocity"], robot.velocity_limit + yielding / 2)
-        self.error_limit = given_or(
-            given["limits.tracking_error"], np.maximum(1.0, 1.5 * yielding / tuning.slope)
-        )
-        # An arm that starts outside its range may come back in.
-        margin = given["limits.position_margin"]
-        self._lower = np.where(
-            self._start < robot.lower - margin, self._start - _RETURN_MARGIN, robot.lower - margin
-        )
-        self._upper = np.where(
-            self._start > robot.upper + margin, self._start + _RETURN_MARGIN, robot.upper + margin
-        )
+    def __init__(self, robot: Robot, parameters: Parameters, react: Callable[[Fault, bool], None]) -> None:
+        self.parameters, self._react = parameters, react
+        self.events: deque[str] = deque(maxlen=100)
+        """Messages for a person. Whoever logs them removes them."""
+        self.history = History(robot.joints, parameters["rate"])
+        self.filter = Intake(robot, parameters, self.events.append)
+        self.monitors: list[Monitor] = []
+        self.fault: Fault | None = None
+        self._allowed, self._due = True, 0.0
+        self._interval = _CHECK_PERIOD - 0.5 / parameters["rate"]
 
     @property
-    def calm(self) -> bool:
-        """Nothing suggests trouble, so what the law has learnt by now is worth keeping."""
-        unrest = np.maximum(self._feedback, self._push).max()
-        return not self.held and unrest < _CALM and self._ripple < _RINGING / 2
+    def learnable(self) -> bool:
+        """There is no fault, and no monitor objects to learning."""
+        return self._allowed and self.fault is None
 
-    def watch(self, tracking: Tracking, torque: Vector, saturated: bool) -> Fault | None:
-        share = (torque - tracking.gravity) / self._tuning.effort_scale
-        faults = self._limits(tracking), self._stuck(tracking, share, saturated), self._harm(tracking, share)
-        self._time = tracking.time
-        if self.held:
-            self._returned = tracking.time + _RETURN / self._tuning.slope
-        self.returning = tracking.time < self._returned
-        return faults[0] or faults[1] or faults[2]
+    @property
+    def settled(self) -> bool:
+        return all(monitor.settled for monitor in self.monitors)
 
-    def ringing(self, torques: Matrix) -> Mask:
-        """The joints whose torque has swung widely in this window of samples and in the one before."""
-        swing = (torques - torques.mean(axis=0)) / self._tuning.effort_scale
-        size = np.sqrt(np.square(swing).mean(axis=0))
-        # Only wide swings count, or noise on a slow rise would.
-        wide = np.sign(swing) * (np.abs(swing) > size / 2)
-        size *= [np.count_nonzero(np.diff(joint[joint != 0])) >= 3 for joint in wide.T]
-        self._ripple = size.max()
-        before, self._ringing = self._ringing, size > _RINGING
-        return before & self._ringing
+    def configure(self) -> None:
+        for part in (self.filter, *self.monitors):
+            part.configure()
 
-    def names(self, joints: Mask) -> str:
-        return ", ".join(name for name, hit in zip(self._robot.joint_names, joints, strict=True) if hit)
+    def observe(self, time: float, position: ArrayLike, velocity: ArrayLike | None) -> Observation:
+        """Give the filter a state, and latch any fault that it finds."""
+        observation, fault = self.filter.observe(time, position, velocity)
+        if observation is Observation.RESTARTED:
+            self._restart_monitors()
+            if self.filter.time <= self.history.snapshot(1).time.max(initial=-math.inf):
+                self.history.clear()
+        if fault:
+            self.latch(fault)
+        return observation
 
-    def _limits(self, tracking: Tracking) -> Fault | None:
-        for kind, passed in (
-            ("position", (tracking.q < self._lower) | (tracking.q > self._upper)),
-            ("velocity", np.abs(tracking.qd) > self.velocity_limit),
-            ("tracking_error", np.abs(tracking.error) > self.error_limit),
-        ):
-            if np.count_nonzero(passed):
-                return Fault(
-                    f"{kind}_limit", f"{self.names(passed)} passed the {kind.replace('_', ' ')} limit", True
-                )
-        return None
+    def due(self) -> bool:
+        """Whether it is time for ``check``."""
+        return self.filter.time >= self._due
 
-    def _stuck(self, tracking: Tracking, share: Vector, saturated: bool) -> Fault | None:
-        """A joint is stuck when it stays off its reference although the torque has changed a great deal."""
-        now, q = tracking.time, tracking.q
-        if not saturated:
-            self._unsaturated = now
-        self.held = now - self._unsaturated > _SATURATED_SECONDS
-        changed, self._last = q != self._last, q
-        changed |= np.abs(tracking.error) < _STILL
-        self._frozen_time[changed] = now
-        self._frozen_reference = np.where(changed, q - tracking.error, self._frozen_reference)
-        free = (np.abs(q - self._rest_position) > _STILL) | (np.abs(tracking.error) < _STILL)
-        self._rest_time[free] = now
-        self._rest_position = np.where(free, q, self._rest_position)
-        self._rest_torque[free] = share[free]
-        self._push = np.maximum(self._push, np.abs(share - self._rest_torque)) * ~free
-        pushed = self._push > _BREAKAWAY
-        if not (saturated or np.count_nonzero(pushed)):
-            return None
-        self.held |= bool(np.any(pushed & (now - self._rest_time > _HELD_SECONDS)))
-        frozen = pushed & (now - self._frozen_time > _FROZEN_SECONDS) & (tracking.reference.velocity != 0)
-        frozen &= np.abs(q - tracking.error - self._frozen_reference) > _FROZEN_TRAVEL
-        if frozen.any():
-            message = (
-                f"{self.names(frozen)} does not move with its reference: a frozen encoder or a blocked joint"
-            )
-            return Fault("frozen_encoder", message, True)
-        return None
+    def check(self, signals: Signals) -> None:
+        self._due = signals.time + self._interval
+        faults = [monitor.check(signals) for monitor in self.monitors]
+        self._allowed = all(monitor.learnable for monitor in self.monitors)
+        for fault in filter(None, faults):
+            self.latch(fault)
 
-    def _harm(self, tracking: Tracking, share: Vector) -> Fault | None:
-        """PD alone supplies the torque that the motion needs. Far more feedback is spent fighting the law."""
-        blend = min(1.0, (tracking.time - self._time) / _HARM_MEMORY)
-        feedback = np.abs(self._tuning.damping * tracking.s) / self._tuning.effort_scale
-        # Under a clamp, the torque says nothing of what the motion needs.
-        self._feedback += blend * (feedback * (self._unsaturated == tracking.time) - self._feedback)
-        self._total += blend * (np.abs(share) - self._total)
-        fighting = self._feedback > 2 * self._total + _HARM
-        if np.count_nonzero(fighting):
-            return Fault(
-                "growing_error", f"the law tracks worse than plain feedback on {self.names(fighting)}", False
-            )
-        return None
+    def latch(self, fault: Fault) -> None:
+        """Make ``fault`` the present one, unless that is as grave."""
+        if self.fault is not None and (self.fault.stops or not fault.stops):
+            return
+        first, self.fault = self.fault is None, fault
+        self._react(fault, first)
+        outcome = "braking and holding until reset" if fault.stops else "following with plain feedback"
+        self.events.append(f"{fault.message}; {outcome}")
+
+    def end_fall_back(self) -> None:
+        """Clear a fault that does not stop the arm."""
+        if self.fault and not self.fault.stops:
+            self.fault = None
+
+    def reset(self) -> None:
+        self.fault = None
+        self._restart_monitors()
+
+    def _restart_monitors(self) -> None:
+        self._allowed, self._due = True, self.filter.time
+        for monitor in self.monitors:
+            monitor.restart(self.filter.time, self.filter.position)

@@ -1,0 +1,173 @@
+"""What the modes share that send points ahead of time, for another controller to follow."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from robodyn_control.arrays import Vector
+from robodyn_control.errors import TrajectoryError
+from robodyn_control.modes.base import Mode, Points, State
+from robodyn_control.parameters import Parameter
+from robodyn_control.robot import Robot
+from robodyn_control.safety import supervisor
+from robodyn_control.safety.intake import Observation, optional_vector
+from robodyn_control.safety.monitors import Fault, LimitMonitor, Signals
+from robodyn_control.safety.supervisor import Supervisor
+from robodyn_control.status import Status
+from robodyn_control.trajectories.buffer import TrajectoryBuffer
+from robodyn_control.trajectories.waypoints import read_waypoints
+from robodyn_control.tuning import layered
+
+PAST = 0.1
+"""Seconds of the path behind the present that stay in the buffer, since points may start in the past."""
+_STATE_TIMEOUT = 1.0
+"""Seconds. The loop is closed elsewhere, so a gap does no harm until the points run out."""
+_SPEED_MARGIN = 1.2
+"""Of the velocity limit: a spline and the servo's overshoot each add a few percent."""
+_BLOCKED = ("tracking_error_limit", "frozen_encoder")
+"""After these faults the reference moves to the arm, so that a blocked joint stops pushing."""
+
+
+class StreamingMode(Mode):
+    """Filters and supervises the states, keeps the user's path in ``buffer``, and brakes on a fault.
+
+    A subclass turns that path into points in ``_points``, and ends its constructor with ``_begin``.
+    """
+
+    lead = 0.1
+    """Long enough for points to reach the stock controller before their time, from a busy computer."""
+
+    def __init__(self, robot: Robot, parameters: Mapping[str, Any]) -> None:
+        super().__init__(robot, parameters)
+        self.changed = math.inf
+        """Since when the path differs from the points sent. ``_points`` sets it back to infinity."""
+        self._body = robot.dynamics(tip=self.parameters["tip"])
+        self._unknown: Vector = np.full(robot.joints, np.nan)
+        self._effort = self._unknown
+        self._previous: tuple[float, Vector] | None = None
+
+    @classmethod
+    def declarations(cls) -> tuple[Parameter, ...]:
+        """The supervisor's parameters. A subclass adds ``law`` and its own."""
+        return tuple(
+            replace(each, default=_STATE_TIMEOUT) if each.name == "limits.state_timeout" else each
+            for each in supervisor.PARAMETERS
+        )
+
+    def update(self, state: State) -> Points | None:
+        observation = self.supervisor.observe(state.time, state.position, state.velocity)
+        if observation is Observation.SKIPPED:
+            return None
+        effort, reference = (optional_vector(each, self.robot.joints) for each in state[3:])
+        state = State(self.time, self.supervisor.filter.position, state.velocity, effort, reference)
+        self._effort = self._unknown if effort is None else effort
+        if observation is Observation.RESTARTED:
+            self._restart(state)
+        if self.supervisor.due():
+            self.supervisor.check(self._signals(state))
+        self._record(state)
+        self._observe(state)
+        points = self._points(state)
+        if self.releasing:
+            self.abandon()
+        return points
+
+    def status(self) -> Status:
+        signals, tip = self._signals(State(self.time, self.supervisor.filter.position)), self._body
+        return Status(
+            time=self.time,
+            law=self.parameters["law"],
+            fault=self.fault,
+            position=signals.position,
+            velocity=signals.velocity,
+            reference=signals.reference,
+            error=signals.error,
+            tip_error=math.dist(*map(tip.tip_position, (signals.position, signals.reference.position))),
+            torque=self._effort,
+            feedback=self._unknown,
+            feedforward=self._unknown,
+            saturated=signals.saturated,
+            held=False,
+            skipped=self.supervisor.filter.skipped,
+            rollbacks=0,
+            learnt={},
+        )
+
+    def set_parameters(self, changes: Mapping[str, Any]) -> None:
+        if "law" in self.parameters.try_out(changes, self._configure):
+            self.supervisor.end_fall_back()
+
+    def reset(self) -> None:
+        if self.started:
+            self._brake()
+        self.supervisor.reset()
+        self._drop_trajectory()
+
+    def sample_facts(self) -> dict[str, Any]:
+        """A state's effort is the whole torque, and has already acted."""
+        measured = {"delay": 0.0, "gravity_compensated": False, "friction_compensated": False}
+        return {"rate": self.parameters["rate"]} | measured
+
+    @abstractmethod
+    def _points(self, state: State) -> Points | None:
+        """The points that are due, if any. ``state`` holds the filtered time and the unwrapped position."""
+
+    def _observe(self, state: State) -> None:
+        """Learn from a usable state, if ``supervisor.learnable``."""
+
+    def _supervise(self, parameters: Mapping[str, Any]) -> Supervisor:
+        robot = self.robot
+        built = Supervisor(robot, layered(self.declarations(), robot, parameters), self._react)
+        limits = _SPEED_MARGIN * robot.velocity_limit, np.ones(robot.joints)
+        built.monitors.append(LimitMonitor(robot, built.parameters, lambda: limits))
+        return built
+
+    def _begin(self) -> None:
+        self._configure()
+        self.load_initial_state()
+
+    def _configure(self) -> None:
+        """Read ``parameters`` again, or raise a ``RobodynError``."""
+        self.supervisor.configure()
+
+    def _restart(self, state: State) -> None:
+        """Hold what the stock controller holds: starting from the measured pose would let the arm sag."""
+        jumped = self.fault and self.fault.kind == "position_jump"
+        self._start_at(state.position if state.reference is None or jumped else state.reference)
+        self.changed, self._previous = -math.inf, None
+
+    def _signals(self, state: State) -> Signals:
+        estimate, reference = self.supervisor.filter, self.buffer.sample(state.time)
+        error = estimate.nearest(state.position - reference.position)
+        return Signals(state.time, state.position, estimate.velocity, reference, error)
+
+    def _record(self, state: State) -> None:
+        """Pair each position with the effort that followed it, which the next state reports."""
+        if self._previous:
+            time, position = self._previous
+            learnable = self.supervisor.learnable and state.effort is not None
+            self.history.append(time, position, self._effort, self.buffer.sample(time).position, learnable)
+        self._previous = state.time, state.position
+
+    def _react(self, fault: Fault, first: bool) -> None:
+        if fault.stops and self.started:
+            self._brake()
+            if fault.kind in _BLOCKED:
+                self._give_way()
+
+    def _give_way(self) -> None:
+        robot, estimate = self.robot, self.supervisor.filter
+        target = self.buffer.sample(self.time).position
+        target = (target + estimate.nearest(estimate.position - target)).clip(robot.lower, robot.upper)
+        try:
+            self._add(0.0, read_waypoints(robot, robot.joint_names, [0.0], [target]))
+        except TrajectoryError as refusal:
+            self.events.append(f"braking only: {refusal}")
+
+    def _replace(self, draft: TrajectoryBuffer, since: float) -> None:
+        draft.follow(self.buffer.spline.since(self.time - PAST).then(draft.spline))
+        self.buffer, self.changed = draft, min(self.changed, since)
