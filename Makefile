@@ -4,7 +4,7 @@ RUN := source scripts/activate.sh &&
 TESTS ?= test
 MINUTES ?= 10
 
-.PHONY: build demo test lint pytest benchmark
+.PHONY: build demo test lint pytest docs benchmark
 
 build:
 	@scripts/build.sh test
@@ -20,6 +20,9 @@ lint: build
 
 pytest: build
 	@$(RUN) OPENBLAS_NUM_THREADS=1 python -m pytest $(TESTS)
+
+docs: build
+	@$(RUN) python scripts/reference.py
 
 benchmark: build
 	@$(RUN) export OPENBLAS_NUM_THREADS=1 && python benchmarks/step_speed.py && python benchmarks/mlp_speed.py \

@@ -1,6 +1,6 @@
 """Models learnt from logs: their error on new motion, their worth in closed loop, and what they cost.
 
-python benchmarks/real_logs.py accuracy DATA --ur10e CLONE   # docs/learning.md lists the data
+python benchmarks/real_logs.py accuracy DATA --ur10e CLONE   # docs/results.md lists the data
 python benchmarks/real_logs.py loop
 python benchmarks/real_logs.py size [--minutes 6 60] [--bag]
 """

@@ -1,6 +1,6 @@
 """Tracking and the watchdog through the real controller_manager, at 500 Hz in real time.
 
-Run it in a shell with robodyn and ros2_control sourced, on a computer set up as docs/hardware.md says.
+Run it with robodyn and ros2_control sourced, on a computer set up as docs/real-arm.md says.
 Errors are the mean tip error over a run's last 10 s, as the encoders see it.
 """
 

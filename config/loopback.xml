@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- A Fast DDS profile: this computer only, and no shared memory. docs/ros.md says why and how to use it. -->
+<!-- A Fast DDS profile: this computer only, and no shared memory. docs/real-arm.md says why and how to use it. -->
 <profiles xmlns="http://www.eprosima.com">
   <transport_descriptors>
     <transport_descriptor>

@@ -75,7 +75,7 @@ class Ros(ExitStack):
         self._clients = {}
 
     def avoid_shared_memory(self):
-        """Programs that start from now on use the loopback profile, as docs/ros.md advises."""
+        """Programs that start from now on use the loopback profile, as docs/real-arm.md advises."""
         if shared_memory_is_forced():
             profile = str(Path(__file__).parents[1] / "config" / "loopback.xml")
             self.environment |= {f"{name}_DEFAULT_PROFILES_FILE": profile for name in ("FASTDDS", "FASTRTPS")}

@@ -1,0 +1,112 @@
+"""The manual is current: its links lead somewhere, its commands parse, and its code runs."""
+
+import argparse
+import importlib
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import pytest
+
+from robodyn_cli.main import COMMANDS
+from robodyn_sim.hardware_graph import PARAMETERS
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+FENCED = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def read(path):
+    return path.read_text(encoding="utf-8")
+
+
+def blocks(page, language):
+    return [code for kind, code in FENCED.findall(read(page)) if kind == language]
+
+
+def anchors(page):
+    """As GitHub derives them from the headings."""
+    headings = re.findall(r"^#+ (.*)", FENCED.sub("", read(page)), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def leads_somewhere(link, page):
+    name, _, anchor = link.partition("#")
+    target = page.parent / name if name else page
+    return target.exists() and (not anchor or anchor in anchors(target))
+
+
+def test_the_readme_lists_the_ten_pages():
+    assert len(PAGES[1:]) <= 10
+    assert all(f"](docs/{page.name})" in read(PAGES[0]) for page in PAGES[1:])
+
+
+@each_page
+def test_links_and_paths_lead_somewhere(page):
+    links = re.findall(r"\]\((?!https?:)([^)\s]+)\)", FENCED.sub("", read(page)))
+    assert [link for link in links if not leads_somewhere(link, page)] == []
+    folders = "benchmarks|config|examples|requirements|robodyn_c\\w+|robodyn_sim|scripts|test"
+    paths = re.findall(rf"(?<![\w/])(?:{folders})/[\w/.]*[\w/]", read(page))
+    assert [path for path in paths if not (ROOT / path).exists()] == []
+
+
+def test_the_pages_that_the_source_names_exist():
+    folders = ("benchmarks", "config", "examples", "launch", "robodyn_*", "scripts", "test")
+    files = [
+        file
+        for folder in folders
+        for file in ROOT.glob(f"{folder}/**/*")
+        if file.suffix in (".py", ".yaml", ".xml", ".sh", ".msg")
+    ]
+    named = {(f.name, link) for f in files for link in re.findall(r"docs/[\w-]+\.md(?:#[\w-]+)?", read(f))}
+    assert named and [pair for pair in named if not leads_somewhere(pair[1], PAGES[0])] == []
+
+
+def test_every_command_line_parses_and_sets_known_parameters():
+    code = "\n".join(block for page in PAGES for block in blocks(page, "sh") + blocks(page, "bash"))
+    lines = re.findall(r"^robodyn (.*)", code.replace("\\\n", ""), re.MULTILINE)
+    assert len(lines) > 10
+    for line in lines:
+        name, *words = shlex.split(line, comments=True)
+        assert name in COMMANDS, line
+        parser = argparse.ArgumentParser(prog=line)
+        importlib.import_module(f"robodyn_cli.{name}").add_arguments(parser)
+        given = vars(parser.parse_args(words))
+        names = {entry.partition("=")[0] for entry in given.get("set", []) + given.get("sweep", [])}
+        assert names <= {parameter.name for parameter in PARAMETERS}, line
+
+
+@each_page
+def test_python_blocks_compile_and_import_what_exists(page):
+    for code in blocks(page, "python"):
+        compile(code, page.name, "exec")
+        exec("\n".join(re.findall(r"^from robodyn_(?:control|sim).*[^(\n]$", code, re.MULTILINE)), {})
+
+
+def test_the_readme_loop_tracks(capsys):
+    exec(blocks(PAGES[0], "python")[0], {})
+    assert float(re.search(r"([\d.]+) mm", capsys.readouterr().out)[1]) < 0.5
+
+
+def test_the_reference_is_current():
+    script = runpy.run_path(ROOT / "scripts/reference.py")
+    current = script["page"]() == read(script["PAGE"])
+    assert current, "run 'make docs'"
+
+
+def test_a_recorded_table_replaces_only_its_own_rows(tmp_path, monkeypatch, capsys):
+    record = runpy.run_path(ROOT / "benchmarks/results.py")["record"]
+    page = tmp_path / "results.md"
+    table = "<!-- table: t -->\n| Law | mm |\n|---|---|\n| pd | {} |\n| pid | 2 |\n<!-- end -->\nText\n"
+    page.write_text(table.format(1))
+    monkeypatch.setitem(record.__globals__, "PAGE", page)
+    monkeypatch.delenv("ROBODYN_RECORD", raising=False)
+    record("t", ("Law", "mm"), [("pd", 1234.5)])
+    assert "| pd | 1230 |" in capsys.readouterr().out and read(page) == table.format(1)
+    monkeypatch.setenv("ROBODYN_RECORD", "1")
+    record("t", ("Law", "mm"), [("pd", 0.12345)])
+    assert read(page) == table.format(0.123)
+    with pytest.raises(SystemExit, match="no block"):
+        record("other", ("Law",), [])
