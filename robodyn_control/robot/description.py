@@ -10,6 +10,7 @@ from robodyn_control.arrays import Mask, Matrix, Vector
 from robodyn_control.errors import RobotError
 from robodyn_control.parameters import suggest
 from robodyn_control.robot.dynamics import RigidBody
+from robodyn_control.robot.mjcf import Mjcf
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,7 @@ class Robot:
     home: Vector
     tip: str
     urdf: str = field(repr=False)
-    """As published, with xacro expanded."""
+    """As published, with xacro expanded; or made from the MJCF."""
     model: pin.Model = field(repr=False)
     parameters: dict[str, Any]
     """The ``parameters`` of the robot's YAML."""
@@ -42,6 +43,8 @@ class Robot:
     notes: list[str]
     """What loading locked, assumed or found impossible."""
     bundled: bool = False
+    mjcf: Mjcf | None = field(default=None, kw_only=True)
+    """Set if the description is an MJCF file."""
     velocity_stated: Mask | bool = False
     """Where the URDF or the YAML gives the limit. Elsewhere it is only assumed."""
     acceleration_stated: Mask | bool = False

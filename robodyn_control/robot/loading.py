@@ -1,4 +1,4 @@
-"""``load_robot``: a bundled name, a robot YAML, a URDF or a xacro file."""
+"""``load_robot``: a bundled name, a robot YAML, a URDF, a xacro file or an MJCF."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -14,6 +14,7 @@ from robodyn_control.files import read_yaml
 from robodyn_control.parameters import Parameter, flatten, suggest
 from robodyn_control.robot.description import Robot
 from robodyn_control.robot.inertia import pseudo_inertia
+from robodyn_control.robot.mjcf import is_mjcf, read_mjcf
 from robodyn_control.robot.urdf import Joint, Urdf, read_urdf
 
 BUNDLED_FOLDER = Path(__file__).parent / "bundled"
@@ -60,7 +61,14 @@ def load_robot(robot: str | Path, joints: Sequence[str] | None = None) -> Robot:
         for name, value in settings.get("xacro_arguments", {}).items()
     }
     text = read_urdf(Path(settings["urdf"]), arguments)
-    return _describe(text, source, settings, joints)
+    if not is_mjcf(text):
+        return _describe(text, source, settings, joints)
+    arm = read_mjcf(Path(settings["urdf"]), joints or settings.get("joints"))
+    parameters = arm.parameters | flatten(settings.get("parameters", {}))
+    described = _describe(arm.urdf, source, arm.settings | settings | {"parameters": parameters}, joints)
+    if not np.any(settings.get("base_rpy", 0)):
+        described.model.gravity.linear = arm.gravity
+    return replace(described, notes=arm.notes + described.notes, mjcf=arm.source)
 
 
 def robot_settings(source: str) -> dict[str, Any]:
@@ -70,7 +78,7 @@ def robot_settings(source: str) -> dict[str, Any]:
         return {"urdf": source.strip().lower()}
     if not path.is_file():
         raise RobotError(
-            f"no robot '{source}': give a YAML, URDF or xacro file, or one of {', '.join(BUNDLED)}"
+            f"no robot '{source}': give a YAML, URDF, xacro or MJCF file, or one of {', '.join(BUNDLED)}"
         )
     if path.suffix.lower() not in (".yaml", ".yml"):
         return {"urdf": str(path)}
@@ -89,7 +97,7 @@ def _read_settings(path: Path) -> dict[str, Any]:
     for key in settings.keys() - set(_KEYS):
         raise RobotError(f"{path}: unknown key '{key}'; {suggest(key, _KEYS)}")
     if "urdf" not in settings:
-        raise RobotError(f"{path} must name a URDF or xacro file under 'urdf'")
+        raise RobotError(f"{path} must name a URDF, xacro or MJCF file under 'urdf'")
     if isinstance(settings.get("joints"), str):
         settings["joints"] = settings["joints"].replace(",", " ").split()
     for key, kind, wording in (
