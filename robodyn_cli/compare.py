@@ -9,14 +9,17 @@ from typing import Any
 from robodyn_cli import options
 from robodyn_control.errors import ParameterError
 from robodyn_control.laws import LAWS
+from robodyn_control.modes import MODE, require_law
 
-USUAL_LAWS = "pid,mba,nn,wn_plus,mlp"
+USUAL_LAWS = {"torque": "pid,mba,nn,wn_plus,mlp", "feedforward": "pid,mlp", "position": "none,servo"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_robot(parser)
-    about = f"any of {', '.join(LAWS)} (default: {USUAL_LAWS})"
-    parser.add_argument("--laws", nargs="+", default=[USUAL_LAWS], metavar="A,B", help=about)
+    usual = "; ".join(f"{laws} in {mode} mode" for mode, laws in USUAL_LAWS.items())
+    about = f"any of {', '.join(LAWS)}, or the position mode's (default: {usual})"
+    parser.add_argument("--laws", nargs="+", metavar="A,B", help=about)
+    options.add_mode(parser)
     options.add_duration(parser)
     options.add_set(parser)
     about = "try each value, such as bandwidth=20,30,40 or 'damping=[70,8],[50,6]'; several make a grid"
@@ -32,14 +35,13 @@ def run(arguments: argparse.Namespace) -> int:
     from robodyn_sim.parallel import Workers
     from robodyn_sim.simulation import SCORED_SECONDS
 
-    sweep = Sweep(
-        arguments.robot,
-        _split(",".join(arguments.laws)),
-        arguments.duration,
-        options.settings(arguments),
-        _swept(arguments.sweep),
-        _seeds(arguments.seeds),
-    )
+    settings = options.settings(arguments)
+    mode = MODE.check(settings.get("mode", MODE.default), 0)
+    laws = _split(",".join(arguments.laws or [USUAL_LAWS[mode]]))
+    for law in laws:
+        require_law(mode, law)
+    swept, seeds = _swept(arguments.sweep), _seeds(arguments.seeds)
+    sweep = Sweep(arguments.robot, laws, arguments.duration, settings, swept, seeds)
     with (
         Workers(arguments.jobs, arguments.scheduler) as workers,
         options.progress_bar(sweep.runs, "compare", "runs") as bar,

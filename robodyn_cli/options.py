@@ -9,6 +9,7 @@ from tqdm import tqdm
 
 from robodyn_control.errors import ParameterError, RobodynError
 from robodyn_control.laws import DEFAULT_LAW, LAWS
+from robodyn_control.modes import MODE, MODES
 from robodyn_control.robot import BUNDLED
 
 ROBOT_HELP = f"{', '.join(BUNDLED)}, or a robot YAML, URDF or xacro file"
@@ -22,6 +23,11 @@ def add_robot(parser: argparse.ArgumentParser, default: str | None = "scara") ->
 
 def add_law(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--law", help=f"{', '.join(LAWS)} (default: the robot's own, or {DEFAULT_LAW})")
+    add_mode(parser)
+
+
+def add_mode(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--mode", help=f"what the arm takes: {', '.join(MODES)} (default: {MODE.default})")
 
 
 def add_duration(parser: argparse.ArgumentParser, default: float | None = 60.0) -> None:
@@ -35,8 +41,8 @@ def add_set(parser: argparse.ArgumentParser) -> None:
 
 
 def settings(arguments: argparse.Namespace) -> dict[str, str]:
-    """What ``--set`` gave. The values stay text: each parameter's declaration converts its own."""
-    values = {}
+    """What ``--set`` and ``--mode`` gave, as text: each parameter's declaration converts its own."""
+    values = {"mode": arguments.mode} if getattr(arguments, "mode", None) else {}
     for entry in arguments.set:
         name, equals, value = entry.partition("=")
         if not equals:

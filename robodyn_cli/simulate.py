@@ -20,7 +20,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     from robodyn_control.history import Samples, write_log
     from robodyn_sim.scenario import Scenario
-    from robodyn_sim.simulation import SCORED_SECONDS, Simulation
+    from robodyn_sim.simulation import Simulation, result_line
 
     if arguments.output:
         options.require_writable(arguments.output)
@@ -30,10 +30,9 @@ def run(arguments: argparse.Namespace) -> int:
     law = simulation.controller.law_name
     with options.progress_bar(arguments.duration, law) as bar:
         result = simulation.run(bar.update)
-    scored = min(SCORED_SECONDS, arguments.duration)
     for time, message in result.events:
         print(f"{time:.1f} s: {message}", file=sys.stderr)
-    print(f"{law}: {result.error_mm:.3g} mm at the tip, over the last {scored:g} s")
+    print(result_line(law, result.error_mm, arguments.duration, result.faults))
     if simulation.controller.parameters["state_file"]:
         simulation.controller.save_state()
     if arguments.output:

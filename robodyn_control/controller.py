@@ -43,11 +43,10 @@ _LONGEST_STEP = 5
 def declarations() -> tuple[Parameter, ...]:
     """The controller's parameters, with those of every law that is registered now."""
     law, *own = law_parameters(DEFAULT_LAW, LAWS)
-    shared = (*tuning.PARAMETERS, *supervisor.PARAMETERS, *output.PARAMETERS)
-    return tuple({each.name: each for each in (law, *shared, *own)}.values())
+    return tuning.merged([law], tuning.PARAMETERS, supervisor.PARAMETERS, output.PARAMETERS, own)
 
 
-PARAMETERS = declarations()
+PARAMETERS = tuning.LiveParameters(declarations)
 
 
 class Controller(Persistent):

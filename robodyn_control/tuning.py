@@ -1,6 +1,6 @@
 """Feedback gains and limits, derived from the robot, ``rate`` and ``delay`` unless they are given."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -45,8 +45,40 @@ _FASTEST_MODE = 4.0
 """Coupling makes some modes faster than any joint alone; they are kept within this many bandwidths."""
 
 
+def merged(*tables: Iterable[Parameter]) -> tuple[Parameter, ...]:
+    """Each name once, as the first table that has it declares it."""
+    found: dict[str, Parameter] = {}
+    for table in tables:
+        for each in table:
+            found.setdefault(each.name, each)
+    return tuple(found.values())
+
+
+class LiveParameters(Sequence[Parameter]):
+    """Declarations that are collected at each use, since a law may be registered at any time."""
+
+    def __init__(self, collect: Callable[[], tuple[Parameter, ...]]) -> None:
+        self._collect = collect
+
+    def __iter__(self) -> Iterator[Parameter]:
+        return iter(self._collect())
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._collect()[index]
+
+    def __len__(self) -> int:
+        return len(self._collect())
+
+    def __add__(self, other: Iterable[Parameter]) -> tuple[Parameter, ...]:
+        return (*self, *other)
+
+    def __radd__(self, other: Iterable[Parameter]) -> tuple[Parameter, ...]:
+        return (*other, *self)
+
+
 def layered(declarations: Sequence[Parameter], robot: Robot, *layers: Mapping[str, Any]) -> Parameters:
     """The defaults, under the robot's own parameters, under ``layers``; ``delay`` defaults to one period."""
+    declarations = tuple(declarations)
     layers = (select(declarations, robot.parameters), *layers)
     period = 1 / Parameters(declarations, robot.joints, *layers).get("rate", RATE.default)
     return Parameters(declarations, robot.joints, select(declarations, {"delay": period}), *layers)

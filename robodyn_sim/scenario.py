@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from robodyn_control import Robot
+from robodyn_control.modes import mode_parameters, require_law
 from robodyn_control.parameters import Parameter, Parameters
 from robodyn_control.runtime.settings import CONTROLLER_NODE_PARAMETERS, TRAINER_NODE_PARAMETERS
 from robodyn_control.trajectories import dispatcher
-from robodyn_sim import plant
+from robodyn_control.tuning import LiveParameters, merged
+from robodyn_sim import plant, stock_controller
 from robodyn_sim.loads import default_parameters
 
 __all__ = ["ALL_PARAMETERS", "NODE_PARAMETERS", "Scenario", "check_parameters", "default_parameters"]
@@ -17,6 +19,7 @@ __all__ = ["ALL_PARAMETERS", "NODE_PARAMETERS", "Scenario", "check_parameters", 
 NODE_PARAMETERS = {
     "plant": (
         *plant.PARAMETERS,
+        *stock_controller.PARAMETERS,
         Parameter("plant.lockstep", False, "", "The node waits for the answer to each state.", live=False),
         Parameter(
             "plant.await_trajectory", False, "", "In lockstep, wait for a first trajectory.", live=False
@@ -29,12 +32,20 @@ NODE_PARAMETERS = {
 }
 """The nodes of the simulated graph, and what each declares."""
 
-ALL_PARAMETERS = tuple({each.name: each for node in NODE_PARAMETERS.values() for each in node}.values())
+ALL_PARAMETERS = LiveParameters(lambda: merged(mode_parameters(), *NODE_PARAMETERS.values()))
 
 
 @dataclass(frozen=True)
 class Scenario:
-    """``parameters`` may name any component's. Each event is a time, and the parameters that change then."""
+    """What to simulate.
+
+    Attributes:
+        robot: A bundled robot's name, or a file.
+        law: By default the robot's own, or the mode's.
+        duration: Simulated seconds.
+        parameters: Of any component, by dotted name. ``mode`` is one of them.
+        events: Each is a time, and the parameters that change then.
+    """
 
     robot: str | Path = "scara"
     law: str | None = None
@@ -44,5 +55,15 @@ class Scenario:
 
 
 def check_parameters(robot: Robot, parameters: Mapping[str, Any]) -> None:
-    """Refuse a name that no component declares, or a bad value, here or in the robot's YAML."""
-    Parameters(ALL_PARAMETERS, robot.joints, robot.parameters, parameters)
+    """Refuse a name that no component declares, or a bad value, here or in the robot's YAML.
+
+    Args:
+        robot: The arm.
+        parameters: Values by dotted name.
+
+    Raises:
+        ParameterError: Also if ``parameters`` name a mode, and a law that it cannot run.
+    """
+    values = Parameters(ALL_PARAMETERS, robot.joints, robot.parameters, parameters)
+    if "law" in parameters and "mode" in parameters:
+        require_law(values["mode"], values["law"])

@@ -1,29 +1,37 @@
-"""The whole graph in one process, without ROS: trajectory, controller, plant and trainer."""
+"""Any mode on any plant, with its trajectory and its trainer, in one process and without ROS."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from robodyn_control import Controller, Robot, Setpoint, load_robot, trajectories
+from robodyn_control import Robot, Setpoint, State, load_robot, make_mode, trajectories
 from robodyn_control.arrays import Matrix, Vector
-from robodyn_control.controller import PARAMETERS as CONTROLLER_PARAMETERS
-from robodyn_control.errors import ParameterError
-from robodyn_control.laws.feedforward import Feedforward
+from robodyn_control.errors import ModelError, ParameterError
 from robodyn_control.learning.online import Trainer
+from robodyn_control.modes import MODE, Points, mode_class
+from robodyn_control.modes.torque import TorqueMode
 from robodyn_control.parameters import flatten, select
-from robodyn_control.safety.supervisor import Fault
+from robodyn_control.safety.monitors import Fault
 from robodyn_control.status import Status
+from robodyn_control.trajectories.dispatcher import SPACING
 from robodyn_sim.plant import PARAMETERS as PLANT_PARAMETERS
 from robodyn_sim.plant import Plant
 from robodyn_sim.scenario import Scenario, check_parameters
+from robodyn_sim.stock_controller import StockController
 
 SCORED_SECONDS = 5.0
 MAX_VALUES = 50_000_000
 """Cycles times joints: over two hours of six axes at 1 kHz."""
 _CHUNK_SECONDS = 0.1
+NOTICE = 0.5
+"""Seconds by which a mode that sends points gets the path early. Its first states precede time zero."""
+_PIECE_SECONDS = 2.0
+"""Of the path in one call of ``follow``, and the least that is known ahead: more than a window of points."""
 TIP_SECONDS = 0.007
 """How often the tip's error is measured. It divides no usual period, so no phase is favoured."""
 
@@ -39,6 +47,7 @@ class Run:
     measured: Matrix
     reference: Matrix
     torque: Matrix
+    """The command; in position mode, what the servo gave."""
     tip_time: Vector
     tip_error: Vector
     """True distance of the tip from its reference, in m, at ``tip_time``."""
@@ -46,6 +55,7 @@ class Run:
     """The controller's, ten times a second."""
     events: list[tuple[float, str]]
     fault: Fault | None
+    """The one that stands at the end."""
 
     @property
     def error_mm(self) -> float:
@@ -57,13 +67,33 @@ class Run:
         return 1e3 * float(self.tip_error[(self.tip_time > time - window) & (self.tip_time <= time)].mean())
 
     @property
+    def faults(self) -> list[Fault]:
+        """Each fault of the run, in order. A stop can follow a fall-back."""
+        return list({each.fault.time: each.fault for each in self.statuses if each.fault}.values())
+
+    @property
     def learnt(self) -> dict[str, Any]:
         """The law's last report, such as ``nodes``."""
         return self.statuses[-1].learnt
 
 
+def result_line(law: str, error_mm: float, duration: float, faults: Sequence[Fault]) -> str:
+    """How a run ended. After a fault the error is no longer the law's, so the fault takes its place."""
+    if faults:
+        return f"{law}: the fault " + "; then ".join(map(str, faults))
+    return f"{law}: {error_mm:.3g} mm at the tip, over the last {min(SCORED_SECONDS, duration):g} s"
+
+
 class Simulation:
-    """A scenario's parts, for a caller that needs more than ``simulate``, such as the learnt state."""
+    """A scenario's parts, for a caller that needs more than ``simulate``, such as the learnt state.
+
+    Args:
+        scenario: What to run.
+        make_plant: Builds the plant from the robot and the plant's parameters.
+
+    Raises:
+        RobodynError: The robot, the law or a parameter cannot be used.
+    """
 
     def __init__(
         self, scenario: Scenario, make_plant: Callable[[Robot, Mapping[str, Any]], Any] = Plant
@@ -71,16 +101,26 @@ class Simulation:
         self.scenario = scenario
         self.robot = robot = load_robot(scenario.robot)
         self.parameters = given = flatten(scenario.parameters)
-        for changes in (given, *(changes for _, changes in scenario.events)):
-            check_parameters(robot, changes)
+        name = MODE.check(given.get("mode", robot.parameters.get("mode", MODE.default)), 0)
+        own = given | ({"law": scenario.law} if scenario.law else {})
+        for changes in (own, *(changes for _, changes in scenario.events)):
+            check_parameters(robot, {"mode": name, **changes})
         self.plant = make_plant(robot, select(PLANT_PARAMETERS, given))
-        self.controller = Controller(robot, scenario.law, parameters=select(CONTROLLER_PARAMETERS, given))
+        self.mode = mode = make_mode(name, robot, select(mode_class(name).declarations(), own))
+        self.controller: Any = mode.controller if isinstance(mode, TorqueMode) else mode
+        """The torque mode's ``Controller``; in the other modes, the mode itself."""
         self.trajectory = trajectories.make_trajectory(robot, given, self.plant.measure())
         self.trainer: Trainer | None = None
+        self._period: float = 1 / mode.parameters["rate"]
+        self._stock = None
+        if not isinstance(mode, TorqueMode):
+            self._stock = StockController(robot, given, self._period, self.plant.measure())
+        self._by_effort = False
+        self._followed = -math.inf
 
     def run(self, progress: Callable[[float], object] | None = None) -> Run:
-        """``progress`` is told of the simulated seconds since its last call."""
-        controller, plant, period = self.controller, self.plant, self.controller.tuning.period
+        """Run the whole scenario. ``progress`` is told of the simulated seconds since its last call."""
+        mode, plant, period = self.mode, self.plant, self._period
         longest = MAX_VALUES / self.robot.joints * period
         if not period <= self.scenario.duration <= longest:
             raise ParameterError(
@@ -95,6 +135,10 @@ class Simulation:
             *(at for at, _ in changes if 0 < at < cycles),
         }
         statuses, events = [], []
+        if self._stock:
+            for cycle in range(-math.ceil(NOTICE / period) - 1, 0):
+                self._cycle(cycle * period, plant.measure(), None)
+                self._follow()
         for first, last in pairwise([*sorted(edges), cycles]):
             for change in (change for at, change in changes if at == first):
                 self._apply(change)
@@ -105,57 +149,82 @@ class Simulation:
             ):
                 position[k] = plant.position
                 measured[k] = q = plant.measure()
-                torque[k] = u = controller.step(now, q, Setpoint(q_d, qd_d, qdd_d))
-                plant.command(u)
-                plant.step()
+                torque[k] = self._cycle(now, q, Setpoint(q_d, qd_d, qdd_d))
+            self._follow()
             self._train()
-            statuses.append(controller.status())
-            while controller.events:
-                events.append((controller.time, controller.events.popleft()))
+            statuses.append(mode.status())
+            while mode.events:
+                events.append((mode.time, mode.events.popleft()))
             if progress:
                 progress((last - first) * period)
         rows = slice(None, None, max(1, round(TIP_SECONDS / period)))
-        tip = self.robot.dynamics(tip=controller.parameters["tip"]).tip_position
+        tip = self.robot.dynamics(tip=mode.parameters["tip"]).tip_position
         apart = [tip(q) - tip(q_d) for q, q_d in zip(position[rows], reference[rows], strict=True)]
-        error = np.linalg.norm(apart, axis=1)
+        motion = time, position, measured, reference, torque
         return Run(
-            self.robot,
-            time,
-            position,
-            measured,
-            reference,
-            torque,
-            time[rows],
-            error,
-            statuses,
-            events,
-            controller.fault,
+            self.robot, *motion, time[rows], np.linalg.norm(apart, axis=1), statuses, events, mode.fault
         )
+
+    def _cycle(self, time: float, position: Vector, setpoint: Setpoint | None) -> Vector:
+        """One period of the mode, any stock controller and the plant. Returns the torque to record."""
+        mode, plant, stock = self.mode, self.plant, self._stock
+        if isinstance(mode, TorqueMode):
+            torque = mode.update(State(time, position), setpoint)
+        else:
+            assert stock
+            commanded = stock.reference(time).position
+            points = mode.update(State(time, position, None, plant.torque, commanded))
+            if isinstance(points, Points):
+                stock.accept(points)
+                self._by_effort = points.effort is not None
+            torque = stock.effort(position) if self._by_effort else None
+            if torque is None:
+                plant.command_position(commanded)
+        if torque is not None:
+            plant.command(torque)
+        plant.step()
+        return plant.torque if torque is None else torque
+
+    def _follow(self) -> None:
+        """Keep a mode that sends points supplied with the path, as the trajectory node does."""
+        mode = self.mode
+        if not self._stock or (mode.fault and mode.fault.stops) or self._followed >= self.trajectory.duration:
+            return
+        if self._followed < mode.time + _PIECE_SECONDS:
+            start = max(self._followed - SPACING, 0.0)
+            times = SPACING * np.arange(round(_PIECE_SECONDS / SPACING) + 1)
+            # A start of exactly 0 would mean "at once".
+            mode.follow(start or 1e-9, times, *self.trajectory.sample(start + times))
+            self._followed = start + times[-1]
 
     def _apply(self, changes: Mapping[str, Any]) -> None:
         changes = flatten(changes)
-        for_plant, for_controller = select(PLANT_PARAMETERS, changes), select(CONTROLLER_PARAMETERS, changes)
-        for name in changes.keys() - for_plant.keys() - for_controller.keys():
+        for_plant = select(PLANT_PARAMETERS, changes)
+        for_mode = select(self.mode.parameters.declarations.values(), changes)
+        for name in changes.keys() - for_plant.keys() - for_mode.keys():
             raise ParameterError(f"{name} cannot change during a simulated run")
         if for_plant:
             self.plant.set_parameters(for_plant)
-        if for_controller:
-            self.controller.set_parameters(for_controller)
+        if for_mode:
+            self.mode.set_parameters(for_mode)
 
     def _train(self) -> None:
-        """The trainer's turn. Unlike its node, it takes no simulated time."""
-        controller, samples = self.controller, self.controller.history.drain()
-        if not isinstance(controller.law, Feedforward):
+        """The trainer's turn, as in the graph. Unlike its node, it takes no simulated time."""
+        mode, samples = self.mode, self.mode.history.drain()
+        law = mode.trained_law()
+        # A model that no law of this run gets to use, and that is not saved, is not worth its cost.
+        needed = {mode.law_name, *(str(change.get("law")).lower() for _, change in self.scenario.events)}
+        if not law or not (law in needed or mode.parameters["state_file"]):
             return
         if self.trainer is None:
-            self.trainer = Trainer(
-                self.robot, controller.model(), {**self.parameters, **controller.parameters}
-            )
-        elif self.trainer.model is not controller.model():
-            self.trainer.set_model(controller.model())
-        self.trainer.add(samples.time, samples.position, samples.torque)
+            given = {**self.parameters, **mode.parameters, **mode.sample_facts()}
+            self.trainer = Trainer(self.robot, mode.model(law), given)
+        elif self.trainer.model is not mode.model(law):
+            self.trainer.set_model(mode.model(law))
+        self.trainer.add(*(column[samples.learnable] for column in samples[:3]))
         if (model := self.trainer.train()) is not None:
-            controller.update_model(model)
+            with suppress(ModelError):
+                mode.update_model(model, law)
 
 
 def simulate(scenario: Scenario, progress: Callable[[float], object] | None = None) -> Run:

@@ -6,6 +6,7 @@
 import dataclasses
 import inspect
 import json
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -53,7 +54,7 @@ def arguments(thing):
 
 def describe(thing):
     """Each public member with its arguments. A table of parameters or of classes gives its names."""
-    if isinstance(thing, tuple | list) or (hasattr(thing, "keys") and not inspect.isclass(thing)):
+    if isinstance(thing, Sequence | Mapping) and not isinstance(thing, str):
         return {getattr(entry, "name", entry): [] for entry in thing}
     if not inspect.isclass(thing):
         return {"()": arguments(thing)}

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from robodyn_control import controller
+from robodyn_control import tuning
+from robodyn_control.arrays import Vector
 from robodyn_control.hardware.settings import EFFORT_CONTROLLER, TRAJECTORY_CONTROLLER
 from robodyn_control.laws.pid import ProportionalIntegralDerivative
 from robodyn_control.parameters import select
@@ -48,18 +49,26 @@ def with_hardware(robot: Robot, plugin: str, interfaces: Sequence[str], options:
     return ET.tostring(root, encoding="unicode")
 
 
-def stock_gains(robot: Robot, parameters: Mapping[str, Any]) -> dict[str, dict[str, float]]:
-    """The law ``pid``, -K_D (1 + k_i / s)(s + Lambda) e, in the stock controller's terms and effort units."""
-    declarations = (*controller.PARAMETERS, EFFORT_SCALE)
-    values = layered(declarations, robot, select(declarations, parameters))
-    tuning = Tuning(robot, values)
-    law = ProportionalIntegralDerivative(robot, tuning)
+def pid_gains(robot: Robot, parameters: Mapping[str, Any]) -> dict[str, Vector]:
+    """The law ``pid``, -K_D (1 + k_i / s)(s + Lambda) e, as ``p``, ``i``, ``d`` and ``clamp``."""
+    declarations = (*tuning.PARAMETERS, *ProportionalIntegralDerivative.parameters)
+    gains = Tuning(robot, layered(declarations, robot, select(declarations, parameters)))
+    law = ProportionalIntegralDerivative(robot, gains)
     law.configure()
-    limit = tuning.effort_limit
-    gains = {
-        "p": tuning.damping * tuning.slope + law.integral_gain,
-        "i": law.integral_gain * tuning.slope,
-        "d": tuning.damping,
+    return {
+        "p": gains.damping * gains.slope + law.integral_gain,
+        "i": law.integral_gain * gains.slope,
+        "d": gains.damping,
+        "clamp": gains.effort_limit,
+    }
+
+
+def stock_gains(robot: Robot, parameters: Mapping[str, Any]) -> dict[str, dict[str, float]]:
+    """``pid_gains`` for each joint, in the stock controller's names and effort units."""
+    values = layered([EFFORT_SCALE], robot, select([EFFORT_SCALE], parameters))
+    gains = pid_gains(robot, parameters)
+    limit = gains.pop("clamp")
+    gains |= {
         # Early Jazzy releases know only i_clamp, and the newest only the other four.
         "i_clamp": limit,
         "i_clamp_max": limit,

@@ -1,12 +1,16 @@
 """The modes: one for each kind of arm. To add one, write its file and name its class here."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from importlib.util import find_spec
 from pkgutil import resolve_name
 from typing import Any
 
+from robodyn_control.errors import ParameterError
 from robodyn_control.modes.base import Mode, Points, State
-from robodyn_control.parameters import Parameter
+from robodyn_control.parameters import Parameter, Parameters
 from robodyn_control.robot import Robot
+from robodyn_control.tuning import merged
 
 MODES = {
     "torque": "robodyn_control.modes.torque:TorqueMode",
@@ -21,6 +25,27 @@ __all__ = ["MODES", "Mode", "Points", "State", "make_mode"]
 def mode_class(name: str) -> type[Mode]:
     """The class of the mode ``name``. Raises ``ParameterError`` if there is none."""
     return resolve_name(MODES[MODE.check(name, 0)])
+
+
+def mode_parameters() -> tuple[Parameter, ...]:
+    """``mode``, and what any mode declares. ``law`` offers the laws of all of them."""
+    present = [name for name, path in MODES.items() if find_spec(path.partition(":")[0])]
+    tables = [mode_class(name).declarations() for name in present]
+    laws = [each for table in tables for each in table if each.name == "law"]
+    choices = dict.fromkeys(name for law in laws for name in law.choices)
+    return merged([MODE, replace(laws[0], choices=tuple(choices))], *tables)
+
+
+def require_law(mode: str, law: str) -> None:
+    """Raise ``ParameterError`` if ``mode`` cannot run ``law``, and say which mode can."""
+
+    def laws(name: str) -> tuple[str, ...]:
+        return next(each.choices for each in mode_class(name).declarations() if each.name == "law")
+
+    law = Parameters(mode_parameters(), 1, {"law": law})["law"]
+    if law not in laws(mode):
+        other = next(name for name in MODES if law in laws(name))
+        raise ParameterError(f"the law {law} needs {other} mode; {mode} mode runs {', '.join(laws(mode))}")
 
 
 def make_mode(name: str, robot: Robot, parameters: Mapping[str, Any] | None = None) -> Mode:

@@ -92,6 +92,10 @@ class Mode(Persistent):
         return self.supervisor.filter.time
 
     @property
+    def law_name(self) -> str:
+        return self.parameters["law"]
+
+    @property
     def fault(self) -> Fault | None:
         return self.supervisor.fault
 

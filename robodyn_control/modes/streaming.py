@@ -80,7 +80,7 @@ class StreamingMode(Mode):
         signals, tip = self._signals(State(self.time, self.supervisor.filter.position)), self._body
         return Status(
             time=self.time,
-            law=self.parameters["law"],
+            law=self.law_name,
             fault=self.fault,
             position=signals.position,
             velocity=signals.velocity,

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -48,6 +48,11 @@ class Fault:
     kind: str
     message: str
     stops: bool
+    time: float = field(default=0.0, compare=False)
+    """When it latched, on the states' clock."""
+
+    def __str__(self) -> str:
+        return f"{self.kind} at {self.time:.1f} s: {self.message}"
 
 
 class Signals(NamedTuple):

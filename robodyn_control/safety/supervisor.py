@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from numpy.typing import ArrayLike
@@ -103,8 +104,8 @@ class Supervisor:
         """Make ``fault`` the present one, unless that is as grave."""
         if self.fault is not None and (self.fault.stops or not fault.stops):
             return
-        first, self.fault = self.fault is None, fault
-        self._react(fault, first)
+        first, self.fault = self.fault is None, replace(fault, time=self.filter.time)
+        self._react(self.fault, first)
         outcome = "braking and holding until reset" if fault.stops else "following with plain feedback"
         self.events.append(f"{fault.message}; {outcome}")
 

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -12,6 +14,12 @@ def test_the_log_has_the_promised_columns_and_the_papers_reference(tmp_path, cap
     np.testing.assert_allclose(
         log["joint2/reference"], np.pi / 4 * (1 - np.cos(1.4 * np.pi * log["time"])), atol=1e-8
     )
+
+
+def test_the_result_line_names_a_fault_and_its_time_and_no_error(capsys):
+    assert main(["simulate", "--law", "mba", "--duration", "2", "--set", "bandwidth=400"]) == 0
+    line = capsys.readouterr().out
+    assert re.match(r"mba: the fault oscillation at [01]\.\d s: ", line) and " mm" not in line
 
 
 @pytest.mark.parametrize(

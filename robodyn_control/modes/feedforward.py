@@ -1,0 +1,227 @@
+"""Feed-forward mode: the reference, with a model's torque at each point, for a stock controller to follow."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from robodyn_control import tuning
+from robodyn_control.arrays import Arrays, Matrix, Vector
+from robodyn_control.laws import DEFAULT_LAW, LAWS
+from robodyn_control.models import Model
+from robodyn_control.modes.base import LawMode, Points, State
+from robodyn_control.modes.streaming import StreamingMode
+from robodyn_control.parameters import Parameter
+from robodyn_control.repertoire import LawStore, law_parameters
+from robodyn_control.robot import Robot
+from robodyn_control.safety import output
+from robodyn_control.safety.monitors import (
+    WINDOW,
+    DivergenceMonitor,
+    Fault,
+    OscillationMonitor,
+    Signals,
+    StallMonitor,
+)
+from robodyn_control.safety.support import Support
+from robodyn_control.status import Status
+from robodyn_control.tracker import Tracker
+from robodyn_control.tracking import Setpoint, Tracking
+from robodyn_control.trajectories.joining import brake
+from robodyn_control.tuning import Tuning, merged
+
+SPACING = 0.01
+"""Seconds between points. The stock controller interpolates effort linearly."""
+HORIZON = 1.0
+"""Seconds that a window of points covers, and so how long the arm moves on if this process is lost."""
+_OTHER_LAWS = ("composite", "pid")
+"""What this mode offers besides every law that takes a model."""
+_DISAGREEMENT = 0.03
+"""Radians between the stock controller's reference and ours that timing alone cannot explain."""
+_SATURATED = 0.99
+"""Of the effort limit. A reading of a clamped torque is never exact."""
+
+
+class FeedforwardMode(StreamingMode, LawMode):
+    """Sends windows of points whose effort is the law's torque at zero error.
+
+    A window starts in the past, so that the stock controller changes over in mid-curve, and ends at rest.
+    The stall, oscillation and divergence monitors need ``State.effort``.
+    """
+
+    name = "feedforward"
+
+    def __init__(self, robot: Robot, parameters: Mapping[str, Any]) -> None:
+        super().__init__(robot, parameters)
+        self.tuning = gains = Tuning(robot, self.parameters)
+        self.laws = LawStore(gains, self.supervisor, self._send_again)
+        self._stall = StallMonitor(gains)
+        monitors = self._stall, DivergenceMonitor(gains), OscillationMonitor(gains, self.history)
+        self.supervisor.monitors += monitors
+        self._support = Support(robot, gains)
+        self._tracker = Tracker(self.supervisor.filter, self._support, gains)
+        self._zero = np.zeros(robot.joints)
+        self._sent: tuple[Vector, Matrix] = np.zeros(1), self._zero[None]
+        """The times and efforts of the last window."""
+        self._due = self._agreed_by = self._window_end = -math.inf
+        self._errors: list[Vector] = []
+        self._fell_back = False
+        self._begin()
+
+    @classmethod
+    def declarations(cls) -> tuple[Parameter, ...]:
+        able = {name: law for name, law in LAWS.items() if law.takes_model or name in _OTHER_LAWS}
+        laws = law_parameters(DEFAULT_LAW, able)
+        # The stock controller took its gains from these when it was launched.
+        gains = {each.name for each in (*tuning.PARAMETERS, *LAWS["pid"].parameters)}
+        fixed = gains - {"delay", "limits.effort"}
+        declared = merged(laws, tuning.PARAMETERS, super().declarations(), output.PARAMETERS)
+        return tuple(replace(each, live=False) if each.name in fixed else each for each in declared)
+
+    def status(self) -> Status:
+        added, learnt = self._sent_effort(np.array([self.time]))[0], self.laws.status()
+        status = super().status()
+        torque = status.torque - self._arms_share(status.position)
+        return replace(
+            status,
+            torque=torque,
+            feedforward=added,
+            feedback=torque - added,
+            held=self._stall.held,
+            rollbacks=self.laws.rollbacks,
+            learnt=learnt,
+        )
+
+    def set_parameters(self, changes: Mapping[str, Any]) -> None:
+        before = self.laws.name
+        super().set_parameters(changes)
+        if self.laws.name != before:
+            self.laws.restart()
+            self._drop_integral()
+
+    def reset(self) -> None:
+        super().reset()
+        self._send_again()
+
+    def restore(self, state: Mapping[str, Arrays]) -> None:
+        super().restore(state)
+        self._drop_integral()
+
+    def _take_model(self, model: Model, law: str | None) -> None:
+        if self.laws.update_model(model, law, self._on_path(self.buffer.sample(self.time))) is not None:
+            self._due = min(self._due, self.time + HORIZON / 3)
+
+    def _drop_integral(self) -> None:
+        """One that was saved in torque mode would be added to the stock controller's own."""
+        self.laws.reset()
+        self.laws.commit(self.laws.name)
+
+    def _configure(self) -> None:
+        self.tuning.refresh()
+        self.laws.configure()
+        self._tracker.configure()
+        super()._configure()
+        self._send_again()
+
+    def _send_again(self) -> None:
+        self._due = -math.inf
+
+    def _restart(self, state: State) -> None:
+        super()._restart(state)
+        self._tracker.restart()
+        self.laws.restart()
+        self._errors, self._window_end = [], state.time + WINDOW
+        self._support_at_once()
+
+    def _support_at_once(self) -> None:
+        """After a jump of the reference. Fading in from the effort of another pose would let the arm sag."""
+        self._sent = np.zeros(1), self._demand(self.buffer.spline.sample([self.time]))
+        self._agreed_by = self.time + 2 * self.lead
+
+    def _observe(self, state: State) -> None:
+        tracking = self._tracker.track(self.buffer.sample(state.time))
+        if state.reference is not None and state.time > self._agreed_by:
+            apart = self.supervisor.filter.nearest(state.reference - tracking.reference.position)
+            if np.abs(apart).max() > _DISAGREEMENT:
+                message = "the stock controller left the reference: is something else commanding it?"
+                self.supervisor.latch(Fault("reference", message, True))
+                self.buffer.hold(state.reference)
+                self.changed = -math.inf
+                self._support_at_once()
+        self._errors.append(tracking.s)
+        if state.time >= self._window_end:
+            self.laws.review(np.array(self._errors))
+            self._errors, self._window_end = [], state.time + WINDOW
+
+    def _signals(self, state: State) -> Signals:
+        signals = super()._signals(state)
+        if state.effort is None:
+            return signals
+        command = state.effort - self._arms_share(state.position)
+        return signals._replace(
+            torque=command - self._support.gravity(state.position),
+            feedback=-self.tuning.damping * self._tracker.last.s,
+            saturated=bool((np.abs(command) >= _SATURATED * self.tuning.effort_limit).any()),
+        )
+
+    def _arms_share(self, position: Vector) -> Vector:
+        return self._body.gravity(position) if self.parameters["gravity_compensated"] else self._zero
+
+    def _react(self, fault: Fault, first: bool) -> None:
+        # A stop is not the law's doing, and its model goes on carrying the load.
+        if first:
+            self._fell_back = not fault.stops
+            self.laws.undo()
+        super()._react(fault, first)
+        self._send_again()
+
+    def _points(self, state: State) -> Points | None:
+        now = state.time
+        if now < self._due and self.changed == math.inf:
+            return None
+        first = math.floor((now - 2 * SPACING) / SPACING)
+        begin, end = SPACING * first, SPACING * (first - 1) + HORIZON
+        path = self.buffer.spline
+        path = path.since(begin).then(brake(self.robot, path.at(end)).delayed(end))
+        times = SPACING * np.arange(first, math.ceil(path.end / SPACING) + 2)
+        points = path.sample(times)
+        wanted = self._demand(points)
+
+        # What was sent stands up to a point where the reference is still the same. The difference there
+        # comes from the model alone, and fades out.
+        change = max(int(np.searchsorted(times, min(now + self.lead, self.changed))) - 1, 0)
+        effort = self._sent_effort(times)
+        fading = np.clip(1 - (times[change:] - times[change]) / self.parameters["blend_time"], 0, 1)
+        effort[change:] = wanted[change:] + fading[:, None] * (effort[change] - wanted[change])
+        if (rate := self.parameters["limits.torque_rate"]).any():
+            step = SPACING * np.where(rate > 0, rate, np.inf)
+            for row in range(change + 1, len(times)):
+                effort[row] = effort[row].clip(effort[row - 1] - step, effort[row - 1] + step)
+        effort = effort.clip(-self.tuning.effort_limit, self.tuning.effort_limit)
+        self._sent, self.changed = (times, effort), math.inf
+        settled = self.buffer.end < begin + HORIZON / 2 and np.allclose(effort[-1], wanted[-1])
+        self._due = now + (HORIZON if settled else HORIZON / 3)
+        return Points(times.copy(), *points, effort.copy())
+
+    def _sent_effort(self, times: Vector) -> Matrix:
+        sent_times, effort = self._sent
+        return np.transpose([np.interp(times, sent_times, column) for column in effort.T])
+
+    def _on_path(self, reference: Setpoint) -> Tracking:
+        (q, v, a), zero = reference, self._zero
+        return Tracking(self.time, reference, q, v, zero, zero, v, a, self._support.gravity(q), zero, zero)
+
+    def _demand(self, points: Setpoint) -> Matrix:
+        """The law's torque at each point, or after a fall-back the description's gravity torque."""
+        law = self.laws.law
+        if not (law.takes_model or law.supports_arm):  # Feedback alone is the stock controller's job.
+            return np.zeros_like(points.position)
+        rows = [self._on_path(Setpoint(*point)) for point in zip(*points, strict=True)]
+        effort = gravity = np.array([row.gravity for row in rows])
+        if not (self.fault and self._fell_back):
+            torques = [self.laws.torque(row) for row in rows]
+            if all(torque is not None for torque in torques):
+                effort = np.array(torques) + (0 if law.supports_arm else gravity)
+        return effort.clip(-self.tuning.effort_limit, self.tuning.effort_limit)
