@@ -3,11 +3,13 @@
 
 std_msgs/Header header            # The stamp of the latest state. Meaningless while position is empty.
 string[] joint_names
+string mode
 string law
 bool active                       # The lifecycle state is active: states are answered.
 
 string fault                      # The fault's kind; empty if there is none.
 string fault_message
+builtin_interfaces/Time fault_time  # When it latched.
 bool stopped                      # The fault has stopped the motion, until ~/reset.
 
 # Changes whenever the controller drops its trajectory and holds the present pose: on activation, on
@@ -31,6 +33,17 @@ uint32 nodes                      # Of a wavelet network.
 float64 payload_mass
 float64[] viscous_friction
 float64[] coulomb_friction
+string effort_reading             # Feed-forward mode: what the check of the reported effort has found.
+
+bool contact                      # Something outside pushes on the arm.
+float64[] external_force          # That push as if at the tip: x, y and z in the base's axes.
+float64[] external_torque
+
+float64[] lag                     # Position mode: how late each servo follows its command.
+float64 rms_error                 # Of the last motion.
+float64 uncorrected_error         # What that would have been with no correction.
+bool correcting                   # Commands are being corrected.
+string[] clamped                  # Where a limit cut the last correction short.
 
 uint64 cycles                     # States answered.
 uint64 missed_cycles              # Periods with no state, or with an answer more than a period late.

@@ -7,6 +7,7 @@ float64[] torque                  # The limited command that answers the state. 
 
 # The plant leaves the rest empty.
 float64[] reference_position
+bool[] learnable                  # For each cycle; false in a fault, or while the arm is held. Empty: all.
 string law                        # The active law when the batch was sent.
 float64 rate                      # This and the following are the controller's parameters.
 float64 delay
