@@ -2,6 +2,7 @@
 SHELL := bash
 RUN := source scripts/activate.sh &&
 TESTS ?= test
+JOBS ?= auto
 MINUTES ?= 10
 
 .PHONY: build demo test lint pytest docs benchmark
@@ -19,7 +20,7 @@ lint: build
 	@$(RUN) ruff check . && ruff format --check . && mypy
 
 pytest: build
-	@$(RUN) OPENBLAS_NUM_THREADS=1 python -m pytest $(TESTS)
+	@$(RUN) OPENBLAS_NUM_THREADS=1 python -m pytest -n $(JOBS) --dist loadgroup --no-loadscope-reorder $(TESTS)
 
 docs: build
 	@$(RUN) python scripts/reference.py

@@ -56,6 +56,7 @@
   <test_depend>python3-hypothesis</test_depend>
   <test_depend>python3-psutil</test_depend>
   <test_depend>python3-pytest</test_depend>
+  <test_depend>python3-pytest-xdist</test_depend>
   <test_depend>python3-sklearn</test_depend>
   <test_depend>python3-sympy</test_depend>
 

@@ -7,7 +7,18 @@ from setuptools import find_packages, setup
 PACKAGES = find_packages(include=["robodyn_cli*", "robodyn_control*", "robodyn_sim*"])
 DASK = ["dask[distributed]"]
 ONNX = ["onnx"]
-TEST = ["hypothesis", "mujoco", "mypy", "onnxruntime", "psutil", "pytest", "ruff", "scikit-learn", "sympy"]
+TEST = [
+    "hypothesis",
+    "mujoco",
+    "mypy",
+    "onnxruntime",
+    "psutil",
+    "pytest",
+    "pytest-xdist>=3.8",
+    "ruff",
+    "scikit-learn",
+    "sympy",
+]
 
 setup(
     name="robodyn",
@@ -25,6 +36,7 @@ setup(
         ("lib/robodyn", glob("scripts/nodes/*")),
     ],
     install_requires=[
+        "cloudpickle>=2",
         "matplotlib>=3.6",
         "numpy>=1.26",
         "pandas>=2.1",

@@ -29,6 +29,10 @@ class StateError(RobodynError, ValueError):
     """Learnt state that is corrupt, or saved for another robot."""
 
 
+class LawError(RobodynError, ValueError):
+    """A class that cannot be registered as a law, or that lacks a property that every law must have."""
+
+
 def one_line(error: BaseException) -> str:
     """A library's message without its line breaks."""
     return " ".join(str(error).split()) or type(error).__name__

@@ -16,10 +16,17 @@ _TRUTH |= {"false": False, "no": False, "off": False, "0": False}
 
 @dataclass(frozen=True)
 class Parameter:
-    """A declaration. The type of ``default`` is the parameter's type; a tuple is a list of numbers.
+    """The declaration of a setting, for Python, YAML, ``--set`` and ``ros2 param`` alike.
 
-    A ``per_joint`` parameter takes one number for all joints, or one for each. One that is not ``live``
-    can only be set at start-up.
+    Attributes:
+        name: Dotted, such as ``pid.integral_gain``.
+        default: Its type is the parameter's type. A tuple is a list of numbers.
+        unit: Empty if it has none.
+        description: One sentence, for the help.
+        minimum, maximum: The range of a number.
+        choices: The values that a text may have, in any letter case. Empty allows any text.
+        per_joint: It takes one number for all joints, or one for each, and is read as an array.
+        live: It may change while the arm runs.
     """
 
     name: str
@@ -33,7 +40,18 @@ class Parameter:
     live: bool = True
 
     def check(self, value: Any, joints: int) -> Any:
-        """``value``, which may be text as typed, in this parameter's type."""
+        """Convert a value to this parameter's type.
+
+        Args:
+            value: It may be text, as typed.
+            joints: How many the robot has.
+
+        Returns:
+            The value as a component reads it.
+
+        Raises:
+            ParameterError: It has the wrong type, length or range.
+        """
         if self.per_joint:
             numbers = self._numbers(value)
             if len(numbers) not in (1, joints):
@@ -61,9 +79,10 @@ class Parameter:
         text = "" if value is None else str(value)
         if not self.choices:
             return text
-        if text.strip().lower() not in self.choices:
-            raise self._refusal(f"one of {', '.join(self.choices)}", value)
-        return text.strip().lower()
+        for choice in self.choices:
+            if choice.lower() == text.strip().lower():
+                return choice
+        raise self._refusal(f"one of {', '.join(self.choices)}", value)
 
     def _number(self, value: Any) -> float:
         try:

@@ -1,15 +1,18 @@
 """Many runs at once, on local processes or on an existing Dask cluster, with the same results.
 
 A function and its items travel by pickle, so the function must be importable. As with any use of
-``multiprocessing``, a script needs its ``if __name__ == "__main__"``.
+``multiprocessing``, a script needs its ``if __name__ == "__main__"``. The laws that were given to
+``register_law`` travel with it.
 """
 
 import multiprocessing
 import os
+import pickle
 import signal
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
@@ -19,6 +22,7 @@ from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar
 
 from robodyn_control.errors import ParameterError, RobodynError, one_line
+from robodyn_control.laws.registry import LAWS, describe, report
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -113,12 +117,43 @@ def _attempt(
     token = _listener.set(lambda share: send and send(_Advance(share)))
     try:
         return function(item)
-    except RobodynError as error:
-        return Failure(one_line(error))
     except Exception as error:
-        return Failure(f"{type(error).__name__}: {one_line(error)}")
+        return Failure(describe(error))
     finally:
         _listener.reset(token)
+
+
+def _with_laws(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """``function``, for a process that lacks the laws that were registered in this one."""
+    packed = {}
+    for name, law in LAWS.registered.items():
+        try:
+            packed[name] = _pack(law)
+        except Exception as cause:
+            report(f"the law {name} cannot be sent to a worker, so give it an entry point: {describe(cause)}")
+    return partial(_call_with_laws, packed, function) if packed else function
+
+
+def _pack(law: type) -> bytes:
+    """A class with its code, since a worker cannot import it from a notebook or from another host."""
+    import cloudpickle
+
+    with ExitStack() as stack:
+        if module := sys.modules.get(law.__module__):
+            cloudpickle.register_pickle_by_value(module)
+            stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        return cloudpickle.dumps(law)
+
+
+def _call_with_laws(packed: dict[str, bytes], function: Callable[[Any], Any], item: Any) -> Any:
+    LAWS.discover()
+    for name, data in packed.items():
+        # A law that this worker cannot load fails its own runs, as an unknown law, and no others.
+        with suppress(Exception):
+            law = pickle.loads(data)
+            LAWS.remove(name)
+            LAWS.add(law)
+    return function(item)
 
 
 def _serve(pipe: Connection) -> None:
@@ -142,7 +177,7 @@ class _Processes:
             for index, item in tasks:
                 receive(index, _attempt(function, item, partial(receive, index)))
             return
-        waiting = deque(tasks)
+        function, waiting = _with_laws(function), deque(tasks)
         busy: dict[Any, int] = {}
         while waiting or busy:
             while len(self._processes) < min(self._jobs, len(busy) + len(waiting)):
@@ -217,9 +252,10 @@ class _Cluster:
             raise
 
     def run(self, function: Callable[[Any], Any], tasks: _Tasks, receive: _Receiver) -> None:
+        sent = _with_laws(function)
         # Dask would look inside a list or a tuple for tasks of its own; a partial hides the item from it.
         futures = {
-            self._client.submit(partial(_attempt, function, item), pure=False, priority=-rank): (index, item)
+            self._client.submit(partial(_attempt, sent, item), pure=False, priority=-rank): (index, item)
             for rank, (index, item) in enumerate(tasks)
         }
         suspects = []

@@ -1,12 +1,20 @@
-"""The ``ros`` fixture gives a test a ROS domain of its own. ``-m ros`` selects the tests that use it."""
+"""The ``ros`` fixture gives a test a ROS domain of its own. ``-m ros`` selects the tests that use it.
+
+Under pytest-xdist those tests run first, one at a time, in one worker. They keep real time, so all other
+tests run at a lower priority, on whatever processor time they leave.
+"""
 
 import os
 
 import pytest
 
+BACKGROUND = 10
+"""The niceness of a worker that runs no more ROS tests: about a tenth of a node's share of a busy core."""
+
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "ros: runs nodes over DDS")
+    config.addinivalue_line("markers", "xdist_group: tests that share a worker")
     if os.environ.get("ROBODYN_REQUIRE_ROS"):
         import ros_support  # noqa: F401  (so that the run fails where the ROS tests would skip)
 
@@ -16,6 +24,24 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if {"ros", "shared_ros"} & set(item.fixturenames):
             item.add_marker("ros")
+        # A file's tests stay together, so that a run that they share is made once.
+        item.add_marker(pytest.mark.xdist_group("ros" if _uses_ros(item) else item.path.stem))
+    items.sort(key=_uses_ros, reverse=True)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One for the ROS tests, which mostly wait, and one for each core. Each takes seconds to start."""
+    return 1 + min(os.cpu_count(), 8)
+
+
+def pytest_runtest_setup(item):
+    if "PYTEST_XDIST_WORKER" in os.environ and not _uses_ros(item):
+        os.nice(max(0, BACKGROUND - os.nice(0)))
+
+
+def _uses_ros(item):
+    return item.get_closest_marker("ros") is not None
 
 
 def _session(folder):
@@ -35,3 +61,14 @@ def ros(tmp_path):
 def shared_ros(tmp_path_factory):
     """One domain for a module's tests, which can then share nodes: starting one takes a second."""
     yield from _session(tmp_path_factory.mktemp("ros"))
+
+
+@pytest.fixture
+def own_laws():
+    """The laws that a test registers are forgotten after it."""
+    from robodyn_control.laws import LAWS
+
+    before = set(LAWS)
+    yield
+    for name in set(LAWS) - before:
+        LAWS.remove(name)

@@ -44,3 +44,8 @@ def test_sweep():
     output = subprocess.check_output([sys.executable, EXAMPLES / "sweep.py"], text=True)
     pd_light, pd_heavy, pid_light, pid_heavy = map(float, re.findall(r"([\d.]+) mm", output))
     assert pid_light < pd_light < pd_heavy and pid_heavy < pd_heavy
+
+
+def test_own_law(numbers, own_laws):
+    pid, own = numbers("own_law")
+    assert own < pid

@@ -1,4 +1,4 @@
-"""The control laws. To add one, write its file and list its class here."""
+"""The control laws. To bundle one, write its file and list its class here."""
 
 from robodyn_control.laws.base import Law
 from robodyn_control.laws.composite import Composite
@@ -8,9 +8,11 @@ from robodyn_control.laws.mba_minus import ModelBasedAdaptiveMinus
 from robodyn_control.laws.nn import NeuralNetwork
 from robodyn_control.laws.pd import ProportionalDerivative
 from robodyn_control.laws.pid import ProportionalIntegralDerivative
+from robodyn_control.laws.registry import LAWS, register_law
 from robodyn_control.laws.wavelet import Wavelet, WaveletPlus
+from robodyn_control.parameters import Parameter
 
-_CLASSES: tuple[type[Law], ...] = (
+_BUNDLED: tuple[type[Law], ...] = (
     ProportionalDerivative,
     ProportionalIntegralDerivative,
     ModelBasedAdaptive,
@@ -22,11 +24,16 @@ _CLASSES: tuple[type[Law], ...] = (
     Feedforward,
     Composite,
 )
+LAWS.bundle(_BUNDLED)
 
-LAWS = {law.name: law for law in _CLASSES}
 DEFAULT_LAW = "composite"
-PARAMETERS = tuple(
-    {declaration.name: declaration for law in _CLASSES for declaration in law.parameters}.values()
-)
+PARAMETERS: tuple[Parameter, ...]
+"""Those of every law that is registered when this name is read."""
 
-__all__ = ["DEFAULT_LAW", "LAWS", "PARAMETERS", "Law"]
+__all__ = ["DEFAULT_LAW", "LAWS", "PARAMETERS", "Law", "register_law"]
+
+
+def __getattr__(name: str) -> tuple[Parameter, ...]:
+    if name != "PARAMETERS":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return tuple({each.name: each for law in LAWS.values() for each in law.parameters}.values())

@@ -29,6 +29,9 @@ class Law(ABC):
     """Whether ``torque`` includes the arm's weight. If not, the controller adds ``tracking.gravity``."""
     takes_model: ClassVar[bool] = False
     """Whether the law runs a model from the trainer, which ``set_model`` then takes."""
+    feeds_forward: ClassVar[bool] = False
+    """Whether ``torque`` at zero error predicts what the motion needs, so that feed-forward mode can send it
+    ahead of time. That mode also runs every law that ``takes_model``."""
     model: Model | None = None
     """The inverse dynamics that the law runs, if it has any."""
 

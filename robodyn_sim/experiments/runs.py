@@ -21,6 +21,10 @@ DRAWN_SPREAD = 0.2
 class Diverged(RobodynError):
     """The controller took the law off the arm, so what follows would not be that law's error."""
 
+    def __init__(self, message: str, kind: str = "") -> None:
+        super().__init__(message)
+        self.kind = kind
+
 
 def seeded(robot: Robot, parameters: Mapping[str, Any], seed: int) -> dict[str, Any]:
     """``parameters`` with another payload and friction, and with every ``*.seed`` moved on by ``seed``.
@@ -50,8 +54,9 @@ def run_watched(simulation: Simulation, share: float = 1.0, watch: Callable[[], 
     controller = simulation.controller
 
     def check(seconds: float) -> None:
-        if controller.fault:
-            raise Diverged(f"diverged at {controller.time:.1f} s: {controller.fault.message}")
+        if fault := controller.fault:
+            why = f"diverged at {fault.time:.1f} s with the fault {fault.kind}: {fault.message}"
+            raise Diverged(why, fault.kind)
         if watch:
             watch()
         advance(share * seconds / simulation.scenario.duration)

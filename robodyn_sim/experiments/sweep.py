@@ -13,6 +13,7 @@ import numpy as np
 
 from robodyn_control import load_robot
 from robodyn_control.errors import ParameterError, RobodynError
+from robodyn_control.laws.registry import report
 from robodyn_control.parameters import Parameters
 from robodyn_control.robot import BUNDLED
 from robodyn_sim.experiments.runs import MAX_SEED, Diverged, run_watched, seeded
@@ -42,10 +43,20 @@ class Sweep:
 
 
 def compare(sweep: Sweep, workers: Workers, progress: Callable[[float], object] | None = None) -> Summary:
-    """``{"laws": {law: summary}}``, in JSON types. ``progress`` counts runs.
+    """Run a sweep. A law that raises an exception or returns a wrong shape is named on stderr.
 
-    One run's summary has ``error_mm``, and ``nodes`` for a wavelet law. If it gave no result, ``error_mm`` is
-    None and ``diverged`` or ``failed`` says why. Several runs add ``sweep`` or ``seeds`` to their mean.
+    Args:
+        sweep: What to run.
+        workers: Where to run it.
+        progress: Is told how many more runs are done, in fractions.
+
+    Returns:
+        ``{"laws": {law: summary}}``, in JSON types. One run's summary has ``error_mm``, and ``nodes`` for a
+        wavelet law. If it gave no result, ``error_mm`` is None, and ``failed`` says why, or ``diverged``
+        does, with the kind of ``fault``. Several runs add ``sweep`` or ``seeds`` to their mean.
+
+    Raises:
+        RobodynError: The sweep is not valid, or every run failed.
     """
     _check_size(sweep)
     robot = load_robot(sweep.robot)
@@ -69,6 +80,13 @@ def compare(sweep: Sweep, workers: Workers, progress: Callable[[float], object] 
     results = workers.map(score, tasks, progress)
     if all(isinstance(result, Failure) for result in results):
         raise RobodynError(next(result.message for result in results if isinstance(result, Failure)))
+    broken = {
+        scenario.law: result["diverged"]
+        for (scenario, _), result in zip(tasks, results, strict=True)
+        if not isinstance(result, Failure) and result.get("fault") == "law_error"
+    }
+    for why in broken.values():
+        report(why)
     ordered = iter({"error_mm": None, "failed": r.message} if isinstance(r, Failure) else r for r in results)
     return {
         "laws": {
@@ -85,7 +103,7 @@ def score(task: tuple[Scenario, int]) -> Summary:
     try:
         run = run_watched(Simulation(replace(scenario, parameters=parameters)))
     except Diverged as cause:
-        return {"error_mm": None, "diverged": str(cause)}
+        return {"error_mm": None, "diverged": str(cause), "fault": cause.kind}
     nodes = {"nodes": int(np.sum(run.learnt["nodes"]))} if "nodes" in run.learnt else {}
     return {"error_mm": run.error_mm} | nodes
 
