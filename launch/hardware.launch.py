@@ -1,7 +1,7 @@
 """The graph on ros2_control. By default robodyn's plant stands behind topic-based hardware.
 
 Any parameter also works as an argument, as in ``law:=composite limits.effort:=30``. An argument overrides
-``params_file``. Read docs/hardware.md before using a real arm.
+``params_file``. Read docs/real-arm.md before using a real arm.
 """
 
 import subprocess
@@ -60,7 +60,7 @@ def actions(context):
     ]
     if transport.shared_memory_is_forced():
         profile = launching.shared_file("config", "loopback.xml")
-        advice = f"use {profile} instead, as docs/ros.md shows"
+        advice = f"use {profile} instead, as docs/reference.md shows"
         started.append(
             LogInfo(msg=f"with the LOCALHOST range, Fast DDS can stall the arm for 0.33 s: {advice}")
         )
