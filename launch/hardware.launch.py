@@ -60,7 +60,7 @@ def actions(context):
     ]
     if transport.shared_memory_is_forced():
         profile = launching.shared_file("config", "loopback.xml")
-        advice = f"use {profile} instead, as docs/reference.md shows"
+        advice = f"use {profile} instead, as docs/real-arm.md shows"
         started.append(
             LogInfo(msg=f"with the LOCALHOST range, Fast DDS can stall the arm for 0.33 s: {advice}")
         )
