@@ -7,7 +7,13 @@ from robodyn_control.arrays import Vector
 
 
 class Setpoint(NamedTuple):
-    """Where the arm should be. A trajectory sampled at N times gives (N, joints) arrays."""
+    """Where the arm should be. A trajectory sampled at N times gives (N, joints) arrays.
+
+    Attributes:
+        position: In rad, or m for a prismatic joint, in the robot's joint order.
+        velocity: Its first derivative.
+        acceleration: Its second derivative.
+    """
 
     position: Vector
     velocity: Vector
@@ -19,7 +25,9 @@ class Tracking:
     """The estimated state beside its reference, in the paper's symbols."""
 
     time: float
+    """When the state was measured, in s."""
     reference: Setpoint
+    """q_d and its derivatives at that time."""
     q: Vector
     """Measured position."""
     qd: Vector

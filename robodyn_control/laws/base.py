@@ -20,11 +20,17 @@ class Law(ABC):
 
     Filtering, limits, blending and faults belong to ``Controller``. It calls ``configure`` once after
     construction, and in each cycle ``torque`` and then, if the sample is good and nothing saturates,
-    ``adapt`` with the same ``Tracking``.
+    ``adapt`` with the same ``Tracking``. A subclass needs only ``name``, ``torque`` and ``adapt``.
+
+    Args:
+        robot: The arm's description.
+        tuning: The gains that were derived for it, and in ``tuning.parameters`` the law's own parameters.
     """
 
     name: ClassVar[str]
+    """The value of the parameter ``law`` that chooses it."""
     parameters: ClassVar[tuple[Parameter, ...]] = ()
+    """Its own settings, each with a dotted name."""
     supports_arm: ClassVar[bool] = False
     """Whether ``torque`` includes the arm's weight. If not, the controller adds ``tracking.gravity``."""
     takes_model: ClassVar[bool] = False
@@ -39,15 +45,27 @@ class Law(ABC):
         self.robot = robot
         self.tuning = tuning
         self.events: list[str] = []
-        """Messages for a person. The controller takes them over."""
+        """Messages for the user. The controller logs them and empties the list."""
 
     @abstractmethod
     def torque(self, tracking: Tracking) -> Vector:
-        """The whole command, feedback included. It changes nothing that was learnt."""
+        """Compute the command. This may be called twice for one state, so it must not learn.
+
+        Args:
+            tracking: The state, the reference and their errors. Read it only.
+
+        Returns:
+            The torque for each joint, feedback included, in Nm (N for a prismatic joint).
+        """
 
     @abstractmethod
     def adapt(self, tracking: Tracking, dt: float) -> None:
-        """Learn from the cycle that ``torque`` has just answered. ``tracking.time`` shows any pause."""
+        """Learn from the cycle that ``torque`` has just answered.
+
+        Args:
+            tracking: What ``torque`` got. Its ``time`` shows whether learning was paused.
+            dt: The length of the cycle, in s.
+        """
 
     def configure(self) -> None:  # noqa: B027
         """Read ``tuning`` again. This runs between two cycles, so it must be quick."""
@@ -56,7 +74,15 @@ class Law(ABC):
         """Drop what belongs to the present motion, such as an integral. Keep what was learnt."""
 
     def set_model(self, model: Model | None, what: str = "the model") -> None:
-        """Run ``model`` from now on, or raise ``ModelError`` and change nothing. ``what`` names it there."""
+        """Run a model from now on. Only a law that ``takes_model`` needs this.
+
+        Args:
+            model: The inverse dynamics, or None to run without any.
+            what: Names the model in an error message.
+
+        Raises:
+            ModelError: The model does not fit. The law is then unchanged.
+        """
         raise ModelError(f"the law {self.name} runs no model")
 
     def state(self) -> Arrays:
@@ -64,14 +90,29 @@ class Law(ABC):
         return {}
 
     def restore(self, state: Arrays) -> None:  # noqa: B027
-        """Take over a copy of a ``state``, which may come from a file, or raise ``StateError``."""
+        """Resume from what ``state`` gave.
+
+        Args:
+            state: Arrays by name. They may come from a file, so check them, and keep only copies.
+
+        Raises:
+            StateError: They do not fit this law or this robot.
+        """
 
     def status(self) -> dict[str, Any]:
         """Numbers or vectors to report, such as ``nodes`` or ``payload``."""
         return {}
 
     def require(self, state: Arrays, shapes: Mapping[str, tuple[int, ...]]) -> None:
-        """Refuse a ``state`` that lacks a numeric array of one of these names and shapes."""
+        """Check a saved state, for ``restore``.
+
+        Args:
+            state: Arrays by name.
+            shapes: The shape that each must have.
+
+        Raises:
+            StateError: An array is missing, is not numeric or has another shape.
+        """
         for name, shape in shapes.items():
             if (
                 name not in state

@@ -15,7 +15,7 @@ MEASURED = Parameter(
     "Feed nn, wn and wn_plus the measured motion, as the paper does. The wavelets then drift.",
 )
 REVERSAL_SPEED = 0.003
-"""The speed, in rad/s, within which the sign of the velocity turns over."""
+"""rad/s. The smooth sign turns over within this speed: nearly a step, as dry friction is, but continuous."""
 
 
 def direction(velocity: Matrix) -> Matrix:
@@ -53,5 +53,5 @@ class Signals:
 
 
 def fold(robot: Robot, position: Matrix) -> Matrix:
-    """Positions with each endless joint brought smoothly within 2 rad of its home."""
+    """Positions with each continuous joint brought smoothly within 2 rad of its home."""
     return np.where(robot.continuous, robot.home + 2 * np.sin((position - robot.home) / 2), position)

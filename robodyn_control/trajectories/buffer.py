@@ -24,6 +24,7 @@ from robodyn_control.trajectories.waypoints import (
 MAX_LEAD = 600.0
 """A stamp further ahead than this many seconds comes from another clock."""
 MAX_QUEUED = 2 * MAX_POINTS
+"""Room for the longest trajectory, and another behind it."""
 
 _CLOCK_HINT = "do the sender and the joint states use one clock (use_sim_time)? A stamp of 0 starts at once"
 # [d, k, j]: what coefficient j contributes to the k-th power of time in the d-th derivative.

@@ -1,4 +1,4 @@
-"""Paths that show a robot's dynamics to a model. They start and end at rest at the present pose.
+"""Excitation trajectories, for identification. They start and end at rest at the present pose.
 
 They keep to the joint limits and to the user's box of joint positions. Collisions are not checked.
 """
@@ -17,16 +17,17 @@ from robodyn_control.trajectories.spline import Spline
 from robodyn_control.tuning import given_or
 
 CLEARANCE = 0.05
-"""The share of a joint's range that is kept clear at each position limit."""
+"""The share of a joint's range that is kept clear at each position limit, as room for tracking error."""
 TOLERANCE = 0.002
-"""How far outside the box, in rad or m, the measured start may be."""
+"""How far outside the box, in rad or m, the start may be. A measured pose is never exactly on an edge."""
 SHORTEST_MOVE = 0.5
+"""Seconds. The limits alone would let a tiny move be a jolt."""
 # The peaks of a quintic that goes from rest to rest over a unit distance in unit time.
 _PEAK_VELOCITY, _PEAK_ACCELERATION = 15 / 8, 10 / 3**0.5
 
 
 class Excitation(Trajectory):
-    """The room and the limits that an exciting path has."""
+    """The box of positions, and the velocity and acceleration limits, of an excitation trajectory."""
 
     parameters: ClassVar[tuple[Parameter, ...]] = (
         Parameter("trajectory.duration", 60.0, "s", "Of a fourier or random path.", 1, 36_000),

@@ -10,12 +10,15 @@ from robodyn_control.tracking import Setpoint
 from robodyn_control.trajectories.excitation import Excitation, rest_to_rest
 
 MOST_SERIES = 6
-"""A longer path goes through the same series again."""
+"""Each costs a search, so a longer path repeats them."""
 _POINTS_PER_HARMONIC = 48
+"""Where limits are checked. A sinusoid's peak is at most 0.2% above the nearest such point."""
 _MARGIN = 0.995
 """Covers a peak between two of those points."""
 _REGRESSOR_POINTS = 60
+"""Samples of a series for its condition number: twelve for each of five harmonics."""
 _SIGN_SPEED = 0.02
+"""rad/s. The width of Coulomb friction's smooth sign, so that a small change of a series changes little."""
 
 
 class Identification:
@@ -114,19 +117,19 @@ class Fourier(Excitation):
         chosen = []
         known: Matrix = np.zeros(())
 
-        def judge(shape: Matrix) -> tuple[float, Matrix]:
+        def evaluate(shape: Matrix) -> tuple[float, Matrix]:
             """The condition number in the Frobenius norm, which rewards every weak direction."""
             information = known + identification.information(Setpoint(*waves @ self._fitted(shape)))
             values = np.linalg.eigvalsh(information)
             return values.sum() * np.sum(1 / np.maximum(values, 1e-14 * values[-1])), information
 
         for shape in shapes[: self._count]:
-            cost, information = judge(shape)
+            cost, information = evaluate(shape)
             for iteration in range(iterations):
                 trial = shape.copy()
                 step = self.random.normal(size=len(shape)) * (1.2 - iteration / iterations)
                 trial[:, iteration % self.robot.joints] += step * shape.std()
-                if (outcome := judge(trial))[0] < cost:
+                if (outcome := evaluate(trial))[0] < cost:
                     shape, (cost, information) = trial, outcome
             chosen.append(self._fitted(shape))
             known = information

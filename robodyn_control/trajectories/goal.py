@@ -1,4 +1,4 @@
-"""One FollowJointTrajectory goal: its reference, its tolerances and its verdict."""
+"""One FollowJointTrajectory goal: its reference, its tolerances and its result."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -33,7 +33,7 @@ PARAMETERS = (
 )
 
 MAX_LATENESS = 0.5
-"""A goal that the limits would make later than this many seconds is refused."""
+"""Seconds. A goal that the limits would delay by more is refused, as its sender would not expect that."""
 
 
 @dataclass(frozen=True)

@@ -9,18 +9,20 @@ from robodyn_control.trajectories.spline import Spline, smooth_accelerations, sm
 from robodyn_control.trajectories.waypoints import SAME_TIME, Refusal, Waypoints
 
 AT_REST = 1e-3
-"""An end velocity below this, in rad/s, counts as zero."""
+"""An end velocity below this, in rad/s, counts as zero. Planners leave rounding errors there."""
 RAMP = 0.04
-"""Seconds in which braking builds up, and in which it eases off."""
+"""Seconds in which braking builds up, and eases off. A step in acceleration would be a step in torque."""
 CATCH_UP = 0.25
-"""The share of the velocity and acceleration limits that closing a gap may use."""
+"""The share of the velocity and acceleration limits that closing a gap may use. The path needs the rest."""
 LONG_PIECE = 0.5
 """A longer first piece starts by braking: a quintic that kept the present motion would swing wide."""
 POSITION_SLACK = 1e-3
+"""rad. A spline to a point on a position limit overshoots it slightly."""
 VELOCITY_SLACK = 1.1
 """Between its points, a spline exceeds a planner's velocity limit by a few percent."""
 
 _NEGLIGIBLE = np.array([[5e-6], [1e-4], [1e-2]])
+"""Gaps in position, velocity and acceleration that are only the error of resampling a path."""
 # Peak velocity and acceleration of the quintic that goes from rest to rest by 1 in 1 s.
 _PEAK_VELOCITY, _PEAK_ACCELERATION = 15 / 8, 10 / 3**0.5
 

@@ -11,7 +11,7 @@ from robodyn_control.trajectories.base import Trajectory
 from robodyn_control.tuning import given_or
 
 _CLEARANCE = 0.9
-"""The share of the way to a position limit that a derived path uses."""
+"""The share of the way to a position limit that a derived path uses. The rest is for tracking error."""
 
 
 def _usual_amplitude(robot: Robot) -> Vector:
@@ -70,6 +70,7 @@ class Wander(Trajectory):
 
     kind = "wander"
     _RISE = 3.0
+    """Seconds in which the path fades in from rest: about one cycle, so the fade adds little speed."""
 
     def __init__(self, robot: Robot, parameters: Parameters, start: Vector) -> None:
         super().__init__(robot, parameters, start)

@@ -13,9 +13,11 @@ from robodyn_control.arrays import Mask, Matrix, Vector
 from robodyn_control.errors import TrajectoryError
 from robodyn_control.robot import Robot
 
+# Bounds on a sender's input, far above what a planner gives: 100 s at 1 kHz, a day, and a million rad.
 MAX_POINTS = 100_000
 MAX_DURATION = 86_400.0
 MAX_MAGNITUDE = 1e6
+# Points this close, in s and rad, differ only by rounding.
 SAME_TIME = 1e-6
 SAME_POSITION = 1e-6
 

@@ -14,15 +14,16 @@ from robodyn_control.robot import Robot
 from robodyn_control.tracking import Tracking
 from robodyn_control.tuning import Tuning
 
-_LESSON = 0.007
-"""Seconds between two changes of the weights, which are far slower than the loop."""
+_UPDATE_PERIOD = 0.007
+"""Seconds between two updates of the weights. Their time constant, 1 / rho, is about 25 times that, so
+updating in every cycle would only cost time."""
 
 
 class NeuralNetwork(Law):
     """u = f(q, qd, sgn qd, qdd) + z - K_D s, with dz/dt = -gamma K_D s - rho z.
 
     The integral z is the torque that f lacks. Back-propagation moves f towards it at the rate rho, and z
-    gives up exactly what f takes. So the loop is that of ``pid`` with k_i = gamma, whatever the weights.
+    falls by exactly what f gains. So the loop is that of ``pid`` with k_i = gamma, whatever the weights.
     Lower ``nn.adaptation_gain`` if the arm overshoots.
     """
 
@@ -66,10 +67,10 @@ class NeuralNetwork(Law):
     def adapt(self, tracking: Tracking, dt: float) -> None:
         self.z -= dt * self.gain * tracking.s
         self._elapsed += dt
-        if self._elapsed >= _LESSON:
-            lesson = min(self.rho * self._elapsed, 1.0) * self.z
-            self.network.perceptron.correct(lesson / self.network.output_scale, self.hidden_share)
-            self.z -= lesson
+        if self._elapsed >= _UPDATE_PERIOD:
+            transfer = min(self.rho * self._elapsed, 1.0) * self.z
+            self.network.perceptron.correct(transfer / self.network.output_scale, self.hidden_share)
+            self.z -= transfer
             self._elapsed = 0.0
 
     def state(self) -> Arrays:
@@ -88,7 +89,7 @@ class NeuralNetwork(Law):
     def _start(self, source: str) -> SigmoidNetwork:
         if source.lower() not in ("", "none"):
             return SigmoidNetwork.load(source, self.robot)
-        # A shipped network has learnt friction, which must not count twice, and knows only the whole arm.
+        # A shipped network includes friction, which must not count twice, and fits only the whole arm.
         if not source and self.robot.bundled and not self.tuning.parameters["friction_compensated"]:
             shipped = PRETRAINED / f"{self.robot.name}.npz"
             if shipped.exists() and read_arrays(shipped)["joint_names"].tolist() == self.robot.joint_names:

@@ -21,8 +21,10 @@ FORMAT = "robodyn sigmoid network"
 FORMAT_VERSION = 1
 PRETRAINED = Path(__file__).parent / "pretrained"
 MAX_HIDDEN_LAYERS, MAX_NEURONS = 4, 512
+"""Far more than a search tries. They bound the time that a file can add to a control cycle."""
 _SCALES = ("input_mean", "input_scale", "output_scale")
-# For an untrained network: the inputs' scales as shares of the range and the limits, and the first weights.
+# An untrained network's input scales, as shares of the range and the limits, and its first weights. Usual
+# motion then gives inputs of about 1, and keeps each tanh off its flat ends, where it would not learn.
 _POSITION_SCALE, _VELOCITY_SCALE, _ACCELERATION_SCALE = 0.125, 0.6, 0.15
 _OWN_WEIGHTS, _SHARED_WEIGHT = (0.7, 0.35, 0.7), 0.5
 
@@ -77,7 +79,7 @@ class SigmoidNetwork:
         return (x[..., -len(self.input_mean) :] - self.input_mean) / self.input_scale
 
     def torque(self, q: Vector, qd: Vector, qdd: Vector) -> Vector:
-        return self.output_scale * self.perceptron.respond(self.inputs(q, qd, qdd))
+        return self.output_scale * self.perceptron.forward(self.inputs(q, qd, qdd))
 
     def describe(self) -> str:
         perceptron = self.perceptron

@@ -35,7 +35,7 @@ class Perceptron:
     def parameter_count(self) -> int:
         return int(sum(mask.sum() for mask in self.masks))
 
-    def respond(self, x: Vector) -> Vector:
+    def forward(self, x: Vector) -> Vector:
         """The output for one input, which ``correct`` then refers to."""
         self._values[0][:] = x
         for layer, signal, value in zip(self.weights, self._signals, self._values[1:], strict=False):
@@ -45,7 +45,7 @@ class Perceptron:
     def correct(self, change: Vector, hidden_share: float) -> None:
         """Move the last output by ``change``, to first order, with the least change of the weights.
 
-        That is back-propagation of (J J')^-1 change. Hidden weights move ``hidden_share`` times as readily.
+        That is back-propagation of (J J')^-1 change. Hidden weights move ``hidden_share`` times as fast.
         """
         weights, masks, signals = self.weights, self.masks, self._signals
         squares = [signal * signal for signal in signals]

@@ -11,9 +11,11 @@ from robodyn_control.laws.nn.network import MAX_HIDDEN_LAYERS
 from robodyn_control.laws.nn.training import Structure
 
 _LEAST_NEURONS, _LEAST_CONNECTIVITY = 2, 0.2
+"""Less is not worth a training run: pruning leaves every neuron a way in and a way out in any case."""
 _ELITE, _TOURNAMENT = 2, 3
+"""Candidates kept unchanged, and drawn for each parent. Both are small, so that 16 candidates stay varied."""
 _MUTATION = 0.3
-"""The chance that a gene changes."""
+"""The chance that a gene changes. A structure has three to five genes, so about one does."""
 
 
 @dataclass(frozen=True)
@@ -49,12 +51,12 @@ class Search:
         best = []
         for _ in range(self.generations):
             elite = ranked[:_ELITE]
-            young = [
+            children = [
                 self._child(ranked, random) if ranked else self._random(random)
                 for _ in range(self.population - len(elite))
             ]
-            costs = [cost if math.isfinite(cost) else math.inf for cost in score(young)]
-            ranked = sorted(elite + list(zip(costs, young, strict=True)), key=lambda entry: entry[0])
+            costs = [cost if math.isfinite(cost) else math.inf for cost in score(children)]
+            ranked = sorted(elite + list(zip(costs, children, strict=True)), key=lambda entry: entry[0])
             best.append(ranked[0][1])
         return best
 

@@ -11,8 +11,9 @@ from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.laws.nn.perceptron import Perceptron
 
 _DECAY = 1e-5
-"""The price of a squared weight, beside the mean squared error. Small weights extrapolate gently."""
+"""Weight decay: the cost of a squared weight, beside the mean squared error. It tames extrapolation."""
 _PRUNING_ROUNDS = 3
+"""Saliency holds only for small changes, so the network is retrained between smaller cuts."""
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ Index: TypeAlias = tuple[int, ...]
 COARSE, FINE = -1, 1
 SCALES = tuple(range(COARSE, FINE + 1))
 _FADE = 0.15
-"""The share of the domain's width over which m falls from 1 to 0."""
+"""The share of the domain's width over which m falls from 1 to 0, so that the torque has no step."""
 
 
 def _per_joint(name: str, unit: str, description: str, minimum: float) -> Parameter:

@@ -34,21 +34,21 @@ PARAMETERS = (
 )
 
 PERIOD = 0.11
-"""Seconds between two turns of node management. It divides no round period, so no phase is favoured."""
+"""Seconds between two steps of node management. It divides no round period, so no phase is favoured."""
 REMOVAL_SHARE = 0.01
-"""mu over theta."""
-_GRACE = 10.0
-"""Seconds that a node has to grow before it can be removed."""
+"""mu over theta: the removal threshold lies far below the insertion threshold, so nodes do not cycle."""
+_MIN_AGE = 10.0
+"""Seconds before a node can be removed. It starts at zero, and a path takes about this long to repeat."""
 _FADE_RATE = 0.01
-"""eta, in rad/s of node size."""
-_LEAST_NORM = 0.1
-"""Far from every node, learning slows down rather than make weights huge."""
-_LAYER = 0.5
+"""eta, in rad/s of node size. A removed node ramps to zero slowly enough for the others to take over."""
+_MIN_NORM = 0.1
+"""The floor of the update's normalisation. Far from every node the weights would otherwise grow huge."""
+_BOUNDARY_GAIN = 0.5
 """Within its boundary layer the sliding term adds this share of K_D, which the delay still allows."""
 _ACCELERATION_UNIT, _VELOCITY_UNIT = 0.15, 0.3
-"""Of v, as shares of the limits."""
-# How readily each weight moves, beside that of the joint's own velocity or acceleration. An offset that a
-# sign took up would come back as a kick at the next reversal, so the offset's own weight moves most.
+"""Of v, as shares of the limits. Usual motion then gives entries of about 1, like the sign and offset."""
+# Adaptation gains, relative to that of the joint's own velocity or acceleration. An offset that the sign's
+# weight absorbed would become a torque step at the next reversal, so the offset's own weight is fastest.
 _OTHER_JOINT, _SIGN, _OFFSET = 0.05, 0.5, 3.0
 
 
@@ -82,7 +82,7 @@ class WaveletLaw(Law):
         self.gain = given["wavelet.adaptation_gain"] * tuning.pace * tuning.damping
         self.sliding_gain = given["wavelet.sliding_gain"] * tuning.effort_scale
         self._friction, self._constant_share = given["wavelet.friction"], given["wavelet.constant_share"]
-        self._layer_gain = _LAYER * tuning.pace * tuning.damping
+        self._boundary_gain = _BOUNDARY_GAIN * tuning.pace * tuning.damping
         self._stiffness = np.repeat(tuning.damping * tuning.slope, len(self._v_unit))
 
     def reset(self) -> None:
@@ -107,7 +107,7 @@ class WaveletLaw(Law):
         if m < 1:
             self._warn()
             sliding = np.minimum(
-                np.maximum(self._layer_gain * tracking.s, -self.sliding_gain), self.sliding_gain
+                np.maximum(self._boundary_gain * tracking.s, -self.sliding_gain), self.sliding_gain
             )
             torque -= (1 - m) * sliding
         return torque
@@ -117,7 +117,7 @@ class WaveletLaw(Law):
         if network.retired:
             psi[network.retired] = 0
         shared = self._shares * self.v
-        norm = max(psi.dot(psi) - 1 + self._constant_share, _LEAST_NORM)
+        norm = max(psi.dot(psi) - 1 + self._constant_share, _MIN_NORM)
         psi[0] = self._constant_share
         rate = (-dt / norm) * self.gain * tracking.s / shared.dot(self.v)
         network.learn(psi, (rate[:, None] * shared).ravel())
@@ -133,7 +133,7 @@ class WaveletLaw(Law):
 
     @abstractmethod
     def manage(self, nearest: list[Index], error: float) -> None:
-        """Insert and retire nodes, given the nearest at each scale and the peak error since the last turn."""
+        """Insert and retire nodes, given the nearest at each scale and the peak error since the last call."""
 
     def sizes(self) -> Vector:
         """Each node's largest weight, as the error in rad for which PD gives that torque."""
@@ -141,7 +141,7 @@ class WaveletLaw(Law):
         sizes[0] = 0
         return sizes
 
-    def grow(self, nearest: list[Index], large: Mask, strain: float = 0.0) -> None:
+    def grow(self, nearest: list[Index], large: Mask, reductions: float = 0.0) -> None:
         """Insert the first of ``nearest`` that is missing and adjacent to a ``large`` node."""
         index = self.network.index[large]
         for wanted in nearest if len(index) else ():
@@ -149,12 +149,12 @@ class WaveletLaw(Law):
             apart = np.abs(np.array(wanted[1:]) - index[:, 1:] * 2.0**finer).max(axis=1)
             adjacent = (finer[:, 0] >= 0) & (finer[:, 0] <= 1) & (apart <= 1)
             if adjacent.any() and not self.network.find(wanted):
-                self.network.insert(wanted, nearest[0], strain)
+                self.network.insert(wanted, nearest[0], reductions)
                 return
 
     def prune(self, small: Mask) -> None:
         """Retire one of the ``small`` nodes that have had time to grow."""
-        small = small & (self.network.age > _GRACE)
+        small = small & (self.network.age > _MIN_AGE)
         small[0] = False
         if small.any() and not self.network.retired:
             self.network.retire(int(small.argmax()))

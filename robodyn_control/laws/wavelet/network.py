@@ -12,7 +12,8 @@ class WaveletNetwork:
     """N(x) = W_0 + sum_k W_k psi_k(x), with psi = (1 - r^2 / n) exp(-r^2 / 2) and r = |2^j x - k|.
 
     Each row of ``weights`` is one node's W, flattened. Row 0 is the constant W_0, and the wavelets follow
-    it without gaps, in arrays that are allocated once.
+    it without gaps, in arrays that are allocated once. ``reductions`` counts how often ``wn_plus`` has
+    lowered a node's thresholds; state files call it ``strain``.
     """
 
     def __init__(self, inputs: int, outputs: int, capacity: int) -> None:
@@ -48,14 +49,14 @@ class WaveletNetwork:
         """A node's row, or 0 if it is not in the network."""
         return int((self.index == index).all(axis=1)[1:].dot(self._rows))
 
-    def insert(self, index: Index, cell: Index, strain: float = 0.0) -> None:
+    def insert(self, index: Index, cell: Index, reductions: float = 0.0) -> None:
         """Add a node with zero weights, if there is room. It lies in the cell of that coarse node."""
         if len(self) < self.capacity:
             row = len(self) + 1
             for column in self._columns.values():
                 column[row] = 0
             self._resize(row + 1)
-            self.index[row], self.cell[row], self.strain[row] = index, cell[1:], strain
+            self.index[row], self.cell[row], self.reductions[row] = index, cell[1:], reductions
             self._exponents[row:] = _exponents(self.index[row:])
 
     def retire(self, row: int) -> None:
@@ -102,7 +103,7 @@ class WaveletNetwork:
         self._resize(rows)
 
     def _resize(self, rows: int) -> None:
-        self.index, self.cell, self.weights, self.age, self.strain, self.leaving = (
+        self.index, self.cell, self.weights, self.age, self.reductions, self.leaving = (
             column[:rows] for column in self._columns.values()
         )
         self._exponents = self._all_exponents[:rows]

@@ -7,10 +7,11 @@ from robodyn_control.laws.wavelet.law import PARAMETERS, REMOVAL_SHARE, WaveletL
 from robodyn_control.parameters import Parameter
 
 _ALPHA = 0.9
-"""What one turn with too large an error multiplies a cell's thresholds by."""
+"""Each step with too large an error multiplies a cell's thresholds by this: they halve in about 0.7 s."""
 _RECOVERY = 0.05
-"""The share of that which one turn without it takes back."""
-_MOST_STRAIN = 13.0
+"""The share of one reduction that any other step undoes. The arm is mostly in other cells, so it is small."""
+_MAX_REDUCTIONS = 13.0
+"""alpha^13 is a quarter. With no floor, an error that nodes cannot remove would fill the network."""
 
 
 class WaveletPlus(WaveletLaw):
@@ -33,19 +34,21 @@ class WaveletPlus(WaveletLaw):
         if not (row := network.find(cell)):
             self._cover(cell)
             return
-        # theta_k = theta_s alpha^strain, and every node carries the strain of its cell.
+        # theta_k = theta_s alpha^reductions, and every node carries the count of its cell.
         poor = error > given["wn_plus.error_threshold"]
-        strained = (network.cell == cell[1:]).all(axis=1) & poor
-        network.strain[:] = np.clip(network.strain + np.where(strained, 1, -_RECOVERY), 0, _MOST_STRAIN)
+        lowered = (network.cell == cell[1:]).all(axis=1) & poor
+        network.reductions[:] = np.clip(
+            network.reductions + np.where(lowered, 1, -_RECOVERY), 0, _MAX_REDUCTIONS
+        )
         nominal = given["wn_plus.insertion_threshold"]
-        theta = nominal * _ALPHA**network.strain
+        theta = nominal * _ALPHA**network.reductions
         sizes = self.sizes()
         self.prune((sizes < REMOVAL_SHARE * theta) & (network.index[:, 0] > COARSE))
         # A cell is wide. Its lowered threshold counts only where the error is, so that nodes go there.
-        self.grow(nearest, sizes > (theta[row] if poor else nominal), network.strain[row])
+        self.grow(nearest, sizes > (theta[row] if poor else nominal), network.reductions[row])
 
     def _cover(self, cell: Index) -> None:
-        """At the cap, the smallest node makes room for a later turn."""
+        """At the cap, the smallest node makes room for a later step."""
         network = self.network
         if len(network) < network.capacity:
             network.insert(cell, cell)

@@ -27,9 +27,9 @@ def differences(perceptron, x):
     columns = []
     for weights, mask in zip(perceptron.weights, perceptron.masks, strict=True):
         for entry in zip(*np.nonzero(mask), strict=True):
-            before = perceptron.respond(x)
+            before = perceptron.forward(x)
             weights[entry] += 1e-7
-            columns.append((perceptron.respond(x) - before) / 1e-7)
+            columns.append((perceptron.forward(x) - before) / 1e-7)
             weights[entry] -= 1e-7
     return np.array(columns).T
 
@@ -40,7 +40,7 @@ def test_the_jacobian_matches_finite_differences_and_a_correction_is_the_least_o
     perceptron, x, change = sparse(random), random.normal(size=3), random.normal(size=2)
     slopes, before = differences(perceptron, x), flat(perceptron)
     np.testing.assert_allclose(training.jacobian(perceptron, x[None]), slopes, atol=1e-5)
-    perceptron.respond(x)
+    perceptron.forward(x)
     perceptron.correct(change, 1.0)
     np.testing.assert_allclose(flat(perceptron) - before, np.linalg.pinv(slopes) @ change, atol=1e-5)
 
