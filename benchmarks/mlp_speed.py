@@ -10,6 +10,7 @@ import timeit
 import numpy as np
 import onnx
 import onnxruntime
+from results import record
 from sklearn.neural_network import MLPRegressor
 from threadpoolctl import threadpool_limits
 
@@ -20,6 +21,7 @@ from robodyn_control.models.onnx_export import INPUTS, to_onnx
 
 SEEDS = range(3)
 MOST_EPOCHS = 5 * EPOCHS
+HEADER = ("Job", "Peer", "robodyn", "The peer", "Ratio")
 
 
 def examples(robot, count):
@@ -62,9 +64,11 @@ def prediction(model, sample):
     }
     rounds = [[timeit.timeit(call, number=200) / 200 for call in calls.values()] for _ in range(100)]
     ours, *others = np.quantile(rounds, 0.1, axis=0)  # The slower rounds measure the machine's other work.
-    print(f"predict on one sample, 18-100-100-6: {ours * 1e6:.1f} us")
-    for peer, seconds in zip(list(calls)[1:], others, strict=True):
-        print(f"  {peer}: {seconds * 1e6:.1f} us, ratio {ours / seconds:.2f} (target: at most 0.6)")
+    rows = [
+        ("Prediction", peer, f"{ours * 1e6:.1f} us", f"{seconds * 1e6:.1f} us", f"{ours / seconds:.2f}")
+        for peer, seconds in zip(list(calls)[1:], others, strict=True)
+    ]
+    record("mlp-speed", HEADER, rows, keys=2)
 
 
 def pytorch(x, y, held_x, held_y, seed):
@@ -133,9 +137,12 @@ def training(robot, data):
             next(peer(*scaled, seed))  # Imports and first calls are not timed.
             seconds[name].append(seconds_to(goals[-1], peer(*scaled, seed)))
     ours = np.median(seconds.pop("ours"))
-    print(f"training on 9000 examples to a validation loss of {np.median(goals):.3f}: {ours:.1f} s")
-    for name, values in seconds.items():
-        print(f"  {name}: {np.median(values):.1f} s, ratio {ours / np.median(values):.2f} (target: below 1)")
+    print(f"training on 9000 examples to a validation loss of {np.median(goals):.3f}")
+    medians = {name: np.median(values) for name, values in seconds.items()}
+    rows = [
+        ("Training", name, f"{ours:.1f} s", f"{t:.1f} s", f"{ours / t:.2f}") for name, t in medians.items()
+    ]
+    record("mlp-speed", HEADER, rows, keys=2)
     if "PyTorch" not in peers:
         print("  PyTorch: not measured; pip install torch==2.13.0")
     return model

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+from results import record
 
 from robodyn_control.laws import LAWS
 from robodyn_control.runtime.processes import end_processes
@@ -51,12 +52,14 @@ class Meter:
 
 
 def cpu_by_law(meter):
-    print("CPU for one cycle, all threads (target: at most 1.0 of the echo node's; aim for 0.6)")
+    rows = []
     for law in LAWS:
         meter.graph.set_law(law)
         spent = meter.over(SECONDS_FOR_A_LAW)
         ours, echo = 1e6 * spent[:, 0] / spent[:, 1]
-        print(f"  {law:12} {ours:4.0f} us, echo {echo:4.0f} us, ratio {ours / echo:.2f}", flush=True)
+        print(f"{law:12} {ours:4.0f} us for a cycle, echo {echo:4.0f} us", flush=True)
+        rows.append((f"`{law}`", f"{ours / echo:.2f}"))
+    record("node-speed", ("Law", "CPU over the echo node's"), rows)
 
 
 def missed_cycles(meter, minutes):

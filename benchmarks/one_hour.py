@@ -7,10 +7,10 @@ still between those two minutes.
 import argparse
 
 import numpy as np
+from results import record
 from scipy.ndimage import uniform_filter1d
 
 from robodyn_cli import options
-from robodyn_cli.log_options import print_table
 from robodyn_control import Setpoint
 from robodyn_control.trajectories import Trajectory
 from robodyn_sim.experiments.runs import run_watched
@@ -67,14 +67,14 @@ def main() -> None:
     rows = []
     for law, result in zip(laws, results, strict=True):
         if isinstance(result, Failure):
-            rows.append((law, result.message, "", "", ""))
+            rows.append((f"`{law}`", result.message, "", "", ""))
         else:
             early, late = result
             ratio = late / early
-            rows.append(
-                (law, f"{early[0]:.3g}", f"{late[0]:.3g}", f"{ratio[0]:.2f}", f"{ratio[1:].max():.2f}")
-            )
-    print_table(("law", "second minute, mm", "last minute, mm", "error ratio", "worst ripple ratio"), rows)
+            rows.append((f"`{law}`", early[0], late[0], f"{ratio[0]:.2f}", f"{ratio[1:].max():.2f}"))
+    header = ("Law", "Second minute, mm", "Last minute, mm", "Ratio of errors", "Ratio of ripple")
+    as_published = (arguments.robot, arguments.minutes, arguments.still) == ("scara", 60, False)
+    record("one-hour", header, rows, write=as_published)
 
 
 if __name__ == "__main__":

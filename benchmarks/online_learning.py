@@ -1,5 +1,6 @@
 """How fast the trainer lowers the tip's error, beside PID's: python benchmarks/online_learning.py"""
 
+from results import record
 from threadpoolctl import threadpool_limits
 
 from robodyn_sim.scenario import Scenario
@@ -26,15 +27,16 @@ CASES = (
 
 
 def main():
-    print("| Error in mm |", *(f"{time} s |" for time in TIMES), f"`pid` at {TIMES[-1]} s |")
-    print("|---" * (len(TIMES) + 2) + "|")
+    rows = []
     for robot, case, law, parameters in CASES:
         pid, learning = (simulate(Scenario(robot, name, TIMES[-1], parameters)) for name in ("pid", law))
         errors = [learning.error_mm_at(time) for time in TIMES] + [pid.error_mm]
-        label = f"`{robot}`, {case}".rstrip(", ") + (
-            f" (fault: {learning.fault.message})" if learning.fault else ""
-        )
-        print(f"| {label} |", *(f"{error:.2f} |" for error in errors), flush=True)
+        cells = [f"{error:.2f}" for error in errors]
+        if learning.fault:
+            cells[-2] += f" (fault: {learning.fault.message})"
+        rows.append((f"`{robot}`, {case}".rstrip(", "), *cells))
+    header = ("Error in mm", *(f"{time} s" for time in TIMES), f"`pid` at {TIMES[-1]} s")
+    record("online-learning", header, rows)
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from results import record
 from rosbags.rosbag2 import StoragePlugin, Writer
 from rosbags.typesys import Stores, get_typestore
 from scipy.interpolate import CubicSpline
@@ -35,6 +36,13 @@ from robodyn_sim.scenario import Scenario
 from robodyn_sim.simulation import simulate
 
 LAYOUTS = Path(__file__).parents[1] / "examples/layouts"
+COLUMNS = {
+    "rigid": "`rigid`",
+    "lagrangian": "`lagrangian`",
+    "mlp": "`mlp`",
+    "auto": "`auto` picks, with a URDF",
+    "auto-no-urdf": "And without",
+}
 
 
 @dataclass
@@ -84,13 +92,13 @@ def cases(data, clone):
         [folder / f"20220812-{name}-PM_measured.csv" for name in names.split()]
         for names in ("055032 055903 060143 060245 061157", "055640 060329 060440")
     )
-    yield Case("double pendulum", "double_pendulum", folder / "double_pendulum.urdf", training, test)
+    yield Case("Double pendulum", "double_pendulum", folder / "double_pendulum.urdf", training, test)
     folder = data / "kuka_kr300"
-    yield Case("KR300", "kuka_kr300", None, [folder / "A.mat", folder / "B.mat"], [folder / "C.mat"])
+    yield Case("KUKA KR300", "kuka_kr300", None, [folder / "A.mat", folder / "B.mat"], [folder / "C.mat"])
     folder = data / "staubli_tx40"
     # The arm moves from 0.1 to 7.5 s, and 70% of the way is at 5.28 s.
     yield Case(
-        "TX40",
+        "Staubli TX40",
         "staubli_tx40",
         folder / "tx40_mdh_modified.urdf",
         [folder, "--end=5.28"],
@@ -99,24 +107,21 @@ def cases(data, clone):
     folder = data / "single_axis"
     urdf = folder / "simplependul_dfki_pino_Modi.urdf"
     yield Case(
-        "single axis", "", urdf, [folder / "ddp.csv"], [folder / "direct_collocation.csv"], ["--cutoff=10"]
+        "Single axis", "", urdf, [folder / "ddp.csv"], [folder / "direct_collocation.csv"], ["--cutoff=10"]
     )
     yield Case("TIAGo", "tiago", None, [data / "tiago", "--end=56"], [data / "tiago", "--start=56"])
 
 
 def accuracy(arguments, folder):
-    print(
-        "| Data | Model | Test nMSE | Held out in training | Doubts | Processor seconds |\n"
-        + "|---" * 6
-        + "|"
-    )
+    rows = []
     for case in cases(arguments.data, arguments.ur10e):
-        if arguments.only and case.name not in arguments.only:
+        if arguments.only and not any(part.lower() in case.name.lower() for part in arguments.only):
             continue
         options = [*case.options, *(["--layout", LAYOUTS / f"{case.layout}.yaml"] if case.layout else [])]
         robot = ["--robot", case.urdf] if case.urdf else []
         runs = {"rigid": ["--model", "rigid", *robot], "auto": robot} if robot else {}
         runs |= {"lagrangian": ["--model", "lagrangian"], "auto-no-urdf": [], "mlp": ["--model", "mlp"]}
+        cells = {} if robot else {"rigid": "no URDF", "auto": ""}
         for name, choice in runs.items():
             if arguments.models and name not in arguments.models:
                 continue
@@ -125,11 +130,12 @@ def accuracy(arguments, folder):
             seconds = time.process_time() - start
             found = scores_of("evaluate", folder / "m.npz", *case.test, *options)
             chosen = f" ({promised['kind']})" if name.startswith("auto") else ""
-            print(
-                f"| {case.name} | {name}{chosen} | {found['nmse']:.3g} | {promised['nmse']:.3g} |"
-                f" {'; '.join(promised['doubts']) or 'none'} | {seconds:.0f} |",
-                flush=True,
-            )
+            warnings = "; ".join(promised["doubts"])
+            scores = f"{found['nmse']:.2g} ({promised['nmse']:.2g}{'?' if warnings else ''})"
+            print(f"{case.name}, {name}{chosen}: {scores} in {seconds:.0f} s. {warnings}", flush=True)
+            cells[name] = f"`{promised['kind']}`" if chosen else scores
+        if case.name != "TIAGo":  # No model of it beats a constant.
+            rows.append((case.name, *(cells.get(name, "not run") for name in COLUMNS)))
         if case.name == "UR10e":
             # Columns 20 to 25 are the currents that the arm's own model asks for.
             measured, own = (
@@ -138,7 +144,8 @@ def accuracy(arguments, folder):
             )
             torque = measured.examples.torque
             nmse = summarise(own.joint_names, own.units, own.examples.torque - torque, torque)["nmse"]
-            print(f"| UR10e | the arm's own controller | {nmse:.3g} | | | |")
+            print(f"UR10e, the arm's own controller: {nmse:.3g}")
+    record("real-logs", ("Data", *COLUMNS.values()), rows, write=not arguments.models)
 
 
 def loop(arguments, folder):
@@ -147,26 +154,27 @@ def loop(arguments, folder):
     robodyn(
         "simulate", "--robot=arm6", "--law=pid", "--duration=60", "--set=trajectory.kind=random", "-o", log
     )
-    laws = {"pid": ("pid", {})}
-    for name, options in (("auto, no URDF", []), ("rigid", ["--robot=arm6", "--model=rigid"])):
+    laws, speeds, rows = {"`pid`": ("pid", {})}, [], []
+    for name, options in (("`auto` with no URDF (`{}`)", []), ("`{}`", ["--robot=arm6", "--model=rigid"])):
         file = folder / f"{len(laws)}.npz"
         scores_of("train", log, *options, "-o", file)
         model = load_model(file)
-        laws[f"{name}: {model.kind}"] = ("feedforward", {"feedforward.model": str(file)})
+        laws[name.format(model.kind)] = ("feedforward", {"feedforward.model": str(file)})
         sample = np.random.default_rng(0).normal(size=(3, 6))
         calls = partial(model.torque, *sample), partial(load_robot("arm6").dynamics().torque, *sample)
         own, peer = (min(timeit.repeat(call, number=100, repeat=50)) * 1e4 for call in calls)
         print(f"{model.kind}: one sample takes {own:.1f} us, {own / peer:.1f} times Pinocchio's RNEA")
+        speeds.append((f"`{model.kind}`", round(own)))
+    record("model-speed", ("Model", "Time, us"), speeds)
     for kind in ("cosine", "fourier", "random"):
         path = {"trajectory.kind": kind, "trajectory.seed": 7, "trainer.enabled": False}
-        errors = {
-            name: simulate(Scenario("arm6", law, 10.0, path | more)).error_mm
-            for name, (law, more) in laws.items()
-        }
-        print(
-            f"{kind}: " + "; ".join(f"{n} {e:.3g} mm ({errors['pid'] / e:.1f}x)" for n, e in errors.items()),
-            flush=True,
+        pid, *errors = (
+            simulate(Scenario("arm6", law, 10.0, path | more)).error_mm for law, more in laws.values()
         )
+        rows.append(
+            (f"`{kind}`", f"{pid:.2f} mm", *(f"{e:.3f} mm, {pid / e:.1f} times less" for e in errors))
+        )
+    record("identified-loop", ("Path", *laws), rows)
 
 
 def synthetic_minutes(robot, minutes):
@@ -220,6 +228,7 @@ def write_bag(path, robot, minutes):
 
 
 def size(arguments, folder):
+    rows = []
     for minutes in arguments.minutes:
         log = folder / (f"bag{minutes}" if arguments.bag else f"{minutes}.csv")
         (write_bag if arguments.bag else write_csv)(log, load_robot("arm6"), minutes)
@@ -227,11 +236,10 @@ def size(arguments, folder):
             "train", log, "--robot=arm6", "--json", "-o", folder / "m.npz"
         )
         scores = json.loads(output)
-        print(
-            f"{minutes} minutes: {clock:.0f} s ({processor:.0f} s on the processor), {memory:.2f} GB;"
-            f" {scores['kind']}, nMSE {scores['nmse']:.2g}",
-            flush=True,
-        )
+        print(f"{minutes} minutes: {clock:.0f} s; {scores['kind']}, nMSE {scores['nmse']:.2g}", flush=True)
+        rows.append((minutes, round(processor), f"{memory:.2f}"))
+    header = ("Log, minutes", "Processor, s", "Peak memory, GB")
+    record("training-cost", header, rows, write=not arguments.bag)
 
 
 def main():

@@ -9,13 +9,15 @@ import os
 import subprocess
 import sys
 
+from results import record
+
 from robodyn_control.nodes.messages import LATCHED
 from robodyn_control.runtime.processes import end_processes
 from robodyn_msgs.msg import ModelUpdate
 from robodyn_sim.nodes.running_graph import running_graph
 
 # Name, seconds, and the percentage of packets lost in each direction. The cut outlasts DDS's 20 s lease.
-PHASES = (("5% loss", 30, 5), ("partition", 30, 100), ("healed, 5% loss", 30, 5))
+PHASES = (("5% of packets lost", 30, 5), ("Cut", 30, 100), ("Healed, 5% lost", 30, 5))
 PARAMETERS = {"law": "mlp", "mlp.model": "none", "rate": 500}
 # A model is 50 kB. As one datagram, it is lost whenever one of its 35 IP fragments is.
 SMALL_PACKETS = "?max_msg_size=1400B&sockets_size=1MB"
@@ -42,7 +44,7 @@ def measure(hosts):
     with running_graph("scara", PARAMETERS, log_level="warn") as graph:
         end_processes([local := graph.processes["trainer"]])
         graph.processes["trainer"] = subprocess.Popen(["ip", "netns", "exec", hosts[1], *local.args])
-        models = []
+        models, rows = [], []
         graph.create_subscription(ModelUpdate, "controller/model", lambda _: models.append(None), LATCHED)
         graph.wait_until(1, lambda _: None)
         for name, seconds, percent in PHASES:
@@ -50,12 +52,11 @@ def measure(hosts):
             before, count = graph.last_status(), len(models)
             graph.wait_until(end := graph.recording.time + seconds, lambda _: None)
             after = graph.last_status()
-            print(
-                f"{name:16} {len(models) - count:3} models, error {graph.recording.error_mm(end):.2f} mm,"
-                f" {after.missed_cycles - before.missed_cycles} of {after.cycles - before.cycles} cycles"
-                f" missed, fault: {after.fault or 'none'}",
-                flush=True,
-            )
+            missed, cycles = after.missed_cycles - before.missed_cycles, after.cycles - before.cycles
+            print(f"{name}: {missed} of {cycles} cycles missed", flush=True)
+            error = f"{graph.recording.error_mm(end):.2f} mm"
+            rows.append((name, len(models) - count, error, after.fault or "none"))
+    record("remote-trainer", ("Link, 30 s each", "Models taken", "Tip error at the end", "Fault"), rows)
 
 
 def main():

@@ -8,7 +8,9 @@ from pathlib import Path
 PAGE = Path(__file__).parents[1] / "docs" / "results.md"
 
 
-def record(name: str, header: Sequence[str], rows: Iterable[Sequence[object]], keys: int = 1) -> None:
+def record(
+    name: str, header: Sequence[str], rows: Iterable[Sequence[object]], keys: int = 1, write: bool = True
+) -> None:
     """Print a Markdown table. To record it, the page needs ``<!-- table: NAME -->`` and ``<!-- end -->``.
 
     Args:
@@ -16,11 +18,12 @@ def record(name: str, header: Sequence[str], rows: Iterable[Sequence[object]], k
         header: The columns' titles. Under the page's own titles, the rows that were not measured stay.
         rows: Their cells. A float gets three digits.
         keys: How many of the first columns tell one row from another.
+        write: False only prints, for a run whose options differ from the method that the page gives.
     """
     head = [_line(header), "|---" * len(header) + "|"]
     lines = [_line(row) for row in rows]
     print("", f"{name}:", *head, *lines, sep="\n", flush=True)
-    if os.environ.get("ROBODYN_RECORD") != "1":
+    if not write or os.environ.get("ROBODYN_RECORD") != "1":
         return
     page = PAGE.read_text(encoding="utf-8")
     block = re.search(rf"<!-- table: {re.escape(name)} -->\n(.*?)<!-- end -->", page, re.DOTALL)

@@ -6,14 +6,13 @@ import time
 from pathlib import Path
 
 import numpy as np
+from results import record
 
 from robodyn_control import Setpoint, load_robot
 from robodyn_control.laws import LAWS
 from robodyn_control.models import Rigid
 from robodyn_sim.scenario import Scenario
 from robodyn_sim.simulation import Simulation
-
-PERIOD_US = 1000
 
 
 def step_times(simulation, seconds):
@@ -54,26 +53,28 @@ def chain(joints):
 
 
 def by_law():
-    print("Controller.step on arm6, 10 s of motion (target: the 99th percentile is at most 0.25 periods)")
+    rows = []
     for law in LAWS:
         median, worst = np.percentile(step_times(simulation("arm6", law), 10), [50, 99])
-        print(f"  {law:12} median {median:4.0f} us, p99 {worst:4.0f} us, ratio {worst / PERIOD_US:.2f}")
+        rows.append((f"`{law}`", round(median), round(worst)))
+    record("step-speed", ("Law", "Median, us", "99th percentile, us"), rows)
 
 
 def by_joints(folder):
-    laws = [law for law in ("pid", "mba", "composite", "nn", "wn_plus") if law in LAWS]
-    print("Median step in us on a chain\n  joints" + "".join(f"{law:>11}" for law in laws))
+    laws, rows = ("pid", "mba", "composite", "nn", "wn_plus"), []
     for joints in (2, 6, 12, 20):
         path = folder / f"chain{joints}.urdf"
         path.write_text(chain(joints))
         assert load_robot(path).joints == joints
         gentle = {"trajectory.amplitude": 0.1, "plant.coulomb": 0, "plant.viscous": 0.1}
         medians = [np.median(step_times(simulation(path, law, **gentle), 1)) for law in laws]
-        print(f"  {joints:6}" + "".join(f"{median:11.0f}" for median in medians))
+        rows.append((joints, *map(round, medians)))
+    record("step-joints", ("Joints", *(f"`{law}`" for law in laws)), rows)
 
 
 def by_nodes():
-    print("Median step of wn_plus, with its network filled to a cap")
+    """The median step of wn_plus, with its network filled to a cap."""
+    rows = []
     for robot, fewest in (("scara", 40), ("arm6", 200)):
         medians = []
         for nodes in (fewest, 10 * fewest):
@@ -85,10 +86,8 @@ def by_nodes():
                 network.insert((1, *place), (-1, *place))
             medians.append(np.median(step_times(made, 1)))
             assert len(network) == nodes
-        print(
-            f"  {robot:6} {fewest} nodes: {medians[0]:.0f} us; {10 * fewest} nodes: {medians[1]:.0f} us,"
-            f" ratio {medians[1] / medians[0]:.2f}"
-        )
+        rows.append((f"`{robot}`", f"{fewest} to {10 * fewest}", f"{medians[1] / medians[0]:.1f}"))
+    record("step-nodes", ("Robot", "Nodes", "Times as long"), rows)
 
 
 if __name__ == "__main__":
