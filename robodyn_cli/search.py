@@ -1,6 +1,6 @@
 """Find layers, neurons and connectivity for the network of the law nn, by a genetic search.
 
-Each candidate is trained on PD runs of the simulated, unloaded arm, and judged by its size and by its error
+Each candidate is trained on PD runs of the simulated, unloaded arm, and scored by its size and by its error
 on another run. Use the result with --set nn.network=FILE.npz.
 """
 

@@ -1,4 +1,4 @@
-"""Learn an arm's dynamics from its logs, and say how far the model can be trusted."""
+"""Learn an arm's dynamics from its logs, and estimate the model's error on new motion."""
 
 import argparse
 import json
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--validation",
         choices=("blocks", "random"),
         default="blocks",
-        help="hold out blocks of time (default), or the paper's random tenth, which flatters",
+        help="hold out blocks of time (default), or the paper's random tenth, which reads too low",
     )
     held_out.add_argument(
         "--validate-on", action="append", type=Path, metavar="LOG", help="hold out this log"

@@ -24,6 +24,8 @@ from typing import Any, TypeVar
 from robodyn_control.errors import ParameterError, RobodynError, one_line
 from robodyn_control.laws.registry import LAWS, describe, report
 
+__all__ = ["Failure", "Workers"]
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -40,6 +42,7 @@ class Failure:
     """Stands in for the result of a call that raised an exception, or whose process died."""
 
     message: str
+    """The cause, in one line."""
 
 
 @dataclass(frozen=True)
@@ -53,9 +56,14 @@ def advance(share: float) -> None:
 
 
 class Workers:
-    """``jobs`` local processes (by default one for each core), or the Dask cluster at ``scheduler``.
+    """Local processes, or a Dask cluster. Use it in a ``with``, which ends the work on Ctrl-C too.
 
-    Use it in a ``with``, which ends the work on Ctrl-C too. One job means this very process.
+    Args:
+        jobs: How many local processes; by default one for each core. One job means this very process.
+        scheduler: The address of an existing Dask cluster, to use instead.
+
+    Raises:
+        RobodynError: Both are given, ``jobs`` is out of range, or the cluster does not answer.
     """
 
     def __init__(self, jobs: int | None = None, scheduler: str | None = None) -> None:
@@ -78,10 +86,16 @@ class Workers:
         progress: Callable[[float], object] | None = None,
         costs: Sequence[float] | None = None,
     ) -> list[Result | Failure]:
-        """``function`` of each item, in the items' order.
+        """Call a function on each item.
 
-        ``progress`` is told the cost of the work done since its last call. An item costs 1 unless ``costs``
-        says otherwise, and the dearest start first so that the workers finish together.
+        Args:
+            function: It must be importable.
+            items: They travel by pickle.
+            progress: Is told the cost of the work done since its last call.
+            costs: Of each item; by default 1. The largest start first, so that the workers finish together.
+
+        Returns:
+            The results in the items' order, with a ``Failure`` for each call that raised or died.
         """
         items = list(items)
         cost = [1.0] * len(items) if costs is None else costs
@@ -258,21 +272,21 @@ class _Cluster:
             self._client.submit(partial(_attempt, sent, item), pure=False, priority=-rank): (index, item)
             for rank, (index, item) in enumerate(tasks)
         }
-        suspects = []
+        retries = []
         for future in self._dask.as_completed(futures, loop=self._client.loop):
             task = futures.pop(future)
             try:
                 result = future.result()
             except self._dask.KilledWorker:
                 if len(tasks) > 1:
-                    suspects.append(task)
+                    retries.append(task)
                     continue
                 result = Failure("its Dask worker died")
             except Exception as error:
                 result = Failure(f"the cluster lost it: {one_line(error)}")
             receive(task[0], result)
-        # Dask blames every task that was queued on a worker that died. Alone, only the guilty one fails.
-        for task in suspects:
+        # Dask fails every task that was queued on a worker that died. Run alone, only the cause fails.
+        for task in retries:
             self.run(function, [task], receive)
 
     def close(self) -> None:

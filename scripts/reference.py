@@ -79,12 +79,20 @@ def parameter_row(parameter: Parameter) -> tuple[str, ...]:
         text = f"{default:g}" if isinstance(default, float) else str(default)
     values = [
         ", ".join(f"`{choice}`" for choice in parameter.choices),
-        f"{parameter.minimum:g} to {parameter.maximum:g}" if math.isfinite(parameter.maximum) else "",
+        f"{bound(parameter.minimum)} to {bound(parameter.maximum)}"
+        if math.isfinite(parameter.maximum)
+        else "",
         "per joint" if parameter.per_joint else "",
         "" if parameter.live else "start-up",
     ]
-    shown = f"{text.lower() if isinstance(default, bool) else text or 'empty'} {parameter.unit}"
+    text = text.lower() if isinstance(default, bool) else text
+    shown = f"{text} {parameter.unit}" if text else "empty" + f" ({parameter.unit})" * bool(parameter.unit)
     return f"`{parameter.name}`", shown, "; ".join(filter(None, values)), prose(parameter.description)
+
+
+def bound(number: float) -> str:
+    """Short, and never rounded: a limit of 2147483647 is not 2.14748e+09."""
+    return f"{number:g}" if float(f"{number:g}") == number else str(number)
 
 
 def messages() -> Iterator[str]:

@@ -23,7 +23,7 @@ def direction(velocity: Matrix) -> Matrix:
     return np.tanh(velocity / REVERSAL_SPEED)
 
 
-class Signals:
+class NetworkInputs:
     """The reference at the moment when the torque will act, or the paper's (q, qd_r, qdd_r).
 
     The paper's qdd_r = qdd_d - Lambda de/dt shares the noise n of de/dt with s. The update -s qdd_r then

@@ -21,14 +21,26 @@ from robodyn_sim.parallel import Failure, Workers
 from robodyn_sim.scenario import ALL_PARAMETERS, Scenario
 from robodyn_sim.simulation import Simulation
 
+__all__ = ["Sweep", "compare"]
+
 MAX_RUNS = 10_000
+"""About a day on two cores. More is most likely a mistyped grid."""
 
 Summary = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Sweep:
-    """Every law, at every combination of the ``swept`` values, with every seed."""
+    """Every law, at every combination of the ``swept`` values, with every seed.
+
+    Attributes:
+        robot: A bundled robot's name, or a file.
+        laws: Their names.
+        duration: Simulated seconds of each run.
+        parameters: Values for all runs, by dotted name.
+        swept: The values to try, by dotted name.
+        seeds: Each but 0 draws another payload and friction.
+    """
 
     robot: str | Path
     laws: Sequence[str]

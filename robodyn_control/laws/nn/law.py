@@ -7,7 +7,7 @@ from robodyn_control.errors import ModelError, StateError
 from robodyn_control.files import read_arrays
 from robodyn_control.laws.base import Law
 from robodyn_control.laws.nn.network import PRETRAINED, SigmoidNetwork
-from robodyn_control.laws.signals import MEASURED, Signals
+from robodyn_control.laws.signals import MEASURED, NetworkInputs
 from robodyn_control.models.stored import Stored
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
@@ -52,7 +52,7 @@ class NeuralNetwork(Law):
         if (source := given["nn.network"].strip()) != self._source:
             self.network = self._start(source)
             self._source = source
-        self.signals = Signals(self.robot, self.tuning)
+        self.signals = NetworkInputs(self.robot, self.tuning)
         gamma = given["nn.adaptation_gain"] * self.tuning.pace
         self.gain, self.rho = gamma * self.tuning.damping, gamma * given["nn.learning_rate"]
         self.hidden_share = given["nn.hidden_share"]

@@ -8,7 +8,7 @@ import numpy as np
 from robodyn_control.arrays import Arrays, Mask, Vector
 from robodyn_control.errors import StateError
 from robodyn_control.laws.base import Law
-from robodyn_control.laws.signals import MEASURED, Signals, direction
+from robodyn_control.laws.signals import MEASURED, NetworkInputs, direction
 from robodyn_control.laws.wavelet import domain
 from robodyn_control.laws.wavelet.domain import Domain, Index
 from robodyn_control.laws.wavelet.network import WaveletNetwork
@@ -78,7 +78,7 @@ class WaveletLaw(Law):
 
     def configure(self) -> None:
         tuning, given = self.tuning, self.tuning.parameters
-        self.signals = Signals(self.robot, tuning)
+        self.signals = NetworkInputs(self.robot, tuning)
         self.gain = given["wavelet.adaptation_gain"] * tuning.pace * tuning.damping
         self.sliding_gain = given["wavelet.sliding_gain"] * tuning.effort_scale
         self._friction, self._constant_share = given["wavelet.friction"], given["wavelet.constant_share"]

@@ -23,7 +23,7 @@ class WaveletPlus(WaveletLaw):
     name = "wn_plus"
     parameters = (
         *PARAMETERS,
-        Parameter("wn_plus.error_threshold", 1e-2, "rad", "A larger joint error asks for nodes.", 1e-6, 10),
+        Parameter("wn_plus.error_threshold", 1e-2, "rad", "A larger joint error inserts nodes.", 1e-6, 10),
         Parameter(
             "wn_plus.insertion_threshold", 0.175, "rad", "theta_s, where the error is small.", 1e-6, 100
         ),
