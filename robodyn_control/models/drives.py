@@ -7,8 +7,14 @@ import numpy as np
 
 from robodyn_control.arrays import Matrix, Vector
 
-WIDTHS = np.array([0.015, 0.08, 0.5])
-"""Of the three steps that make up dry friction, as shares of a drive's usual speed."""
+SLIDING_SPEED = 0.005
+"""Rad/s. A model takes tanh(qd / this) for sgn(qd): a sharper step would flip with noise at rest."""
+STRIBECK_SPEEDS = np.array([0.02, 0.08])
+"""Rad/s. Weighted sums of the two curves fit friction that falls off anywhere from 0.01 to 0.1 rad/s."""
+BEND_SHARE, LEAST_BEND = 0.5, 0.2
+"""A gear's viscous friction bends over at about this share of its usual speed, and above this many rad/s."""
+MOST_LOAD_FRICTION = 0.5
+"""As a share of the load. A gear that loses more is self-locking."""
 
 
 @dataclass(frozen=True)
@@ -26,17 +32,24 @@ class DriveCoefficients:
 class Drives:
     """Drive d turns at s = rows[d] . qd, and acts on the joints through the same row:
 
-        load = links + offset + rows' (rotor ds/dt)
-        torque = load + rows' (viscous s + sum_k coulomb_k tanh(s / widths_k))
+        torque = links + offset + rows' (rotor ds/dt + viscous s + sum_k coulomb_k tanh(s / widths_k))
                  + load_share |load| tanh(qd / widths_1)
 
-    The first rows are the joints themselves. Any more are motors that turn with several joints, as in a
-    coupled wrist. The last term is the loss in a gear, which grows with the load that it carries.
+    The first step is the sign of the sliding, and the next two, with negative coefficients, are the Stribeck
+    curve. The last term is the loss in a gear, which grows with the load that it passes to the links.
+
+    Args:
+        rows: (drives, joints). The first are the joints themselves. Any more are motors that turn with
+            several joints, as in a coupled wrist.
+        widths: (steps, drives), in rad/s.
+        motor_side_load: Whether the load also counts the rotors and the offset, as it does in the files of
+            robodyn 0.1.
     """
 
-    def __init__(self, rows: Matrix, widths: Matrix) -> None:
+    def __init__(self, rows: Matrix, widths: Matrix, motor_side_load: bool = False) -> None:
         self.rows = rows
         self.widths = widths
+        self.motor_side_load = motor_side_load
         self.count, self.joints = rows.shape
         self.size = 2 * self.joints + (2 + len(widths)) * self.count
         self.sharpness = (rows / widths[:, :, None]).reshape(-1, self.joints).T
@@ -44,7 +57,8 @@ class Drives:
     @classmethod
     def at_speed(cls, rows: Matrix, speed: Vector) -> "Drives":
         """For joints that usually turn at ``speed``."""
-        return cls(rows, WIDTHS[:, None] * np.sqrt(rows**2 @ speed**2))
+        bend = np.maximum(BEND_SHARE * np.sqrt(rows**2 @ speed**2), LEAST_BEND)
+        return cls(rows, np.vstack((np.outer([SLIDING_SPEED, *STRIBECK_SPEEDS], np.ones(len(rows))), bend)))
 
     def split(self, coefficients: Vector) -> DriveCoefficients:
         """Along the first axis."""
@@ -65,7 +79,7 @@ class Drives:
         used = self.rows != 0
         size = np.where(used, torque / np.where(used, np.abs(self.rows), 1), np.inf).min(axis=1)
         rotor, viscous = (size / np.sqrt(self.rows**2 @ signal**2) for signal in (acceleration, speed))
-        steps = np.outer([0.5, 0.15, 0.15], size).ravel()
+        steps = np.outer([0.5] + [0.15] * (len(self.widths) - 1), size).ravel()
         return np.concatenate((0.3 * torque, np.full(self.joints, 0.05), 0.5 * rotor, 0.5 * viscous, steps))
 
     @cached_property
@@ -77,13 +91,13 @@ class Drives:
     def limits(self) -> tuple[Matrix, Vector]:
         """C and d of C coefficients >= d: no rotor is negative, and friction never drives."""
         unit = self.split(np.eye(self.size))
-        speeds = self.widths[0] * np.geomspace(0.3, 300, 7)[:, None]
+        speeds = np.geomspace(0.3 * self.widths[0], 9 * self.widths[-1], 7)
         friction = [
             unit.viscous * speed[:, None] + np.sum(unit.coulomb * np.tanh(speed / self.widths)[..., None], 0)
             for speed in speeds
         ]
         rows = np.vstack([-unit.load_share, unit.load_share, unit.rotor, unit.viscous, *friction])
-        return rows, np.where(np.arange(len(rows)) < self.joints, -0.5, 0.0)
+        return rows, np.where(np.arange(len(rows)) < self.joints, -MOST_LOAD_FRICTION, 0.0)
 
 
 class DriveTorque:
@@ -98,9 +112,11 @@ class DriveTorque:
         self._sharpness = drives.sharpness
 
     def load(self, links: Matrix, acceleration: Matrix) -> Matrix:
+        """The links' torque, with the rotors' and the offset."""
         return links + self.values.offset + acceleration.dot(self.inertia)
 
     def friction(self, load: Matrix, velocity: Matrix) -> Matrix:
+        """The friction of gears that carry ``load``."""
         steps = np.tanh(velocity.dot(self._sharpness))
         loss = self.values.load_share * np.abs(load) * steps[..., : len(self.inertia)]
         return velocity.dot(self._viscous) + steps.dot(self._coulomb) + loss

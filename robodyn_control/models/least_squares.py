@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 import numpy as np
+import scipy  # It loads scipy.optimize at first use, which spares each node half a second at start-up.
 from scipy.linalg import cho_solve, cholesky, solve_triangular
-from scipy.optimize import nnls
 
 from robodyn_control.arrays import Matrix, Vector
 
@@ -47,7 +47,7 @@ def solve(
         scale = np.abs(gaps).max()
         system, target = np.vstack((planes, gaps / scale)), np.eye(1, len(mean) + 1, len(mean))[0]
         try:
-            weights = nnls(system, target, maxiter=50 * len(gaps))[0]
+            weights = scipy.optimize.nnls(system, target, maxiter=50 * len(gaps))[0]
         except RuntimeError:
             break
         residual = system @ weights - target

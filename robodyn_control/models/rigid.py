@@ -1,40 +1,95 @@
 """The rigid-body model: ten inertial parameters for each link of a known chain, and the drives."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 import pinocchio as pin
+from scipy.linalg import block_diag
 
 from robodyn_control.arrays import Arrays, Matrix, Vector
-from robodyn_control.models.drives import Drives
+from robodyn_control.models.base import torque_units
+from robodyn_control.models.drives import SLIDING_SPEED, STRIBECK_SPEEDS, Drives
 from robodyn_control.models.stored import Stored
 from robodyn_control.models.structured import Estimate, Links, Structured
 from robodyn_control.robot import RigidBody, Robot
-from robodyn_control.robot.inertia import LINK_PARAMETERS, nearest_possible, tightest_constraint
+from robodyn_control.robot.inertia import (
+    GRAVITY,
+    LENGTH_POWERS,
+    LINK_PARAMETERS,
+    WEIGHT_PARAMETERS,
+    nearest_possible,
+    tightest_constraint,
+)
 
-GRAVITY = 9.81
+
+@dataclass(frozen=True)
+class RigidParameters:
+    """A rigid arm in the field's terms. With the load being the torque that a gear passes to the links:
+
+        torque = Y(q, qd, qdd) links + rotor qdd + offset + viscous qd
+                 + (coulomb + load_friction |load|) sgn(qd)
+                 + sum_k stribeck_k (sgn(qd) - tanh(qd / STRIBECK_SPEEDS_k))
+
+    Attributes:
+        links: Ten inertial parameters for each link, in Pinocchio's order.
+        viscous: Nm s/rad. This and the next four have an entry for each joint.
+        coulomb: Nm.
+        rotor: kg m^2, as the joint feels it.
+        offset: Nm.
+        load_friction: As a share of the load.
+        stribeck: Nm, for each joint at the first speed, and then for each at the second.
+        weight: On an arm that holds its own weight, Y has no gravity. This is then the mass and the first
+            moment of a load on the last link that the arm does not know of. Otherwise it is empty.
+    """
+
+    links: Vector
+    viscous: Vector
+    coulomb: Vector
+    rotor: Vector
+    offset: Vector
+    load_friction: Vector
+    stribeck: Vector
+    weight: Vector
 
 
 class Chain(Links):
     """The kinematics, in plain arrays, so that a model file needs no URDF beside it.
 
     Joint i hangs on joint ``parents[i]`` (0 is the base, 1 the first joint) at the 4 x 4 ``placements[i]``.
+    On an arm that holds its own weight, ``gravity`` is zero. ``supported`` then has the links' parameters as
+    the arm knows them and ``supported_gravity`` their gravity, and four more columns weigh an unknown load.
     """
 
     def __init__(self, arrays: Arrays) -> None:
         self._arrays = arrays
         self.prismatic = arrays["prismatic"]
-        self.size = LINK_PARAMETERS * len(self.prismatic)
+        self.inertial = slice(0, LINK_PARAMETERS * len(self.prismatic))
+        """The columns of the links' inertial parameters."""
+        self.size = self.inertial.stop + WEIGHT_PARAMETERS * ("supported" in arrays)
         self._model = pin.Model()
         self._model.gravity.linear = arrays["gravity"]
         for i, slides in enumerate(self.prismatic):
             joint = pin.JointModelPrismaticUnaligned if slides else pin.JointModelRevoluteUnaligned
             placement = pin.SE3(arrays["placements"][i])
             self._model.addJoint(int(arrays["parents"][i]), joint(*arrays["axes"][i]), placement, str(i))
+        self._weighty = self._model.copy()
+        self._weighty.gravity.linear = arrays.get("supported_gravity", np.zeros(3))
+        for i, link in enumerate(arrays.get("supported", np.empty(0)).reshape(-1, LINK_PARAMETERS), 1):
+            self._weighty.inertias[i] = (
+                pin.Inertia.FromDynamicParameters(link) if link[0] else pin.Inertia.Zero()
+            )
+        self._support = RigidBody(self._weighty, "universe")
+
+    def __reduce__(self) -> tuple[type["Chain"], tuple[Arrays]]:
+        """A copy gets work buffers of its own."""
+        return Chain, (self._arrays,)
 
     @classmethod
     def of(cls, robot: Robot, gravity: bool = True) -> "Chain":
+        """The chain of ``robot``. With no ``gravity``, the arm holds the weight of its description."""
         body = robot.dynamics(gravity)
+        supported = {"supported": body.parameters, "supported_gravity": robot.model.gravity.linear.copy()}
         twists = [
             pin.computeJointJacobian(body.model, body.data, robot.home, i + 1).reshape(6, -1)[:, i]
             for i in range(robot.joints)
@@ -49,26 +104,47 @@ class Chain(Links):
                 "prismatic": robot.prismatic,
                 "gravity": body.model.gravity.linear.copy(),
             }
+            | ({} if gravity else supported)
         )
 
     def regressor(self, position: Matrix, velocity: Matrix, acceleration: Matrix) -> Matrix:
-        body = RigidBody(self._model, "universe")
-        return np.array([body.regressor(*row) for row in zip(position, velocity, acceleration, strict=True)])
+        links = RigidBody(self._model, "universe").regressors(position, velocity, acceleration)
+        if self.size == self.inertial.stop:
+            return links
+        rest = np.zeros_like(position)
+        weight = RigidBody(self._weighty, "universe").regressors(position, rest, rest)
+        return np.concatenate((links, weight[..., -LINK_PARAMETERS:][..., :WEIGHT_PARAMETERS]), axis=2)
+
+    def supported(self, position: Matrix) -> Matrix | float:
+        if self.size == self.inertial.stop:
+            return 0.0
+        if position.ndim == 1:
+            return self._support.gravity(position)
+        return np.array([self._support.gravity(q) for q in position])
 
     def bind(self, coefficients: Vector) -> Callable[[Matrix, Matrix, Matrix], Matrix]:
-        body = RigidBody(self._model, "universe")
+        body, weighty = RigidBody(self._model, "universe"), RigidBody(self._weighty, "universe")
+        links, weight = coefficients[self.inertial], coefficients[self.inertial.stop :]
+        rest = np.zeros(len(self.prismatic))
 
         def torque(position: Matrix, velocity: Matrix, acceleration: Matrix) -> Matrix:
-            regressor = body.regressor if position.ndim == 1 else self.regressor
-            return regressor(position, velocity, acceleration).dot(coefficients)
+            if position.ndim > 1:
+                return self.regressor(position, velocity, acceleration).dot(coefficients)
+            result = body.regressor(position, velocity, acceleration).dot(links)
+            if len(weight):
+                result += weighty.regressor(position, rest, rest)[:, -LINK_PARAMETERS:][:, : len(weight)].dot(
+                    weight
+                )
+            return result
 
         return torque
 
     def limits(self, coefficients: Vector, rotors: Matrix, poses: Matrix) -> tuple[Matrix, Matrix]:
         """Each link must be a possible body, which makes the inertia positive in every pose."""
-        links = coefficients.reshape(-1, LINK_PARAMETERS)
-        rows = np.eye(len(links))[:, :, None] * np.array([tightest_constraint(link) for link in links])
-        return rows.reshape(len(links), -1), np.zeros((len(links), *rotors.shape))
+        links = coefficients[self.inertial].reshape(-1, LINK_PARAMETERS)
+        rows = np.zeros((len(links), self.size))
+        rows[:, self.inertial] = block_diag(*map(tightest_constraint, links))
+        return rows, np.zeros((len(links), *rotors.shape))
 
     def arrays(self) -> Arrays:
         return self._arrays
@@ -80,8 +156,12 @@ class Chain(Links):
             raise stored.refusal("each joint's parent must come before it")
         if not np.allclose(np.linalg.norm(axes, axis=1), 1):
             raise stored.refusal("each joint's axis must have length 1")
+        shapes = (
+            {"supported": LINK_PARAMETERS * joints, "supported_gravity": 3} if "supported" in stored else {}
+        )
         return cls(
-            {
+            {name: stored.numbers(name, size) for name, size in shapes.items()}
+            | {
                 "parents": parents,
                 "placements": stored.numbers("placements", joints, 4, 4),
                 "axes": axes,
@@ -99,11 +179,73 @@ class Rigid(Structured):
 
     @classmethod
     def from_robot(cls, robot: Robot, gravity: bool = True) -> "Rigid":
-        """The description's own dynamics with no friction, ready for recursive updates."""
+        """The description's own dynamics with no friction, ready for recursive updates.
+
+        Args:
+            robot: The description.
+            gravity: False for an arm that holds its own weight.
+
+        Returns:
+            The model.
+        """
         limit = np.where(robot.effort_limit > 0, robot.effort_limit, robot.effort_limit.max() or 100.0)
         speed, acceleration = robot.velocity_limit / 4, robot.acceleration_limit / 4
         drives = Drives.at_speed(np.eye(robot.joints), speed)
         return cls.prior(robot, gravity, drives, (limit / 5, speed, acceleration))
+
+    @classmethod
+    def from_parameters(cls, robot: Robot, parameters: RigidParameters, gravity: bool = True) -> "Rigid":
+        """The model with these parameters, such as an adaptive law's estimate.
+
+        Args:
+            robot: Gives the kinematics, and the weight that the arm holds itself.
+            parameters: ``weight`` must have four entries if ``gravity`` is false, and otherwise none.
+            gravity: False for an arm that holds its own weight.
+
+        Returns:
+            The model.
+        """
+        model, p = cls.from_robot(robot, gravity), parameters
+        coefficients = np.zeros(model.drives.size)
+        own, stribeck = model.drives.split(coefficients), p.stribeck.reshape(len(STRIBECK_SPEEDS), -1)
+        own.offset[:], own.load_share[:], own.rotor[:], own.viscous[:] = (
+            p.offset,
+            p.load_friction,
+            p.rotor,
+            p.viscous,
+        )
+        own.coulomb[: 1 + len(stribeck)] = p.coulomb + stribeck.sum(axis=0), *-stribeck
+        return model.with_estimate(coefficients=np.r_[p.links, p.weight, coefficients])
+
+    def parameters(self) -> RigidParameters:
+        """The inverse of ``from_parameters``.
+
+        Returns:
+            The parameters. Friction with other terms, as a trained model has, is fitted over each joint's
+            usual speeds. A motor that turns with several joints counts for each as if the others stood.
+        """
+        drive, joints, widest = self.drive_torque, self.joints, self.drives.widths[-1, : self.joints]
+        fitted = np.empty((2 + len(STRIBECK_SPEEDS), joints))
+        for joint in range(joints):
+            speed = np.r_[np.geomspace(SLIDING_SPEED, 0.1, 10), np.linspace(0.1, 0.1 + 4 * widest[joint], 30)]
+            velocity = np.outer(speed, np.eye(joints)[joint])
+            sign, *steps = np.tanh(speed / np.r_[SLIDING_SPEED, STRIBECK_SPEEDS][:, None])
+            columns = np.column_stack((speed, sign, *(sign - steps)))
+            friction = drive.friction(0 * velocity, velocity)[:, joint]
+            fitted[:, joint] = np.linalg.lstsq(columns, friction, rcond=None)[0]
+        links, weight = np.split(self.estimate.coefficients[: self.links.size], [LINK_PARAMETERS * joints])
+        return RigidParameters(
+            links=links.copy(),
+            viscous=fitted[0],
+            coulomb=fitted[1],
+            rotor=np.diagonal(drive.inertia).copy(),
+            offset=drive.values.offset.copy(),
+            load_friction=drive.values.load_share.copy(),
+            stribeck=fitted[2:].ravel(),
+            weight=np.zeros(WEIGHT_PARAMETERS * (not self.includes_gravity))
+            if not len(weight)
+            else weight.copy(),
+        )
 
     @classmethod
     def prior(
@@ -118,17 +260,17 @@ class Rigid(Structured):
         # Any link may carry what the URDF leaves out: as much as the joints up to it seem to hold.
         held = torque / np.where(robot.prismatic, GRAVITY, GRAVITY * length)
         mass = np.maximum(0.5 * links[:, 0], np.maximum(held, 0.1 * held.max()))
-        powers = np.array([0, 1, 1, 1, 2, 2, 2, 2, 2, 2])
-        spread = mass[:, None] * (length[:, None] / 2) ** powers + 0.5 * np.abs(links)
+        spread = mass[:, None] * (length[:, None] / 2) ** LENGTH_POWERS + 0.5 * np.abs(links)
         start = np.zeros(drives.size)
         drives.split(start).rotor[: robot.joints] = robot.rotor_inertia
+        weight = spread[-1, : chain.size - links.size]
         estimate = Estimate(
-            np.r_[links.ravel(), start],
-            np.r_[spread.ravel(), drives.spread(*sizes) + start],
+            np.r_[links.ravel(), 0 * weight, start],
+            np.r_[spread.ravel(), weight, drives.spread(*sizes) + start],
             0.05 * torque,
             np.empty((0, 3 * robot.joints)),
         )
         model = cls(robot.joint_names, chain, drives, estimate)
         model.includes_gravity = gravity
-        model.units = ["N" if slides else "Nm" for slides in robot.prismatic]
+        model.units = torque_units(robot.prismatic)
         return model

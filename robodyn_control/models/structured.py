@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -21,6 +21,8 @@ ANCHOR_ROWS = 500
 """Recursive updates start as if the model had just been taught by this many examples."""
 LASTING_SHARE = 0.01
 """The share of that which is never forgotten."""
+
+AnyStructured = TypeVar("AnyStructured", bound="Structured")
 
 
 class Links(ABC):
@@ -43,6 +45,10 @@ class Links(ABC):
 
         ``rotors`` is the drives' inertia matrix, so B has the shape (limits, joints, joints).
         """
+
+    def supported(self, position: Matrix) -> Matrix | float:
+        """The gravity torque that the arm adds itself: not part of the model's, but a load on the gears."""
+        return 0.0
 
     @abstractmethod
     def arrays(self) -> Arrays: ...
@@ -94,16 +100,29 @@ class Structured(Model):
         self._links_torque = self.links.bind(self.estimate.coefficients[: self.links.size])
 
     def torque(self, position: Vector, velocity: Vector, acceleration: Vector) -> Vector:
-        load = self.drive_torque.load(self._links_torque(position, velocity, acceleration), acceleration)
-        return load + self.drive_torque.friction(load, velocity)
+        links = self._links_torque(position, velocity, acceleration)
+        friction = self.drive_torque.friction(self._on_gears(links, position, acceleration), velocity)
+        return self.drive_torque.load(links, acceleration) + friction
+
+    def _on_gears(self, links: Matrix, position: Matrix, acceleration: Matrix) -> Matrix:
+        if self.drives.motor_side_load:
+            return self.drive_torque.load(links, acceleration)
+        return links + self.links.supported(position)
 
     def _predict(self, position: Matrix, velocity: Matrix, acceleration: Matrix) -> Matrix:
         return np.vstack([self.torque(*part) for part in chunks(position, velocity, acceleration)])
 
     def load(self, position: Matrix, velocity: Matrix, acceleration: Matrix) -> Matrix:
         """The torque without friction, for (N, joints) arrays."""
-        links = np.vstack([self._links_torque(*part) for part in chunks(position, velocity, acceleration)])
-        return self.drive_torque.load(links, acceleration)
+        return self.drive_torque.load(self.links_torque(position, velocity, acceleration), acceleration)
+
+    def links_torque(self, position: Matrix, velocity: Matrix, acceleration: Matrix) -> Matrix:
+        """The torque without friction, rotors and offsets, for (N, joints) arrays."""
+        return np.vstack([self._links_torque(*part) for part in chunks(position, velocity, acceleration)])
+
+    def gear_load(self, position: Matrix, velocity: Matrix, acceleration: Matrix) -> Matrix:
+        """The torque that the gears' friction grows with, for (N, joints) arrays."""
+        return self._on_gears(self.links_torque(position, velocity, acceleration), position, acceleration)
 
     def gravity(self, position: Matrix) -> Matrix:
         """The torque at rest, for (N, joints) positions. It includes each joint's constant offset."""
@@ -128,7 +147,7 @@ class Structured(Model):
     def regressor(self, position: Matrix, velocity: Matrix, acceleration: Matrix) -> Matrix:
         """Y of shape (N, joints, coefficients). The load on the gears is taken from the present estimate."""
         links = self.links.regressor(position, velocity, acceleration)
-        load = self.drive_torque.load(links @ self.estimate.coefficients[: self.links.size], acceleration)
+        load = self._on_gears(links @ self.estimate.coefficients[: self.links.size], position, acceleration)
         return np.concatenate((links, self.drives.regressor(velocity, acceleration, load)), axis=2)
 
     def updated(
@@ -158,7 +177,8 @@ class Structured(Model):
         model._memory = memory
         return model
 
-    def with_estimate(self, **changes: Any) -> "Structured":
+    def with_estimate(self: AnyStructured, **changes: Any) -> AnyStructured:
+        """A copy with some fields of its ``Estimate`` changed."""
         estimate = replace(self.estimate, **changes)
         return type(self)(self.joint_names, self.links, self.drives, estimate).described_like(self)
 
@@ -183,6 +203,7 @@ class Structured(Model):
             self.links.arrays()
             | estimate
             | {"drive_rows": self.drives.rows, "drive_widths": self.drives.widths}
+            | {"motor_side_load": np.array(self.drives.motor_side_load)}
         )
 
     @classmethod
@@ -194,7 +215,9 @@ class Structured(Model):
         anchors = stored.numbers("anchors", None, 3 * joints)
         if not (joints <= len(rows) <= 3 * joints and 0 < len(widths) <= 10 and len(anchors) <= MAX_ANCHORS):
             raise stored.refusal("it has too many or too few drives, friction steps or anchors")
-        drives = Drives(rows, widths)
+        drives = Drives(
+            rows, widths, "motor_side_load" not in stored or bool(stored.flags("motor_side_load"))
+        )
         estimate = Estimate(
             stored.numbers("coefficients", links.size + drives.size),
             stored.numbers("spread", links.size + drives.size, positive=True),

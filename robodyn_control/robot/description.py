@@ -1,6 +1,7 @@
 """What the controller may know of a robot: its description, with no payload and no friction."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from robodyn_control.arrays import Mask, Matrix, Vector
 from robodyn_control.errors import RobotError
 from robodyn_control.parameters import suggest
 from robodyn_control.robot.dynamics import RigidBody
+from robodyn_control.robot.inertia import GRAVITY, nearest_possible
 from robodyn_control.robot.mjcf import Mjcf
 
 
@@ -48,6 +50,9 @@ class Robot:
     velocity_stated: Mask | bool = False
     """Where the URDF or the YAML gives the limit. Elsewhere it is only assumed."""
     acceleration_stated: Mask | bool = False
+    effort_stated: Mask | bool = False
+    mass_scale: float = 1.0
+    """The factor on the URDF's masses and inertias that ``model`` already has."""
 
     @property
     def joints(self) -> int:
@@ -61,6 +66,32 @@ class Robot:
         if tip and tip not in frames:
             raise RobotError(f"the tip '{tip}' is not a link of {self.name}; {suggest(tip, frames)}")
         return RigidBody(model, tip or self.tip)
+
+    def changed(
+        self,
+        base_rpy: Sequence[float] | Vector | None = None,
+        mass_scale: float | None = None,
+        payload: Vector | None = None,
+    ) -> "Robot":
+        """A copy with other dynamics, and the same limits.
+
+        Args:
+            base_rpy: How the base is mounted, in rad.
+            mass_scale: The factor on the URDF's masses and inertias.
+            payload: The ten inertial parameters, in the tip's frame, of a load to add.
+        """
+        model = self.model.copy()
+        if base_rpy is not None:
+            model.gravity.linear = pin.rpy.rpyToMatrix(np.array(base_rpy, float)).T @ [0, 0, -GRAVITY]
+        if mass_scale is not None:
+            factor = mass_scale / self.mass_scale
+            for index, link in enumerate(list(model.inertias)):
+                model.inertias[index] = pin.Inertia(factor * link.mass, link.lever, factor * link.inertia)
+        if payload is not None:
+            frame = model.frames[self.dynamics().tip_frame]
+            load = pin.Inertia.FromDynamicParameters(nearest_possible(payload))
+            model.appendBodyToJoint(frame.parentJoint, load, frame.placement)
+        return replace(self, model=model, mass_scale=mass_scale or self.mass_scale)
 
     def require_inertias(self, job: str, remedy: str = "add <inertial> elements to the URDF") -> None:
         if self.massless_links:

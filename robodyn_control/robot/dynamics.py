@@ -4,6 +4,7 @@ import numpy as np
 import pinocchio as pin
 
 from robodyn_control.arrays import Matrix, Vector
+from robodyn_control.robot.inertia import LINK_PARAMETERS, moved
 
 
 class RigidBody:
@@ -34,6 +35,19 @@ class RigidBody:
         """Y of shape (joints, 10 joints), with torque = Y @ parameters. The caller owns it."""
         columns = pin.computeJointTorqueRegressor(self.model, self.data, position, velocity, acceleration)
         return np.array(columns, ndmin=2)
+
+    def regressors(self, position: Matrix, velocity: Matrix, acceleration: Matrix) -> Matrix:
+        """``regressor`` for (N, joints) arrays, of shape (N, joints, 10 joints)."""
+        result = np.empty((*position.shape, LINK_PARAMETERS * position.shape[1]))
+        for rows, q, v, a in zip(result, position, velocity, acceleration, strict=True):
+            rows[:] = pin.computeJointTorqueRegressor(self.model, self.data, q, v, a)
+        return result
+
+    def tip_columns(self) -> tuple[slice, Matrix]:
+        """The regressor's columns for the tip's link, and the matrix to them from a body at the tip."""
+        frame = self.model.frames[self.tip_frame]
+        first = LINK_PARAMETERS * max(frame.parentJoint - 1, 0)
+        return slice(first, first + LINK_PARAMETERS), moved(np.eye(LINK_PARAMETERS), frame.placement).T
 
     def tip_position(self, position: Vector) -> Vector:
         """The tip in the base frame, in m."""

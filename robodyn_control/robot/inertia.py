@@ -6,10 +6,16 @@ integral of [r, 1][r, 1]', has no negative eigenvalue. That matrix is linear in 
 """
 
 import numpy as np
+import pinocchio as pin
 
 from robodyn_control.arrays import Matrix, Vector
 
 LINK_PARAMETERS = 10
+WEIGHT_PARAMETERS = 4
+"""The mass and the first moment: all that a body's weight depends on."""
+GRAVITY = 9.81
+LENGTH_POWERS = np.array([0, 1, 1, 1, 2, 2, 2, 2, 2, 2])
+"""Each parameter is a mass times a length to this power."""
 
 
 def _pseudo_inertia(parameters: Vector) -> Matrix:
@@ -20,6 +26,7 @@ def _pseudo_inertia(parameters: Vector) -> Matrix:
 
 
 _BASIS = np.array([_pseudo_inertia(unit).ravel() for unit in np.eye(LINK_PARAMETERS)])
+_INVERSE = np.linalg.pinv(_BASIS)
 
 
 def pseudo_inertia(parameters: Vector) -> Matrix:
@@ -37,4 +44,10 @@ def nearest_possible(parameters: Vector) -> Vector:
     """The parameters of one link or of several, with negative eigenvalues of each pseudo-inertia removed."""
     values, vectors = np.linalg.eigh(pseudo_inertia(parameters))
     clipped = (vectors * np.maximum(values, 0)[:, None, :]) @ vectors.transpose(0, 2, 1)
-    return (clipped.reshape(-1, 16) @ np.linalg.pinv(_BASIS)).ravel()
+    return (clipped.reshape(-1, 16) @ _INVERSE).ravel()
+
+
+def moved(parameters: Matrix, placement: pin.SE3) -> Matrix:
+    """Parameters that are given in a frame at ``placement``, in the frame that holds it."""
+    pseudo = placement.homogeneous @ pseudo_inertia(parameters) @ placement.homogeneous.T
+    return (pseudo.reshape(-1, 16) @ _INVERSE).reshape(parameters.shape)

@@ -38,6 +38,7 @@ _NUMBERS = {
         Parameter("rotor_inertia", 0.0, "kg m^2", "As the joint feels it.", 0, 1e6, per_joint=True),
         Parameter("home", 0.0, "rad", "Where a simulation starts.", -1e3, 1e3, per_joint=True),
         Parameter("base_rpy", (0.0, 0.0, 0.0), "rad", "How the base is mounted.", -7, 7),
+        Parameter("mass_scale", 1.0, "", "Multiplies every mass and inertia.", 1e-9, 1e9),
     )
 }
 _KEYS = ("format_version", "urdf", "xacro_arguments", "joints", "tip", *_NUMBERS, "parameters")
@@ -162,9 +163,11 @@ def _describe(text: str, source: str, settings: Mapping[str, Any], wanted: Seque
         parameters=flatten(settings.get("parameters", {})),
         massless_links=_inspect_inertias(model, joints, notes),
         notes=notes,
+        effort_stated=_limit(given.get("effort_limit"), [joint.effort for joint in joints]) > 0,
         velocity_stated=velocity_stated,
         acceleration_stated=given.get("acceleration_limit", np.zeros(len(names))) > 0,
     )
+    robot = robot.changed(mass_scale=given.get("mass_scale"))
     robot.dynamics(tip=settings.get("tip", ""))
     effort, rated = _efforts(robot, notes)
     if "rotor_inertia" not in given:
