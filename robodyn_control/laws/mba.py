@@ -10,7 +10,7 @@ from robodyn_control.tracking import Tracking
 from robodyn_control.tuning import Tuning
 
 _FASTEST = 150.0
-"""1/s at the nominal bandwidth: the most integral action that adaptation may put on any joint."""
+"""1/s at the nominal bandwidth: the most integral action that adaptation may put on any mode."""
 _LARGEST = 0.03
 """Feedback beyond this share of the effort limit teaches no faster, or one jolt would undo all learning."""
 _FRICTION = 3.0
@@ -47,6 +47,7 @@ class ModelBasedAdaptive(ModelBased):
         self.Gamma[self.regressor.coulomb] *= _FRICTION
         self.largest = _LARGEST * tuning.effort_scale / tuning.damping
         self.fastest = _FASTEST * tuning.pace * tuning.damping
+        self._scale = np.outer(self.fastest, self.fastest) ** -0.5
 
     def adapted(self) -> Mask:
         """Which parameters may change."""
@@ -60,6 +61,9 @@ class ModelBasedAdaptive(ModelBased):
         Y = self.learning_regressor(tracking)
         YGamma = Y * self.Gamma
         # Motion far faster than Gamma was scaled for would otherwise make the loop ring.
-        excess = max(1.0, *((YGamma * Y).sum(axis=1) / self.fastest).tolist())
+        # The norm bounds every mode, and one that joints share is faster than any joint alone.
+        excess = max(1.0, float(np.linalg.norm(YGamma.dot(Y.T) * self._scale)))
         s = np.minimum(np.maximum(tracking.s, -self.largest), self.largest)
         self.p -= (dt / excess * s).dot(YGamma)
+        positive = self.p[self.regressor.viscous.start : self.regressor.rotor.stop]
+        np.maximum(positive, 0, out=positive)

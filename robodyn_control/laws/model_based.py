@@ -51,15 +51,17 @@ class ModelBased(Law):
         """The Y that p adapts along: in it, a joint within the dead zone counts as on its reference.
 
         qdd_r shares the encoder's noise with s. Their product has a mean, which would make every inertia
-        that the motion does not excite grow for ever.
+        that the motion does not excite grow for ever. For the same reason, friction adapts along the
+        reference's direction: one that the error has turned would make it grow in any oscillation.
         """
         _, qd_d, qdd_d = tracking.reference
+        direction = np.tanh((qd_d + self.tuning.lead * qdd_d) / self.reversal_speed) * (self.direction != 0)
         off = np.abs(tracking.error) > _DEAD_ZONE * tracking.noise
         if not np.count_nonzero(off):
-            return self.regressor.ordinary(tracking.q, qd_d, qdd_d, self.direction)
+            return self.regressor.ordinary(tracking.q, qd_d, qdd_d, direction)
         qd, qd_r = np.where(off, tracking.qd, qd_d), np.where(off, tracking.qd_r, qd_d)
         return self.regressor.slotine_li(
-            tracking.q, qd, qd_r, np.where(off, tracking.qdd_r, qdd_d), self.direction
+            tracking.q, qd, qd_r, np.where(off, tracking.qdd_r, qdd_d), direction
         )
 
     def state(self) -> Arrays:
