@@ -118,6 +118,8 @@ class Parameters(Mapping[str, Any]):
         self._values = {name: d.check(d.default, joints) for name, d in self.declarations.items()}
         for layer in layers:
             self._values |= self._convert(layer)
+        self.changing: frozenset[str] = frozenset()
+        """During ``try_out``, the names that are being set, even to the value that they had."""
 
     def check(self, changes: Mapping[str, Any]) -> dict[str, Any]:
         """``changes`` in their declared types, if all of them are allowed while running."""
@@ -135,12 +137,16 @@ class Parameters(Mapping[str, Any]):
         """``update``, then ``configure``; if that refuses, go back. Returns the values from before."""
         before = {name: self[name] for name in self.check(changes)}
         self.update(changes)
+        self.changing = frozenset(before)
         try:
             configure()
         except RobodynError:
+            self.changing = frozenset()
             self.update(before)
             configure()
             raise
+        finally:
+            self.changing = frozenset()
         return before
 
     def _convert(self, values: Mapping[str, Any]) -> dict[str, Any]:

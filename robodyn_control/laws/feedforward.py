@@ -1,5 +1,6 @@
 """PID plus an inverse-dynamics model's torque at the reference."""
 
+from hashlib import sha256
 from pathlib import Path
 from typing import ClassVar
 
@@ -57,6 +58,8 @@ class Feedforward(ProportionalIntegralDerivative):
         self.model: Model | None = None
         self.share = 0.0
         self._source: str | None = None
+        self._digest = ""
+        """Of the file that the running model was loaded or learnt from; empty where that is not known."""
         self._saved: Arrays = {}
         self._rest = np.zeros(robot.joints)
 
@@ -102,11 +105,13 @@ class Feedforward(ProportionalIntegralDerivative):
         return least * total, least
 
     def configure(self) -> None:
-        source = self.tuning.parameters[f"{self.name}.model"].strip()
-        if source != self._source:
+        source = self.tuning.parameters[name := f"{self.name}.model"].strip()
+        if source != self._source or name in self.tuning.parameters.changing:
             path = self._file(source)
-            self.set_model(load_model(path) if path else None, str(path))
-            self._source = source
+            model, digest = (load_model(path), sha256(path.read_bytes()).hexdigest()) if path else (None, "")
+            if (source, digest) != (self._source, self._digest):
+                self.set_model(model, str(path))
+                self._source, self._digest = source, digest
         super().configure()
         self._relief = self.tuning.slope * (1 - self.tuning.parameters["feedforward.integral_share"])
         given = self.tuning.parameters["feedforward.torque_limit"]
@@ -129,12 +134,16 @@ class Feedforward(ProportionalIntegralDerivative):
 
     def state(self) -> Arrays:
         # A model never changes, so its arrays need no copy.
-        return super().state() | self._saved | {"source": np.array(self._source or "")}
+        origin = {"source": np.array(self._source or ""), "digest": np.array(self._digest)}
+        return super().state() | self._saved | origin
 
     def restore(self, state: Arrays) -> None:
-        """A model file that was given since ``state`` was taken wins over the model in ``state``."""
+        """A given file wins over the model in ``state``, unless that was learnt from the same content."""
         self.require(state, {"integral": self.integral.shape})
-        superseded = _given_file(self._source or "") and self._source != str(state.get("source"))
+        given, digest = _given_file(self._source or ""), str(state.get("digest", ""))
+        superseded = given and (
+            digest != self._digest if digest else self._source != str(state.get("source"))
+        )
         running = self._saved and all(state.get(name) is array for name, array in self._saved.items())
         if not (superseded or running):
             stored = Stored(state, f"the saved model of {self.name}").section("model")
@@ -142,6 +151,9 @@ class Feedforward(ProportionalIntegralDerivative):
                 self.set_model(Model.from_arrays(stored) if stored.arrays else None, stored.what)
             except ModelError as cause:
                 raise StateError(str(cause)) from cause
+            if given and digest != self._digest:
+                self._digest = digest
+                self.events.append(f"the saved model runs; if {given} is newer, set {self.name}.model again")
         super().restore(state)
 
     def status(self) -> dict[str, float]:

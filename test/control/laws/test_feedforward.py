@@ -109,8 +109,8 @@ def test_learnt_state_includes_the_model(tmp_path):
 
 
 def test_a_newly_given_file_wins_over_saved_state_and_the_same_file_does_not(tmp_path):
-    for name in ("old", "new"):
-        save_model(standard(), tmp_path / f"{name}.npz")
+    save_model(random_mlp(seed=1), tmp_path / "old.npz")
+    save_model(standard(), tmp_path / "new.npz")
 
     def start(name):
         given = {"feedforward.model": tmp_path / f"{name}.npz", "state_file": tmp_path / "state.npz"}
@@ -119,7 +119,8 @@ def test_a_newly_given_file_wins_over_saved_state_and_the_same_file_does_not(tmp
     first = start("old")
     first.update_model(random_mlp())
     first.save_state()
-    assert (start("old").model().kind, start("new").model().kind) == ("mlp", "standard")
+    np.testing.assert_allclose(running(start("old")), expected(0))
+    assert start("new").model().kind == "standard"
 
 
 @pytest.mark.parametrize(("model", "kept"), [(None, 1.0), (standard(), 0.4)])
@@ -150,3 +151,63 @@ def test_from_nothing_the_trainer_cuts_pids_error_on_the_loaded_arm():
     pid = simulate(Scenario("scara", "pid", 5)).error_mm
     run = simulate(Scenario("scara", "mlp", 12, {"mlp.model": "none"}))
     assert run.error_mm < pid / 3 and run.fault is None
+
+
+def running(controller):
+    return controller.model().predict(*np.full((3, 2), 0.1))
+
+
+def expected(seed):
+    return random_mlp(seed=seed).predict(*np.full((3, 2), 0.1))
+
+
+def test_a_model_retrained_to_the_same_file_wins_over_saved_state(tmp_path):
+    given = {"mlp.model": str(tmp_path / "model.npz"), "state_file": str(tmp_path / "state.npz")}
+    save_model(random_mlp(seed=1), given["mlp.model"])
+    Controller(SCARA, "mlp", parameters=given).save_state()
+    save_model(random_mlp(seed=2), given["mlp.model"])
+    np.testing.assert_allclose(running(Controller(SCARA, "mlp", parameters=given)), expected(2))
+
+
+def test_what_was_learnt_from_a_model_outlives_the_renaming_of_its_file(tmp_path):
+    save_model(random_mlp(seed=1), tmp_path / "a.npz")
+    first = Controller(SCARA, "mlp", parameters={"mlp.model": str(tmp_path / "a.npz")})
+    first.update_model(random_mlp(seed=2))
+    second = Controller(
+        SCARA, "mlp", parameters={"mlp.model": str((tmp_path / "a.npz").rename(tmp_path / "b"))}
+    )
+    second.restore(first.state())
+    np.testing.assert_allclose(running(second), expected(2))
+
+
+def test_setting_the_path_again_loads_the_file_only_if_its_content_changed(tmp_path):
+    path = tmp_path / "model.npz"
+    save_model(random_mlp(seed=1), path)
+    controller = Controller(SCARA, "mlp", parameters={"mlp.model": str(path)})
+    controller.update_model(random_mlp(seed=2))
+    controller.set_parameters({"mlp.model": str(path)})
+    np.testing.assert_allclose(running(controller), expected(2))
+    save_model(random_mlp(seed=3), path)
+    controller.set_parameters({"slope": 9})
+    np.testing.assert_allclose(running(controller), expected(2))
+    controller.set_parameters({"mlp.model": str(path)})
+    np.testing.assert_allclose(running(controller), expected(3))
+    path.write_text("no model")
+    with pytest.raises(ModelError):
+        controller.set_parameters({"mlp.model": str(path)})
+    controller.set_parameters({"slope": 8})
+    np.testing.assert_allclose(running(controller), expected(3))
+
+
+def test_a_state_that_knows_only_the_path_is_kept_and_says_so(tmp_path):
+    given = {"mlp.model": str(tmp_path / "model.npz")}
+    save_model(random_mlp(seed=1), given["mlp.model"])
+    state = Controller(SCARA, "mlp", parameters=given).state()
+    state["mlp"].pop("digest")
+    save_model(random_mlp(seed=2), given["mlp.model"])
+    controller = Controller(SCARA, "mlp", parameters=given)
+    controller.restore(state)
+    np.testing.assert_allclose(running(controller), expected(1))
+    assert "set mlp.model again" in controller.law.events[0]
+    controller.set_parameters(given)
+    np.testing.assert_allclose(running(controller), expected(2))
