@@ -10,6 +10,8 @@ _MOMENTS = 4
 """A link's mass and first moment: all that its weight depends on."""
 _LEAST_ACCELERATION = 10.0
 """Rad/s^2. Corrections put this much into qdd_r, however slowly the arm is allowed to move."""
+STRIBECK_SPEEDS = np.array([0.02, 0.08])
+"""Rad/s. Weighted sums of the two curves fit friction that falls off anywhere from 0.01 to 0.1 rad/s."""
 
 
 class Regressor:
@@ -20,7 +22,7 @@ class Regressor:
     out, and four more columns carry the weight of a load on the last link that it does not know of.
     """
 
-    def __init__(self, robot: Robot, gravity_compensated: bool) -> None:
+    def __init__(self, robot: Robot, gravity_compensated: bool, further: int = 0) -> None:
         n = robot.joints
         end = LINK_PARAMETERS * n
         self.links = slice(0, end)
@@ -37,15 +39,16 @@ class Regressor:
         self._body = self._weightless if gravity_compensated else self._weighty
         self._compensated = gravity_compensated
         self._rest = np.zeros(n)
-        self._Y = np.zeros((n, self.weight.stop))
+        self.size = self.weight.stop + further
+        self._Y = np.zeros((n, self.size))
         self._Y[:, self.offset] = np.eye(n)
-        flat, stride = self._Y.reshape(-1), self.weight.stop + 1
+        flat, stride = self._Y.reshape(-1), self.size + 1
         self._diagonals = [
             flat[block.start :: stride][:n]
             for block in (self.viscous, self.coulomb, self.rotor, self.holding)
         ]
 
-        self.described = np.zeros(self.weight.stop)
+        self.described = np.zeros(self.size)
         """p of the unloaded, frictionless arm."""
         self.described[self.links] = self._body.parameters
         self.described[self.rotor] = robot.rotor_inertia
@@ -84,3 +87,40 @@ class Regressor:
             still = self._weighty.regressor(q, self._rest, self._rest)
             self._Y[:, self.weight] = still[:, self.last_link][:, :_MOMENTS]
         return self._Y
+
+
+class GearedRegressor(Regressor):
+    """With friction as gears have it, in further columns. A joint's dry friction is
+
+        (coulomb + load_friction |load|) sgn(qd) + sum_k stribeck_k (sgn(qd) - tanh(qd / STRIBECK_SPEEDS_k))
+
+    where the load is the torque that the gear passes to the links.
+    """
+
+    def __init__(self, robot: Robot, gravity_compensated: bool) -> None:
+        n, curves = robot.joints, len(STRIBECK_SPEEDS)
+        super().__init__(robot, gravity_compensated, (1 + curves) * n)
+        start = self.weight.stop
+        self.load_friction = slice(start, start + n)
+        self.stribeck = slice(start + n, start + (1 + curves) * n)
+        self._own = np.tile(np.arange(n), 1 + curves), np.arange(start, self.stribeck.stop)
+        self._holding = self._diagonals[-1]
+        self.load = np.zeros(n)
+        """At the state of the last call to ``geared``."""
+
+    def geared(self, q: Vector, qd: Vector, qdd: Vector, steps: Matrix, p: Vector) -> Matrix:
+        """Y, with the load that ``p`` predicts. ``steps`` is sgn(qd), above each tanh(qd / speed)."""
+        Y, direction = self.ordinary(q, qd, qdd, steps[0]), steps[0]
+        self._holding[:] = 0
+        self.load = Y[:, self.links].dot(p[self.links])
+        if self._compensated:
+            self.load += Y[:, self.weight].dot(p[self.weight]) + self._weighty.gravity(q)
+        columns = direction - steps
+        columns[0] = direction * np.abs(self.load)
+        Y[self._own] = columns.ravel()
+        return Y
+
+    def breakaway(self, p: Vector) -> Vector:
+        """The most that friction can hold under ``load``."""
+        stiction = p[self.stribeck].reshape(-1, len(self.load)).sum(axis=0)
+        return np.abs(p[self.coulomb] + p[self.load_friction] * np.abs(self.load)) + np.maximum(stiction, 0)

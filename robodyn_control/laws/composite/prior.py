@@ -1,59 +1,115 @@
-"""How far the true parameters may lie from the description's, as covariances."""
+"""What is known of the parameters before any motion: their covariances, and which values are possible."""
 
 import numpy as np
 import pinocchio as pin
 
 from robodyn_control.arrays import Matrix, Vector
-from robodyn_control.laws.regressor import Regressor
+from robodyn_control.laws.regressor import GearedRegressor
 from robodyn_control.robot import Robot
-from robodyn_control.robot.inertia import LINK_PARAMETERS
+from robodyn_control.robot.inertia import LINK_PARAMETERS, pseudo_inertia, tightest_constraint
 from robodyn_control.tuning import Tuning
 
+# Standard deviations.
 _LINK = 0.08
-"""Of a link's own mass and size."""
+"""Of a link's own mass and size: CAD models leave out cables, grease and covers."""
 _ROTOR = 0.3
-"""Of a joint's typical inertia."""
-_FRICTION, _OFFSET, _LOAD = 0.05, 0.005, 0.3
-"""Of the effort limit."""
+"""Of a joint's typical inertia, since few descriptions give the rotors."""
+_FRICTION, _STICTION, _OFFSET = 0.05, 0.01, 0.005
+"""Of the effort limit, as geared arms have them."""
+_LOAD_FRICTION = 0.05
+"""Of the load: gears are 85 to 95% efficient."""
+_LOAD = 0.3
+"""Of the weakest joint's effort limit: about a rated payload."""
 _LOAD_SIZE = 0.1
-"""Of the arm's length."""
+"""Of the arm's length, on each axis: a gripper with its part."""
+
+_LOAD_RADIUS = 0.35
+"""Of the arm's length. No payload's mass lies further than this from the tip, as a root mean square."""
 _LOADS = 200
+"""Random loads whose covariance is the prior's. It then has an error of a tenth."""
 
 
-def description_covariance(robot: Robot, tuning: Tuning, regressor: Regressor) -> Matrix:
-    """The errors of a URDF, and the friction and rotors that it leaves out."""
+class Prior:
+    """How far the true parameters may lie from the description's.
+
+    Attributes:
+        description: The covariance of a URDF's errors, and of the friction and rotors that it leaves out.
+        load: That of a rigid load near the tip.
+        heaviest: The mass at the tip, in kg, that would take some joint's whole effort limit.
+    """
+
+    def __init__(self, robot: Robot, tuning: Tuning, regressor: GearedRegressor) -> None:
+        self._regressor, self._link = regressor, 0
+        self.description = np.diag(_spread(robot, tuning, regressor) ** 2)
+        body, random = robot.dynamics(tip=tuning.parameters["tip"]), np.random.default_rng(0)
+        tip = body.model.frames[body.tip_frame].placement
+        length = max(np.linalg.norm(np.diff(body.skeleton(robot.home)[1:], axis=0), axis=1).sum(), 0.1)
+        size, last, weight = _LOAD_SIZE * length, regressor.last_link, regressor.weight
+        moments, samples = weight.stop - weight.start, regressor.samples()
+
+        def kilogram(size: float) -> Vector:
+            load = pin.Inertia(1.0, random.normal(0, size, 3), np.diag(random.uniform(0, size**2, 3)))
+            return tip.act(load).toDynamicParameters()
+
+        def share(load: Vector) -> float:
+            torque = samples[:, :, last] @ load + samples[:, :, weight] @ load[:moments]
+            return float(np.sqrt(np.square(torque / tuning.effort_scale).mean(axis=0)).max())
+
+        loads = np.array([kilogram(size) for _ in range(_LOADS)])
+        block = (_LOAD / share(loads.mean(axis=0))) ** 2 * loads.T @ loads / _LOADS
+        self.load = np.zeros_like(self.description)
+        self.load[last, last], self.load[weight, weight] = block, block[:moments, :moments]
+        self.heaviest = 1 / max(share(kilogram(0.0)), share(loads.mean(axis=0)) / 10)
+
+        # The mass integral of |r - tip|^2 is linear in a link's parameters, as its mass is.
+        shift = np.c_[np.eye(3), -tip.translation]
+        extent = np.trace(shift @ pseudo_inertia(np.eye(LINK_PARAMETERS)) @ shift.T, axis1=1, axis2=2)
+        mass, described = np.eye(LINK_PARAMETERS)[0], regressor.described[last]
+        self._payload_rows = np.array([-mass, (_LOAD_RADIUS * length) ** 2 * mass - extent])
+        self._payload_bounds = -np.array([described[0] + self.heaviest, 2 * extent.dot(described)])
+        indices = np.arange(regressor.size)
+        self._positive = np.r_[
+            indices[regressor.viscous.start : regressor.rotor.stop], indices[regressor.load_friction]
+        ]
+
+    def project(self, p: Vector, P: Matrix) -> None:
+        """Move ``p`` in the metric of P towards what is possible, by one plane of each kind of constraint.
+
+        The last link is a body whose payload is near the tip, and no heavier than the arm can carry.
+        Friction and rotors are not negative. The other links, which change slowly, take turns.
+        """
+        regressor, last = self._regressor, self._regressor.last_link
+        if p[i := self._positive[p[self._positive].argmin()]] < 0 < P[i, i]:
+            p -= P[i] * (p[i] / P[i, i])
+        self._link = (self._link + LINK_PARAMETERS) % regressor.links.stop
+        for link in (slice(self._link, self._link + LINK_PARAMETERS), last):
+            _meet(p, P, link, tightest_constraint(p[link]), 0.0)
+        for row, bound in zip(self._payload_rows, self._payload_bounds, strict=True):
+            _meet(p, P, last, row, bound)
+        if regressor.weight.stop > regressor.weight.start:
+            mass = slice(regressor.weight.start, regressor.weight.start + 1)
+            _meet(p, P, mass, -np.sign(p[mass]), -self.heaviest)
+
+
+def _meet(p: Vector, P: Matrix, block: slice, row: Vector, bound: float) -> None:
+    """The least change, in the metric of P, for which row . p[block] >= bound."""
+    if (shortfall := row.dot(p[block]) - bound) < 0:
+        direction = row.dot(P[block])
+        p -= direction * (shortfall / row.dot(direction[block]))
+
+
+def _spread(robot: Robot, tuning: Tuning, regressor: GearedRegressor) -> Vector:
     links = regressor.described[regressor.links].reshape(-1, LINK_PARAMETERS)
     mass = np.maximum(links[:, :1], 1e-3 * links[:, 0].max())
     size = np.sqrt(np.maximum(links[:, [4, 6, 9]].sum(axis=1, keepdims=True) / (2 * mass), 1e-6))
-    spread = np.zeros(len(regressor.described))
+    spread, effort = np.zeros(regressor.size), tuning.effort_scale
     spread[regressor.links] = (
         _LINK * mass * size ** np.repeat([0, 1, 2], [1, 3, 6]) / ([1] + [2] * 9)
     ).ravel()
-    spread[regressor.viscous] = 2 * _FRICTION * tuning.effort_scale / robot.velocity_limit
-    spread[regressor.coulomb] = spread[regressor.holding] = _FRICTION * tuning.effort_scale
-    spread[regressor.offset] = _OFFSET * tuning.effort_scale
+    spread[regressor.viscous] = 2 * _FRICTION * effort / robot.velocity_limit
+    spread[regressor.coulomb] = _FRICTION * effort
+    spread[regressor.offset] = _OFFSET * effort
     spread[regressor.rotor] = _ROTOR * tuning.inertia
-    return np.diag(spread**2)
-
-
-def load_covariance(robot: Robot, tuning: Tuning, regressor: Regressor, samples: Matrix) -> Matrix:
-    """Rigid loads near the tip, heavy enough to matter to the weakest joint. ``samples`` are of Y."""
-    body, random = robot.dynamics(tip=tuning.parameters["tip"]), np.random.default_rng(0)
-    tip = body.model.frames[body.tip_frame].placement
-    length = np.linalg.norm(np.diff(body.skeleton(robot.home)[1:], axis=0), axis=1).sum()
-    size = _LOAD_SIZE * max(length, 0.1)
-
-    def kilogram() -> Vector:
-        load = pin.Inertia(1.0, random.normal(0, size, 3), np.diag(random.uniform(0, size**2, 3)))
-        return tip.act(load).toDynamicParameters()
-
-    loads = np.array([kilogram() for _ in range(_LOADS)])
-    moments = regressor.weight.stop - regressor.weight.start
-    torque = samples[:, :, regressor.last_link] @ loads.mean(axis=0)
-    torque += samples[:, :, regressor.weight] @ loads.mean(axis=0)[:moments]
-    share = np.sqrt(np.square(torque / tuning.effort_scale).mean(axis=0)).max()
-    block = (_LOAD / share) ** 2 * loads.T @ loads / _LOADS
-    covariance = np.zeros((len(regressor.described),) * 2)
-    covariance[regressor.last_link, regressor.last_link] = block
-    covariance[regressor.weight, regressor.weight] = block[:moments, :moments]
-    return covariance
+    spread[regressor.load_friction] = _LOAD_FRICTION
+    spread[regressor.stribeck].reshape(-1, robot.joints)[:] = _STICTION * effort
+    return spread

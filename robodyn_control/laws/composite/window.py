@@ -1,20 +1,36 @@
 """Motion and torque averaged over the same short window, so that the dynamics still relate them."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from robodyn_control.arrays import Vector
+from robodyn_control.arrays import Matrix, Vector
+
+_SEGMENTS = 9
+"""Stretches of a window, each with one velocity: short enough for a reversal, and longer than one count."""
 
 
 class Average(NamedTuple):
+    """Weighted means over one window."""
+
     q: Vector
     qd: Vector
     qdd: Vector
     torque: Vector
-    swing: Vector
-    """The torque's variance about that mean."""
+    torque_rate: Vector
     seconds: float
+    positions: Matrix
+    """(steps, joints), in the middle of each step."""
+    weights: Vector
+    """Of each step. Their sum is 1."""
+    velocities: Matrix
+    """(segments, joints)."""
+    shares: Vector
+    """The weight of each segment."""
+    jitter: Vector
+    """The standard deviation that the encoder's noise gives a segment's velocity."""
 
 
 class Window:
@@ -57,6 +73,18 @@ class Window:
         qd = weight.dot(dq) / total
         qdd = (qd * slope.dot(dt) - slope.dot(dq)) * (2 * np.pi / seconds / total)
         weight *= dt / total
-        means = weight.dot(rows[1:, 1:])
-        swing = weight.dot(np.square(rows[1:, n + 1 :] - means[n:]))
-        return Average(means[:n] - weight.dot(dq) / 2, qd, qdd, means[n:], swing, seconds)
+        positions, torques = rows[1:, 1 : n + 1] - dq / 2, rows[1:, n + 1 :]
+        torque = weight.dot(torques)
+        rate = (slope * dt).dot(torque - torques) * (2 * np.pi / seconds / total)
+        edges = _edges(steps)
+        spans = np.add.reduceat(changes, edges)
+        # A third difference holds no motion to speak of, and 20 times the variance of white noise.
+        rough = dq[2:] - 2 * dq[1:-1] + dq[:-2]
+        jitter = np.sqrt(np.square(rough).sum(axis=0) * (2 / 20 / len(rough))) * (len(edges) / seconds)
+        motion = positions, weight, spans[:, 1:] / spans[:, :1], np.add.reduceat(weight, edges), jitter
+        return Average(weight.dot(positions), qd, qdd, torque, rate, seconds, *motion)
+
+
+@cache
+def _edges(steps: int) -> NDArray[np.intp]:
+    return np.unique(np.arange(_SEGMENTS) * steps // _SEGMENTS)

@@ -1,0 +1,189 @@
+"""The arm's parameters from its motion and torque, through changes of payload and pushes from outside."""
+
+from collections import deque
+from collections.abc import Iterator
+
+import numpy as np
+import pinocchio as pin
+
+from robodyn_control.arrays import Arrays, Matrix, Vector
+from robodyn_control.errors import StateError
+from robodyn_control.laws.composite.change import SURPRISE, Change
+from robodyn_control.laws.composite.kalman import KalmanFilter, Measurement
+from robodyn_control.laws.composite.prior import Prior
+from robodyn_control.laws.composite.window import Window
+from robodyn_control.laws.regressor import STRIBECK_SPEEDS, GearedRegressor
+from robodyn_control.robot import Robot
+from robodyn_control.tuning import Tuning
+
+WINDOW, FORGETTING = 0.075, 1e-4
+"""The defaults, in s and 1/s. The window averages out a 17-bit encoder's counts and a gear's first mode."""
+_UPDATES = 9
+"""In the time of one window. More would repeat the same data."""
+_LEAST_NOISE, _FIRST_NOISE = 0.002, 0.01
+"""Of the effort limit: what no rigid model of a real arm gets below, and what a rough one leaves."""
+_NOISE_MEMORY = 1.0
+"""Seconds: a dozen windows."""
+_TIMING = 0.005
+"""Seconds by which an unknown delay or an elastic gear may set torque and motion apart."""
+_CREEP = 0.004
+"""Rad/s. A joint that is slower, or within its encoder's noise, may be stuck."""
+_CHECKPOINT = 0.25
+"""Seconds. A change may have been building up for this long when it is detected."""
+
+
+class KalmanEstimator:
+    """Estimates p in y = W p, where W and y are the regressor and the torque, averaged over one window:
+
+        dp/dt = P W' R^-1 (y - W p)
+        dP/dt = lambda (P_0 - P) - P W' R^-1 W P
+
+    Forgetting tends to P_0, so P is bounded without excitation. A prediction error far beyond its variance
+    starts a ``Change``, and the filter waits at a checkpoint until the cause is known.
+
+    Args:
+        robot: The arm. Its description is the first estimate.
+        tuning: Gives the period, the effort limits and ``gravity_compensated``.
+
+    Attributes:
+        p: The parameters to use, in the order of ``regressor``. An update replaces the array.
+        noise: The running variance of each joint's prediction error.
+        change: The test that is under way, if any.
+    """
+
+    def __init__(self, robot: Robot, tuning: Tuning) -> None:
+        self.regressor = GearedRegressor(robot, tuning.parameters["gravity_compensated"])
+        self.prior = Prior(robot, tuning, self.regressor)
+        self.P0 = self.prior.description + self.prior.load
+        self._filter = KalmanFilter(self.regressor.described, self.P0)
+        self.least_noise = (_LEAST_NOISE * tuning.effort_scale) ** 2
+        self.noise = (_FIRST_NOISE * tuning.effort_scale) ** 2
+        self._tuning, self._body = tuning, robot.dynamics(tip=tuning.parameters["tip"])
+        self.window = Window(robot.joints, 0)
+        self.p = self._filter.p.copy()
+        self.configure(WINDOW, FORGETTING)
+        self._restart()
+
+    @property
+    def P(self) -> Matrix:
+        """The covariance of what has been accepted."""
+        return self._filter.P
+
+    @property
+    def payload(self) -> float:
+        """The mass in kg that the last link has beyond its description."""
+        mass = self.regressor.last_link.start
+        return float(self.p[mass] - self.regressor.described[mass])
+
+    @property
+    def learning_payload(self) -> bool:
+        """Whether ``p`` is following a new payload, which then explains the whole prediction error."""
+        return self.change is not None and self.change.new_payload
+
+    def configure(self, window: float, forgetting: float) -> None:
+        """Set the window, in s, and the forgetting rate lambda, in 1/s."""
+        length = min(max(2 * _UPDATES, round(window / self._tuning.period)), 2000)
+        if length != self.window.length:
+            self.window = Window(self._tuning.robot.joints, length)
+        self._interval, self._forgetting = (length // _UPDATES - 0.5) * self._tuning.period, forgetting
+
+    def observe(self, time: float, position: Vector, torque: Vector) -> None:
+        """Take one state, and the torque that acted since the last. An update takes several calls."""
+        if not 0 < time - self._time < 5 * self._tuning.period:
+            self.window.clear()
+        self._time = time
+        self.window.append(time, position, torque)
+        if next(self._work, True) and self.window.full and abs(time - self._updated) > self._interval:
+            self._work = self._update(min(abs(time - self._updated), 4 * self._interval))
+            self._updated = time
+            next(self._work)
+
+    def _restart(self) -> None:
+        self.window.clear()
+        self._time = self._updated = -np.inf
+        self._work: Iterator[None] = iter(())
+        self.change: Change | None = None
+        self._checkpoints = deque([KalmanFilter(self._filter.p, self._filter.P)], maxlen=2)
+        self._age = 0.0
+        self.p = self._filter.p.copy()
+
+    def _update(self, dt: float) -> Iterator[None]:
+        mean = self.window.average(self.window.length)
+        yield
+        sliding = np.abs(mean.velocities) > _CREEP + 2 * mean.jitter
+        curves = np.tanh(mean.velocities / STRIBECK_SPEEDS[:, None, None])
+        steps = mean.shares.dot(np.concatenate((np.sign(mean.velocities)[None], curves)) * sliding)
+        stuck = mean.shares.dot(~sliding)
+        regressor, kalman, moving = self.regressor, self._filter, bool((stuck < 0.5).any())
+        W = regressor.geared(mean.q, mean.qd, mean.qdd, steps, self.p)
+        friction = regressor.breakaway(self.p) + 2 * np.sqrt(np.abs(kalman.P.diagonal()[regressor.coulomb]))
+        held = stuck * friction
+        R = self.least_noise + self.noise + (_TIMING * mean.torque_rate) ** 2 + (held / 2) ** 2
+        measurement = Measurement(W.copy(), mean.torque, R, 1.1 * held)
+        yield
+        # The filter would learn a gradual change away, so the older checkpoint judges.
+        before = self._checkpoints[0]
+        before.predict(measurement)
+        if before.surprise < SURPRISE:
+            weight = dt / _NOISE_MEMORY * (stuck < 0.05)
+            unexplained = before.error**2 * R / before.variance
+            self.noise = self.noise + weight * (np.minimum(unexplained, 4 * R) - self.noise)
+        elif self.change is None:
+            self._filter = before
+            self.change = Change(before, self.prior)
+        if self.change is None:
+            kalman.predict(measurement)
+            kalman.correct()
+            yield
+            self._tend(dt, moving)
+            self.p = kalman.p.copy()
+            return
+        yield
+        body, axes = self._body, pin.LOCAL_WORLD_ALIGNED
+        jacobian = pin.computeFrameJacobian(body.model, body.data, mean.q, body.tip_frame, axes)
+        yield from self.change.update(measurement, jacobian.reshape(6, -1)[:3], dt, moving)
+        self.p = self.change.p.copy()
+        if (accepted := self.change.accepted) is not None:
+            self._filter, self.change = accepted, None
+            self._checkpoints = deque([KalmanFilter(accepted.p, accepted.P)], maxlen=2)
+
+    def _tend(self, dt: float, moving: bool) -> None:
+        """Forget, project, and keep a checkpoint."""
+        kalman = self._filter
+        if moving:
+            kalman.P += min(1.0, self._forgetting * dt) * (self.P0 - kalman.P)
+        self.prior.project(kalman.p, kalman.P)
+        self._age += dt
+        if self._age > _CHECKPOINT:
+            kalman.P, self._age = 0.5 * (kalman.P + kalman.P.T), 0.0
+            self._checkpoints.append(KalmanFilter(kalman.p, kalman.P))
+
+    def state(self) -> Arrays:
+        """A copy of what has been accepted. The gear's friction has keys of its own, which may be missing."""
+        p, P, n = self._filter.p, self._filter.P, self.regressor.weight.stop
+        return {
+            "parameters": p[:n].copy(),
+            "covariance": P[:n, :n].copy(),
+            "noise": self.noise.copy(),
+            "gear_parameters": p[n:].copy(),
+            "gear_covariance": P[n:].copy(),
+        }
+
+    def restore(self, state: Arrays) -> None:
+        """Go on from a ``state``, or raise ``StateError``."""
+        p, P, n = self.regressor.described.copy(), self.P0.copy(), self.regressor.weight.stop
+        shapes = {"parameters": (n,), "covariance": (n, n), "noise": self.noise.shape}
+        if "gear_parameters" in state:
+            shapes |= {"gear_parameters": p[n:].shape, "gear_covariance": P[n:].shape}
+        for name, shape in shapes.items():
+            if name not in state or state[name].shape != shape or state[name].dtype.kind not in "fiu":
+                raise StateError(f"the state of composite needs '{name}' with shape {shape}")
+        p[:n], P[:n, :n] = state["parameters"], state["covariance"]
+        if "gear_parameters" in state:
+            p[n:], P[n:], P[:, n:] = (
+                state["gear_parameters"],
+                state["gear_covariance"],
+                state["gear_covariance"].T,
+            )
+        self._filter, self.noise = KalmanFilter(p, P), np.abs(state["noise"]).astype(float)
+        self._restart()
