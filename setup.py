@@ -47,6 +47,11 @@ setup(
         "tqdm",
         "xacro",
     ],
-    extras_require={"dask": DASK, "onnx": ONNX, "test": [*DASK, *ONNX, *TEST, "types-pyyaml"]},
+    extras_require={
+        "dask": DASK,
+        "mujoco": ["mujoco>=3.3"],
+        "onnx": ONNX,
+        "test": [*DASK, *ONNX, *TEST, "types-pyyaml"],
+    },
     entry_points={"console_scripts": ["robodyn = robodyn_cli.main:main"]},
 )

@@ -8,8 +8,6 @@ The baseline is PID at whichever of several integral gains does best on that arm
 import argparse
 from pathlib import Path
 
-from mujoco_plant import MujocoPlant
-
 from robodyn_cli import options
 from robodyn_cli.log_options import print_table
 from robodyn_sim.experiments.runs import run_watched
@@ -21,7 +19,7 @@ INTEGRAL_GAINS = (13, 20, 26, 36, 50)
 
 
 def error_mm(scenario: Scenario) -> float:
-    return run_watched(Simulation(scenario, MujocoPlant)).error_mm
+    return run_watched(Simulation(scenario)).error_mm
 
 
 def main() -> None:
@@ -32,7 +30,8 @@ def main() -> None:
     options.add_set(parser)
     options.add_workers(parser)
     arguments = parser.parse_args()
-    laws, given = arguments.laws.split(","), {"trajectory.kind": "wander"} | options.settings(arguments)
+    laws = arguments.laws.split(",")
+    given = {"trajectory.kind": "wander", "plant.engine": "mujoco"} | options.settings(arguments)
     rows = []
     with Workers(arguments.jobs, arguments.scheduler) as workers:
         for robot in arguments.robots:

@@ -3,18 +3,17 @@
 import argparse
 
 import numpy as np
-from mujoco_plant import MujocoPlant
 
 from robodyn_cli import options
 from robodyn_cli.log_options import print_table
 from robodyn_control.laws import LAWS
 from robodyn_sim.experiments.runs import run_watched
 from robodyn_sim.parallel import Failure, Workers
-from robodyn_sim.plant import Plant
 from robodyn_sim.scenario import Scenario
 from robodyn_sim.simulation import Simulation, simulate
 
 OTHER = {
+    "plant.engine": "mujoco",
     "plant.payload_mass": 2.0,
     "plant.payload_offset": [0.03, 0.08, 0.0],
     "plant.viscous": [4.0, 0.8],
@@ -30,18 +29,18 @@ LATE = {
     "plant.longest_delay": 13,
 }
 CASES = {
-    "scara": ("scara", {}, Plant),
-    "arm6": ("arm6", {}, Plant),
-    "other scara, MuJoCo": ("scara", OTHER, MujocoPlant),
-    "scara, late torque": ("scara", LATE, Plant),
+    "scara": ("scara", {}),
+    "arm6": ("arm6", {}),
+    "other scara, MuJoCo": ("scara", OTHER),
+    "scara, late torque": ("scara", LATE),
 }
 BACK_MM = 0.5
 
 
 def error_mm(task: tuple[str, str]) -> float:
     law, case = task
-    robot, parameters, plant = CASES[case]
-    return run_watched(Simulation(Scenario(robot, law, 60.0, parameters), plant)).error_mm
+    robot, parameters = CASES[case]
+    return run_watched(Simulation(Scenario(robot, law, 60.0, parameters))).error_mm
 
 
 def recovery(task: tuple[str, float, float]) -> tuple[float, float, float]:

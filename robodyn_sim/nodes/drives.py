@@ -11,11 +11,11 @@ from sensor_msgs.msg import JointState
 from robodyn_control.hardware.configuration import TOPIC_HARDWARE
 from robodyn_control.nodes.inbox import Inbox, prepare_loop
 from robodyn_control.nodes.messages import COMMANDS, STATES, doubles, seconds, to_stamp
-from robodyn_control.nodes.parameters import WALL_TIME, declare_parameters, read_robot
+from robodyn_control.nodes.parameters import WALL_TIME, declare_parameters, given_parameters, read_robot
 from robodyn_control.nodes.running import run_node
 from robodyn_control.runtime.joints import JointMatcher
-from robodyn_sim.drives import PARAMETERS, Drives
-from robodyn_sim.loads import default_parameters
+from robodyn_sim.drives import PARAMETERS, SimulatedDrives
+from robodyn_sim.plant import default_parameters
 
 _PULL = 0.02
 """The share of a command's earliness by which the cycle moves."""
@@ -32,8 +32,9 @@ class DrivesNode(Node):
         super().__init__("drives", **WALL_TIME)
         self._robot = robot = read_robot(self)
         self._lock = Lock()
-        values = declare_parameters(self, PARAMETERS, robot, self._change, default_parameters(robot))
-        self._drives = Drives(robot, values)
+        defaults = default_parameters(robot, given_parameters(self))
+        values = declare_parameters(self, PARAMETERS, robot, self._change, defaults)
+        self._drives = SimulatedDrives(robot, values)
         self._matcher = JointMatcher(robot.joint_names)
         self._commands = Inbox(self, JointState, TOPIC_HARDWARE["joint_commands_topic"], STATES)
         self._states = self.create_publisher(JointState, TOPIC_HARDWARE["joint_states_topic"], COMMANDS)
@@ -62,15 +63,17 @@ class DrivesNode(Node):
                     due += period
             state.header.stamp = to_stamp(due)
             state.position, state.velocity = doubles(drives.position), doubles(drives.velocity)
-            state.effort = doubles(drives.plant.torque)
+            state.effort = doubles(drives.plant.measure_torque())
             self._states.publish(state)
 
     def _command(self, message: JointState) -> None:
         joints, places = self._matcher.match(message.name)
-        if len(joints) == self._robot.joints and len(message.effort) == len(message.name):
-            servo = len(message.position) == len(message.name)
-            position = np.asarray(message.position)[places] if servo else None
-            self._drives.command(np.asarray(message.effort)[places], position)
+        if len(joints) == self._robot.joints:
+            effort, position = (
+                np.asarray(field)[places] if len(field) == len(message.name) else None
+                for field in (message.effort, message.position)
+            )
+            self._drives.command(effort, position)
 
     def _change(self, changes: dict[str, Any]) -> None:
         with self._lock:

@@ -30,7 +30,8 @@ class Surroundings:
         self._body = robot.dynamics()
         self.force: Vector = np.zeros(3)
         """In N and the base's axes, as of the last ``torque``."""
-        self._before = self._push = self.force
+        self._before: Vector = self.force
+        self._push: Vector = self.force
         self._changed, self._rise = 0.0, 0.0
 
     def configure(self, given: Mapping[str, Any], time: float) -> None:

@@ -48,10 +48,8 @@ def test_the_loaded_scara_follows_its_lagrangian():
 
 def test_arm6_moves_as_in_mujoco():
     pytest.importorskip("mujoco")
-    from benchmarks.mujoco_plant import MujocoPlant
-
     robot, given = load_robot("arm6"), {"plant.coulomb": 0}
-    ours, theirs = Plant(robot, given), MujocoPlant(robot, given)
+    ours, theirs = Plant(robot, given), Plant(robot, given | {"plant.engine": "mujoco"})
     for plant in (ours, theirs):
         drive(plant, np.array([30.0, -60, -50, 4, -3, 2]), 500)
     assert np.abs(ours.position - robot.home).min() > 0.04
@@ -132,3 +130,13 @@ def test_an_elastic_joint_twists_by_its_load_over_its_stiffness():
 def test_an_arm_without_inertias_is_refused():
     with pytest.raises(RobotError, match="none for l1, l2"):
         Plant(load_robot(chain("revolute", "revolute", mass=None)))
+
+
+def test_a_servo_holds_its_last_target_until_a_torque_comes():
+    plant = Plant(load_robot("axis"))
+    plant.command_position([0.2])
+    for _ in range(800):
+        plant.step()
+    assert plant.position == pytest.approx([0.2], abs=2e-3) and not plant.braked
+    drive(plant, [0.0], 300)
+    assert plant.position[0] > 0.5

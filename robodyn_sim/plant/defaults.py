@@ -1,0 +1,109 @@
+"""The payload, friction and rotors that a simulated arm has by default, and its presets. No law sees them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from robodyn_control import Robot
+from robodyn_control.parameters import flatten, select
+from robodyn_control.robot import RigidBody
+from robodyn_control.tuning import layered
+from robodyn_sim.plant.engine import loaded_model
+from robodyn_sim.plant.parameters import PARAMETERS
+from robodyn_sim.plant.servos import KINDS
+
+_BUNDLED: dict[str, dict[str, Any]] = {
+    # The paper gives no load or friction. The load lies 0.26 m from joint 2, 0.5 rad off the link's line.
+    "scara": {
+        "plant.payload_mass": 3.0,
+        "plant.payload_offset": [-0.011829, -0.124651, 0.0],
+        "plant.payload_inertia": 0.015,
+        "plant.viscous": [5.3, 1.1],
+        "plant.coulomb": [8.45, 2.35],
+        "plant.encoder_counts": 19200,
+    },
+    "arm6": {
+        "plant.payload_mass": 8.0,
+        "plant.payload_offset": [0.07, 0.02, 0.03],
+        "plant.payload_inertia": 0.02,
+        "plant.viscous": [10.0, 12.0, 7.0, 2.0, 2.0, 1.2],
+        "plant.coulomb": [9.0, 11.0, 6.0, 1.8, 1.8, 1.0],
+        "plant.rotor_inertia": [2.0, 2.4, 1.2, 0.28, 0.28, 0.16],
+    },
+    "axis": {
+        "plant.payload_mass": 2.0,
+        "plant.payload_inertia": 0.002,
+        "plant.viscous": [0.4],
+        "plant.coulomb": [0.8],
+    },
+}
+
+_PAYLOAD_SHARE = 0.1
+"""Of the moving links' mass."""
+_FIRST_MODE = 2 * np.pi * 15
+"""In rad/s, of the realistic arm with its motors held, as its damping ratio is."""
+_DAMPING_RATIO = 0.03
+
+
+def default_parameters(robot: Robot, given: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """The ``plant.*`` values that hold where the user gives none.
+
+    Args:
+        robot: A bundled robot has its own values. Any other gets ones in proportion to its size.
+        given: What the user sets, of any component. The preset and the servo change other defaults.
+
+    Returns:
+        Plain numbers and lists, by name.
+
+    Raises:
+        ParameterError: If ``given`` has a bad value for the plant.
+    """
+    usual, own = _usual(robot), select(PARAMETERS, robot.parameters)
+    chosen = layered(PARAMETERS, robot, usual, own, select(PARAMETERS, flatten(given or {})))
+    if chosen["plant.preset"] == "realistic":
+        usual |= _realistic(robot, usual, chosen)
+    if chosen["plant.servo"] == "soft":
+        usual["plant.encoder_counts"] = int(KINDS["soft"].counts)
+    return usual
+
+
+def _usual(robot: Robot) -> dict[str, Any]:
+    usual = {"plant.rotor_inertia": robot.rotor_inertia.tolist(), "plant.start": robot.home.tolist()}
+    if robot.bundled:
+        return usual | _BUNDLED[robot.name]
+    mass = sum(inertia.mass for inertia in list(robot.model.inertias)[1:])
+    return usual | {
+        "plant.payload_mass": round(_PAYLOAD_SHARE * mass, 3),
+        "plant.payload_offset": [0.02, 0.01, 0.03],
+        "plant.payload_inertia": round(_PAYLOAD_SHARE * mass * 0.002, 6),
+        "plant.viscous": (0.06 * robot.rated_effort / robot.velocity_limit).tolist(),
+        "plant.coulomb": (0.03 * robot.rated_effort).tolist(),
+        "plant.rotor_inertia": (1.5 * robot.rotor_inertia).tolist(),
+    }
+
+
+def _realistic(robot: Robot, usual: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """The vices that every geared arm has, all at once. A direct drive has no gears to be elastic."""
+    vices = {
+        "plant.stiction": 1.5,
+        "plant.load_friction": 0.1,
+        "plant.ripple": (0.01 * robot.rated_effort).tolist(),
+        "plant.ripple_periods": 200.0,
+        "plant.torque_scale": 0.9,
+        "plant.current_lag": 0.003,
+        "plant.delay_cycles": 3,
+        "plant.encoder_counts": 2**17,
+    }
+    if not chosen["plant.rotor_inertia"].all():
+        return vices
+    # Each gear is as stiff as its drive is strong. The usual load sets the scale, so that a heavier one
+    # lowers the first mode, as it would on a real arm.
+    loaded = layered(PARAMETERS, robot, usual, {"plant.rotor_inertia": chosen["plant.rotor_inertia"]})
+    body = RigidBody(loaded_model(robot, loaded, robot.home), robot.tip)
+    scale = robot.rated_effort**-0.5
+    heaviest = np.linalg.eigvalsh(body.inertia(robot.home) * scale * scale[:, None])[-1]
+    return vices | {
+        "plant.stiffness": (_FIRST_MODE**2 * heaviest * robot.rated_effort).tolist(),
+        "plant.gear_damping": 2 * _DAMPING_RATIO / _FIRST_MODE,
+    }

@@ -1,0 +1,236 @@
+"""A simulated arm as a controller meets it: encoders, late and limited torque, brakes, and a servo."""
+
+import math
+from collections.abc import Mapping
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from robodyn_control import Robot
+from robodyn_control.arrays import Vector
+from robodyn_control.errors import ParameterError
+from robodyn_control.parameters import select
+from robodyn_control.tuning import layered
+from robodyn_sim.plant.defaults import default_parameters
+from robodyn_sim.plant.engine import Engine
+from robodyn_sim.plant.friction import DryFriction
+from robodyn_sim.plant.parameters import PARAMETERS
+from robodyn_sim.plant.pinocchio_engine import ElasticEngine, RigidEngine
+from robodyn_sim.plant.servos import Servo, make_servo
+from robodyn_sim.plant.surroundings import Surroundings
+from robodyn_sim.plant.torque_sensor import TorqueSensor
+
+_COMPENSATED_SPEED = 0.01
+"""In rad/s. A drive that compensates friction fades it in over this, or it would chatter at rest."""
+
+
+class Plant:
+    """In each cycle: ``measure``, then ``command`` or ``command_position``, then ``step``.
+
+    The brakes are closed until a command arrives. A URDF's position limits are not mechanical stops here:
+    the arm passes through them.
+
+    Args:
+        robot: The arm as it is described.
+        parameters: Values for ``PARAMETERS``: how the true arm differs from that.
+
+    Raises:
+        ParameterError: For a bad value, or one that the engine lacks.
+        RobotError: If the description has no usable inertias.
+    """
+
+    def __init__(self, robot: Robot, parameters: Mapping[str, Any] | None = None) -> None:
+        robot.require_inertias("a simulation")
+        self.robot = robot
+        defaults = default_parameters(robot, parameters) | select(PARAMETERS, robot.parameters)
+        self.parameters = given = layered(PARAMETERS, robot, defaults, parameters or {})
+        self.period: float = 1 / given["rate"]
+        kind = _engine_class(given)
+        self._substeps = math.ceil(self.period / kind.longest_step - 1e-9)
+        self.engine = kind(robot, given, self.period / self._substeps)
+        self._on_links = given["plant.encoder_side"] == "link"
+        self._described = robot.dynamics()
+        self._surroundings = Surroundings(robot)
+        self._sensor = TorqueSensor(robot, self.period, given["plant.seed"], self.engine.position)
+        self._random = np.random.default_rng(given["plant.seed"])
+        self._travelling: list[tuple[int, Vector, bool]] = []
+        """Commands on their way: the cycle of arrival, the values, and whether they are positions."""
+        self._servo: Servo | None = None
+        self._cycle = 0
+        self._arrival = -math.inf
+        self._no_torque: Vector = np.zeros(robot.joints)
+        self._commanded: Vector = self._no_torque
+        self._current: Vector = self._no_torque
+        self.torque: Vector = self._no_torque
+        """What the drives gave in the last step, by their own account: current times nominal constant."""
+        self._configure()
+
+    @property
+    def time(self) -> float:
+        """Simulated seconds since the start."""
+        return self._cycle * self.period
+
+    @property
+    def position(self) -> Vector:
+        """The links' true position."""
+        return self.engine.link_position
+
+    @property
+    def velocity(self) -> Vector:
+        """The true velocity, on the encoders' side of the gears."""
+        return self.engine.link_velocity if self._on_links else self.engine.velocity
+
+    @property
+    def external_force(self) -> Vector:
+        """The push and the wall's force on the tip, in N and the base's axes."""
+        return self._surroundings.force
+
+    @property
+    def braked(self) -> bool:
+        """Whether no torque has come for ``plant.command_timeout``. A servo holds its last target."""
+        return self._servo is None and self.time - self._arrival > self._timeout
+
+    def measure(self) -> Vector:
+        """What the encoders read."""
+        position = self.engine.link_position if self._on_links else self.engine.position
+        return np.rint(position / self._count) * self._count if self._count else position.copy()
+
+    def measure_torque(self) -> Vector:
+        """What the arm reports of ``torque``, with the faults that ``plant.reading_*`` give it."""
+        return self._sensor.read()
+
+    def command(self, torque: ArrayLike) -> None:
+        """Send a torque on its way. One that is not finite is dropped, as a drive would.
+
+        Args:
+            torque: One for each joint.
+
+        Raises:
+            ParameterError: If it has another shape.
+        """
+        self._send(torque, False)
+
+    def command_position(self, position: ArrayLike) -> None:
+        """Send a target to ``plant.servo``, as late as a torque would be. The servo runs until one comes.
+
+        Args:
+            position: One for each joint. A target that is not finite is dropped.
+
+        Raises:
+            ParameterError: If it has another shape.
+        """
+        self._send(position, True)
+
+    def step(self) -> None:
+        """Advance one period under the newest command to have arrived."""
+        self._receive()
+        engine, servo, braked, time = self.engine, self._servo, self.braked, self.time
+        demand = self._no_torque if braked or servo else self._clamped(self._compensated(self._commanded))
+        given = []
+        for _ in range(self._substeps):
+            if servo:
+                demand = self._clamped(servo.torque(self.measure(), engine.velocity))
+            given.append(torque := self._lagged(demand))
+            if self._torque_scale is not None:
+                torque = self._torque_scale * torque
+            if self._ripple is not None:
+                torque = torque + self._ripple * np.sin(self._cogs * engine.position)
+            friction = self._friction.bound(engine)
+            engine.advance(
+                torque,
+                friction + 2 * self.robot.effort_limit if braked else friction,
+                self._surroundings.torque(time, engine.link_position, engine.link_velocity),
+                braked,
+            )
+        self.torque = given[0] if given[0] is given[-1] else sum(given[1:], given[0]) / len(given)
+        self._sensor.record(self.torque, engine.position)
+        self._cycle += 1
+
+    def set_parameters(self, changes: Mapping[str, Any]) -> None:
+        """Change the payload, the friction, the delay or the surroundings while the arm runs.
+
+        Args:
+            changes: New values by name.
+
+        Raises:
+            ParameterError: If one is bad, or can only be set at start-up. Then nothing changes.
+        """
+        self.parameters.try_out(changes, self._configure)
+
+    def _send(self, values: ArrayLike, is_position: bool) -> None:
+        values = np.array(values, float)
+        if values.shape != self.torque.shape:
+            what = "position" if is_position else "torque"
+            raise ParameterError(f"a {what} needs the shape {self.torque.shape}, not {values.shape}")
+        if math.isfinite(sum(values.tolist())):
+            late = self._delay + (int(self._random.poisson(self._jitter)) if self._jitter else 0)
+            self._travelling.append((self._cycle + min(late, self._longest), values, is_position))
+
+    def _receive(self) -> None:
+        for index in reversed(range(len(self._travelling))):
+            arrival, values, is_position = self._travelling[index]
+            if arrival <= self._cycle:
+                del self._travelling[: index + 1]
+                if is_position:
+                    self._servo = self._servo or self._start_servo()
+                    self._servo.command(values)
+                else:
+                    self._commanded, self._arrival, self._servo = values, self.time, None
+                return
+
+    def _start_servo(self) -> Servo:
+        return make_servo(self.robot, self.parameters, self.engine.step, self.measure())
+
+    def _compensated(self, torque: Vector) -> Vector:
+        """With what the arm adds by itself."""
+        if self._adds_gravity:
+            torque = torque + self._described.gravity(self.engine.position)
+        if self._adds_friction:
+            velocity = self.engine.velocity
+            torque = (
+                torque + self._viscous * velocity + self._coulomb * np.tanh(velocity / _COMPENSATED_SPEED)
+            )
+        return torque
+
+    def _clamped(self, torque: Vector) -> Vector:
+        return np.minimum(np.maximum(torque, self._least_torque), self.robot.effort_limit)
+
+    def _lagged(self, demand: Vector) -> Vector:
+        """The mean of a first-order lag over one of the engine's steps."""
+        if not self._lag:
+            self._current = demand
+            return demand
+        behind = self._current - demand
+        self._current = demand + self._lag_decay * behind
+        return demand + self._lag / self.engine.step * (1 - self._lag_decay) * behind
+
+    def _configure(self) -> None:
+        given = self.parameters
+        self._count = 2 * np.pi / given["plant.encoder_counts"] if given["plant.encoder_counts"] else 0.0
+        self._delay = given["plant.delay_cycles"] or max(1, round(given["delay"] / self.period))
+        self._jitter, self._longest = given["plant.jitter_cycles"], given["plant.longest_delay"]
+        self._timeout = max(given["plant.command_timeout"], 2 * self.period)
+        self._least_torque = -self.robot.effort_limit
+        self._viscous, self._coulomb = given["plant.viscous"], given["plant.coulomb"]
+        self._adds_gravity, self._adds_friction = given["gravity_compensated"], given["friction_compensated"]
+        self._lag = given["plant.current_lag"]
+        self._lag_decay = math.exp(-self.engine.step / self._lag) if self._lag else 0.0
+        self._torque_scale = given["plant.torque_scale"] if (given["plant.torque_scale"] != 1).any() else None
+        self._ripple = given["plant.ripple"] if given["plant.ripple"].any() else None
+        self._cogs = given["plant.ripple_periods"]
+        self._friction = DryFriction(given)
+        self._sensor.configure(given)
+        self.engine.configure(given)
+        self._surroundings.configure(given, self.time)
+
+
+def _engine_class(given: Mapping[str, Any]) -> type[Engine]:
+    if given["plant.engine"] == "pinocchio":
+        return ElasticEngine if given["plant.stiffness"].any() else RigidEngine
+    if not find_spec("mujoco"):
+        raise ParameterError("plant.engine=mujoco needs MuJoCo: pip install mujoco")
+    from robodyn_sim.plant.mujoco_engine import MujocoEngine
+
+    return MujocoEngine
