@@ -59,8 +59,15 @@ def default_parameters(robot: Robot, given: Mapping[str, Any] | None = None) -> 
     Raises:
         ParameterError: If ``given`` has a bad value for the plant.
     """
-    usual, own = _usual(robot), select(PARAMETERS, robot.parameters)
-    chosen = layered(PARAMETERS, robot, usual, own, select(PARAMETERS, flatten(given or {})))
+    usual, own = _usual(robot), select(PARAMETERS, robot.parameters | flatten(given or {}))
+    chosen = layered(PARAMETERS, robot, usual, own)
+    # An MJCF has its own rotors and friction. Only MuJoCo runs one that has no friction as it is.
+    if file := robot.mjcf:
+        usual["plant.rotor_inertia"] = robot.rotor_inertia.tolist()
+        as_it_is = chosen["plant.engine"] == "mujoco" and chosen["plant.preset"] == "default"
+        for name, values in (("plant.viscous", file.damping), ("plant.coulomb", file.friction)):
+            usual[name] = values.tolist() if as_it_is or values.any() else usual[name]
+        chosen = layered(PARAMETERS, robot, usual, own)
     if chosen["plant.preset"] == "realistic":
         usual |= _realistic(robot, usual, chosen)
     if chosen["plant.servo"] == "soft":

@@ -29,6 +29,10 @@ class Engine(ABC):
         self.position: Vector = given["plant.start"].copy()
         """Of the rotors."""
         self.velocity: Vector = np.zeros(robot.joints)
+        self.has_servo = False
+        """Whether the description has position actuators, which ``command_servo`` can use."""
+        self.servo_torque: Vector = self.velocity
+        """What they gave in the last step in which they had a target."""
 
     @property
     def link_position(self) -> Vector:
@@ -58,6 +62,13 @@ class Engine(ABC):
             external: The torque of the surroundings on the links.
             braked: Whether ``friction`` includes the brakes, which must not creep.
         """
+
+    def command_servo(self, position: Vector | None) -> None:  # noqa: B027
+        """Give the position actuators a target, or with None switch them off."""
+
+    def touching(self) -> set[str]:
+        """A sentence for each contact that acts on the arm's joints."""
+        return set()
 
     @abstractmethod
     def gear_load(self) -> Vector:

@@ -18,7 +18,7 @@ from robodyn_sim.plant.engine import Engine
 from robodyn_sim.plant.friction import DryFriction
 from robodyn_sim.plant.parameters import PARAMETERS
 from robodyn_sim.plant.pinocchio_engine import ElasticEngine, RigidEngine
-from robodyn_sim.plant.servos import Servo, make_servo
+from robodyn_sim.plant.servos import Servo
 from robodyn_sim.plant.surroundings import Surroundings
 from robodyn_sim.plant.torque_sensor import TorqueSensor
 
@@ -58,6 +58,14 @@ class Plant:
         self._travelling: list[tuple[int, Vector, bool]] = []
         """Commands on their way: the cycle of arrival, the values, and whether they are positions."""
         self._servo: Servo | None = None
+        self._own_servo = given["plant.servo"] in ("auto", "actuators") and self.engine.has_servo
+        if given["plant.servo"] == "actuators" and not self._own_servo:
+            raise ParameterError(
+                "plant.servo=actuators needs plant.engine=mujoco, and an MJCF file with a position actuator"
+                " on every joint"
+            )
+        self._positioned = False
+        """Whether the last command to arrive was a position."""
         self._cycle = 0
         self._arrival = -math.inf
         self._no_torque: Vector = np.zeros(robot.joints)
@@ -90,7 +98,7 @@ class Plant:
     @property
     def braked(self) -> bool:
         """Whether no torque has come for ``plant.command_timeout``. A servo holds its last target."""
-        return self._servo is None and self.time - self._arrival > self._timeout
+        return not self._positioned and self.time - self._arrival > self._timeout
 
     def measure(self) -> Vector:
         """What the encoders read."""
@@ -127,7 +135,13 @@ class Plant:
         """Advance one period under the newest command to have arrived."""
         self._receive()
         engine, servo, braked, time = self.engine, self._servo, self.braked, self.time
-        demand = self._no_torque if braked or servo else self._clamped(self._compensated(self._commanded))
+        actuated = self._positioned and not servo
+        if actuated and self._adds_gravity:
+            demand = self._described.gravity(engine.position)
+        elif braked or self._positioned:
+            demand = self._no_torque
+        else:
+            demand = self._clamped(self._compensated(self._commanded))
         given = []
         for _ in range(self._substeps):
             if servo:
@@ -144,6 +158,8 @@ class Plant:
                 self._surroundings.torque(time, engine.link_position, engine.link_velocity),
                 braked,
             )
+            if actuated:
+                given[-1] = given[-1] + engine.servo_torque
         self.torque = given[0] if given[0] is given[-1] else sum(given[1:], given[0]) / len(given)
         self._sensor.record(self.torque, engine.position)
         self._cycle += 1
@@ -173,15 +189,17 @@ class Plant:
             arrival, values, is_position = self._travelling[index]
             if arrival <= self._cycle:
                 del self._travelling[: index + 1]
-                if is_position:
-                    self._servo = self._servo or self._start_servo()
-                    self._servo.command(values)
-                else:
+                self._positioned = is_position
+                if self._own_servo:
+                    self.engine.command_servo(values if is_position else None)
+                if not is_position:
                     self._commanded, self._arrival, self._servo = values, self.time, None
+                elif not self._own_servo:
+                    self._servo = self._servo or Servo(
+                        self.robot, self.parameters, self.engine.step, self.measure()
+                    )
+                    self._servo.command(values)
                 return
-
-    def _start_servo(self) -> Servo:
-        return make_servo(self.robot, self.parameters, self.engine.step, self.measure())
 
     def _compensated(self, torque: Vector) -> Vector:
         """With what the arm adds by itself."""

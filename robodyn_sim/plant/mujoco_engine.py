@@ -1,6 +1,5 @@
-"""MuJoCo as the engine: its own parser, dynamics and friction, to check a result in another simulator."""
+"""MuJoCo as the engine: its own parser, dynamics, friction and contacts, and an MJCF's own actuators."""
 
-import xml.etree.ElementTree as ET
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,10 +8,10 @@ import numpy as np
 
 from robodyn_control import Robot
 from robodyn_control.arrays import Vector
-from robodyn_control.errors import ParameterError, RobotError, one_line
+from robodyn_control.errors import ParameterError, RobodynError
 from robodyn_sim.plant.engine import Engine
+from robodyn_sim.plant.mujoco_model import PAYLOAD, Actuators, build_model
 
-_PAYLOAD = "robodyn_payload"
 _BRAKE_IMPEDANCE = 0.9999
 """MuJoCo's friction is soft, so a held joint creeps. This is the hardest that it allows."""
 
@@ -24,24 +23,20 @@ class MujocoEngine(Engine):
 
     def __init__(self, robot: Robot, given: Mapping[str, Any], step: float) -> None:
         super().__init__(robot, given, step)
-        try:
-            spec = mujoco.MjSpec.from_string(_bare_urdf(robot))
-            spec.body(robot.tip).add_body(
-                name=_PAYLOAD, mass=1, ipos=[0, 0, 0], inertia=[1, 1, 1], explicitinertial=True
-            )
-            self.model = model = spec.compile()
-        except ValueError as cause:
-            raise RobotError(f"MuJoCo cannot load {robot.name}: {one_line(cause)}") from cause
-        model.opt.timestep, model.opt.gravity = step, robot.model.gravity.linear
-        model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_LIMIT)
+        self.model, self.data = model, data = build_model(robot, step)
         joints = [model.joint(name).id for name in robot.joint_names]
         self._coordinates, self._dofs = model.jnt_qposadr[joints], model.jnt_dofadr[joints]
-        self._links = [model.body_weldid == model.jnt_bodyid[joint] for joint in joints]
         self._described = model.body_mass.copy(), model.body_inertia.copy()
         self._softness = model.dof_solimp[self._dofs], model.dof_solref[self._dofs]
         self._braked = False
-        self.data = mujoco.MjData(model)
-        self.data.qpos[self._coordinates] = self.position
+        data.qpos[self._coordinates] = self.position
+        self._actuators = Actuators(model, data, joints)
+        self.has_servo = self._actuators.complete
+        self._joint_of = np.full(model.nbody, -1)
+        """For each body, the last of the arm's joints that moves it."""
+        self._joint_of[model.jnt_bodyid[joints]] = range(len(joints))
+        for body in np.flatnonzero(self._joint_of < 0):
+            self._joint_of[body] = self._joint_of[model.body_parentid[body]]
         self._torque = self.velocity
 
     def configure(self, given: Mapping[str, Any]) -> None:
@@ -50,16 +45,16 @@ class MujocoEngine(Engine):
                 raise ParameterError(
                     f"the mujoco engine has no elastic gears: set {name}=0, or plant.engine=pinocchio"
                 )
-        model, scale = self.model, np.ones(self.model.nbody)
-        for bodies, factor in zip(self._links, given["plant.inertia_scale"], strict=True):
-            scale[bodies] = factor
+        model, scale = self.model, np.append(given["plant.inertia_scale"], 1.0)[self._joint_of]
         model.body_mass, model.body_inertia = scale * self._described[0], scale[:, None] * self._described[1]
-        payload, mass = model.body(_PAYLOAD), given["plant.payload_mass"]
+        payload, mass = model.body(PAYLOAD), given["plant.payload_mass"]
         payload.pos, payload.mass = given["plant.payload_offset"], mass
         payload.inertia = given["plant.payload_inertia"] if mass else 0.0
         self._rotor, self._viscous = given["plant.rotor_inertia"], given["plant.viscous"]
         model.dof_armature[self._dofs], model.dof_damping[self._dofs] = self._rotor, self._viscous
         mujoco.mj_setConst(model, mujoco.MjData(model))
+        # The solver's tolerance scales with this mean, which a held gripper would inflate.
+        model.stat.meaninertia = model.dof_M0[self._dofs].mean()
 
     def advance(self, torque: Vector, friction: Vector, external: Vector | float, braked: bool) -> None:
         model, data, dofs = self.model, self.data, self._dofs
@@ -70,8 +65,33 @@ class MujocoEngine(Engine):
                 model.dof_solimp[dofs, :2], model.dof_solref[dofs, 0] = _BRAKE_IMPEDANCE, 2 * self.step
         model.dof_frictionloss[dofs] = friction
         data.qfrc_applied[dofs] = torque + external
+        before = data.time
         mujoco.mj_step(model, data)
+        if data.time < before:
+            raise RobodynError(f"MuJoCo's simulation of {self.robot.name} became unstable at {before:.3f} s")
+        if self._actuators.active:
+            self.servo_torque = data.qfrc_actuator[dofs]
+            torque = torque + self.servo_torque
         self.position, self.velocity, self._torque = data.qpos[self._coordinates], data.qvel[dofs], torque
+
+    def command_servo(self, position: Vector | None) -> None:
+        self._actuators.command(position)
+
+    def touching(self) -> set[str]:
+        model, contacts = self.model, self.data.contact
+        names = set()
+        for geoms in contacts.geom[contacts.dist < 0]:
+            bodies = model.geom_bodyid[geoms]
+            # Two fingers that touch each other put no torque on the arm.
+            if self._joint_of[bodies[0]] != self._joint_of[bodies[1]]:
+                first, second = (
+                    model.body(body).name if body else model.geom(geom).name or "the world"
+                    for body, geom in sorted(
+                        zip(bodies, geoms, strict=True), key=lambda e: -self._joint_of[e[0]]
+                    )
+                )
+                names.add(f"{first} touches {second}")
+        return names
 
     def gear_load(self) -> Vector:
         data, friction = self.data, np.zeros(self.model.nv)
@@ -79,22 +99,3 @@ class MujocoEngine(Engine):
         friction[data.efc_id[rows]] = data.efc_force[rows]
         rotor = self._viscous * self.velocity + self._rotor * data.qacc[self._dofs]
         return self._torque + friction[self._dofs] - rotor
-
-
-def _bare_urdf(robot: Robot) -> str:
-    """The published URDF without its meshes, and with the gripper welded."""
-    root = ET.fromstring(robot.urdf)
-    for element in root.iter():
-        element.tag = element.tag.rpartition("}")[2]
-    for element in list(root):
-        if element.tag not in ("link", "joint"):
-            root.remove(element)
-        for child in list(element):
-            if child.tag in ("visual", "collision", "mimic", "dynamics", "limit"):
-                element.remove(child)
-        if element.tag == "joint" and element.get("name") not in robot.joint_names:
-            element.set("type", "fixed")
-    # MuJoCo refuses a moving link of no mass, which a URDF may have between two joints.
-    least = {"boundmass": "1e-9", "boundinertia": "1e-12"}
-    ET.SubElement(ET.SubElement(root, "mujoco"), "compiler", least, fusestatic="false", balanceinertia="true")
-    return ET.tostring(root, encoding="unicode")

@@ -41,7 +41,7 @@ PARAMETERS = (
         "plant.servo",
         "auto",
         "",
-        "What follows position commands; auto is an MJCF's own actuators, or else industrial.",
+        "What follows position commands; auto is an MJCF's actuators under mujoco, or else industrial.",
         choices=("auto", *KINDS, "actuators"),
         live=False,
     ),
@@ -130,11 +130,6 @@ class Servo:
             self._integral = np.minimum(np.maximum(integral, -self._limit), self._limit)
             return torque + self._integral
         return torque + self._gravity(position) if self._gravity else torque
-
-
-def make_servo(robot: Robot, parameters: Mapping[str, Any], step: float, position: Vector) -> Servo:
-    """The servo that the plant's ``parameters`` describe, at rest at ``position``; ``step`` is in s."""
-    return Servo(robot, parameters, step, position)
 
 
 def _stable(damping: Vector, inertias: Matrix, step: float) -> Vector:
