@@ -12,7 +12,7 @@ from robodyn_control.runtime.settings import CONTROLLER_NODE_PARAMETERS, TRAINER
 from robodyn_control.trajectories import dispatcher
 from robodyn_control.tuning import LiveParameters, merged
 from robodyn_sim import plant, stock_controller
-from robodyn_sim.loads import default_parameters
+from robodyn_sim.plant import default_parameters
 
 __all__ = ["ALL_PARAMETERS", "NODE_PARAMETERS", "Scenario", "check_parameters", "default_parameters"]
 

@@ -1,4 +1,4 @@
-"""The payload, friction and rotors that a simulated arm has by default, and its presets. No law sees them."""
+"""The payload, friction and rotors that a simulated arm has by default, in a preset, or at random."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -44,6 +44,8 @@ _PAYLOAD_SHARE = 0.1
 _FIRST_MODE = 2 * np.pi * 15
 """In rad/s, of the realistic arm with its motors held, as its damping ratio is."""
 _DAMPING_RATIO = 0.03
+_MOST_BACKLASH = np.radians(5 / 60)
+"""Five minutes of arc: a worn cycloidal gear, or a good planetary one."""
 
 
 def default_parameters(robot: Robot, given: Mapping[str, Any] | None = None) -> dict[str, Any]:
@@ -75,6 +77,42 @@ def default_parameters(robot: Robot, given: Mapping[str, Any] | None = None) -> 
     return usual
 
 
+def random_parameters(robot: Robot, seed: int) -> dict[str, Any]:
+    """A plant that has every vice to some degree, from kind to worse than ``plant.preset=realistic``.
+
+    Args:
+        robot: The arm. If it has rotors, two plants in three have elastic gears, and half of those backlash.
+        seed: The same seed gives the same plant.
+
+    Returns:
+        ``plant.*`` values as plain numbers and lists, for the default engine.
+    """
+    random, usual, n = np.random.default_rng(seed), default_parameters(robot), robot.joints
+    drawn = {
+        "plant.payload_mass": usual["plant.payload_mass"] * random.uniform(0, 1.3),
+        "plant.payload_offset": random.uniform(-0.08, 0.08, 3),
+        "plant.inertia_scale": random.uniform(0.7, 1.3, n),
+        "plant.rotor_inertia": usual["plant.rotor_inertia"] * random.uniform(0.7, 1.3, n),
+        "plant.viscous": usual["plant.viscous"] * random.uniform(0.3, 2, n),
+        "plant.coulomb": usual["plant.coulomb"] * random.uniform(0.3, 2, n),
+        "plant.stiction": random.uniform(1, 1.7, n),
+        "plant.stribeck_velocity": random.uniform(0.01, 0.05, n),
+        "plant.load_friction": random.uniform(0, 0.15, n),
+        "plant.ripple": robot.rated_effort * random.uniform(0, 0.015, n),
+        "plant.ripple_periods": random.integers(20, 400, n),
+        "plant.torque_scale": random.uniform(0.88, 1.12, n),
+        "plant.current_lag": random.uniform(0, 0.004),
+        "plant.delay_cycles": random.integers(1, 5),
+        "plant.encoder_counts": 2 ** random.integers(12, 21),
+        "plant.seed": seed,
+    }
+    if robot.rotor_inertia.all() and random.random() < 2 / 3:
+        drawn |= _gears(robot, usual | drawn, 2 * np.pi * random.uniform(12, 40), random.uniform(0.02, 0.06))
+        drawn["plant.backlash"] = random.integers(2) * random.uniform(0, _MOST_BACKLASH, n)
+        drawn["plant.encoder_side"] = random.choice(["motor", "motor", "link"])
+    return {name: np.asarray(value).tolist() for name, value in drawn.items()}
+
+
 def _usual(robot: Robot) -> dict[str, Any]:
     usual = {"plant.rotor_inertia": robot.rotor_inertia.tolist(), "plant.start": robot.home.tolist()}
     if robot.bundled:
@@ -104,13 +142,19 @@ def _realistic(robot: Robot, usual: Mapping[str, Any], chosen: Mapping[str, Any]
     }
     if not chosen["plant.rotor_inertia"].all():
         return vices
-    # Each gear is as stiff as its drive is strong. The usual load sets the scale, so that a heavier one
-    # lowers the first mode, as it would on a real arm.
-    loaded = layered(PARAMETERS, robot, usual, {"plant.rotor_inertia": chosen["plant.rotor_inertia"]})
-    body = RigidBody(loaded_model(robot, loaded, robot.home), robot.tip)
+    # The usual load sets the scale, so that a heavier one lowers the first mode, as it would on a real arm.
+    loaded = {**usual, "plant.rotor_inertia": chosen["plant.rotor_inertia"]}
+    return vices | _gears(robot, loaded, _FIRST_MODE, _DAMPING_RATIO)
+
+
+def _gears(
+    robot: Robot, loaded: Mapping[str, Any], first_mode: float, damping_ratio: float
+) -> dict[str, Any]:
+    """Gears that are each as stiff as their drive is strong, and give the arm at home that mode."""
+    body = RigidBody(loaded_model(robot, layered(PARAMETERS, robot, loaded), robot.home), robot.tip)
     scale = robot.rated_effort**-0.5
     heaviest = np.linalg.eigvalsh(body.inertia(robot.home) * scale * scale[:, None])[-1]
-    return vices | {
-        "plant.stiffness": (_FIRST_MODE**2 * heaviest * robot.rated_effort).tolist(),
-        "plant.gear_damping": 2 * _DAMPING_RATIO / _FIRST_MODE,
+    return {
+        "plant.stiffness": (first_mode**2 * heaviest * robot.rated_effort).tolist(),
+        "plant.gear_damping": 2 * damping_ratio / first_mode,
     }

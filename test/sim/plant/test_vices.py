@@ -1,5 +1,6 @@
 """What real arms add to the rigid-body model, against closed forms for one axis."""
 
+import json
 import sys
 from importlib.util import find_spec
 
@@ -9,7 +10,7 @@ from urdf_support import chain
 
 from robodyn_control import load_robot
 from robodyn_control.errors import ParameterError
-from robodyn_sim.plant import Plant, default_parameters
+from robodyn_sim.plant import Plant, default_parameters, random_parameters
 
 AXIS = load_robot("axis")
 LINK, ROTOR = 0.156, 0.05
@@ -171,3 +172,19 @@ def test_without_mujoco_the_message_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "mujoco", None)
     with pytest.raises(ParameterError, match="pip install mujoco"):
         Plant(AXIS, {"plant.engine": "mujoco"})
+
+
+def test_random_plants_have_every_vice_between_them_and_stand_under_their_brakes():
+    robot = load_robot("arm6")
+    plants = [Plant(robot, random_parameters(robot, seed)) for seed in range(12)]
+    kind, realistic = Plant(robot).parameters, default_parameters(robot, {"plant.preset": "realistic"})
+    for name in (
+        *realistic.keys() - default_parameters(robot).keys(),
+        "plant.backlash",
+        "plant.encoder_side",
+    ):
+        assert any(not np.array_equal(plant.parameters[name], kind[name]) for plant in plants), name
+    assert not all(plant.parameters["plant.stiffness"].any() for plant in plants)
+    for plant in plants:
+        assert np.ptp(drive(plant, np.full(6, np.nan), 50, lambda plant: plant.position), axis=0).max() < 1e-4
+    assert random_parameters(robot, 3) == json.loads(json.dumps(random_parameters(robot, 3)))
