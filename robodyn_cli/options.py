@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,10 @@ from robodyn_control.errors import ParameterError, RobodynError
 from robodyn_control.laws import DEFAULT_LAW, LAWS
 from robodyn_control.modes import MODE, MODES
 from robodyn_control.robot import BUNDLED
+from robodyn_control.trajectories.tasks import BUNDLED_TASKS, task_path
 
-ROBOT_HELP = f"{', '.join(BUNDLED)}, or a robot YAML, URDF or xacro file"
+ROBOT_HELP = f"{', '.join(BUNDLED)}, or a robot YAML, URDF, xacro or MJCF file"
+PLOT_ENDINGS = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
 
 
 def add_robot(parser: argparse.ArgumentParser, default: str | None = "scara") -> None:
@@ -35,14 +38,26 @@ def add_duration(parser: argparse.ArgumentParser, default: float | None = 60.0) 
     parser.add_argument("--duration", type=float, default=default, metavar="S", help=about)
 
 
+def add_task(parser: argparse.ArgumentParser) -> None:
+    about = f"your own motion, or {' or '.join(BUNDLED_TASKS)}; it sets how long the run lasts"
+    parser.add_argument("--task", metavar="FILE.yaml", help=about)
+
+
+def add_plot(parser: argparse.ArgumentParser) -> None:
+    about = f"draw the tip's path, its error and the torque ({', '.join(PLOT_ENDINGS[:3])})"
+    parser.add_argument("--plot", type=Path, metavar="FILE", help=about)
+
+
 def add_set(parser: argparse.ArgumentParser) -> None:
     about = "set a parameter, such as bandwidth=30 or damping=70,8; 'robodyn parameters' lists them"
     parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help=about)
 
 
 def settings(arguments: argparse.Namespace) -> dict[str, str]:
-    """What ``--set`` and ``--mode`` gave, as text: each parameter's declaration converts its own."""
+    """What ``--set``, ``--mode`` and ``--task`` gave, as text, which each declaration converts."""
     values = {"mode": arguments.mode} if getattr(arguments, "mode", None) else {}
+    if getattr(arguments, "task", None) is not None:
+        values |= {"trajectory.kind": "task", "trajectory.task": str(task_path(arguments.task))}
     for entry in arguments.set:
         name, equals, value = entry.partition("=")
         if not equals:
@@ -56,6 +71,20 @@ def require_writable(path: Path) -> None:
     if path.is_dir():
         raise RobodynError(f"cannot write {path}: it is a folder")
     path.parent.mkdir(parents=True, exist_ok=True)
+
+
+def require_picture(option: str, path: Path | None, endings: tuple[str, ...] = PLOT_ENDINGS) -> None:
+    """As ``require_writable``, for a picture, whose ending gives its format. None asks for no picture."""
+    if path:
+        if path.suffix.lower() not in endings:
+            raise ParameterError(f"{option} needs a file that ends in {' or '.join(endings)}, not {path}")
+        require_writable(path)
+
+
+def picture_title(robot: str, parameters: Mapping[str, Any]) -> str:
+    """The arm, the task and the mode."""
+    task, mode = Path(parameters.get("trajectory.task", "")).stem, parameters.get("mode")
+    return robot + f", {task}" * bool(task) + f", in {mode} mode" * bool(mode)
 
 
 def progress_bar(total: float | None, description: str, unit: str = "s") -> "tqdm[Any]":

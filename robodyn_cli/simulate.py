@@ -5,14 +5,21 @@ import sys
 from pathlib import Path
 
 from robodyn_cli import options
+from robodyn_control.errors import ParameterError
+
+_UNSEEN = 2.0
+"""The true error over the encoders', from which the two are told apart."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_robot(parser)
     options.add_law(parser)
     options.add_duration(parser)
+    options.add_task(parser)
     options.add_set(parser)
     parser.add_argument("-o", "--output", type=Path, metavar="RUN.csv", help="write the run as a log")
+    options.add_plot(parser)
+    parser.add_argument("--animate", type=Path, metavar="FILE.gif", help="draw the moving arm")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -21,18 +28,22 @@ def run(arguments: argparse.Namespace) -> int:
     from robodyn_control.history import Samples, write_log
     from robodyn_sim.scenario import Scenario
     from robodyn_sim.simulation import Simulation, result_line
+    from robodyn_sim.task_figures import figure_table
 
-    if arguments.output:
-        options.require_writable(arguments.output)
-    simulation = Simulation(
-        Scenario(arguments.robot, arguments.law, arguments.duration, options.settings(arguments))
-    )
+    _check_outputs(arguments)
+    settings = options.settings(arguments)
+    simulation = Simulation(Scenario(arguments.robot, arguments.law, arguments.duration, settings))
     law = simulation.controller.law_name
-    with options.progress_bar(arguments.duration, law) as bar:
+    with options.progress_bar(simulation.duration, law) as bar:
         result = simulation.run(bar.update)
     for time, message in result.events:
         print(f"{time:.1f} s: {message}", file=sys.stderr)
-    print(result_line(law, result.error_mm, arguments.duration, result.faults))
+    print(result_line(law, result.error_mm, simulation.duration, result.faults, len(result.repeats)))
+    if not result.faults:
+        if _UNSEEN * (seen := result.encoder_error_mm) < result.error_mm:
+            print(f"The encoders show only {seen:.3g} mm: they cannot see the gears' twist or play.")
+        if result.repeats:
+            print(figure_table(result.repeats))
     if simulation.controller.parameters["state_file"]:
         simulation.controller.save_state()
     if arguments.output:
@@ -40,4 +51,26 @@ def run(arguments: argparse.Namespace) -> int:
         error = 1e3 * np.interp(result.time, result.tip_time, result.tip_error)
         write_log(arguments.output, result.robot.joint_names, samples, {"tip_error_mm": error})
         print(f"wrote {arguments.output}")
+    if arguments.plot or arguments.animate:
+        from robodyn_sim.pictures import save_animation, save_plot
+        from robodyn_sim.trace import Trace
+
+        robot, trace = result.robot, Trace.of(result, law)
+        title = options.picture_title(robot.name, settings)
+        if arguments.plot:
+            save_plot(robot, [trace], arguments.plot, title)
+            print(f"wrote {arguments.plot}")
+        if arguments.animate:
+            save_animation(robot, trace, arguments.animate, title, result.tip_link)
+            print(f"wrote {arguments.animate}")
     return 0
+
+
+def _check_outputs(arguments: argparse.Namespace) -> None:
+    if log := arguments.output:
+        if (ending := log.suffix.lower()) in (*options.PLOT_ENDINGS, ".gif"):
+            option = "--animate" if ending == ".gif" else "--plot"
+            raise ParameterError(f"-o writes a CSV log; for a picture, use {option} {log}")
+        options.require_writable(log)
+    options.require_picture("--plot", arguments.plot)
+    options.require_picture("--animate", arguments.animate, (".gif",))

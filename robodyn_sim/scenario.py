@@ -7,9 +7,10 @@ from typing import Any
 
 from robodyn_control import Robot
 from robodyn_control.modes import mode_parameters, require_law
-from robodyn_control.parameters import Parameter, Parameters
+from robodyn_control.parameters import Parameter, Parameters, select
 from robodyn_control.runtime.settings import CONTROLLER_NODE_PARAMETERS, TRAINER_NODE_PARAMETERS
-from robodyn_control.trajectories import dispatcher
+from robodyn_control.trajectories import dispatcher, plan_task
+from robodyn_control.trajectories.tasks import Task
 from robodyn_control.tuning import LiveParameters, merged
 from robodyn_sim import plant, stock_controller
 from robodyn_sim.plant import default_parameters
@@ -42,7 +43,7 @@ class Scenario:
     Attributes:
         robot: A bundled robot's name, or a file.
         law: By default the robot's own, or the mode's.
-        duration: Simulated seconds.
+        duration: Simulated seconds. A task, as ``trajectory.task`` names one, takes its own time.
         parameters: Of any component, by dotted name. ``mode`` is one of them.
         events: Each is a time, and the parameters that change then.
     """
@@ -67,3 +68,12 @@ def check_parameters(robot: Robot, parameters: Mapping[str, Any]) -> None:
     values = Parameters(ALL_PARAMETERS, robot.joints, robot.parameters, parameters)
     if "law" in parameters and "mode" in parameters:
         require_law(values["mode"], values["law"])
+
+
+def planned_task(robot: Robot, parameters: Mapping[str, Any]) -> Task | None:
+    """The task that ``parameters`` name, if any. It begins at its own start, or at ``plant.start``."""
+    given = select(plant.PARAMETERS, robot.parameters | dict(parameters))
+    start = (
+        Parameters(plant.PARAMETERS, robot.joints, given)["plant.start"] if "plant.start" in given else None
+    )
+    return plan_task(robot, parameters, start)

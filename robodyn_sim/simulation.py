@@ -1,9 +1,11 @@
 """Any mode on any plant, with its trajectory and its trainer, in one process and without ROS."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -19,10 +21,12 @@ from robodyn_control.parameters import flatten, select
 from robodyn_control.safety.monitors import Fault
 from robodyn_control.status import Status
 from robodyn_control.trajectories.dispatcher import SPACING
+from robodyn_control.trajectories.tasks import Task
 from robodyn_sim.plant import PARAMETERS as PLANT_PARAMETERS
 from robodyn_sim.plant import Plant
-from robodyn_sim.scenario import Scenario, check_parameters
+from robodyn_sim.scenario import Scenario, check_parameters, planned_task
 from robodyn_sim.stock_controller import StockController
+from robodyn_sim.task_figures import TaskFigures, task_figures
 
 SCORED_SECONDS = 5.0
 MAX_VALUES = 50_000_000
@@ -56,11 +60,37 @@ class Run:
     events: list[tuple[float, str]]
     fault: Fault | None
     """The one that stands at the end."""
+    tip_link: str = ""
+    """Where the error is measured; empty is the robot's own tip."""
+    task: Task | None = None
+    changes: list[tuple[float, Mapping[str, Any]]] = field(default_factory=list)
+    """The parameters that the scenario or the task changed, each with its time."""
 
     @property
     def error_mm(self) -> float:
-        """The mean tip error over the last five seconds."""
-        return self.error_mm_at(self.time[-1])
+        """The mean tip error over the last five seconds, or over the last repeat of a task."""
+        return self.repeats[-1].error_mm if self.repeats else self.error_mm_at(self.time[-1])
+
+    @property
+    def encoder_error_mm(self) -> float:
+        """``error_mm`` by the encoders. On motors, they see neither a gear's twist nor its play."""
+        since = self.task.edges[-2] if self.task else self.time[-1] - SCORED_SECONDS
+        apart = self.tips(self.measured) - self.tips(self.reference)
+        return 1e3 * float(
+            np.linalg.norm(apart[self.tip_time >= min(since, self.tip_time[-1])], axis=1).mean()
+        )
+
+    @cached_property
+    def repeats(self) -> list[TaskFigures]:
+        """The figures of each repeat of a task; empty with none."""
+        if not self.task:
+            return []
+        return task_figures(self.task, self.tip_time, self.tips(self.position), self.tips(self.reference))
+
+    def tips(self, positions: Matrix) -> Matrix:
+        """The tip at ``tip_time``, as (N, 3), for ``positions`` with one row for each cycle."""
+        tip = self.robot.dynamics(tip=self.tip_link).tip_position
+        return np.array([tip(q) for q in positions[np.searchsorted(self.time, self.tip_time)]])
 
     def error_mm_at(self, time: float, window: float = SCORED_SECONDS) -> float:
         """The mean tip error over the ``window`` that ends at ``time``."""
@@ -77,11 +107,12 @@ class Run:
         return self.statuses[-1].learnt
 
 
-def result_line(law: str, error_mm: float, duration: float, faults: Sequence[Fault]) -> str:
+def result_line(law: str, error_mm: float, duration: float, faults: Sequence[Fault], repeats: int = 0) -> str:
     """How a run ended. After a fault the error is no longer the law's, so the fault takes its place."""
     if faults:
         return f"{law}: the fault " + "; then ".join(map(str, faults))
-    return f"{law}: {error_mm:.3g} mm at the tip, over the last {min(SCORED_SECONDS, duration):g} s"
+    last = "repeat" if repeats else f"{min(SCORED_SECONDS, duration):g} s"
+    return f"{law}: {error_mm:.3g} mm at the tip, over the last {last}"
 
 
 class Simulation:
@@ -105,11 +136,16 @@ class Simulation:
         own = given | ({"law": scenario.law} if scenario.law else {})
         for changes in (own, *(changes for _, changes in scenario.events)):
             check_parameters(robot, {"mode": name, **changes})
-        self.plant = make_plant(robot, select(PLANT_PARAMETERS, given))
+        self.task = task = planned_task(robot, given)
+        self.duration = task.duration if task else scenario.duration
+        """Simulated seconds: the task's own, if there is one."""
+        self._changes = [*(task.plant_changes() if task else ()), *scenario.events]
+        start = {"plant.start": task.start} if task else {}
+        self.plant = make_plant(robot, select(PLANT_PARAMETERS, given) | start)
         self.mode = mode = make_mode(name, robot, select(mode_class(name).declarations(), own))
         self.controller: Any = mode.controller if isinstance(mode, TorqueMode) else mode
         """The torque mode's ``Controller``; in the other modes, the mode itself."""
-        self.trajectory = trajectories.make_trajectory(robot, given, self.plant.measure())
+        self.trajectory = task or trajectories.make_trajectory(robot, given, self.plant.measure())
         self.trainer: Trainer | None = None
         self._period: float = 1 / mode.parameters["rate"]
         self._stock = None
@@ -122,25 +158,28 @@ class Simulation:
         """Run the whole scenario. ``progress`` is told of the simulated seconds since its last call."""
         mode, plant, period = self.mode, self.plant, self._period
         longest = MAX_VALUES / self.robot.joints * period
-        if not period <= self.scenario.duration <= longest:
+        if not period <= self.duration <= longest:
             raise ParameterError(
-                f"the duration must be between {period:g} and {longest:.0f} s, not {self.scenario.duration:g}"
+                f"the duration must be between {period:g} and {longest:.0f} s, not {self.duration:g}"
             )
-        cycles = round(self.scenario.duration / period)
+        cycles = round(self.duration / period)
         time = period * np.arange(cycles)
         position, measured, reference, torque = np.empty((4, cycles, self.robot.joints))
-        changes = [(round(at / period), change) for at, change in self.scenario.events]
+        changes = defaultdict(list)
+        for at, change in self._changes:
+            changes[round(at / period)].append(change)
         edges = {
             *range(0, cycles, max(1, round(_CHUNK_SECONDS / period))),
-            *(at for at, _ in changes if 0 < at < cycles),
+            *(at for at in changes if 0 < at < cycles),
         }
         statuses, events = [], []
+        touched: set[str] = set()
         if self._stock:
             for cycle in range(-math.ceil(NOTICE / period) - 1, 0):
                 self._cycle(cycle * period, plant.measure(), None)
                 self._follow()
         for first, last in pairwise([*sorted(edges), cycles]):
-            for change in (change for at, change in changes if at == first):
+            for change in changes.get(first, ()):
                 self._apply(change)
             setpoints = self.trajectory.sample(time[first:last])
             reference[first:last] = setpoints.position
@@ -155,15 +194,18 @@ class Simulation:
             statuses.append(mode.status())
             while mode.events:
                 events.append((mode.time, mode.events.popleft()))
+            # An arm that meets its scene has an error that is no law's doing.
+            if isinstance(plant, Plant) and (contacts := plant.engine.touching() - touched):
+                events += [(mode.time, f"in the scene, {contact}") for contact in sorted(contacts)]
+                touched |= contacts
             if progress:
                 progress((last - first) * period)
         rows = slice(None, None, max(1, round(TIP_SECONDS / period)))
         tip = self.robot.dynamics(tip=mode.parameters["tip"]).tip_position
         apart = [tip(q) - tip(q_d) for q, q_d in zip(position[rows], reference[rows], strict=True)]
         motion = time, position, measured, reference, torque
-        return Run(
-            self.robot, *motion, time[rows], np.linalg.norm(apart, axis=1), statuses, events, mode.fault
-        )
+        outcome = time[rows], np.linalg.norm(apart, axis=1), statuses, events, mode.fault
+        return Run(self.robot, *motion, *outcome, mode.parameters["tip"], self.task, self._changes)
 
     def _cycle(self, time: float, position: Vector, setpoint: Setpoint | None) -> Vector:
         """One period of the mode, any stock controller and the plant. Returns the torque to record."""

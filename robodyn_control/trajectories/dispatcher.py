@@ -13,7 +13,7 @@ from robodyn_control.errors import RobodynError
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
 from robodyn_control.tracking import Setpoint
-from robodyn_control.trajectories import goal, make_trajectory
+from robodyn_control.trajectories import Trajectory, goal, make_trajectory
 from robodyn_control.trajectories.goal import Goal, Outcome, Progress, Request
 from robodyn_control.trajectories.joining import brake
 from robodyn_control.trajectories.waypoints import Code, Refusal
@@ -36,6 +36,8 @@ SPACING = 0.02
 """Seconds between the points of a piece."""
 _RESEND = 0.25
 """Wall-clock seconds after which a piece that the controller has not confirmed counts as lost."""
+_PROMPT = 0.05
+"""Wall-clock seconds of planning after which a report is stale: a quarter of the usual ``stream.lead``."""
 _AT_ONCE = 0.0
 
 
@@ -79,7 +81,8 @@ class Dispatcher:
     """Give it each of the controller's reports; it calls ``send`` with pieces and ``warn`` with messages.
 
     The path of ``trajectory.kind`` starts whenever the controller starts afresh. A goal replaces it, and
-    after the goal the arm holds. All timing follows the reports, so a simulation may run at any speed.
+    after the goal the arm holds. ``announce`` is told when a path starts, and with None when it is cut short.
+    All timing follows the reports, so a simulation may run at any speed.
     """
 
     def __init__(
@@ -89,9 +92,12 @@ class Dispatcher:
         send: Callable[[Piece], None],
         warn: Callable[[str], None],
         clock: Callable[[], float] = time.monotonic,
+        announce: Callable[[Trajectory | None, float], None] = lambda path, origin: None,
     ) -> None:
         self._robot, self._parameters = robot, parameters
         self._send, self._warn, self._clock = send, warn, clock
+        self._announce = announce
+        self._planned: Trajectory | None = None
         self.progress: Progress | None = None
         self._obstacle = "the controller has not reported yet"
         self._epoch: int | None = None
@@ -161,9 +167,10 @@ class Dispatcher:
             raise Refusal("a goal is running: cancel it before changing the path")
         if self.progress:
             make_trajectory(self._robot, {**self._parameters, **changes}, self.progress.reference.position)
+        self._path_due, self._braking = True, self._stream is not None
         if self._stream:
             self._brake()
-        self._stream, self._path_due, self._braking = None, True, self._stream is not None
+        self._end(Outcome(Code.INVALID_GOAL, "the path was changed"))
 
     def _start_path(self, progress: Progress) -> None:
         if self._parameters["trajectory.kind"] == "none":
@@ -173,14 +180,21 @@ class Dispatcher:
                 self._brake()
             self._braking = True
         else:
-            self._path_due = False
-            try:
-                path = make_trajectory(self._robot, self._parameters, progress.reference.position)
-                self._stream = _Stream(
-                    progress.time + self._parameters["stream.lead"], path.duration, path.sample
-                )
-            except RobodynError as error:
-                self._warn(f"holding still: {error}")
+            path, self._planned, began = self._planned, None, self._clock()
+            if not (path and np.array_equal(path.start, progress.reference.position)):
+                try:
+                    path = make_trajectory(self._robot, self._parameters, progress.reference.position)
+                except RobodynError as error:
+                    self._path_due = False
+                    self._warn(f"holding still: {error}")
+                    return
+            # After long planning this report's time is past, so the path waits for the next.
+            if self._clock() - began > _PROMPT:
+                self._planned = path
+                return
+            origin = progress.time + self._parameters["stream.lead"]
+            self._stream, self._path_due = _Stream(origin, path.duration, path.sample), False
+            self._announce(path, origin)
 
     def _feed(self, progress: Progress) -> None:
         if self._stream is None:
@@ -203,7 +217,9 @@ class Dispatcher:
         self._end(outcome)
 
     def _end(self, outcome: Outcome) -> None:
-        ended, self._goal, self._stream = self._goal, None, None
+        if self._stream and not self._goal:
+            self._announce(None, 0.0)
+        ended, self._goal, self._stream, self._planned = self._goal, None, None, None
         if ended:
             ended[1](outcome)
 

@@ -59,6 +59,6 @@ def run_watched(simulation: Simulation, share: float = 1.0, watch: Callable[[], 
             raise Diverged(why, fault.kind)
         if watch:
             watch()
-        advance(share * seconds / simulation.scenario.duration)
+        advance(share * seconds / simulation.duration)
 
     return simulation.run(check)

@@ -4,7 +4,7 @@ import math
 import os
 import statistics
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,8 @@ from robodyn_sim.experiments.runs import MAX_SEED, Diverged, run_watched, seeded
 from robodyn_sim.parallel import Failure, Workers
 from robodyn_sim.scenario import ALL_PARAMETERS, Scenario
 from robodyn_sim.simulation import Simulation
+from robodyn_sim.task_figures import HEADINGS
+from robodyn_sim.trace import Trace
 
 __all__ = ["Sweep", "compare"]
 
@@ -54,18 +56,25 @@ class Sweep:
         return math.prod(map(len, (self.laws, self.seeds, *self.swept.values())))
 
 
-def compare(sweep: Sweep, workers: Workers, progress: Callable[[float], object] | None = None) -> Summary:
+def compare(
+    sweep: Sweep,
+    workers: Workers,
+    progress: Callable[[float], object] | None = None,
+    on_trace: Callable[[Trace], object] | None = None,
+) -> Summary:
     """Run a sweep. A law that raises an exception or returns a wrong shape is named on stderr.
 
     Args:
         sweep: What to run.
         workers: Where to run it.
         progress: Is told how many more runs are done, in fractions.
+        on_trace: Is given what pictures need of each run that has the first seed and a result.
 
     Returns:
         ``{"laws": {law: summary}}``, in JSON types. One run's summary has ``error_mm``, and ``nodes`` for a
         wavelet law. If it gave no result, ``error_mm`` is None, and ``failed`` says why, or ``diverged``
         does, with the kind of ``fault``. Several runs add ``sweep`` or ``seeds`` to their mean.
+        A task adds the other ``TaskFigures`` of its last repeat, and under ``repeats`` those of each.
 
     Raises:
         RobodynError: The sweep is not valid, or every run failed.
@@ -86,15 +95,24 @@ def compare(sweep: Sweep, workers: Workers, progress: Callable[[float], object] 
     given = {name: value for name, value in declared.items() if name in sweep.parameters}
     source = sweep.robot if sweep.robot in BUNDLED else _absolute(sweep.robot)
     tasks = [
-        (Scenario(source, law, sweep.duration, _located(given | point)), seed)
+        (
+            Scenario(source, law, sweep.duration, _located(given | point)),
+            seed,
+            ", ".join([law, *(f"{name}={value}" for name, value in point.items())])
+            if on_trace and seed == sweep.seeds[0]
+            else "",
+        )
         for law, point, seed in product(laws, points, sweep.seeds)
     ]
     results = workers.map(score, tasks, progress)
     if all(isinstance(result, Failure) for result in results):
         raise RobodynError(next(result.message for result in results if isinstance(result, Failure)))
+    for result in results:
+        if on_trace and not isinstance(result, Failure) and "trace" in result:
+            on_trace(result.pop("trace"))
     broken = {
         scenario.law: result["diverged"]
-        for (scenario, _), result in zip(tasks, results, strict=True)
+        for (scenario, *_), result in zip(tasks, results, strict=True)
         if not isinstance(result, Failure) and result.get("fault") == "law_error"
     }
     for why in broken.values():
@@ -108,16 +126,18 @@ def compare(sweep: Sweep, workers: Workers, progress: Callable[[float], object] 
     }
 
 
-def score(task: tuple[Scenario, int]) -> Summary:
-    """One run of a scenario under a seed."""
-    scenario, seed = task
+def score(task: tuple[Scenario, int, str]) -> Summary:
+    """One run of a scenario under a seed. With a label, the summary also holds its ``trace``."""
+    scenario, seed, label = task
     parameters = seeded(load_robot(scenario.robot), scenario.parameters, seed)
     try:
         run = run_watched(Simulation(replace(scenario, parameters=parameters)))
     except Diverged as cause:
         return {"error_mm": None, "diverged": str(cause), "fault": cause.kind}
     nodes = {"nodes": int(np.sum(run.learnt["nodes"]))} if "nodes" in run.learnt else {}
-    return {"error_mm": run.error_mm} | nodes
+    repeats = [asdict(figures) for figures in run.repeats]
+    figures = repeats[-1] | {"repeats": repeats} if repeats else {"error_mm": run.error_mm}
+    return figures | nodes | ({"trace": Trace.of(run, label)} if label else {})
 
 
 def _check_size(sweep: Sweep) -> None:
@@ -139,7 +159,7 @@ def _absolute(source: Any) -> Any:
 
 def _located(parameters: Mapping[str, Any]) -> dict[str, Any]:
     return {
-        name: _absolute(value) if name.endswith((".model", "_file")) else value
+        name: _absolute(value) if name.endswith((".model", "_file", ".task")) else value
         for name, value in parameters.items()
     }
 
@@ -161,12 +181,14 @@ def _law_summary(sweep: Sweep, points: list[dict[str, Any]], runs: list[list[Sum
 def _mean(runs: list[Summary]) -> Summary:
     """The mean and the spread of the runs that gave a result, and how many did not."""
     summary: Summary = {}
-    for name in ("error_mm", "nodes"):
+    for name in (*HEADINGS, "nodes"):
         values = [run[name] for run in runs if run.get(name) is not None]
         if values or name == "error_mm":
             summary[name] = statistics.fmean(values) if values else None
             summary[f"{name}_std"] = statistics.stdev(values) if len(values) > 1 else None
             summary[f"{name}_min"] = min(values, default=None)
             summary[f"{name}_max"] = max(values, default=None)
+    if settled := [run["settled"] for run in runs if "settled" in run]:
+        summary["settled"] = all(settled)
     lost = {f"{how}_runs": sum(how in run for run in runs) for how in ("diverged", "failed")}
     return summary | {"runs": len(runs)} | lost

@@ -1,0 +1,154 @@
+"""Reading a task file: its keys and numbers are checked here, and whether the arm can do it in ``task``."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from robodyn_control.errors import ParameterError, TrajectoryError
+from robodyn_control.files import read_yaml
+from robodyn_control.parameters import Parameter, suggest
+from robodyn_control.robot import Robot
+
+BUNDLED_TASKS = ("contour", "pick_and_place")
+MAX_STEPS, _MAX_REPEATED_STEPS = 1000, 100_000
+
+_POINT = (0.0, 0.0, 0.0)
+_TIME = Parameter("time", 0.0, "s", "How long the step takes; by default as the speed allows.", 1e-3, 3600)
+_SETTINGS = (
+    Parameter("start", (), "rad", "Joint positions.", -1e3, 1e3),
+    Parameter("repeat", 1, "", "How often the steps run.", 1, 10_000),
+    Parameter("frame", "base", "", "Of the tip's points.", choices=("base", "start", "arm")),
+    Parameter("keep_orientation", True, "", "Whether lines and circles do, where the arm can."),
+    Parameter("tolerance", 5e-4, "m", "The band about a stop in which the tip has settled.", 1e-9, 1),
+)
+_STEPS = {
+    "move": (Parameter("move", (), "rad", "Joint positions.", -1e3, 1e3), _TIME),
+    "line": (Parameter("line", _POINT, "m", "Where the tip goes.", -1e3, 1e3), _TIME),
+    "circle": (
+        Parameter("circle", _POINT, "m", "The centre.", -1e3, 1e3),
+        Parameter("normal", (0.0, 0.0, 1.0), "", "The axis, by the right-hand rule.", -1e3, 1e3),
+        Parameter("turns", 1.0, "", "A fraction gives an arc.", -20, 20),
+        _TIME,
+    ),
+    "wait": (Parameter("wait", 0.0, "s", "At rest.", 0, 3600),),
+    "path": (
+        Parameter("path", "", "", "A CSV file or a bag of joint positions."),
+        Parameter("layout", "", "", "A file that says how to read it."),
+        _TIME,
+    ),
+    "payload": (Parameter("payload", 0.0, "kg", "At the plant's tip from now on.", 0, 1e4),),
+    "push": (
+        Parameter("push", _POINT, "N", "On the plant's tip from now on, or for 'time'.", -1e6, 1e6),
+        _TIME,
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Step:
+    """One entry of ``steps``. Its ``kind`` is the key in ``values`` that holds its target."""
+
+    number: int
+    kind: str
+    values: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class TaskFile:
+    """``settings`` has the keys beside ``steps``, with their defaults."""
+
+    path: Path
+    settings: Mapping[str, Any]
+    steps: list[Step]
+
+
+def task_path(source: str | Path) -> Path:
+    """Where a task is.
+
+    Args:
+        source: A YAML file, or one of ``BUNDLED_TASKS``.
+
+    Returns:
+        The file's whole path.
+
+    Raises:
+        TrajectoryError: If there is no such task.
+    """
+    if (name := str(source).strip().lower().replace("-", "_")) in BUNDLED_TASKS:
+        return Path(__file__).parent / "bundled" / f"{name}.yaml"
+    if not name:
+        raise TrajectoryError("trajectory.kind=task needs trajectory.task: a YAML file, or a bundled task")
+    if not (path := Path(source).expanduser()).is_file():
+        raise TrajectoryError(f"no task '{source}': give a YAML file, or one of {', '.join(BUNDLED_TASKS)}")
+    return path.absolute()
+
+
+def read_task(source: str | Path, robot: Robot) -> TaskFile:
+    """The checked content of the task at ``source``.
+
+    Raises:
+        TrajectoryError: With the step and the cause, for a key or a value that cannot be meant.
+    """
+    path = task_path(source)
+    where = path.name
+    try:
+        content = _entries(read_yaml(path, TrajectoryError))
+        _require_known(content, ["steps", *(setting.name for setting in _SETTINGS)])
+        entries = content.pop("steps", None)
+        if not isinstance(entries, list) or not 0 < len(entries) <= MAX_STEPS:
+            raise ParameterError(f"'steps' must be a list of 1 to {MAX_STEPS} steps, such as '- wait: 1'")
+        settings = _checked(
+            _SETTINGS, {key: value for key, value in content.items() if value is not None}, robot
+        )
+        if settings["repeat"] * len(entries) > _MAX_REPEATED_STEPS:
+            raise ParameterError(f"its repeats may hold at most {_MAX_REPEATED_STEPS} steps in all")
+        steps = []
+        for number, entry in enumerate(entries, 1):
+            where = f"{path.name}, step {number}"
+            steps.append(_step(number, entry, robot))
+    except ParameterError as cause:
+        raise TrajectoryError(f"{where}: {cause}") from cause
+    return TaskFile(path, settings, steps)
+
+
+def _step(number: int, entry: Any, robot: Robot) -> Step:
+    if not isinstance(entry, dict):
+        raise ParameterError("a step must be a key, a colon, a space and a value, such as 'wait: 1'")
+    entry = _entries(entry)
+    kinds = [key for key in entry if key in _STEPS]
+    if len(kinds) > 1:
+        raise ParameterError(f"{' and '.join(kinds)} are separate steps: begin each with a dash")
+    if not kinds:
+        _require_known({key: None for key in entry if key != "time"}, list(_STEPS))
+        raise ParameterError(f"a step needs one of {', '.join(_STEPS)}")
+    kind = kinds[0]
+    _require_known(entry, [declaration.name for declaration in _STEPS[kind]])
+    if kind == "payload" and isinstance(text := entry[kind], str) and text.strip().endswith("%"):
+        share = _STEPS[kind][0].check(text.strip().removesuffix("%"), 0) / 100
+        entry[kind] = share * sum(link.mass for link in list(robot.model.inertias)[1:])
+    return Step(number, kind, _checked(_STEPS[kind], entry, robot))
+
+
+def _entries(mapping: Mapping[Any, Any]) -> dict[str, Any]:
+    entries = {str(key).strip().lower(): value for key, value in mapping.items()}
+    if len(entries) < len(mapping):
+        raise ParameterError("a key is given twice, in different letter case")
+    return entries
+
+
+def _require_known(entries: Mapping[str, Any], known: list[str]) -> None:
+    for key in entries:
+        if key not in known:
+            raise ParameterError(f"unknown key '{key:.60}'; {suggest(key, known)}")
+
+
+def _checked(declarations: tuple[Parameter, ...], entries: Mapping[str, Any], robot: Robot) -> dict[str, Any]:
+    values: dict[str, Any] = {each.name: each.default for each in declarations}
+    values |= {each.name: each.check(entries[each.name], 0) for each in declarations if each.name in entries}
+    for key in entries.keys() & {"start", "move"}:
+        if len(values[key]) != robot.joints:
+            raise ParameterError(
+                f"{key} needs {robot.joints} joint positions, for {', '.join(robot.joint_names)}"
+            )
+    return values

@@ -1,0 +1,109 @@
+"""What the plot and the animation both draw. Users' names stay text, and are never read as mathematics."""
+
+import math
+import textwrap
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from robodyn_control.arrays import Matrix, Vector
+from robodyn_sim.trace import Trace
+
+STYLE = {"text.parse_math": False, "font.size": 9, "axes.titlesize": 10, "legend.fontsize": 8.5}
+COLOURS = (
+    "#d55e00",
+    "#0072b2",
+    "#009e73",
+    "#aa4499",
+    "#e69f00",
+    "#56b4e9",
+    "#882255",
+    "#999933",
+    "#332288",
+    "k",
+)
+"""Told apart with the common kinds of colour blindness."""
+_ERROR_SHARE = 0.1
+"""Of the path's size: how large the worst error is drawn."""
+_POINTS = 1500
+"""Along a time axis. Each stands for the extreme of the samples that it replaces."""
+_MOST_LABELS = 6
+_DECADES = 1e-4
+"""The error's axis reaches at least this share of the peak, and lower if a law's figure does."""
+
+
+def magnification(traces: Sequence[Trace]) -> float:
+    """A round factor at which the largest error on the shown path is plain to see; at least 1."""
+    size = np.ptp(traces[0].reference[traces[0].shown], axis=0).max()
+    worst = max(trace.distance_mm[trace.shown].max() for trace in traces) / 1e3
+    wanted = min(max(_ERROR_SHARE * size / max(worst, 1e-12), 1), 1e5)
+    power = 10 ** math.floor(math.log10(wanted))
+    return float(max(digit * power for digit in (1, 2, 5) if digit * power <= wanted))
+
+
+def magnified(trace: Trace, factor: float) -> Matrix:
+    """The tip's path, with each error ``factor`` times as long."""
+    return trace.reference + factor * (trace.tip - trace.reference)
+
+
+def extremes(time: Vector, values: Vector) -> tuple[Vector, Vector]:
+    """Fewer points, which keep every peak."""
+    width = math.ceil(len(time) / _POINTS)
+    sizes = np.pad(np.abs(values), (0, -len(values) % width)).reshape(-1, width)
+    rows = sizes.argmax(axis=1) + width * np.arange(len(sizes))
+    return time[rows], values[rows]
+
+
+def draw_error(axes: Axes, traces: Sequence[Trace], labelled: bool = True) -> None:
+    """The error over time, with the repeats, the changes of the plant and the controller's events."""
+    lines = [extremes(trace.time, trace.distance_mm) for trace in traces]
+    peak = max(max(errors.max() for _, errors in lines), 1e-6)
+    least = max(min(np.percentile(errors, 5) for _, errors in lines) / 2, peak * _DECADES**2)
+    for trace, line, colour in zip(traces, lines, COLOURS, strict=False):
+        axes.plot(*line, color=colour, linewidth=0.9, label=f"{trace.label}: {trace.error_mm:.3g} mm")
+    axes.set(yscale="log", ylim=(least, peak * (peak / least) ** 0.3), ylabel="tip error [mm]")
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_minor_formatter("{x:g}" if peak < 10 * least else "")
+    draw_clock(axes, traces[0])
+
+    top = axes.get_xaxis_transform()
+    for kind, marker in (("payload", "v"), ("push", "s"), ("a parameter", "d")):
+        if times := [time for time, changed in traces[0].changes if changed == kind]:
+            name = f"{kind} changes"
+            axes.plot(
+                times, [0.97] * len(times), marker, color="0.3", markersize=4, transform=top, label=name
+            )
+            axes.vlines(times, 0, 0.97, transform=top, color="0.6", linewidth=0.5, linestyles="dotted")
+
+    firsts: dict[str, tuple[float, str]] = {}
+    for trace, colour in zip(traces, COLOURS, strict=False):
+        times = [time for time, _ in trace.events]
+        axes.plot(
+            times, np.interp(times, trace.time, trace.distance_mm), "X", color=colour, markeredgecolor="k"
+        )
+        for time, message in trace.events:
+            firsts.setdefault(f"{trace.label}, {time:.1f} s: {message}", (time, colour))
+    ordered = sorted(firsts, key=firsts.__getitem__)
+    for row, message in enumerate(ordered[:_MOST_LABELS] if labelled else []):
+        more = f" (and {len(ordered) - _MOST_LABELS} more)" * (row == _MOST_LABELS - 1 < len(ordered) - 1)
+        text = "\N{MULTIPLICATION SIGN} " + textwrap.shorten(message, 100, placeholder=" ...") + more
+        box = {"facecolor": "w", "alpha": 0.8, "linewidth": 0, "pad": 1}
+        axes.text(
+            0.01,
+            0.89 - 0.055 * row,
+            text,
+            color=firsts[message][1],
+            size=8,
+            transform=axes.transAxes,
+            bbox=box,
+        )
+
+
+def draw_clock(axes: Axes, trace: Trace) -> None:
+    """The time axis. Every second repeat of a task is shaded."""
+    axes.set(xlim=(0, max(trace.time[-1], 1e-3)))
+    axes.grid(axis="y", alpha=0.3)
+    if len(trace.edges) < 100:
+        for begin, end in zip(trace.edges[1::2], trace.edges[2::2], strict=False):
+            axes.axvspan(begin, end, color="0.94", linewidth=0, zorder=0)

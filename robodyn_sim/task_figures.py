@@ -1,0 +1,121 @@
+"""How well the tip did a task, for each repeat. The figures follow the ideas of ISO 9283."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import scipy
+
+from robodyn_control.arrays import Matrix, Vector
+from robodyn_control.trajectories.tasks import Task
+
+HEADINGS = {
+    "error_mm": "error, mm",
+    "peak_mm": "peak, mm",
+    "path_mm": "off path, mm",
+    "overshoot_mm": "overshoot, mm",
+    "settling_s": "settling, s",
+}
+"""Of each figure, in tables."""
+_MOST_ROWS = 20
+_REFINEMENT = 8
+"""The path is a polyline through this many points for each sample: 2 microns off a 50 mm circle at 1 m/s."""
+_CANDIDATES = 8
+"""Nearest corners that are tried, since a path may pass one place several times."""
+_ARRIVAL_SHARE = 0.1
+"""The last part of a motion's time, whose chord is the direction of arrival."""
+
+
+@dataclass(frozen=True)
+class TaskFigures:
+    """One repeat. A stop is the end of a motion, and lasts until the next motion begins.
+
+    Attributes:
+        error_mm: The mean distance of the tip from where it should be at that time.
+        peak_mm: The largest such distance.
+        path_mm: The largest distance from the nearest point of the path. Mere lateness does not count.
+        overshoot_mm: The furthest that the tip gets beyond a stop, in the direction of arrival.
+        settling_s: The longest time from a stop until the tip stays within the task's ``tolerance`` of it.
+        settled: False if a stop ended before that. ``settling_s`` then counts the whole of that stop.
+    """
+
+    error_mm: float
+    peak_mm: float
+    path_mm: float
+    overshoot_mm: float
+    settling_s: float
+    settled: bool
+
+
+def figure_table(repeats: Sequence[TaskFigures]) -> str:
+    """A row for each repeat; of many, the first and the last ones."""
+    lines = [f"repeat{''.join(f'{heading:>15}' for heading in HEADINGS.values())}"]
+    for number, each in enumerate(repeats, 1):
+        cells = (figure_text(asdict(each), name) for name in HEADINGS)
+        lines.append(f"{number:6}{''.join(f'{cell:>15}' for cell in cells)}")
+    if len(repeats) > _MOST_ROWS:
+        lines[1 + _MOST_ROWS // 2 : -_MOST_ROWS // 2] = ["   ..."]
+    return "\n".join(lines)
+
+
+def figure_text(figures: Mapping[str, Any], name: str) -> str:
+    """One of ``figures``. A settling time that was cut short by the next motion is a lower bound."""
+    return ">" * (name == "settling_s" and not figures["settled"]) + f"{figures[name]:.3g}"
+
+
+def task_figures(task: Task, time: Vector, tip: Matrix, reference: Matrix) -> list[TaskFigures]:
+    """The figures of each repeat that has samples.
+
+    Args:
+        task: What was run.
+        time: Rising, on the task's clock.
+        tip: (N, 3) true positions, in m.
+        reference: Where the tip should have been.
+    """
+    edges = np.searchsorted(time, task.edges)
+    return [
+        _repeat(task, index, time[first:last], tip[first:last], reference[first:last])
+        for index, (first, last) in enumerate(pairwise(edges))
+        if last > first
+    ]
+
+
+def _repeat(task: Task, index: int, time: Vector, tip: Matrix, reference: Matrix) -> TaskFigures:
+    error = np.linalg.norm(tip - reference, axis=1)
+    overshoot, settling, settled = 0.0, 0.0, True
+    stops = task.stops(index)
+    for _, end, until in [stop for stop in stops if stop[2] > stop[1] + 1e-6] or stops:
+        inside = slice(*np.searchsorted(time, [end, until]))
+        # With no rest, the last sample of the motion stands for the stop.
+        rows = inside if inside.stop > inside.start else slice(max(inside.start - 1, 0), max(inside.start, 1))
+        if (outside := np.flatnonzero(error[rows] > task.tolerance)).size:
+            after = rows.start + outside[-1] + 1
+            settled = settled and bool(after < rows.stop)
+            settling = max(settling, float(time[after] if after < rows.stop else until) - end)
+    for begin, end, until in stops:
+        arriving = end - _ARRIVAL_SHARE * (end - begin)
+        before, target = task.tip(np.array([arriving, end]))
+        if length := np.linalg.norm(target - before):
+            beyond = (tip[slice(*np.searchsorted(time, [arriving, until]))] - target) @ (target - before)
+            overshoot = max(overshoot, float(beyond.max(initial=0) / length))
+    path = np.minimum(error, _distance_from_path(time, tip, reference))
+    mean, peak, off_path = (1e3 * float(value) for value in (error.mean(), error.max(), path.max()))
+    return TaskFigures(mean, peak, off_path, 1e3 * overshoot, settling, settled)
+
+
+def _distance_from_path(time: Vector, tip: Matrix, reference: Matrix) -> Vector:
+    corners = reference
+    if len(time) > 1:
+        fine = np.linspace(time[0], time[-1], _REFINEMENT * (len(time) - 1) + 1)
+        corners = scipy.interpolate.CubicSpline(time, reference)(fine)
+    # Where the path rests or crawls, its corners would crowd out those of any other pass.
+    lengths = np.append(0, np.linalg.norm(np.diff(corners, axis=0), axis=1).cumsum())
+    kept = np.unique(lengths // (lengths[-1] / len(corners) or 1), return_index=True)[1]
+    corners = corners[[*kept, -1]]
+    nearest = scipy.spatial.KDTree(corners).query(tip, range(1, min(_CANDIDATES, len(corners)) + 1))[1]
+    starts = np.hstack([nearest - 1, nearest]).clip(0, len(corners) - 2)
+    side, apart = corners[starts + 1] - corners[starts], tip[:, None] - corners[starts]
+    along = (np.sum(side * apart, axis=2) / np.maximum(np.sum(side**2, axis=2), 1e-30)).clip(0, 1)
+    return np.linalg.norm(apart - along[..., None] * side, axis=2).min(axis=1)
