@@ -110,10 +110,12 @@ def _distance_from_path(time: Vector, tip: Matrix, reference: Matrix) -> Vector:
     if len(time) > 1:
         fine = np.linspace(time[0], time[-1], _REFINEMENT * (len(time) - 1) + 1)
         corners = scipy.interpolate.CubicSpline(time, reference)(fine)
-    # Where the path rests or crawls, its corners would crowd out those of any other pass.
-    lengths = np.append(0, np.linalg.norm(np.diff(corners, axis=0), axis=1).cumsum())
-    kept = np.unique(lengths // (lengths[-1] / len(corners) or 1), return_index=True)[1]
-    corners = corners[[*kept, -1]]
+    # Where the path rests or crawls, its corners would crowd out those of any other pass. Of each short
+    # stretch only the slowest is kept, since that is where the path turns.
+    steps = np.append(0, np.linalg.norm(np.diff(corners, axis=0), axis=1))
+    stretches = steps.cumsum() // (steps.mean() or 1)
+    order = np.lexsort((steps, stretches))
+    corners = corners[[*order[np.unique(stretches[order], return_index=True)[1]], -1]]
     nearest = scipy.spatial.KDTree(corners).query(tip, range(1, min(_CANDIDATES, len(corners)) + 1))[1]
     starts = np.hstack([nearest - 1, nearest]).clip(0, len(corners) - 2)
     side, apart = corners[starts + 1] - corners[starts], tip[:, None] - corners[starts]

@@ -81,7 +81,7 @@ def _takes_positions(model: Any, actuator: int) -> bool:
     return bool(
         model.actuator_gaintype[actuator] == mujoco.mjtGain.mjGAIN_FIXED
         and model.actuator_biastype[actuator] == mujoco.mjtBias.mjBIAS_AFFINE
-        and model.actuator_dyntype[actuator]
+        and kinds(model.actuator_dyntype[actuator])
         in (kinds.mjDYN_NONE, kinds.mjDYN_FILTER, kinds.mjDYN_FILTEREXACT)
         and model.actuator_gainprm[actuator, 0]
         and model.actuator_biasprm[actuator, 1] < 0

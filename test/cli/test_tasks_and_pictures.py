@@ -1,0 +1,99 @@
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from robodyn_cli.main import main
+from robodyn_sim.pictures.panels import COLOURS
+
+TASK = """
+start: [0.2, 1.0]
+repeat: 2
+steps:
+  - {move: [0.5, 1.3], time: 0.6}
+  - payload: 1
+  - {push: [3, 0, 0], time: 0.1}
+  - wait: 0.2
+  - {move: [0.2, 1.0], time: 0.6}
+"""
+FIGURES = ("error_mm", "peak_mm", "path_mm", "overshoot_mm", "settling_s")
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    (tmp_path / "$job^{.yaml").write_text(TASK)
+    monkeypatch.chdir(tmp_path)
+
+
+def has_colour(picture, colour):
+    wanted = list(bytes.fromhex(colour[1:]))
+    return (np.abs(np.asarray(picture.convert("RGB"), int) - wanted).sum(axis=2) < 20).sum() > 100
+
+
+def test_a_run_lasts_as_long_as_its_task_and_draws_itself(capsys):
+    outputs = ["-o", "run.csv", "--plot", "new/run.PNG", "--animate", "run.gif"]
+    assert main(["simulate", "--law", "pid", "--task", "$job^{.yaml", "--set", "rate=500", *outputs]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    log = np.genfromtxt("run.csv", delimiter=",", names=True, deletechars="")
+    assert len(log) == 2.8 * 500 and log["joint2/position"][0] == pytest.approx(1, abs=1e-3)
+    assert lines[0].endswith("over the last repeat") and [line.split()[0] for line in lines[2:4]] == [
+        "1",
+        "2",
+    ]
+    assert float(lines[0].split()[1]) == pytest.approx(log["tip_error_mm"][700:].mean(), rel=0.02)
+    with Image.open("new/run.PNG") as plot, Image.open("run.gif") as animation:
+        assert has_colour(plot, COLOURS[0]) and has_colour(animation, COLOURS[0])
+        assert animation.n_frames == pytest.approx(1.4 / 0.06, abs=2)
+
+
+@pytest.mark.parametrize(("mode", "laws"), [("torque", "pd,pid"), ("feedforward", "pid,feedforward")])
+def test_compare_gives_the_last_repeats_figures_and_overlays_the_laws(mode, laws, capsys):
+    arguments = ["--mode", mode, "--laws", laws, "--task", "$job^{.yaml", "--set", "rate=500", "--jobs", "1"]
+    assert main(["compare", *arguments, "--json", "--plot", "both.png"]) == 0
+    for summary in json.loads(capsys.readouterr().out)["laws"].values():
+        assert [summary[name] for name in FIGURES] == [summary["repeats"][1][name] for name in FIGURES]
+        assert 0 < summary["path_mm"] <= summary["peak_mm"] and summary["error_mm"] < summary["peak_mm"] < 50
+    with Image.open("both.png") as plot:
+        assert has_colour(plot, COLOURS[0]) and has_colour(plot, COLOURS[1])
+
+
+def test_over_seeds_each_figure_has_its_spread_and_each_repeat_its_error(capsys):
+    arguments = ["--laws", "pd", "--task", "$job^{.yaml", "--set", "rate=250", "--seeds", "2", "--jobs", "1"]
+    assert main(["compare", *arguments]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert "settling" in lines[1] and lines[2].count("+-") == len(FIGURES)
+    assert lines[-2].split() == ["law", "1", "2"] and lines[-1].split()[2] == lines[2].split()[1]
+
+
+def test_any_arm_on_any_path_can_be_drawn_even_at_rest():
+    arguments = ["--robot", "axis", "--law", "pd", "--duration", "0.2", "--set", "trajectory.kind=none"]
+    assert main(["simulate", *arguments, "--plot", "still.svg", "--animate", "still.gif"]) == 0
+    with open("still.svg") as plot:
+        assert "<svg" in plot.read()
+
+
+def test_what_the_encoders_cannot_see_is_told_apart_from_the_tips_error(capsys):
+    still = ["--robot", "axis", "--law", "pid", "--duration", "2", "--set", "trajectory.kind=none"]
+    assert main(["simulate", *still, "--set", "plant.stiffness=300"]) == 0
+    result, remark = capsys.readouterr().out.splitlines()
+    assert float(result.split()[1]) == pytest.approx(250 * 2 * 9.81 * 0.25 / 300, rel=0.2)
+    assert remark.startswith("The encoders show only")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["simulate", "-o", "run.png"], "use --plot run.png"),
+        (["simulate", "-o", "run.GIF"], "use --animate"),
+        (["simulate", "--plot", "run.csv"], "ends in .png"),
+        (["simulate", "--animate", "run.mp4"], "ends in .gif"),
+        (["simulate", "--task", "gone.yaml"], "no task 'gone.yaml'"),
+        (["compare", "--task", "$job^{.yaml", "--robot", "arm6", "--jobs", "1"], "start needs 6 joint"),
+        (["compare", "--sweep", "bandwidth=20,30", "--plot", "many.png"], "at most 10 runs"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_no_file(arguments, cause, capsys, tmp_path):
+    assert main(arguments) == 1
+    message = capsys.readouterr().err
+    assert cause in message and message.count("\n") == 1 and len(list(tmp_path.iterdir())) == 1

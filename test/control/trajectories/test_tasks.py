@@ -1,0 +1,128 @@
+"""Tasks: their geometry against the arm's forward kinematics, and each refusal."""
+
+import numpy as np
+import pinocchio as pin
+import pytest
+from urdf_support import chain
+
+from robodyn_control import load_robot
+from robodyn_control.errors import TrajectoryError
+from robodyn_control.trajectories import make_trajectory, plan_task
+
+ARM6, SCARA = load_robot("arm6"), load_robot("scara")
+BENT = "start: [0, 0.2, 0.3, 0, 0.9, 0]\n"
+
+
+@pytest.fixture
+def plan(tmp_path):
+    def planned(text, robot=ARM6, start=None, **given):
+        (tmp_path / "job.yaml").write_text(text)
+        return plan_task(robot, {"trajectory.task": tmp_path / "job.yaml", **given}, start)
+
+    return planned
+
+
+def placements(task, count=60):
+    body = task.robot.dynamics()
+    found = []
+    for q in task.sample(np.linspace(0, task.duration, count)).position:
+        pin.framesForwardKinematics(body.model, body.data, q)
+        found.append(body.data.oMf[body.tip_frame].homogeneous)
+    return np.array(found)[:, :3, 3], np.array(found)[:, :3, :3]
+
+
+def test_a_line_is_straight_takes_its_time_and_keeps_the_orientation(plan):
+    task = plan(BENT + "steps: [{line: [0.5, 0.3, 0.4], time: 2}]")
+    tips, rotations = placements(task)
+    along = (tips[-1] - tips[0]) / np.linalg.norm(tips[-1] - tips[0])
+    assert task.duration == 2 and np.abs(np.cross(tips - tips[0], along)).max() < 1e-6
+    np.testing.assert_allclose(tips[-1], [0.5, 0.3, 0.4], atol=1e-7)
+    assert np.ptp(rotations, axis=0).max() < 1e-5
+
+
+def test_an_arm_with_too_few_joints_keeps_only_the_position(plan):
+    height = SCARA.dynamics().tip_position(SCARA.home)[2]
+    tips, rotations = placements(plan(f"start: [0, 1.2]\nsteps: [line: [0.3, 0.35, {height}]]", SCARA))
+    np.testing.assert_allclose(tips[-1], [0.3, 0.35, height], atol=1e-7)
+    assert np.ptp(rotations, axis=0).max() > 0.1
+
+
+def test_a_circle_keeps_its_radius_and_turns_by_the_right_hand(plan):
+    text = "frame: start\nsteps: [{circle: [0, 0.1, 0], normal: [2, 0, 0], turns: 0.75}]"
+    tips, _ = placements(plan(BENT + text))
+    spokes = tips - tips[0] - [0, 0.1, 0]
+    np.testing.assert_allclose(np.linalg.norm(spokes, axis=1), 0.1, atol=1e-6)
+    np.testing.assert_allclose(spokes[-1], [0, 0, 0.1], atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["contour", "pick_and_place"])
+@pytest.mark.parametrize("robot", [ARM6, SCARA], ids=["arm6", "scara"])
+def test_a_bundled_task_is_smooth_closed_and_within_its_share_of_the_limits(robot, name):
+    task = plan_task(robot, {"trajectory.task": name})
+    times = np.arange(0, task.edges[2], 0.001)
+    q, v, a = task.sample(times)
+    np.testing.assert_allclose(np.gradient(q, times, axis=0), v, atol=1e-3)
+    np.testing.assert_allclose(np.gradient(v, times, axis=0), a, atol=0.2)
+    assert (np.abs(v) < 0.51 * robot.velocity_limit).all()
+    assert (np.abs(a) < 0.51 * robot.acceleration_limit).all()
+    assert np.ptp(task.sample(task.edges).position, axis=0).max() < 1e-5
+
+
+def test_as_a_kind_it_first_moves_from_where_the_arm_is(plan, tmp_path):
+    plan("start: [0.5, 1]\nrepeat: 2\nsteps: [payload: 2, {push: [1, 0, 0], time: 0.2}, wait: 1]", SCARA)
+    given = {"trajectory.kind": "task", "trajectory.task": tmp_path / "job.yaml"}
+    task = make_trajectory(SCARA, given, [0.1, 0.2])
+    begin = task.duration - 2
+    np.testing.assert_allclose(task.sample(np.array([0, begin, 99])).position, [[0.1, 0.2], *[[0.5, 1]] * 2])
+    times, changes = zip(*task.plant_changes(), strict=True)
+    np.testing.assert_allclose(np.array(times) - begin, [0, 0, 0.2, 1, 1, 1.2], atol=1e-12)
+    assert changes[:3] == ({"plant.payload_mass": 2}, {"plant.push": [1, 0, 0]}, {"plant.push": [0, 0, 0]})
+
+
+def test_an_endless_joint_does_the_task_on_its_present_turn(plan):
+    task = plan("steps: [move: [1]]", load_robot(chain("continuous")), [4 * np.pi + 0.1])
+    assert task.sample(np.array([99.0])).position[0, 0] == pytest.approx(4 * np.pi + 1)
+
+
+@pytest.mark.parametrize("separator", [",", ";"])
+def test_a_recorded_path_is_followed_at_its_own_pace_without_its_noise(plan, tmp_path, separator):
+    times = np.arange(0, 2.001, 0.004)
+    true = np.outer(1 - np.cos(np.pi * times), [0.2, -0.3])
+    rows = np.c_[100 + times, true.round(4)[:, ::-1]]
+    header = separator.join(["time", "joint2/position", "joint1/position"])
+    np.savetxt(tmp_path / "shown.csv", rows, delimiter=separator, header=header, comments="")
+    task = plan("start: [0, 0]\nsteps: [path: shown.csv]", SCARA)
+    assert task.duration == pytest.approx(2, abs=0.1)
+    q, _, a = task.sample(times + task.duration - 2.01)
+    assert np.abs(q - true).max() < 5e-4 and np.abs(a).max() < 1.3 * 0.3 * np.pi**2
+
+
+def test_keys_may_be_typed_in_any_case_and_numbers_as_text(plan):
+    task = plan("Repeat: 2\nSteps:\n- Move: 0.1, 2e-1\n  TIME: '1'\n", SCARA)
+    assert task.duration == 2 and task.sample(np.array([1.0])).position.tolist() == [[0.1, 0.2]]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (BENT + "steps: [wait: 1, line: [3, 0, 0.5]]", r"step 2 \(line\): .*unreachable"),
+        (BENT + "steps: [{line: [0.5, 0.3, 0.4], time: 0.05}]", r"step 1 \(line\): .*too short.*limit of"),
+        ("start: [0, 0.2, 0.3, 0, 0, 0]\nframe: start\nsteps: [line: [0, 0.1, 0]]", "step 1 .*singularity"),
+        (BENT + "steps: [move: [9, 0, 0, 0, 0, 0]]", r"step 1 \(move\): .*joint1 .*position limits"),
+        (BENT + "frame: start\nsteps: [circle: [0, 0, 0.1]]", "step 1 .*no radius"),
+        ("steps: [wait: 1, lnie: [0, 0, 0]]", "step 2: unknown key 'lnie'; did you mean line"),
+        ("steps: [{move: [0, 0, 0, 0, 0, 0], tme: 1}]", "step 1: unknown key 'tme'; did you mean time"),
+        ("repeats: 2\nsteps: [wait: 1]", "unknown key 'repeats'; did you mean repeat"),
+        ("steps: [move: [0, 0]]", "step 1: move needs 6 joint positions"),
+        ("steps: [line: [0, .nan, 0]]", "step 1: line must be a finite number"),
+        ("steps: [{wait: 1, payload: 2}]", "step 1: wait and payload are separate steps"),
+        ("steps: [wait: -1]", "step 1: wait must be between"),
+        ("steps: [path: gone.csv]", r"step 1 \(path\): .*gone\.csv"),
+        ("steps: [payload: 1]", "must take more than 0"),
+        ("steps: []", "list of 1 to"),
+        ("repeat: 10000\nsteps: [" + "wait: 0.01, " * 11 + "]", "at most 100000 steps"),
+    ],
+)
+def test_a_mistake_is_refused_with_its_step_and_its_cause(plan, text, cause):
+    with pytest.raises(TrajectoryError, match=cause):
+        plan(text)

@@ -1,0 +1,87 @@
+"""An MJCF file as the robot, and as the plant."""
+
+import re
+import sys
+
+import numpy as np
+import pytest
+from mjcf_support import ARM, write_scene
+
+from robodyn_control import load_robot
+from robodyn_control.errors import RobotError
+from robodyn_sim.plant import Plant
+from robodyn_sim.scenario import Scenario
+from robodyn_sim.simulation import simulate
+
+mujoco = pytest.importorskip("mujoco")
+OWN = {"plant.engine": "mujoco", "plant.payload_mass": 0}
+NO_ACTUATORS = re.sub("<actuator>.*</actuator>", "", ARM, flags=re.DOTALL)
+
+
+def hold(plant, target, cycles=800):
+    for _ in range(cycles):
+        plant.command_position(target)
+        plant.step()
+    return plant.position - target
+
+
+def test_the_arm_is_found_in_its_scene_with_what_its_classes_give_it(tmp_path):
+    robot = load_robot(write_scene(tmp_path))
+    assert (robot.joint_names, robot.tip) == (["pan", "lift", "elbow"], "tool")
+    assert robot.effort_limit.tolist() == [80, 80, 40] and robot.rotor_inertia.tolist() == [0.2, 0.2, 0.1]
+    np.testing.assert_allclose([robot.home, robot.upper], [[0, -0.6, 1.2], [np.radians(170)] * 3])
+
+
+def test_its_dynamics_and_its_tip_are_mujocos(tmp_path):
+    model = mujoco.MjModel.from_xml_path(str(write_scene(tmp_path)))
+    data, body = mujoco.MjData(model), load_robot(tmp_path / "scene.xml").dynamics()
+    mujoco.mj_resetDataKeyframe(model, data, 0)
+    data.qpos[:3], data.qvel[:3] = [0.3, -0.9, 0.5], [1.0, -2.0, 0.7]
+    mujoco.mj_forward(model, data)
+    np.testing.assert_allclose(body.torque(data.qpos[:3], data.qvel[:3], np.zeros(3)), data.qfrc_bias[:3])
+    np.testing.assert_allclose(body.tip_position(data.qpos[:3]), data.site("tool").xpos)
+
+
+def test_its_position_actuators_are_the_servo(tmp_path):
+    robot = load_robot(write_scene(tmp_path))
+    plant = Plant(robot, OWN | {"plant.coulomb": 0})
+    sag = hold(plant, robot.home)
+    np.testing.assert_allclose(sag, -robot.dynamics().gravity(plant.position) / 1500, atol=2e-5)
+    np.testing.assert_allclose(plant.torque, -1500 * sag, atol=0.05)
+
+
+def test_with_no_actuators_the_default_servo_holds_it(tmp_path):
+    robot = load_robot(write_scene(tmp_path, NO_ACTUATORS))
+    assert robot.joint_names == ["pan", "lift", "elbow"]
+    assert np.abs(hold(Plant(robot, OWN), robot.home + 0.05)).max() < 1e-3
+
+
+def test_under_a_torque_its_actuators_are_off_and_its_own_friction_acts(tmp_path):
+    robot = load_robot(write_scene(tmp_path))
+    plant, gravity = Plant(robot, OWN), robot.dynamics().gravity
+    for _ in range(3000):
+        plant.command(gravity(plant.position) + np.array([1.1, 0, 0]))
+        plant.step()
+    assert plant.velocity[0] == pytest.approx((1.1 - 0.8) / 1.5, rel=0.03)
+
+
+def test_the_floor_stops_the_arm_and_the_run_says_so(tmp_path):
+    (tmp_path / "down.yaml").write_text("steps: [{line: [0.5, 0, -0.06], time: 1}, {wait: 0.3}]")
+    given = OWN | {"trajectory.task": tmp_path / "down.yaml"}
+    run = simulate(Scenario(write_scene(tmp_path), "pd", parameters=given))
+    assert run.tips(run.position)[:, 2].min() > -0.03
+    assert any(re.match("in the scene, .* touches floor", message) for _, message in run.events)
+
+
+def test_a_missing_mesh_is_only_a_note(tmp_path):
+    arm = ARM.replace("<worldbody>", '<asset><mesh file="gone.stl"/></asset><worldbody>')
+    arm = arm.replace('<site name="camera"', '<geom type="mesh" mesh="gone" mass="0"/><site name="camera"')
+    assert any("gone.stl" in note for note in load_robot(write_scene(tmp_path, arm)).notes)
+
+
+def test_a_broken_file_and_a_missing_mujoco_each_get_their_cause(tmp_path, monkeypatch):
+    with pytest.raises(RobotError, match=r"MuJoCo cannot load .*armatur"):
+        load_robot(write_scene(tmp_path, ARM.replace("armature", "armatur")))
+    monkeypatch.setitem(sys.modules, "mujoco", None)
+    with pytest.raises(RobotError, match="pip install mujoco"):
+        load_robot(write_scene(tmp_path))
