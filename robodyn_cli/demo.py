@@ -1,4 +1,4 @@
-"""Let PID and four learning laws take turns on a simulated SCARA, and draw what happens."""
+"""Let PID and five learning laws take turns on a simulated SCARA, and draw what happens."""
 
 import argparse
 from pathlib import Path
@@ -43,9 +43,9 @@ def run(arguments: argparse.Namespace) -> None:
 
     print(f"\nMean tip error over the last {min(SCORED_SECONDS, turn):g} s of each turn:")
     for law in demo.LAWS:
-        ratio = f"   {100 * turns.score(law) / turns.score('pid'):3.0f}% of the baseline's"
+        ratio = f"   {100 * turns.score(law) / turns.score('pid'):4.1f}% of the baseline's"
         print(
-            f"  {law:8} {turns.score(law):6.3f} mm{'   the baseline' if law == 'pid' else ratio}", flush=True
+            f"  {law:9} {turns.score(law):6.3f} mm{'   the baseline' if law == 'pid' else ratio}", flush=True
         )
     save_plot(turns, plot)
     save_animation(turns, animation)

@@ -1,4 +1,4 @@
-"""The demo: five laws take turns on one moving arm."""
+"""The demo: six laws take turns on one moving arm."""
 
 import os
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from robodyn_sim.scenario import Scenario
 from robodyn_sim.simulation import SCORED_SECONDS, simulate
 
 ROBOT = "scara"
-LAWS = ("pid", "mba", "nn", "wn_plus", "mlp")
+LAWS = ("pid", "mba", "nn", "wn_plus", "mlp", "composite")
 RATE = 500.0
 
 

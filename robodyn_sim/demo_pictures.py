@@ -11,9 +11,10 @@ from scipy.ndimage import uniform_filter1d
 
 from robodyn_control.files import atomic_write
 from robodyn_sim.demo import LAWS, Turns
+from robodyn_sim.pictures.animation import save_gif
 from robodyn_sim.simulation import SCORED_SECONDS
 
-COLOURS = dict(zip(LAWS, ("#666666", "#0072b2", "#009e73", "#d55e00", "#aa4499"), strict=True))
+COLOURS = dict(zip(LAWS, ("#666666", "#0072b2", "#009e73", "#e69f00", "#aa4499", "#d55e00"), strict=True))
 SHOWN_SECONDS, FRAME_SECONDS = 2.0, 0.06
 """The animation shows the end of each turn, at the true speed."""
 _TRAIL_SECONDS = 0.6
@@ -23,7 +24,7 @@ _SMOOTHING = 25
 
 def save_plot(turns: Turns, path: Path) -> None:
     figure = Figure((9, 3.8), dpi=110, layout="constrained")
-    axes = figure.add_subplot(title="Five laws take turns on a SCARA with unknown payload and friction")
+    axes = figure.add_subplot(title="Six laws take turns on a SCARA with unknown payload and friction")
     _plot_error(axes, turns)
     with atomic_write(path) as file:
         figure.savefig(file, format="png")
@@ -72,12 +73,7 @@ def save_animation(turns: Turns, path: Path) -> None:
                 figure.draw_artist(artist)
             figure.draw_artist(cursor)
             frames.append(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"))
-    # With one palette for all frames, the file holds only what changes.
-    examples = frames[:: max(1, len(frames) // len(LAWS))]
-    palette = Image.fromarray(np.vstack([np.asarray(frame) for frame in examples])).quantize(128)
-    first, *others = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
-    with atomic_write(path) as file:
-        first.save(file, "GIF", save_all=True, append_images=others, duration=1e3 * stride * spacing, loop=0)
+    save_gif(frames, stride * spacing, path)
 
 
 def _plot_error(axes: Axes, turns: Turns) -> None:
@@ -89,12 +85,12 @@ def _plot_error(axes: Axes, turns: Turns) -> None:
             score, turns.time[scored[0]], turns.time[scored[-1]], color="k", linewidth=1, linestyles="dashed"
         )
         axes.axvline(number * turns.turn, color="0.85", linewidth=0.8)
-        label = f"{law}: {score:.2g} mm"
+        label = f"{law}\n{score:.2g} mm"
         middle = (number + 0.5) / len(LAWS)
         axes.text(
             middle, 0.96, label, color=COLOURS[law], ha="center", va="top", size=9, transform=axes.transAxes
         )
     lowest = min(map(turns.score, LAWS))
-    axes.set(yscale="log", xlim=(0, len(LAWS) * turns.turn), ylim=(lowest / 4, 4 * smooth.max()))
+    axes.set(yscale="log", xlim=(0, len(LAWS) * turns.turn), ylim=(lowest / 4, 30 * smooth.max()))
     axes.set(xlabel="time [s]", ylabel="tip error [mm]")
     axes.yaxis.set_major_formatter("{x:g}")

@@ -9,7 +9,7 @@ WITHOUT_ROS = "import sys; sys.modules['rclpy'] = None; from robodyn_cli.main im
 
 def check(output, folder):
     errors = {law: float(mm) for law, mm in re.findall(r"^  (\w+) +([\d.]+) mm", output, re.MULTILINE)}
-    assert list(errors) == ["pid", "mba", "nn", "wn_plus", "mlp"]
+    assert list(errors) == ["pid", "mba", "nn", "wn_plus", "mlp", "composite"]
     assert all(0 < error < 30 for error in errors.values())
     with Image.open(folder / "error.png") as plot, Image.open(folder / "arm.gif") as animation:
         assert len(plot.convert("RGB").getcolors(1 << 24)) > 5
