@@ -28,6 +28,11 @@ def build_model(robot: Robot, step: float) -> tuple[Any, Any]:
         if robot.mjcf:
             spec, described, _ = compile_mjcf(robot.mjcf.path)
             tip = _tip_body(spec, described, robot.tip)
+            # MuJoCo lets a body overlap its parent, unless that is fixed to the world. A base whose hull
+            # reaches into the first link, as the published Gen3's does, would jam the first joint.
+            first = described.body(described.joint(robot.joint_names[0]).bodyid[0])
+            if base := first.parentid[0]:
+                spec.add_exclude(bodyname1=described.body(base).name, bodyname2=first.name)
         else:
             spec = mujoco.MjSpec.from_string(_bare_urdf(robot))
             tip = spec.body(robot.tip)

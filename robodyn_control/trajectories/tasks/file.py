@@ -98,9 +98,7 @@ def read_task(source: str | Path, robot: Robot) -> TaskFile:
         entries = content.pop("steps", None)
         if not isinstance(entries, list) or not 0 < len(entries) <= MAX_STEPS:
             raise ParameterError(f"'steps' must be a list of 1 to {MAX_STEPS} steps, such as '- wait: 1'")
-        settings = _checked(
-            _SETTINGS, {key: value for key, value in content.items() if value is not None}, robot
-        )
+        settings = _checked(_SETTINGS, content, robot)
         if settings["repeat"] * len(entries) > _MAX_REPEATED_STEPS:
             raise ParameterError(f"its repeats may hold at most {_MAX_REPEATED_STEPS} steps in all")
         steps = []

@@ -30,10 +30,14 @@ def read_path(path: Path, layout: Path | None, robot: Robot) -> Segment:
     from robodyn_control.learning.logs.reading import read_logs
 
     log, *others = read_logs([path], load_layout(layout), robot.joint_names, None)
-    whole = np.isfinite(log.position).all(axis=1)
+    whole = np.isfinite(log.time) & np.isfinite(log.position).all(axis=1)
     times, first = np.unique(log.time[whole], return_index=True)
-    if others or len(times) < 2 or times[-1] - times[0] > MAX_SECONDS:
-        raise TrajectoryError(f"{path} must be one recording, of two rows to {MAX_SECONDS:g} s")
+    if others:
+        raise TrajectoryError(f"{path} holds {len(others) + 1} recordings, and a path must be one")
+    if len(times) < 2 or times[-1] - times[0] > MAX_SECONDS:
+        raise TrajectoryError(f"{path} must have two whole rows or more, and last at most {MAX_SECONDS:g} s")
+    if (np.diff(first) < 0).any():
+        raise TrajectoryError(f"the time in {path} goes back at {times[(np.diff(first) < 0).argmax()]:g} s")
     times, q = times - times[0], log.position[whole][first]
     q = np.where(robot.continuous, np.unwrap(q, axis=0), q) if np.diff(times).max() <= SPARSE else q
     ends = [(q[b] - q[a]) / (h := times[b] - times[a]) * (h <= SPARSE) for a, b in ((0, 1), (-2, -1))]

@@ -89,12 +89,20 @@ def test_a_recorded_path_is_followed_at_its_own_pace_without_its_noise(plan, tmp
     times = np.arange(0, 2.001, 0.004)
     true = np.outer(1 - np.cos(np.pi * times), [0.2, -0.3])
     rows = np.c_[100 + times, true.round(4)[:, ::-1]]
+    rows[100, 0] = rows[200, 1] = np.nan
     header = separator.join(["time", "joint2/position", "joint1/position"])
     np.savetxt(tmp_path / "shown.csv", rows, delimiter=separator, header=header, comments="")
     task = plan("start: [0, 0]\nsteps: [path: shown.csv]", SCARA)
     assert task.duration == pytest.approx(2, abs=0.1)
     q, _, a = task.sample(times + task.duration - 2.01)
     assert np.abs(q - true).max() < 5e-4 and np.abs(a).max() < 1.3 * 0.3 * np.pi**2
+
+
+def test_two_takes_in_one_file_are_not_mixed(plan, tmp_path):
+    rows = "0,0,0\n0.1,0.01,0\n0.2,0.02,0\n0.05,0,0.03\n0.15,0,0.04"
+    (tmp_path / "twice.csv").write_text(f"time,joint1/position,joint2/position\n{rows}")
+    with pytest.raises(TrajectoryError, match=r"goes back at 0\.05 s"):
+        plan("steps: [path: twice.csv]", SCARA)
 
 
 def test_keys_may_be_typed_in_any_case_and_numbers_as_text(plan):
@@ -119,6 +127,7 @@ def test_keys_may_be_typed_in_any_case_and_numbers_as_text(plan):
         ("steps: [wait: -1]", "step 1: wait must be between"),
         ("steps: [path: gone.csv]", r"step 1 \(path\): .*gone\.csv"),
         ("steps: [payload: 1]", "must take more than 0"),
+        ("frame:\nsteps: [wait: 1]", "frame must be one of"),
         ("steps: []", "list of 1 to"),
         ("repeat: 10000\nsteps: [" + "wait: 0.01, " * 11 + "]", "at most 100000 steps"),
     ],

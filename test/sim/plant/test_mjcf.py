@@ -73,6 +73,13 @@ def test_the_floor_stops_the_arm_and_the_run_says_so(tmp_path):
     assert any(re.match("in the scene, .* touches floor", message) for _, message in run.events)
 
 
+def test_a_base_that_overlaps_the_first_link_does_not_jam_it(tmp_path):
+    base = '<body name="base"><geom type="box" size="0.1 0.1 0.1"/><body name="column"'
+    arm = ARM.replace('<body name="column"', base).replace("</worldbody>", "</body></worldbody>")
+    plant = Plant(load_robot(write_scene(tmp_path, arm)), OWN)
+    assert abs(hold(plant, plant.position + 0.1)[0]) < 1e-3 and not plant.engine.touching()
+
+
 def test_a_missing_mesh_is_only_a_note(tmp_path):
     arm = ARM.replace("<worldbody>", '<asset><mesh file="gone.stl"/></asset><worldbody>')
     arm = arm.replace('<site name="camera"', '<geom type="mesh" mesh="gone" mass="0"/><site name="camera"')
