@@ -2,7 +2,6 @@
 
 import argparse
 import math
-import sys
 
 from robodyn_cli import options
 
@@ -18,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from robodyn_control.errors import ParameterError, RobodynError
     from robodyn_sim.graph import missing_ros
-    from robodyn_sim.simulation import SCORED_SECONDS
+    from robodyn_sim.simulation import SCORED_SECONDS, result_line
 
     duration = math.inf if arguments.duration is None else arguments.duration
     if not duration > 0:
@@ -35,16 +34,16 @@ def run(arguments: argparse.Namespace) -> int:
                     graph.wait_until(duration, bar.update)
             while duration == math.inf:
                 graph.wait_until(end := graph.recording.time + SCORED_SECONDS, lambda _: None, patient=True)
-                print(f"{end:.0f} s: {graph.recording.error_mm(end):.3g} mm at the tip", flush=True)
+                status = graph.last_status()
+                line = result_line("", graph.recording.error_mm(end), end, graph.faults(status))
+                print(f"{end:.0f} s{line}", flush=True)
             error, status = graph.recording.error_mm(duration), graph.last_status()
     except KeyboardInterrupt:
         return 0
     if status:
-        print(f"{status.law}: {error:.3g} mm at the tip, over the last {min(SCORED_SECONDS, duration):g} s")
+        print(result_line(status.law, error, duration, graph.faults(status)))
         print(
             f"{status.missed_cycles} of {status.cycles} cycles missed; latency"
             f" {1e3 * status.latency_p50:.2f} ms (median), {1e3 * status.latency_p99:.2f} ms (p99)"
         )
-        if status.fault:
-            print(f"fault: {status.fault_message}", file=sys.stderr)
     return int("controller" in graph.lost)

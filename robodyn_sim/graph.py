@@ -5,27 +5,39 @@ from importlib.util import find_spec
 from typing import Any
 
 from robodyn_control import load_robot
+from robodyn_control.modes import MODE, chosen_mode
 from robodyn_control.parameters import flatten, select
 from robodyn_control.runtime.processes import NodeSpec
+from robodyn_control.runtime.settings import controller_parameters
 from robodyn_control.tuning import layered
 from robodyn_sim.scenario import ALL_PARAMETERS, NODE_PARAMETERS, check_parameters
+from robodyn_sim.stock_controller import PARAMETERS as STOCK_PARAMETERS
+from robodyn_sim.stock_controller import default_gains
+
+_STREAM_LEAD = {"torque": 0.2, "feedforward": 0.3, "position": 0.4}
+"""Seconds for a path to reach the controller, and for that mode's points to reach the stock controller."""
 
 
 def simulated_graph(robot: str, parameters: Mapping[str, Any]) -> list[NodeSpec]:
     """Each node with its share of ``parameters``, which are checked before any process starts."""
     description, given = load_robot(robot), flatten(parameters)
     description.require_inertias("a simulation")
-    check_parameters(description, given)
+    mode = chosen_mode(description, given)
+    check_parameters(description, given | {"mode": mode})
     values = layered(ALL_PARAMETERS, description, given)
     checked: dict[str, Any] = {
         "plant.await_trajectory": values["trajectory.kind"] != "none",
-        "stream.lead": 0.0 if values["plant.lockstep"] else 0.2,
+        "stream.lead": _STREAM_LEAD[mode] if mode != "torque" or not values["plant.lockstep"] else 0.0,
     }
     checked |= {name: values[name] for name in given}
-    return [
-        NodeSpec(executable, {"robot": robot, **select(declarations, checked)})
-        for executable, declarations in NODE_PARAMETERS.items()
-    ]
+    if mode != "torque":
+        gains = default_gains(description, given) | select(STOCK_PARAMETERS, description.parameters)
+        checked = gains | {"batch_states": not values["plant.lockstep"]} | checked
+    nodes = {**NODE_PARAMETERS, "plant": (MODE, *NODE_PARAMETERS["plant"])}
+    nodes["controller"] = controller_parameters(mode)
+    if mode == "position":
+        del nodes["trainer"]
+    return [NodeSpec(name, {"robot": robot, **select(own, checked)}) for name, own in nodes.items()]
 
 
 def missing_ros() -> str:

@@ -9,10 +9,11 @@ from robodyn_control.errors import ParameterError
 from robodyn_control.files import read_yaml
 from robodyn_control.hardware import configuration
 from robodyn_control.hardware.configuration import TOPIC_PLUGINS
-from robodyn_control.hardware.settings import FEEDFORWARD_LAWS, FEEDFORWARD_PARAMETERS, WATCHDOG_PARAMETERS
+from robodyn_control.hardware.settings import FEEDFORWARD_LAWS, MANAGER_PARAMETERS, WATCHDOG_PARAMETERS
+from robodyn_control.modes import require_law
 from robodyn_control.parameters import Parameter, Parameters, flatten, select
 from robodyn_control.runtime.processes import NodeSpec
-from robodyn_control.runtime.settings import split_names
+from robodyn_control.runtime.settings import controller_parameters, split_names
 from robodyn_sim import drives
 from robodyn_sim.scenario import ALL_PARAMETERS, NODE_PARAMETERS
 
@@ -120,19 +121,23 @@ class HardwareGraph:
 
     def nodes(self) -> list[NodeSpec]:
         specs = [self._node("trajectory", NODE_PARAMETERS["trajectory"])]
-        # A measured effort holds all that acts, whatever the arm adds to a command.
-        measured = {"gravity_compensated": False, "friction_compensated": False}
-        specs += [
-            self._node(
-                "trainer", NODE_PARAMETERS["trainer"], measured if "position" in self.interfaces else {}
-            )
-        ]
+        specs += [self._node("trainer", NODE_PARAMETERS["trainer"])]
         if self.mode == "feedforward":
-            specs += [self._node("feedforward", FEEDFORWARD_PARAMETERS)]
+            specs += [
+                self._node(
+                    "feedforward",
+                    (*controller_parameters(self.mode), *MANAGER_PARAMETERS),
+                    {"mode": self.mode},
+                )
+            ]
         else:
             # The controller must not start before the watchdog can pass its torque on.
-            output = {"autostart": False, "command_joints": ",".join(self._robot.joint_names)}
-            specs += [self._node("controller", NODE_PARAMETERS["controller"], output)]
+            output = {
+                "mode": self.mode,
+                "autostart": False,
+                "command_joints": ",".join(self._robot.joint_names),
+            }
+            specs += [self._node("controller", controller_parameters(self.mode), output)]
             specs += [
                 self._node(
                     "watchdog", WATCHDOG_PARAMETERS, {"watchdog.activate": self.parameters["autostart"]}
@@ -153,11 +158,8 @@ class HardwareGraph:
             )
         if self.mode == "torque" and self.interfaces != ["effort"]:
             raise ParameterError("torque mode takes the effort interface alone; use mode:=feedforward")
-        if self.mode == "feedforward" and self.parameters["law"] not in FEEDFORWARD_LAWS:
-            raise ParameterError(
-                f"the law {self.parameters['law']} needs mode:=torque; feed-forward mode runs"
-                f" {', '.join(FEEDFORWARD_LAWS)}"
-            )
+        if "law" in self.parameters:
+            require_law(self.mode, self.parameters["law"], "mode:=")
         if self._options["plugin"].lower() == "urdf" and "<ros2_control" not in self._robot.urdf:
             raise ParameterError(
                 f"plugin:=urdf needs a <ros2_control> element, and {self._robot.name} has none"

@@ -31,7 +31,7 @@ class Recording:
         self, robot: Robot, tip: str, rate: float, seconds: float, origin: float | None = None
     ) -> None:
         self._tip = robot.dynamics(tip=tip).tip_position
-        self._rate, self._origin = rate, origin
+        self._rate, self.origin = rate, origin
         self._stride = max(1, round(TIP_SECONDS * rate))
         self._positions: deque[tuple[float, Vector]] = deque(maxlen=_MOST_WAITING)
         self._references: deque[tuple[float, Vector]] = deque(maxlen=_MOST_WAITING)
@@ -46,9 +46,9 @@ class Recording:
         self._pair()
 
     def add_references(self, times: Vector, references: Matrix) -> None:
-        if self._origin is None:
-            self._origin = float(times[0])
-        wanted = np.rint((times - self._origin) * self._rate) % self._stride == 0
+        if self.origin is None:
+            self.origin = float(times[0])
+        wanted = np.rint((times - self.origin) * self._rate) % self._stride == 0
         self._references.extend(zip(times[wanted].tolist(), references[wanted], strict=True))
         self._pair()
 
@@ -67,4 +67,4 @@ class Recording:
                 continue
             (time, q), (_, q_d) = self._positions.popleft(), self._references.popleft()
             error = 1e3 * math.dist(self._tip(q), self._tip(q_d))
-            self.moments.append(Moment(time - (self._origin or 0.0), q, q_d, error))
+            self.moments.append(Moment(time - (self.origin or 0.0), q, q_d, error))

@@ -15,7 +15,7 @@ from robodyn_control import Robot, Setpoint, State, load_robot, make_mode, traje
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.errors import ModelError, ParameterError
 from robodyn_control.learning.online import Trainer
-from robodyn_control.modes import MODE, Points, mode_class
+from robodyn_control.modes import Points, chosen_mode, mode_class
 from robodyn_control.modes.torque import TorqueMode
 from robodyn_control.parameters import flatten, select
 from robodyn_control.safety.monitors import Fault
@@ -132,7 +132,7 @@ class Simulation:
         self.scenario = scenario
         self.robot = robot = load_robot(scenario.robot)
         self.parameters = given = flatten(scenario.parameters)
-        name = MODE.check(given.get("mode", robot.parameters.get("mode", MODE.default)), 0)
+        name = chosen_mode(robot, given)
         own = given | ({"law": scenario.law} if scenario.law else {})
         for changes in (own, *(changes for _, changes in scenario.events)):
             check_parameters(robot, {"mode": name, **changes})
@@ -151,7 +151,6 @@ class Simulation:
         self._stock = None
         if not isinstance(mode, TorqueMode):
             self._stock = StockController(robot, given, self._period, self.plant.measure())
-        self._by_effort = False
         self._followed = -math.inf
 
     def run(self, progress: Callable[[float], object] | None = None) -> Run:
@@ -211,19 +210,15 @@ class Simulation:
         """One period of the mode, any stock controller and the plant. Returns the torque to record."""
         mode, plant, stock = self.mode, self.plant, self._stock
         if isinstance(mode, TorqueMode):
-            torque = mode.update(State(time, position), setpoint)
+            if (torque := mode.update(State(time, position), setpoint)) is not None:
+                plant.command(torque)
         else:
             assert stock
             commanded = stock.reference(time).position
             points = mode.update(State(time, position, None, plant.torque, commanded))
             if isinstance(points, Points):
                 stock.accept(points)
-                self._by_effort = points.effort is not None
-            torque = stock.effort(position) if self._by_effort else None
-            if torque is None:
-                plant.command_position(commanded)
-        if torque is not None:
-            plant.command(torque)
+            torque = stock.command(plant, position)
         plant.step()
         return plant.torque if torque is None else torque
 
@@ -263,7 +258,7 @@ class Simulation:
             self.trainer = Trainer(self.robot, mode.model(law), given)
         elif self.trainer.model is not mode.model(law):
             self.trainer.set_model(mode.model(law))
-        self.trainer.add(*(column[samples.learnable] for column in samples[:3]))
+        self.trainer.add(*samples[:3], samples.learnable)
         if (model := self.trainer.train()) is not None:
             with suppress(ModelError):
                 mode.update_model(model, law)

@@ -57,11 +57,13 @@ class StockController:
         self._time, self._position = 0.0, position
         self._setpoint = self._path.sample(0.0)
         self._integral = self.velocity = np.zeros(robot.joints)
+        self._has_effort: bool | None = None
         self._times: list[float] = [0.0]
         self._efforts: Matrix = self._integral[None]
 
     def accept(self, points: Points) -> None:
         """Replace the whole trajectory. A first point that lies ahead is approached from the present one."""
+        self._has_effort = points.effort is not None
         times, knots = points.time, np.array(points[1:4])
         efforts = np.zeros_like(points.position) if points.effort is None else points.effort
         if times[0] > self._time + SAME_TIME:
@@ -84,6 +86,15 @@ class StockController:
         self._integral = self._clamped(self._integral + self._period * self._i * error)
         feedback = self._p * error + self._integral + self._d * (self._setpoint.velocity - self.velocity)
         return self._added(self._time + self._period) + self._clamped(feedback)
+
+    def command(self, plant: Any, position: Vector) -> Vector | None:
+        """Give ``plant`` this cycle's effort and return it; or the reference, if the points have none."""
+        if self._has_effort:
+            plant.command(torque := self.effort(position))
+            return torque
+        if self._has_effort is not None:
+            plant.command_position(self._setpoint.position)
+        return None
 
     def _added(self, time: float) -> Vector:
         times, after = self._times, bisect_right(self._times, time)

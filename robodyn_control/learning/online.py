@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.errors import LogError
+from robodyn_control.learning.learner import Learner
 from robodyn_control.learning.online_mlp import OnlineMlp
 from robodyn_control.learning.preprocess import EDGE_PERIODS, Examples, make_examples
 from robodyn_control.models import Mlp, Model
@@ -40,6 +41,8 @@ SPACING = 0.008
 """Seconds between examples."""
 BACKLOG = 10.0
 """Seconds of samples beyond one period that are kept for a late round."""
+DETECTION = 0.3
+"""Seconds that a monitor takes to see a stall. That much before a masked sample is not learnt either."""
 LEAST_EXAMPLES = 3
 ABSURD = 1e7
 LEAST_EFFORT = 0.2
@@ -59,7 +62,7 @@ class TrainerStatus:
     running_loss: float
 
 
-class Trainer:
+class Trainer(Learner):
     """Learns inverse dynamics from measured positions and commanded torques.
 
     Each round learns the previous period of motion, and is judged on the newest, which neither the
@@ -78,6 +81,8 @@ class Trainer:
         self._possible = np.r_[np.inf, np.full(robot.joints, ABSURD), torque]
         """A sample with a value past these is no measurement."""
         self._chunks: deque[Matrix] = deque()
+        self._masked: list[float] = []
+        """When each run of samples that may not be learnt began, since the last round."""
         self._samples = 0
         self._unread = 0.0
         """Seconds of samples since the last round."""
@@ -125,8 +130,9 @@ class Trainer:
     def set_parameters(self, changes: Mapping[str, Any]) -> None:
         self.parameters.update(changes)
 
-    def add(self, time: ArrayLike, position: ArrayLike, torque: ArrayLike) -> None:
-        """One sample, or N in (N, joints) arrays. A torque is the command that answered that position."""
+    def add(
+        self, time: ArrayLike, position: ArrayLike, torque: ArrayLike, learnable: ArrayLike | None = None
+    ) -> None:
         stamps, q, u = np.ravel(time), np.atleast_2d(position), np.atleast_2d(torque)
         if not (len(stamps) and self.parameters["trainer.enabled"]):
             return
@@ -134,6 +140,9 @@ class Trainer:
             raise LogError(
                 f"{len(stamps)} samples need {self.robot.joints} columns, not {q.shape} and {u.shape}"
             )
+        if learnable is not None:
+            u = np.where(np.reshape(learnable, (-1, 1)), u, np.nan)
+            self._masked.extend(stamps[~np.ravel(learnable).astype(bool)][:1])
         most = round((self.parameters["trainer.period"] + BACKLOG) * self.parameters["rate"])
         self._chunks.append(np.column_stack((stamps[-most:], q[-most:], u[-most:])).astype(float))
         self._samples += len(self._chunks[-1])
@@ -148,7 +157,9 @@ class Trainer:
         """Run a round if a period of samples has come. Returns a model only if it beats the running one."""
         if self._unread < self.parameters["trainer.period"] - 1e-6 or not self.parameters["trainer.enabled"]:
             return None
-        held_out = self._take_examples()
+        held_out, masked, self._masked = self._take_examples(), self._masked, []
+        held_out = _clear_of(held_out, masked)
+        self._waiting = self._waiting and (_clear_of(self._waiting, masked) or None)
         if not self._moves(held_out):
             return None
         training, self._waiting = self._waiting, held_out
@@ -246,3 +257,8 @@ class Trainer:
             shares = [[model.coverage.fade(distance)] for distance in model.distance(*examples.motion)]
             return shares * model.predict(*examples.motion)
         return model.predict(*examples.motion)
+
+
+def _clear_of(examples: Examples, masked: list[float]) -> Examples:
+    before = np.subtract.outer(masked, examples.time)
+    return examples[~((before >= 0) & (before < DETECTION)).any(axis=0)]

@@ -36,16 +36,31 @@ def mode_parameters() -> tuple[Parameter, ...]:
     return merged([MODE, replace(laws[0], choices=tuple(choices))], *tables)
 
 
-def require_law(mode: str, law: str) -> None:
-    """Raise ``ParameterError`` if ``mode`` cannot run ``law``, and say which mode can."""
+def mode_laws(name: str) -> tuple[str, ...]:
+    """The laws that the mode ``name`` can run."""
+    return next(each.choices for each in mode_class(name).declarations() if each.name == "law")
 
-    def laws(name: str) -> tuple[str, ...]:
-        return next(each.choices for each in mode_class(name).declarations() if each.name == "law")
 
+def require_law(mode: str, law: str, option: str = "the mode ") -> None:
+    """Raise ``ParameterError`` if ``mode`` cannot run ``law``, and name one that can, after ``option``."""
     law = Parameters(mode_parameters(), 1, {"law": law})["law"]
-    if law not in laws(mode):
-        other = next(name for name in MODES if law in laws(name))
-        raise ParameterError(f"the law {law} needs {other} mode; {mode} mode runs {', '.join(laws(mode))}")
+    if law not in (laws := mode_laws(mode)):
+        other = next(name for name in MODES if law in mode_laws(name))
+        raise ParameterError(f"the law {law} needs {option}{other}; {mode} mode runs {', '.join(laws)}")
+
+
+def chosen_mode(robot: Robot, parameters: Mapping[str, Any]) -> str:
+    """The ``mode`` in ``parameters``, or else in the robot's YAML, or else torque."""
+    return MODE.check({"mode": MODE.default, **robot.parameters, **parameters}["mode"], 0)
+
+
+def fitted_to(mode: str, robot: Robot) -> Robot:
+    """``robot`` without a law in its YAML that is meant for another mode."""
+    if "law" not in robot.parameters:
+        return robot
+    if Parameters(mode_parameters(), 1, {"law": robot.parameters["law"]})["law"] in mode_laws(mode):
+        return robot
+    return replace(robot, parameters={key: value for key, value in robot.parameters.items() if key != "law"})
 
 
 def make_mode(name: str, robot: Robot, parameters: Mapping[str, Any] | None = None) -> Mode:
@@ -64,4 +79,7 @@ def make_mode(name: str, robot: Robot, parameters: Mapping[str, Any] | None = No
         RobotError: The description lacks something that this mode needs.
         StateError: ``state_file`` exists, but is corrupt or for another robot.
     """
-    return mode_class(name)(robot, parameters or {})
+    name, parameters = MODE.check(name, 0), parameters or {}
+    if "law" in parameters:
+        require_law(name, parameters["law"])
+    return mode_class(name)(fitted_to(name, robot), parameters)

@@ -74,6 +74,8 @@ class Mode(Persistent):
         self.active = True
         self.releasing = False
         """``release`` was called, and the last command is still to come."""
+        self.behind = False
+        """Set by a caller while newer states wait. Points made now might arrive too late, so none are."""
         self.started = False
         """A usable state has come, so there is a reference for a trajectory to join."""
         self.epoch = random.randrange(1 << 30)

@@ -11,7 +11,7 @@ from robodyn_control import tuning
 from robodyn_control.arrays import Arrays, Matrix, Vector
 from robodyn_control.laws import DEFAULT_LAW, LAWS
 from robodyn_control.models import Model
-from robodyn_control.modes.base import LawMode, Points, State
+from robodyn_control.modes.base import LawMode, Mode, Points, State
 from robodyn_control.modes.streaming import StreamingMode
 from robodyn_control.parameters import Parameter
 from robodyn_control.repertoire import LawStore, law_parameters
@@ -68,6 +68,8 @@ class FeedforwardMode(StreamingMode, LawMode):
         self._due = self._agreed_by = self._window_end = -math.inf
         self._errors: list[Vector] = []
         self._fell_back = False
+        self.effort_is_command = False
+        """``State.effort`` is the stock controller's command, and so lacks whatever the arm adds itself."""
         self._begin()
 
     @classmethod
@@ -104,6 +106,9 @@ class FeedforwardMode(StreamingMode, LawMode):
     def reset(self) -> None:
         super().reset()
         self._send_again()
+
+    def sample_facts(self) -> dict[str, Any]:
+        return Mode.sample_facts(self) if self.effort_is_command else super().sample_facts()
 
     def restore(self, state: Mapping[str, Arrays]) -> None:
         super().restore(state)
@@ -167,7 +172,9 @@ class FeedforwardMode(StreamingMode, LawMode):
         )
 
     def _arms_share(self, position: Vector) -> Vector:
-        return self._body.gravity(position) if self.parameters["gravity_compensated"] else self._zero
+        """What ``State.effort`` holds beyond the stock controller's command."""
+        added = self.parameters["gravity_compensated"] and not self.effort_is_command
+        return self._body.gravity(position) if added else self._zero
 
     def _react(self, fault: Fault, first: bool) -> None:
         # A stop is not the law's doing, and its model goes on carrying the load.

@@ -71,6 +71,8 @@ class StreamingMode(Mode):
             self.supervisor.check(self._signals(state))
         self._record(state)
         self._observe(state)
+        if self.behind:
+            return None
         points = self._points(state)
         if self.releasing:
             self.abandon()

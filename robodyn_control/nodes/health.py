@@ -14,10 +14,9 @@ from robodyn_control.errors import RobodynError
 from robodyn_control.history import write_log
 from robodyn_control.models import Model
 from robodyn_control.models.file import model_to_bytes
+from robodyn_control.modes import Mode
+from robodyn_control.nodes.common.links import Link
 from robodyn_control.nodes.messages import LATCHED
-from robodyn_control.runtime.joints import StateAssembler
-from robodyn_control.runtime.loop import ControlLoop
-from robodyn_control.runtime.timing import Timing
 from robodyn_control.safety.supervisor import Fault
 from robodyn_msgs.msg import ModelUpdate
 
@@ -26,19 +25,8 @@ SILENT_TICKS = 6
 
 
 class Health:
-    def __init__(
-        self,
-        node: Node,
-        loop: ControlLoop,
-        timing: Timing,
-        assembler: StateAssembler,
-        values: Mapping[str, Any],
-        state_topic: str,
-        command_topic: str,
-    ) -> None:
-        self._node, self._loop, self._timing, self._assembler = node, loop, timing, assembler
-        self._controller, self._values = loop.controller, values
-        self._state_topic, self._command_topic = state_topic, command_topic
+    def __init__(self, node: Node, mode: Mode, link: Link, values: Mapping[str, Any]) -> None:
+        self._node, self._mode, self._link, self._timing, self._values = node, mode, link, link.timing, values
         self._log = node.get_logger()
         self._diagnostics = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self._models = node.create_publisher(ModelUpdate, "~/model", LATCHED)
@@ -47,16 +35,17 @@ class Health:
         self._saved_fault: Fault | None = None
         self._warnings: dict[str, str] = {}
         self._ticks = self._silent = self._cycles = 0
-        for note in loop.controller.robot.notes:
+        for note in mode.robot.notes:
             self._log.info(note)
         self.announce_model()
         node.create_timer(TICK, self._tick)
 
     def announce_model(self, update: "tuple[Model, array[int]] | None" = None, again: bool = False) -> None:
         """Tell the trainer, now or whenever it starts, which model runs. ``update`` saves packing it anew."""
-        with self._loop.lock:
-            law = "feedforward" if self._controller.law_name == "feedforward" else "mlp"
-            model = self._controller.model(law)
+        with self._mode.lock:
+            if not (law := self._mode.trained_law()):
+                return
+            model = self._mode.model(law)
         if self._announced is None or self._announced[0] != law or self._announced[1] is not model:
             self._announced = law, model
             if update and update[0] is model:
@@ -69,22 +58,18 @@ class Health:
 
     def flush(self) -> None:
         """Log the controller's events, and save the samples that led to a new fault."""
-        while self._controller.events:
-            self._log.warning(self._controller.events.popleft())
-        with self._loop.lock:
-            fault, saved, self._saved_fault = (
-                self._controller.fault,
-                self._saved_fault,
-                self._controller.fault,
-            )
+        while self._mode.events:
+            self._log.warning(self._mode.events.popleft())
+        with self._mode.lock:
+            fault, saved, self._saved_fault = self._mode.fault, self._saved_fault, self._mode.fault
             if fault is None or fault is saved:
                 return
-            samples = self._controller.history.snapshot()
+            samples = self._mode.history.snapshot()
         folder = Path(self._values["fault_folder"] or get_logging_directory())
         node = self._node.get_fully_qualified_name().strip("/").replace("/", "-")
         path = folder / f"{node}-{datetime.now():%Y%m%d-%H%M%S.%f}-{fault.kind}.csv"
         try:
-            write_log(path, self._controller.robot.joint_names, samples)
+            write_log(path, self._mode.robot.joint_names, samples)
         except RobodynError as error:
             self._log.error(str(error))
         else:
@@ -93,10 +78,10 @@ class Health:
     def _tick(self) -> None:
         self.flush()
         self.announce_model()
-        self._silent = self._silent + 1 if self._loop.active and self._timing.cycles == self._cycles else 0
+        self._silent = self._silent + 1 if self._mode.active and self._timing.cycles == self._cycles else 0
         self._cycles = self._timing.cycles
         self._ticks += 1
-        if self._ticks % 2 == 0:
+        if self._ticks % 2 == 0 and hasattr(self._link, "states"):
             self._timing.summarise()
             warnings = self._find_warnings()
             for kind in warnings.keys() - self._warnings.keys():
@@ -105,26 +90,24 @@ class Health:
             self._publish_diagnostics()
 
     def _find_warnings(self) -> dict[str, str]:
-        found = {}
+        found, states, commands = {}, self._link.states.topic, self._link.commands.topic_name
         if self._silent >= SILENT_TICKS:
-            missing = ", ".join(self._assembler.missing())
-            found["silence"] = f"no state on {self._state_topic} has positions for {missing}"
-        if (count := self._node.count_publishers(self._state_topic)) > 1:
-            found["states"] = (
-                f"{count} publishers on {self._state_topic}: only one may report each controlled joint"
-            )
-        if (count := self._node.count_publishers(self._command_topic)) > 1:
-            found["commands"] = f"{count} publishers on {self._command_topic}: is another controller running?"
-        if mismatch := self._timing.mismatch(self._values["delay"]):
+            missing = ", ".join(self._link.missing())
+            found["silence"] = f"no state on {states} has positions for {missing}"
+        if (count := self._node.count_publishers(states)) > 1:
+            found["states"] = f"{count} publishers on {states}: only one may report each controlled joint"
+        if (count := self._node.count_publishers(commands)) > 1:
+            found["commands"] = f"{count} publishers on {commands}: is another controller running?"
+        if mismatch := self._timing.mismatch(self._values.get("delay", 0.0)):
             found["timing"] = mismatch
         return found
 
     def _publish_diagnostics(self) -> None:
-        fault, timing = self._controller.fault, self._timing
+        fault, timing = self._mode.fault, self._timing
         # A gripper's driver is a second publisher of states, and no reason for a lasting warning.
         troubles = [text for kind, text in self._warnings.items() if kind != "states"]
         status = DiagnosticStatus(
-            name=f"robodyn: {self._node.get_fully_qualified_name()}", hardware_id=self._controller.robot.name
+            name=f"robodyn: {self._node.get_fully_qualified_name()}", hardware_id=self._mode.robot.name
         )
         if fault:
             status.level = DiagnosticStatus.ERROR if fault.stops else DiagnosticStatus.WARN
@@ -132,15 +115,16 @@ class Health:
         elif troubles:
             status.level, status.message = DiagnosticStatus.WARN, "; ".join(troubles)
         else:
-            status.level, status.message = DiagnosticStatus.OK, "active" if self._loop.active else "inactive"
+            status.level, status.message = DiagnosticStatus.OK, "active" if self._mode.active else "inactive"
         facts = {
-            "law": self._controller.law_name,
+            "mode": self._mode.name,
+            "law": self._mode.law_name,
             "fault": fault.kind if fault else "none",
             "cycles": timing.cycles,
             "missed cycles": timing.missed,
             "latency p50, p99, max [ms]": ", ".join(f"{1e3 * value:.3f}" for value in timing.latency),
             "measured delay [ms]": f"{1e3 * timing.delay:.3g}",
-            "state publishers": self._node.count_publishers(self._state_topic),
+            "state publishers": self._node.count_publishers(self._link.states.topic),
         }
         status.values = [KeyValue(key=key, value=str(value)) for key, value in facts.items()]
         message = DiagnosticArray(status=[status])

@@ -1,4 +1,4 @@
-"""The lifecycle that the controller node and its feed-forward stand-in share."""
+"""The controller node's lifecycle."""
 
 from typing import Any
 

@@ -11,10 +11,11 @@ from rclpy.client import Client
 from rclpy.node import Node
 from sensor_msgs.msg import JointState
 
+from robodyn_control.modes import State
 from robodyn_control.nodes.inbox import Inbox
 from robodyn_control.nodes.messages import STATES, seconds
 from robodyn_control.nodes.trajectory_messages import to_duration
-from robodyn_control.runtime.joints import State, StateAssembler
+from robodyn_control.runtime.joints import StateAssembler
 
 PATIENCE = 1.0
 """Seconds to wait for an answer."""

@@ -14,6 +14,8 @@ from robodyn_msgs.msg import Samples
 
 STATES = QoSProfile(depth=8, reliability=ReliabilityPolicy.BEST_EFFORT)
 """Hears any publisher. Deep enough for split states and a gripper's, and too shallow for a backlog."""
+ALL_STATES = QoSProfile(depth=1000, reliability=ReliabilityPolicy.BEST_EFFORT)
+"""For a node that learns from every state, and may be late."""
 COMMANDS = QoSProfile(depth=1)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 BATCHES = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)

@@ -6,35 +6,37 @@ from typing import Any
 
 from rclpy.node import Node
 
+from robodyn_control.modes import Mode
 from robodyn_control.nodes.messages import BATCHES, doubles, to_stamp
-from robodyn_control.runtime.loop import ControlLoop
 from robodyn_control.runtime.timing import Timing
 from robodyn_control.status import Status
-from robodyn_control.tuning import ARM_PARAMETERS
 from robodyn_msgs.msg import ControllerStatus, Samples
 
 BATCH_SECONDS = 0.1
 
 
 class Telemetry:
-    """The caller holds the loop's lock."""
+    """The caller holds the mode's lock."""
 
-    def __init__(self, node: Node, loop: ControlLoop, timing: Timing, values: Mapping[str, Any]) -> None:
-        self._loop, self._timing, self._values = loop, timing, values
-        self._controller = loop.controller
-        names = loop.controller.robot.joint_names
+    def __init__(self, node: Node, mode: Mode, timing: Timing, values: Mapping[str, Any]) -> None:
+        self._mode, self._timing, self._values = mode, timing, values
+        names = mode.robot.joint_names
         self._statuses = node.create_publisher(ControllerStatus, "~/status", 10)
         self._batches = node.create_publisher(Samples, "~/samples", BATCHES)
-        self._status, self._batch = ControllerStatus(joint_names=names), Samples(joint_names=names)
+        self._status, self._batch = (
+            ControllerStatus(joint_names=names, mode=mode.name),
+            Samples(joint_names=names),
+        )
+        self._status.rms_error = self._status.uncorrected_error = math.nan
         self._unknown = [math.nan] * len(names)
         self._batch_cycles = max(1, round(BATCH_SECONDS * values["rate"]))
         self._status_due = self._batch_due = 0
         self._told: tuple[Any, ...] = ()
 
-    def after_cycle(self) -> None:
+    def after_cycles(self, count: int) -> None:
         """Publish what is due. The command is already out, and a batch leaves a status its own cycle."""
-        self._status_due -= 1
-        self._batch_due -= 1
+        self._status_due -= count
+        self._batch_due -= count
         if self._status_due <= 0 or self._told != self._news():
             self.publish_status()
             if self._batch_due > -2:
@@ -43,37 +45,41 @@ class Telemetry:
             self.publish_samples()
 
     def publish_status(self) -> None:
-        loop, timing, fault, message = self._loop, self._timing, self._controller.fault, self._status
+        mode, timing, fault, message = self._mode, self._timing, self._mode.fault, self._status
         self._status_due = round(self._values["rate"] / self._values["status_rate"])
         self._told = self._news()
-        message.law, message.active = self._controller.law_name, loop.active and not loop.releasing
+        message.law, message.active = self._mode.law_name, mode.active and not mode.releasing
         message.fault, message.fault_message = (fault.kind, fault.message) if fault else ("", "")
+        message.fault_time = to_stamp(fault.time if fault else 0.0)
         message.stopped = bool(fault and fault.stops)
-        message.epoch, message.trajectory_end = loop.epoch, to_stamp(loop.trajectory_end)
+        message.epoch, message.trajectory_end = mode.epoch, to_stamp(mode.trajectory_end)
         message.cycles, message.missed_cycles = timing.cycles, timing.missed
         message.latency_p50, message.latency_p99, message.latency_max = timing.latency
         message.measured_delay = timing.delay
-        if loop.started:
-            self._fill(message, self._controller.status())
+        if mode.started:
+            self._fill(message, self._mode.status())
         else:
             message.position = doubles([])
         self._statuses.publish(message)
 
     def publish_samples(self) -> None:
         self._batch_due = self._batch_cycles
-        batch = self._controller.history.drain()
+        batch = self._mode.history.drain()
         if not len(batch.time):
             return
         message = self._batch
         message.time, message.position, message.torque, message.reference_position = map(doubles, batch[:4])
-        message.law = self._controller.law_name
-        for fact in ARM_PARAMETERS:
-            setattr(message, fact.name, self._controller.parameters[fact.name])
+        message.law = self._mode.law_name
+        message.learnable = (
+            [] if batch.learnable is None or batch.learnable.all() else batch.learnable.tolist()
+        )
+        for name, value in self._mode.sample_facts().items():
+            setattr(message, name, value)
         self._batches.publish(message)
 
     def _news(self) -> tuple[Any, ...]:
         """What others must hear of at once."""
-        return self._loop.epoch, self._loop.started, self._controller.fault
+        return self._mode.epoch, self._mode.started, self._mode.fault
 
     def _fill(self, message: ControllerStatus, status: Status) -> None:
         message.header.stamp = to_stamp(status.time)
@@ -88,3 +94,9 @@ class Telemetry:
         message.payload_mass = float(status.learnt.get("payload", math.nan))
         message.viscous_friction = doubles(status.learnt.get("viscous", self._unknown))
         message.coulomb_friction = doubles(status.learnt.get("coulomb", self._unknown))
+        message.effort_reading = str(status.learnt.get("reading", ""))
+        if self._mode.name == "position":
+            message.lag = doubles(status.learnt.get("lag", self._unknown))
+            message.rms_error = float(status.learnt.get("error", math.nan))
+            message.uncorrected_error = float(status.learnt.get("uncorrected_error", math.nan))
+            message.correcting, message.clamped = status.learnt["correcting"], status.learnt["clamped"]

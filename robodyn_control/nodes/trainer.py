@@ -9,19 +9,20 @@ from typing import Any
 import numpy as np
 import scipy.signal  # noqa: F401  (now, since the node cannot end while a callback loads it)
 from rclpy.node import Node
-from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rclpy.subscription import Subscription
 from sensor_msgs.msg import JointState
 
+from robodyn_control.arrays import Mask
 from robodyn_control.errors import RobodynError
 from robodyn_control.learning.online import Trainer
 from robodyn_control.models import load_model
 from robodyn_control.models.file import model_from_bytes, model_to_bytes
-from robodyn_control.nodes.messages import BATCHES, LATCHED, read_samples, seconds, to_stamp
+from robodyn_control.modes import State
+from robodyn_control.nodes.messages import ALL_STATES, BATCHES, LATCHED, read_samples, seconds, to_stamp
 from robodyn_control.nodes.parameters import WALL_TIME, declare_parameters, read_robot
 from robodyn_control.nodes.running import run_node
 from robodyn_control.parameters import select
-from robodyn_control.runtime.joints import State, StateAssembler
+from robodyn_control.runtime.joints import StateAssembler
 from robodyn_control.runtime.settings import TRAINER_NODE_PARAMETERS
 from robodyn_control.tuning import ARM_PARAMETERS
 from robodyn_msgs.msg import ModelUpdate, Samples, TrainerStatus
@@ -29,7 +30,6 @@ from robodyn_msgs.msg import ModelUpdate, Samples, TrainerStatus
 TICK = 0.25
 DISCOVERY_TICKS = 12
 """A controller that runs shows itself within this many."""
-ALL_STATES = QoSProfile(depth=1000, reliability=ReliabilityPolicy.BEST_EFFORT)
 
 
 class TrainerNode(Node):
@@ -88,7 +88,8 @@ class TrainerNode(Node):
         except RobodynError as error:
             self.get_logger().error(str(error), throttle_duration_sec=10.0)
             return
-        self._learn(self._samples.topic_name, *samples)
+        marked = len(message.learnable) == len(message.time)
+        self._learn(self._samples.topic_name, *samples, np.array(message.learnable, bool) if marked else None)
 
     def _on_state(self, message: JointState) -> None:
         time = seconds(message.header.stamp)
@@ -110,11 +111,18 @@ class TrainerNode(Node):
             self._trainer = Trainer(self._robot, self._trainer.model, {**self._values, **facts})
             self._facts = facts
 
-    def _learn(self, source: str, time: np.ndarray, position: np.ndarray, torque: np.ndarray) -> None:
+    def _learn(
+        self,
+        source: str,
+        time: np.ndarray,
+        position: np.ndarray,
+        torque: np.ndarray,
+        learnable: Mask | None = None,
+    ) -> None:
         self._status.source = source
         if len(time) and np.isfinite(time[-1]):
             self._status.header.stamp = to_stamp(time[-1])
-        self._trainer.add(time, position, torque)
+        self._trainer.add(time, position, torque, learnable)
         if (model := self._trainer.train()) is not None:
             content = model_to_bytes(model)
             self._offered.append(zlib.crc32(content))

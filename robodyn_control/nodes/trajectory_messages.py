@@ -8,7 +8,9 @@ from builtin_interfaces.msg import Duration
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
 from robodyn_control.arrays import Matrix
+from robodyn_control.modes import Points
 from robodyn_control.nodes.messages import doubles, seconds, to_stamp
+from robodyn_control.tracking import Setpoint
 from robodyn_control.trajectories.dispatcher import Piece
 from robodyn_control.trajectories.waypoints import check_size
 
@@ -44,6 +46,20 @@ def write_trajectory(
         for time, q, v, a, torque in zip(piece.times, *piece.points, torques, strict=True)
     ]
     return message
+
+
+def write_points(joint_names: Sequence[str], points: Points) -> JointTrajectory:
+    # A stamp of exactly 0 would mean "now".
+    piece = Piece(points.time[0] or 1e-9, points.time - points.time[0], Setpoint(*points[1:4]))
+    return write_trajectory(joint_names, piece, points.effort)
+
+
+def read_points(message: JointTrajectory) -> Points:
+    """The inverse of ``write_points``."""
+    start, _, times, *motion = read_trajectory(message)
+    effort = np.array([point.effort for point in message.points])
+    position, velocity, acceleration = map(np.array, motion)
+    return Points(start + np.array(times), position, velocity, acceleration, effort if effort.size else None)
 
 
 def to_duration(time: float) -> Duration:

@@ -1,23 +1,14 @@
 """Joint values by name: in any order, among other joints, or split over several messages."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from robodyn_control.arrays import Vector
+from robodyn_control.modes import State
 
 MAX_AGE = 0.02
 """Seconds by which the stamps of one state's parts may differ."""
-
-
-class State(NamedTuple):
-    """``velocity`` and ``effort`` are None unless they are given for every joint."""
-
-    time: float
-    position: Vector
-    velocity: Vector | None
-    effort: Vector | None
 
 
 class JointMatcher:
@@ -40,7 +31,10 @@ class JointMatcher:
 
 
 class StateAssembler:
-    """Makes whole states of ``JointState`` messages. No joint's position is used twice."""
+    """Makes whole states of ``JointState`` messages. No joint's position is used twice.
+
+    A state's velocity and effort are None unless they are given for every joint.
+    """
 
     def __init__(self, joint_names: Sequence[str]) -> None:
         self._joint_names = tuple(joint_names)

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from robodyn_control import controller
 from robodyn_control.laws.feedforward import Feedforward
 from robodyn_control.learning import online
+from robodyn_control.modes import MODE, mode_class, mode_parameters
 from robodyn_control.parameters import Parameter
-from robodyn_control.tuning import ARM_PARAMETERS
+from robodyn_control.tuning import ARM_PARAMETERS, LiveParameters
 
 ROBOT_PARAMETERS = (
     Parameter("robot", "", "", "A bundled robot or a file. Empty: use robot_description.", live=False),
@@ -25,8 +25,7 @@ EFFORT_SCALE = Parameter(
     live=False,
 )
 
-CONTROLLER_NODE_PARAMETERS = (
-    *controller.PARAMETERS,
+_NODE = (
     Parameter("autostart", True, "", "The controller activates itself.", live=False),
     Parameter("fault_folder", "", "", "Where a fault's last ten seconds go. Empty: the ROS log folder."),
     Parameter(
@@ -38,8 +37,20 @@ CONTROLLER_NODE_PARAMETERS = (
     ),
     Parameter("use_velocity", True, "", "Use the states' velocity. Turn it off if the drives filter that."),
     Parameter("status_rate", 25.0, "Hz", "Status messages in each second of the states' time.", 1, 200),
+    Parameter(
+        "batch_states", True, "", "Outside torque mode, read the states every 20 ms to save CPU.", live=False
+    ),
     EFFORT_SCALE,
 )
+
+
+def controller_parameters(mode: str) -> tuple[Parameter, ...]:
+    """What the controller node declares in ``mode``."""
+    return (replace(MODE, default=mode), *mode_class(mode).declarations(), *_NODE)
+
+
+CONTROLLER_NODE_PARAMETERS = LiveParameters(lambda: (*mode_parameters(), *_NODE))
+"""What it declares in any mode."""
 
 TRAINER_NODE_PARAMETERS = (
     *(replace(fact, live=False) for fact in ARM_PARAMETERS),

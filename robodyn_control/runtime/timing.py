@@ -16,10 +16,13 @@ _LONGEST_GAP = 60.0
 
 
 class Timing:
-    """``record`` runs in every cycle and only appends. ``summarise`` does the sums, in another thread."""
+    """``record`` runs in every cycle and only appends. ``summarise`` does the sums, in another thread.
 
-    def __init__(self, rate: float) -> None:
-        self._period = 1 / rate
+    Outside the loop, only a missing state is a missed cycle, and a late one is not.
+    """
+
+    def __init__(self, rate: float, in_loop: bool = True) -> None:
+        self._period, self.in_loop = 1 / rate, in_loop
         self._latencies: deque[float] = deque(maxlen=WINDOW)
         self._torques: deque[tuple[Vector, Vector]] = deque(maxlen=WINDOW // 4)
         self._steps: deque[float] = deque(maxlen=WINDOW // 10)
@@ -37,9 +40,11 @@ class Timing:
         self._owed = 0.0
         self._torques.clear()
 
-    def record(self, time: float, latency: float, torque: Vector, effort: Vector | None) -> None:
+    def record(
+        self, time: float, latency: float, torque: Vector | None = None, effort: Vector | None = None
+    ) -> None:
         self.cycles += 1
-        self.missed += latency > self._period
+        self.missed += self.in_loop and latency > self._period
         if 0 < time - self._time < _LONGEST_GAP:
             self._steps.append(time - self._time)
             # A late stamp that an early one follows is jitter. Only what stays owed is a missing state.
@@ -49,7 +54,7 @@ class Timing:
                 self._owed -= round(self._owed)
         self._time = time
         self._latencies.append(latency)
-        if effort is not None:
+        if torque is not None and effort is not None:
             self._torques.append((torque, effort))
 
     def summarise(self) -> None:
@@ -67,6 +72,8 @@ class Timing:
         """A warning if ``rate`` or ``delay`` is far from what was measured; else empty."""
         if abs(math.log(self._step / self._period)) > 0.4:
             return f"states are stamped at about {1 / self._step:.0f} Hz, but rate is {1 / self._period:g} Hz"
+        if not self.in_loop:
+            return ""
         tolerance = max(1.5 * self._period, 0.5 * delay)
         if abs(self.delay - delay) > tolerance:
             return f"a torque acts after {1e3 * self.delay:.3g} ms, but delay is {1e3 * delay:.3g} ms"

@@ -1,5 +1,9 @@
-"""The plant node: a simulated arm behind ``joint_states`` and ``torque_command``."""
+"""The plant node: a simulated arm behind ``joint_states`` and ``torque_command``.
 
+In the modes that send points, a simulated stock controller stands in front of it.
+"""
+
+import math
 import time
 from threading import Event, Lock
 from typing import Any
@@ -7,23 +11,30 @@ from typing import Any
 import numpy as np
 from rclpy.node import Node
 from sensor_msgs.msg import JointState
+from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
+from robodyn_control.modes import chosen_mode
+from robodyn_control.nodes.common.links import STOCK_POINTS, STOCK_STATES
 from robodyn_control.nodes.inbox import Inbox, prepare_loop
 from robodyn_control.nodes.messages import BATCHES, COMMANDS, doubles, seconds, to_stamp
-from robodyn_control.nodes.parameters import WALL_TIME, declare_parameters, read_robot
+from robodyn_control.nodes.parameters import WALL_TIME, declare_parameters, given_parameters, read_robot
 from robodyn_control.nodes.running import run_node
 from robodyn_control.nodes.telemetry import BATCH_SECONDS
+from robodyn_control.nodes.trajectory_messages import read_points
 from robodyn_control.parameters import select
 from robodyn_control.runtime.joints import JointMatcher
 from robodyn_msgs.msg import ControllerStatus, Samples
 from robodyn_sim.plant import PARAMETERS, Plant
 from robodyn_sim.scenario import NODE_PARAMETERS, default_parameters
+from robodyn_sim.stock_controller import StockController, default_gains
 
 REPEATS = (0.25, 0.5, 2.0)
 """Seconds after which a state with no answer is sent again, in lockstep. They grow, since a controller that
 is only slow would take several copies for a coarse clock."""
 LEAD = 0.25
 """Seconds of trajectory that the controller must have before the lockstep plant goes on."""
+SLACK = 0.05
+"""Seconds by which the lockstep plant may lead a mode that sends points: over one period of its status."""
 PATIENCE, FIRST_PATIENCE = 3.0, 30.0
 """Seconds that it waits for more of it."""
 LONGEST_ARREARS = 1.0
@@ -34,9 +45,10 @@ class PlantNode(Node):
     def __init__(self) -> None:
         super().__init__("plant", **WALL_TIME)
         robot = read_robot(self)
-        self._values = declare_parameters(
-            self, NODE_PARAMETERS["plant"], robot, self._change, default_parameters(robot)
-        )
+        given = given_parameters(self)
+        in_loop = chosen_mode(robot, given) == "torque"
+        defaults = default_parameters(robot) | ({} if in_loop else default_gains(robot, given))
+        self._values = declare_parameters(self, NODE_PARAMETERS["plant"], robot, self._change, defaults)
         self._plant = Plant(robot, select(PARAMETERS, self._values))
         self._lock = Lock()
         self._matcher = JointMatcher(robot.joint_names)
@@ -45,7 +57,15 @@ class PlantNode(Node):
         self._rows: list[tuple[Any, ...]] = []
         self._states = self.create_publisher(JointState, "joint_states", 10)
         self._batches = self.create_publisher(Samples, "~/samples", BATCHES)
-        self._commands = Inbox(self, JointState, "torque_command", COMMANDS)
+        self._stock: StockController | None = None
+        if in_loop:
+            self._commands = Inbox(self, JointState, "torque_command", COMMANDS)
+        else:
+            self._stock = StockController(robot, self._values, self._plant.period, self._plant.measure())
+            self._stock_states = self.create_publisher(JointTrajectory, STOCK_STATES, 10)
+            self._commands = Inbox(self, JointTrajectory, STOCK_POINTS, COMMANDS)
+        self._heard = -math.inf
+        """The time of the last state that the controller has reported."""
         self._horizon: tuple[int, float] | None = None
         """The controller's epoch, and the end of its trajectory."""
         self._given_up: tuple[int, float] | None = None
@@ -76,7 +96,8 @@ class PlantNode(Node):
     def _run_in_lockstep(self, stop: Event) -> None:
         """Stamps start at zero, and time stands still until each state has its answer."""
         patience = FIRST_PATIENCE if self._values["plant.await_trajectory"] else PATIENCE
-        while not stop.is_set() and not self._states.get_subscription_count():
+        states = self._stock_states if self._stock else self._states
+        while not stop.is_set() and not states.get_subscription_count():
             time.sleep(0.01)
         tries = 0
         while not stop.is_set():
@@ -91,8 +112,14 @@ class PlantNode(Node):
     def _await_answer(self, stop: Event, timeout: float) -> bool:
         deadline = time.monotonic() + timeout
         while not stop.is_set() and time.monotonic() < deadline:
-            taken = self._commands.take(0.1)
-            if taken and taken[0].header.stamp == self._state.header.stamp:
+            if self._stock:
+                # Points need not come, so the controller's status stands in for an answer.
+                keeps_up = self._heard > self._plant.time - (SLACK if self._plant.time else 1e-9)
+                if taken := self._commands.take(0 if keeps_up else 0.001):
+                    self._command(taken[0])
+                if keeps_up:
+                    return True
+            elif (taken := self._commands.take(0.1)) and taken[0].header.stamp == self._state.header.stamp:
                 self._command(taken[0])
                 return True
         return False
@@ -102,7 +129,10 @@ class PlantNode(Node):
         deadline = time.monotonic() + patience
         while not stop.is_set():
             horizon = self._horizon or (0, 0.0)
-            if horizon[1] > self._plant.time + LEAD or horizon == self._given_up:
+            if (
+                horizon[1] > self._plant.time + (2 * LEAD if self._stock else LEAD)
+                or horizon == self._given_up
+            ):
                 return
             expected = patience == FIRST_PATIENCE or self.count_publishers("controller/joint_trajectory")
             if not expected or time.monotonic() > deadline:
@@ -113,6 +143,8 @@ class PlantNode(Node):
 
     def _on_status(self, status: ControllerStatus) -> None:
         self._horizon = status.epoch, seconds(status.trajectory_end)
+        if status.position:
+            self._heard = seconds(status.header.stamp)
 
     def _change(self, changes: dict[str, Any]) -> None:
         with self._lock:
@@ -124,8 +156,20 @@ class PlantNode(Node):
         state.position, state.effort = doubles(plant.measure()), doubles(plant.torque)
         state.velocity = doubles(plant.velocity if self._values["plant.report_velocity"] else ())
         self._states.publish(state)
+        if self._stock:
+            measured = JointTrajectoryPoint(
+                positions=state.position, velocities=state.velocity, effort=state.effort
+            )
+            reference = self._stock.reference(self._epoch + plant.time).position
+            points = [measured, JointTrajectoryPoint(positions=doubles(reference))]
+            self._stock_states.publish(
+                JointTrajectory(header=state.header, joint_names=state.name, points=points)
+            )
 
-    def _command(self, message: JointState) -> None:
+    def _command(self, message: Any) -> None:
+        if self._stock:
+            self._stock.accept(read_points(message))
+            return
         joints, places = self._matcher.match(message.name)
         if len(joints) == self._plant.robot.joints and len(message.effort) == len(message.name):
             self._plant.command(np.asarray(message.effort)[places])
@@ -139,6 +183,8 @@ class PlantNode(Node):
         plant = self._plant
         stamp, position = self._epoch + plant.time, plant.position.copy()
         with self._lock:
+            if self._stock:
+                self._stock.command(plant, np.array(self._state.position))
             plant.step()
         self._rows.append((stamp, position, plant.torque))
         if len(self._rows) * plant.period >= BATCH_SECONDS:

@@ -18,9 +18,10 @@ from rclpy.validate_namespace import validate_namespace
 from robodyn_control import load_robot
 from robodyn_control.errors import RobodynError
 from robodyn_control.nodes.inbox import Inbox
-from robodyn_control.nodes.messages import BATCHES, COMMANDS, read_samples
+from robodyn_control.nodes.messages import BATCHES, COMMANDS, read_samples, seconds
 from robodyn_control.nodes.running import ENDING_SIGNALS, ros_context, spinning
 from robodyn_control.runtime.processes import end_processes
+from robodyn_control.safety.monitors import Fault
 from robodyn_control.tuning import layered
 from robodyn_msgs.msg import ControllerStatus, Samples
 from robodyn_sim.graph import simulated_graph
@@ -49,10 +50,10 @@ class RunningGraph(Node):
         self.create_subscription(Samples, "plant/samples", self._on_plant, BATCHES)
         self.create_subscription(Samples, "controller/samples", self._on_controller, BATCHES)
 
-    def wait_until(self, seconds: float, progress: Callable[[float], object], patient: bool = False) -> None:
+    def wait_until(self, duration: float, progress: Callable[[float], object], patient: bool = False) -> None:
         """Return once the graph has run that long. ``progress`` gets the seconds since its last call."""
         reached, advanced = self.recording.time, time.monotonic()
-        while reached < seconds:
+        while reached < duration:
             if self.broken.is_set():
                 raise RobodynError("the monitor has failed")
             time.sleep(0.02)
@@ -61,7 +62,7 @@ class RunningGraph(Node):
             if "controller" in self.lost:  # The arm lives on, under its brakes.
                 now = reached + time.monotonic() - advanced
             if now > reached:
-                progress(min(now, seconds) - reached)
+                progress(min(now, duration) - reached)
                 reached, advanced = now, time.monotonic()
             elif not patient and time.monotonic() - advanced > PATIENCE:
                 raise RobodynError(f"the graph has made no progress for {PATIENCE:g} s")
@@ -81,6 +82,13 @@ class RunningGraph(Node):
         self._statuses.take()
         taken = None if "controller" in self.lost else self._statuses.take(5.0)
         return taken[0] if taken else None
+
+    def faults(self, status: ControllerStatus | None) -> list[Fault]:
+        """The fault in ``status``, if any, timed from the start of the run."""
+        if not (status and status.fault):
+            return []
+        since = seconds(status.fault_time) - (self.recording.origin or 0.0)
+        return [Fault(status.fault, status.fault_message, status.stopped, since)]
 
     def _check_processes(self) -> None:
         """The graph goes on without a node that it can spare, as a real one would."""

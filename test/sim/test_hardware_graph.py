@@ -42,9 +42,10 @@ def test_limits_start_low_and_the_default_path_keeps_within_them(name):
     assert nodes(name, mode="torque", **{"limits.effort": "7"})["controller"]["limits.effort"][0] == 7
 
 
-def test_measured_effort_is_learnt_as_the_whole_torque():
-    started = nodes("arm6", interfaces="Effort, Position", gravity_compensated=True)
-    assert started["feedforward"]["gravity_compensated"] and not started["trainer"]["gravity_compensated"]
+def test_a_law_alone_chooses_the_mode_that_it_always_has():
+    assert "watchdog" in nodes("arm6", law="composite")
+    assert nodes("arm6", law="composite", mode="feedforward")["feedforward"]["law"] == "composite"
+    assert nodes("arm6", interfaces="Effort, Position")["feedforward"]["law"] == "mlp"
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,165 @@
+"""Links: the topics between a mode and its arm. The node is the same for all of them."""
+
+import time
+from abc import ABC, abstractmethod
+from threading import Event
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from rclpy.publisher import Publisher
+from sensor_msgs.msg import JointState
+from trajectory_msgs.msg import JointTrajectory
+
+from robodyn_control.arrays import Vector
+from robodyn_control.errors import ParameterError, RobodynError
+from robodyn_control.modes import Points, State
+from robodyn_control.nodes.inbox import Inbox
+from robodyn_control.nodes.messages import ALL_STATES, COMMANDS, STATES, seconds
+from robodyn_control.nodes.trajectory_messages import write_points
+from robodyn_control.nodes.wire import CommandWriter, StateReader
+from robodyn_control.parameters import Parameter
+from robodyn_control.runtime.joints import StateAssembler
+from robodyn_control.runtime.settings import split_names
+from robodyn_control.runtime.timing import Timing
+
+if TYPE_CHECKING:
+    from robodyn_control.nodes.controller import ControllerNode
+
+STOCK_STATES, STOCK_POINTS = "stock_controller/state", "stock_controller/joint_trajectory"
+BATCH = 0.02
+"""Seconds for which states gather, where robodyn is outside the loop. Waking for each costs twice the CPU."""
+
+
+class Link(ABC):
+    """States in, commands out. The node's main thread makes every call, and never holds the mode's lock."""
+
+    parameters: ClassVar[tuple[Parameter, ...]] = ()
+    """What the node declares for this link."""
+    waits: ClassVar[bool] = False
+    """Whether it has an ``open``, which needs the node to spin."""
+    states: Inbox
+    commands: Publisher
+    timing: Timing
+
+    def __init__(self, node: "ControllerNode") -> None:
+        self.node, self.mode, self.values = node, node.mode, node.values
+        self.joint_names = node.robot.joint_names
+
+    def open(self, stop: Event) -> None:  # noqa: B027
+        """Wait for the arm, or for ``stop``. The node's lifecycle starts afterwards."""
+
+    @abstractmethod
+    def listen(self) -> None:
+        """Subscribe to ``states``. This comes last, so that a driver that sees it gets an answer at once."""
+
+    @abstractmethod
+    def take(self, timeout: float) -> list[State]:
+        """The states that have come, oldest first; none after ``timeout`` seconds."""
+
+    @abstractmethod
+    def send(self, output: Any) -> None:
+        """Publish what ``Mode.update`` has returned."""
+
+    def missing(self) -> list[str]:
+        """The joints that the states lack."""
+        return list(self.joint_names)
+
+    def close(self) -> None:  # noqa: B027
+        """Called after the last command."""
+
+
+class TorqueLink(Link):
+    """``joint_states`` in, and ``torque_command`` out for each."""
+
+    def __init__(self, node: "ControllerNode") -> None:
+        super().__init__(node)
+        names, values = self.joint_names, self.values
+        order = split_names(values["command_joints"])
+        if order and sorted(order) != sorted(names):
+            raise ParameterError(f"command_joints must list each of {', '.join(names)} once")
+        self._reader, self._writer = StateReader(), CommandWriter(names, order)
+        self._assembler = StateAssembler(names)
+        self._scale = values["effort_scale"] if np.any(values["effort_scale"] != 1) else None
+        self._unanswered: tuple[State, int] | None = None
+        self.commands = node.create_publisher(self._writer.kind, "torque_command", COMMANDS)
+        self.timing = Timing(values["rate"])
+
+    def listen(self) -> None:
+        self.states = Inbox(self.node, JointState, "joint_states", STATES, raw=True)
+
+    def take(self, timeout: float) -> list[State]:
+        self._unanswered = None
+        if (taken := self.states.take(timeout)) and (fields := self._reader.read(taken[0])):
+            stamp, names, position, velocity, effort = fields
+            velocity = velocity if self.values["use_velocity"] else velocity[:0]
+            if state := self._assembler.add(stamp, names, position, velocity, effort):
+                self._unanswered = state, taken[1]
+                return [state]
+        return []
+
+    def send(self, output: Vector) -> None:
+        effort = output if self._scale is None else output / self._scale
+        self.commands.publish(self._writer.write(self._reader.stamp, effort))
+        if self._unanswered:
+            state, arrival = self._unanswered
+            self.timing.record(state.time, 1e-9 * (time.time_ns() - arrival), output, state.effort)
+
+    def missing(self) -> list[str]:
+        return self._assembler.missing()
+
+
+class PointsLink(Link):
+    """A stock controller's states in, and its trajectories out, all in standard messages.
+
+    A state is a ``JointTrajectory`` of two points: the measurement with its effort, and the reference.
+    """
+
+    state_type: ClassVar[type] = JointTrajectory
+    topics: ClassVar[tuple[str, str]] = STOCK_STATES, STOCK_POINTS
+
+    def __init__(self, node: "ControllerNode") -> None:
+        super().__init__(node)
+        self.commands = node.create_publisher(JointTrajectory, self.topics[1], 1)
+        self.timing = Timing(self.values["rate"], in_loop=False)
+        self._pause = BATCH if self.values["batch_states"] else 0.0
+
+    def listen(self) -> None:
+        self.states = Inbox(self.node, self.state_type, self.topics[0], ALL_STATES)
+
+    def take(self, timeout: float) -> list[State]:
+        time.sleep(self._pause)
+        arrivals: list[tuple[Any, int]] = []
+        while len(arrivals) < ALL_STATES.depth and (taken := self.states.take(0 if arrivals else timeout)):
+            arrivals.append(taken)
+        # Points that nobody hears would be taken for sent.
+        if not arrivals or not self.commands.get_subscription_count():
+            return []
+        if list(arrivals[-1][0].joint_names) != list(self.joint_names):
+            raise RobodynError(f"{self.states.topic} must list the joints {', '.join(self.joint_names)}")
+        states, now = self.read([message for message, _ in arrivals]), time.time_ns()
+        for state, (_, arrival) in zip(states, arrivals, strict=True):
+            self.timing.record(state.time, 1e-9 * (now - arrival))
+        return states
+
+    def read(self, messages: list[Any]) -> list[State]:
+        """One state for each message."""
+        return [
+            self.state(message, measured, measured.effort, reference)
+            for message in messages
+            for measured, reference in [message.points]
+        ]
+
+    def state(self, message: Any, measured: Any, effort: Any, reference: Any) -> State:
+        """``measured`` and ``reference`` are ``JointTrajectoryPoint``. ``effort`` is in the drives' units."""
+        return State(
+            seconds(message.header.stamp),
+            np.array(measured.positions),
+            np.array(measured.velocities) if self.values["use_velocity"] else None,
+            self.values["effort_scale"] * effort if len(effort) == len(self.joint_names) else None,
+            np.array(reference.positions),
+        )
+
+    def send(self, output: Points) -> None:
+        if output.effort is not None:
+            output = output._replace(effort=output.effort / self.values["effort_scale"])
+        self.commands.publish(write_points(self.joint_names, output))
