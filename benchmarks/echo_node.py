@@ -11,8 +11,8 @@ from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import JointState
 from std_srvs.srv import Trigger
 
-from robodyn_control.nodes.messages import COMMANDS, STATES, seconds
-from robodyn_control.runtime.timing import Timing
+from robodyn_control.nodes.common.messages import COMMANDS, STATES, seconds
+from robodyn_control.nodes.common.timing import Timing
 
 rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
 node, timing = rclpy.create_node("echo"), Timing(1000.0)

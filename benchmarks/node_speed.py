@@ -14,7 +14,7 @@ import psutil
 from results import record
 
 from robodyn_control.laws import LAWS
-from robodyn_control.runtime.processes import end_processes
+from robodyn_control.nodes.common.processes import end_processes
 from robodyn_sim.graph import missing_ros
 
 SECONDS_FOR_A_LAW = 4
@@ -27,8 +27,8 @@ class Meter:
         from sensor_msgs.msg import JointState
         from std_srvs.srv import Trigger
 
-        from robodyn_control.nodes.inbox import Inbox
-        from robodyn_control.nodes.messages import COMMANDS
+        from robodyn_control.nodes.common.inbox import Inbox
+        from robodyn_control.nodes.common.messages import COMMANDS
 
         # Publishing to nobody costs almost nothing, so the echo gets a subscriber like the plant's.
         self.echoed = Inbox(graph, JointState, "echoed", COMMANDS)

@@ -11,8 +11,8 @@ import sys
 
 from results import record
 
-from robodyn_control.nodes.messages import LATCHED
-from robodyn_control.runtime.processes import end_processes
+from robodyn_control.nodes.common.messages import LATCHED
+from robodyn_control.nodes.common.processes import end_processes
 from robodyn_msgs.msg import ModelUpdate
 from robodyn_sim.nodes.running_graph import running_graph
 

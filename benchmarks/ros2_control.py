@@ -26,8 +26,8 @@ from hardware_support import Launch
 from ros_support import Ros
 
 from robodyn_control.hardware.settings import TRAJECTORY_CONTROLLER
-from robodyn_control.nodes.inbox import Inbox
-from robodyn_control.nodes.messages import seconds
+from robodyn_control.nodes.common.inbox import Inbox
+from robodyn_control.nodes.common.messages import seconds
 
 PERIOD = 10.0
 """Both robots' paths repeat after this many seconds."""

@@ -14,8 +14,8 @@ from launch import LaunchDescription
 from robodyn_control import load_robot
 from robodyn_control.hardware.settings import EFFORT_CONTROLLER, TRAJECTORY_CONTROLLER
 from robodyn_control.laws import DEFAULT_LAW
-from robodyn_control.nodes import launching, transport
-from robodyn_control.runtime.settings import split_names
+from robodyn_control.nodes.common import launching, transport
+from robodyn_control.nodes.common.settings import split_names
 from robodyn_sim.hardware_graph import OPTIONS, PARAMETERS, HardwareGraph, read_options, read_parameter_file
 
 RESPAWNED = ("controller", "watchdog", "trainer")

@@ -6,11 +6,11 @@ from rclpy.validate_namespace import validate_namespace
 
 from launch import LaunchDescription
 from robodyn_control import load_robot
-from robodyn_control.nodes import launching
+from robodyn_control.nodes.common import launching
+from robodyn_control.nodes.common.display import PARAMETERS, base_link
+from robodyn_control.nodes.common.processes import NodeSpec
+from robodyn_control.nodes.common.settings import split_names
 from robodyn_control.parameters import Parameter, Parameters, select
-from robodyn_control.runtime.display import PARAMETERS, base_link
-from robodyn_control.runtime.processes import NodeSpec
-from robodyn_control.runtime.settings import split_names
 
 OPTIONS = (
     Parameter("robot", "scara", "", "The graph's robot: a bundled name or a file"),

@@ -6,9 +6,9 @@ from typing import Any
 
 from robodyn_control import load_robot
 from robodyn_control.modes import MODE, chosen_mode
+from robodyn_control.nodes.common.processes import NodeSpec
+from robodyn_control.nodes.common.settings import controller_parameters
 from robodyn_control.parameters import flatten, select
-from robodyn_control.runtime.processes import NodeSpec
-from robodyn_control.runtime.settings import controller_parameters
 from robodyn_control.tuning import layered
 from robodyn_sim.scenario import ALL_PARAMETERS, NODE_PARAMETERS, check_parameters
 from robodyn_sim.stock_controller import PARAMETERS as STOCK_PARAMETERS

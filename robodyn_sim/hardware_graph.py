@@ -1,6 +1,6 @@
 """The graph on ros2_control, for ``hardware.launch.py``. All is checked before any process starts."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +11,9 @@ from robodyn_control.hardware import configuration
 from robodyn_control.hardware.configuration import TOPIC_PLUGINS
 from robodyn_control.hardware.settings import FEEDFORWARD_LAWS, MANAGER_PARAMETERS, WATCHDOG_PARAMETERS
 from robodyn_control.modes import require_law
+from robodyn_control.nodes.common.processes import NodeSpec
+from robodyn_control.nodes.common.settings import controller_parameters, split_names
 from robodyn_control.parameters import Parameter, Parameters, flatten, select
-from robodyn_control.runtime.processes import NodeSpec
-from robodyn_control.runtime.settings import controller_parameters, split_names
 from robodyn_sim import drives
 from robodyn_sim.scenario import ALL_PARAMETERS, NODE_PARAMETERS
 
@@ -146,7 +146,7 @@ class HardwareGraph:
         return specs + ([self._node("drives", drives.PARAMETERS)] if self.simulated else [])
 
     def _node(
-        self, executable: str, declarations: tuple[Parameter, ...], fixed: Mapping[str, Any] | None = None
+        self, executable: str, declarations: Sequence[Parameter], fixed: Mapping[str, Any] | None = None
     ) -> NodeSpec:
         robot = {"robot": self._source, "joints": self._options["joints"]}
         return NodeSpec(executable, {**robot, **select(declarations, self.parameters), **(fixed or {})})

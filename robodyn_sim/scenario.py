@@ -7,8 +7,8 @@ from typing import Any
 
 from robodyn_control import Robot
 from robodyn_control.modes import mode_parameters, require_law
+from robodyn_control.nodes.common.settings import CONTROLLER_NODE_PARAMETERS, TRAINER_NODE_PARAMETERS
 from robodyn_control.parameters import Parameter, Parameters, select
-from robodyn_control.runtime.settings import CONTROLLER_NODE_PARAMETERS, TRAINER_NODE_PARAMETERS
 from robodyn_control.trajectories import dispatcher, plan_task
 from robodyn_control.trajectories.tasks import Task
 from robodyn_control.tuning import LiveParameters, merged

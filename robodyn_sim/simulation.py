@@ -13,13 +13,13 @@ import numpy as np
 
 from robodyn_control import Robot, Setpoint, State, load_robot, make_mode, trajectories
 from robodyn_control.arrays import Matrix, Vector
+from robodyn_control.controller.status import Status
 from robodyn_control.errors import ModelError, ParameterError
 from robodyn_control.learning.online import Trainer
 from robodyn_control.modes import Points, chosen_mode, mode_class
 from robodyn_control.modes.torque import TorqueMode
 from robodyn_control.parameters import flatten, select
 from robodyn_control.safety.monitors import Fault
-from robodyn_control.status import Status
 from robodyn_control.trajectories.dispatcher import SPACING
 from robodyn_control.trajectories.tasks import Task
 from robodyn_sim.plant import PARAMETERS as PLANT_PARAMETERS

@@ -56,7 +56,8 @@ class StockController:
         self._path.hold(position)
         self._time, self._position = 0.0, position
         self._setpoint = self._path.sample(0.0)
-        self._integral = self.velocity = np.zeros(robot.joints)
+        self._integral: Vector = np.zeros(robot.joints)
+        self.velocity: Vector = self._integral
         self._has_effort: bool | None = None
         self._times: list[float] = [0.0]
         self._efforts: Matrix = self._integral[None]

@@ -15,7 +15,7 @@ from lifecycle_msgs.srv import ChangeState
 from ros_support import PATIENCE
 
 from robodyn_control.hardware.settings import EFFORT_CONTROLLER
-from robodyn_control.nodes.messages import seconds
+from robodyn_control.nodes.common.messages import seconds
 from robodyn_msgs.msg import ControllerStatus
 
 LAUNCH = ("ros2launch", "launch_ros", "robot_state_publisher")

@@ -17,11 +17,11 @@ from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import JointState
 from std_srvs.srv import Trigger
 
-from robodyn_control.nodes.inbox import Inbox
-from robodyn_control.nodes.messages import to_stamp
-from robodyn_control.nodes.running import spinning
-from robodyn_control.nodes.transport import shared_memory_is_forced
-from robodyn_control.runtime.processes import NodeSpec, end_processes
+from robodyn_control.nodes.common.inbox import Inbox
+from robodyn_control.nodes.common.messages import to_stamp
+from robodyn_control.nodes.common.processes import NodeSpec, end_processes
+from robodyn_control.nodes.common.running import spinning
+from robodyn_control.nodes.common.transport import shared_memory_is_forced
 from robodyn_msgs.msg import ControllerStatus
 
 PATIENCE = 60.0

@@ -10,9 +10,9 @@ from robodyn_control import tuning
 from robodyn_control.arrays import Vector
 from robodyn_control.hardware.settings import EFFORT_CONTROLLER, TRAJECTORY_CONTROLLER
 from robodyn_control.laws.pid import ProportionalIntegralDerivative
+from robodyn_control.nodes.common.settings import EFFORT_SCALE
 from robodyn_control.parameters import select
 from robodyn_control.robot import Robot
-from robodyn_control.runtime.settings import EFFORT_SCALE
 from robodyn_control.tuning import Tuning, layered
 
 TOPIC_PLUGINS = (

@@ -1,8 +1,8 @@
 """The names and parameters that the hardware launch file and its nodes share."""
 
 from robodyn_control import tuning
+from robodyn_control.nodes.common.settings import EFFORT_SCALE
 from robodyn_control.parameters import Parameter
-from robodyn_control.runtime.settings import EFFORT_SCALE
 
 EFFORT_CONTROLLER = "robodyn_effort_controller"
 TRAJECTORY_CONTROLLER = "robodyn_trajectory_controller"

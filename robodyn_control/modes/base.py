@@ -11,15 +11,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robodyn_control.arrays import Arrays, Matrix, Vector
+from robodyn_control.controller.law_store import LawStore
+from robodyn_control.controller.state_file import Persistent
+from robodyn_control.controller.status import Status
+from robodyn_control.controller.supervisor import Supervisor
 from robodyn_control.errors import ModelError, TrajectoryError
-from robodyn_control.memory import Persistent
 from robodyn_control.models import Model
 from robodyn_control.parameters import Parameter, select
-from robodyn_control.repertoire import LawStore
 from robodyn_control.robot import Robot
 from robodyn_control.safety.monitors import Fault
-from robodyn_control.safety.supervisor import Supervisor
-from robodyn_control.status import Status
 from robodyn_control.trajectories.buffer import TrajectoryBuffer
 from robodyn_control.trajectories.waypoints import Rows, Waypoints, read_waypoints
 from robodyn_control.tuning import ARM_PARAMETERS

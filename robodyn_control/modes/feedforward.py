@@ -9,14 +9,17 @@ import numpy as np
 
 from robodyn_control import tuning
 from robodyn_control.arrays import Arrays, Matrix, Vector
+from robodyn_control.controller.law_store import LawStore, law_parameters
+from robodyn_control.controller.status import Status
+from robodyn_control.controller.tracker import Tracker
 from robodyn_control.laws import DEFAULT_LAW, LAWS
 from robodyn_control.models import Model
 from robodyn_control.modes.base import LawMode, Mode, Points, State
 from robodyn_control.modes.streaming import StreamingMode
 from robodyn_control.parameters import Parameter
-from robodyn_control.repertoire import LawStore, law_parameters
 from robodyn_control.robot import Robot
 from robodyn_control.safety import output
+from robodyn_control.safety.fallback import Support
 from robodyn_control.safety.monitors import (
     WINDOW,
     DivergenceMonitor,
@@ -25,9 +28,6 @@ from robodyn_control.safety.monitors import (
     Signals,
     StallMonitor,
 )
-from robodyn_control.safety.support import Support
-from robodyn_control.status import Status
-from robodyn_control.tracker import Tracker
 from robodyn_control.tracking import Setpoint, Tracking
 from robodyn_control.trajectories.joining import brake
 from robodyn_control.tuning import Tuning, merged

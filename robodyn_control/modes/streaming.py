@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from robodyn_control.arrays import Vector
+from robodyn_control.controller import supervisor
+from robodyn_control.controller.state_filter import Observation, optional_vector
+from robodyn_control.controller.status import Status
+from robodyn_control.controller.supervisor import Supervisor
 from robodyn_control.errors import TrajectoryError
 from robodyn_control.modes.base import Mode, Points, State
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
-from robodyn_control.safety import supervisor
-from robodyn_control.safety.intake import Observation, optional_vector
 from robodyn_control.safety.monitors import Fault, LimitMonitor, Signals
-from robodyn_control.safety.supervisor import Supervisor
-from robodyn_control.status import Status
 from robodyn_control.trajectories.buffer import TrajectoryBuffer
 from robodyn_control.trajectories.waypoints import read_waypoints
 from robodyn_control.tuning import layered

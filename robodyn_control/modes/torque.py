@@ -8,12 +8,12 @@ import numpy as np
 
 from robodyn_control.arrays import Vector
 from robodyn_control.controller import Controller, Observation, declarations
+from robodyn_control.controller.status import Status
+from robodyn_control.controller.supervisor import Supervisor
 from robodyn_control.models import Model
 from robodyn_control.modes.base import LawMode, State
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
-from robodyn_control.safety.supervisor import Supervisor
-from robodyn_control.status import Status
 from robodyn_control.tracking import Setpoint
 
 LONGEST_BRAKING = 2.0

@@ -13,20 +13,25 @@ from rclpy.lifecycle import LifecycleState, TransitionCallbackReturn
 from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory
 
+from robodyn_control.controller.state_file import read_states, write_states
 from robodyn_control.errors import RobodynError
-from robodyn_control.memory import read_states, write_states
 from robodyn_control.models.file import model_from_bytes
 from robodyn_control.modes import chosen_mode, fitted_to, make_mode, mode_class
+from robodyn_control.nodes.common.health import Health
+from robodyn_control.nodes.common.inbox import prepare_loop
+from robodyn_control.nodes.common.lifecycle import ManagedNode
 from robodyn_control.nodes.common.links import Link, PointsLink, TorqueLink
-from robodyn_control.nodes.health import Health
-from robodyn_control.nodes.inbox import prepare_loop
-from robodyn_control.nodes.lifecycle import ManagedNode
-from robodyn_control.nodes.parameters import WALL_TIME, declare_parameters, given_parameters, read_robot
-from robodyn_control.nodes.running import run_node
-from robodyn_control.nodes.telemetry import Telemetry
-from robodyn_control.nodes.trajectory_messages import read_trajectory
+from robodyn_control.nodes.common.parameters import (
+    WALL_TIME,
+    declare_parameters,
+    given_parameters,
+    read_robot,
+)
+from robodyn_control.nodes.common.running import run_node
+from robodyn_control.nodes.common.settings import controller_parameters
+from robodyn_control.nodes.common.telemetry import Telemetry
+from robodyn_control.nodes.common.trajectory_messages import read_trajectory
 from robodyn_control.parameters import select
-from robodyn_control.runtime.settings import controller_parameters
 from robodyn_control.trajectories.waypoints import read_waypoints
 from robodyn_msgs.msg import ModelUpdate
 from robodyn_msgs.srv import StateFile

@@ -9,10 +9,10 @@ from rclpy.node import Node
 from std_msgs.msg import ColorRGBA, Header
 from visualization_msgs.msg import Marker
 
-from robodyn_control.nodes.messages import seconds
-from robodyn_control.nodes.parameters import WALL_TIME, declare_parameters, read_robot
-from robodyn_control.nodes.running import run_node
-from robodyn_control.runtime.display import PARAMETERS, base_link
+from robodyn_control.nodes.common.display import PARAMETERS, base_link
+from robodyn_control.nodes.common.messages import seconds
+from robodyn_control.nodes.common.parameters import WALL_TIME, declare_parameters, read_robot
+from robodyn_control.nodes.common.running import run_node
 from robodyn_msgs.msg import ControllerStatus
 
 PERIOD = 0.1

@@ -9,14 +9,14 @@ from sensor_msgs.msg import JointState
 from robodyn_control.hardware.settings import MANAGER_PARAMETERS, TRAJECTORY_CONTROLLER
 from robodyn_control.modes import State
 from robodyn_control.modes.feedforward import FeedforwardMode
+from robodyn_control.nodes.common.inbox import Inbox
+from robodyn_control.nodes.common.joints import StateAssembler
 from robodyn_control.nodes.common.links import PointsLink
+from robodyn_control.nodes.common.manager import Manager
+from robodyn_control.nodes.common.messages import ALL_STATES, seconds
+from robodyn_control.nodes.common.running import run_node
+from robodyn_control.nodes.common.wire import StateReader
 from robodyn_control.nodes.controller import ControllerNode
-from robodyn_control.nodes.inbox import Inbox
-from robodyn_control.nodes.manager import Manager
-from robodyn_control.nodes.messages import ALL_STATES, seconds
-from robodyn_control.nodes.running import run_node
-from robodyn_control.nodes.wire import StateReader
-from robodyn_control.runtime.joints import StateAssembler
 
 _STALE = 0.02
 """Seconds. A measured effort that is older than this says nothing of the present state."""

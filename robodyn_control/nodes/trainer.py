@@ -18,12 +18,19 @@ from robodyn_control.learning.online import Trainer
 from robodyn_control.models import load_model
 from robodyn_control.models.file import model_from_bytes, model_to_bytes
 from robodyn_control.modes import State
-from robodyn_control.nodes.messages import ALL_STATES, BATCHES, LATCHED, read_samples, seconds, to_stamp
-from robodyn_control.nodes.parameters import WALL_TIME, declare_parameters, read_robot
-from robodyn_control.nodes.running import run_node
+from robodyn_control.nodes.common.joints import StateAssembler
+from robodyn_control.nodes.common.messages import (
+    ALL_STATES,
+    BATCHES,
+    LATCHED,
+    read_samples,
+    seconds,
+    to_stamp,
+)
+from robodyn_control.nodes.common.parameters import WALL_TIME, declare_parameters, read_robot
+from robodyn_control.nodes.common.running import run_node
+from robodyn_control.nodes.common.settings import TRAINER_NODE_PARAMETERS
 from robodyn_control.parameters import select
-from robodyn_control.runtime.joints import StateAssembler
-from robodyn_control.runtime.settings import TRAINER_NODE_PARAMETERS
 from robodyn_control.tuning import ARM_PARAMETERS
 from robodyn_msgs.msg import ModelUpdate, Samples, TrainerStatus
 

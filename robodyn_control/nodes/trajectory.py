@@ -6,10 +6,10 @@ import numpy as np
 from rclpy.node import Node
 from trajectory_msgs.msg import JointTrajectory
 
-from robodyn_control.nodes.messages import seconds
-from robodyn_control.nodes.parameters import WALL_TIME, declare_parameters, read_robot
-from robodyn_control.nodes.running import run_node
-from robodyn_control.nodes.trajectory_messages import write_trajectory
+from robodyn_control.nodes.common.messages import seconds
+from robodyn_control.nodes.common.parameters import WALL_TIME, declare_parameters, read_robot
+from robodyn_control.nodes.common.running import run_node
+from robodyn_control.nodes.common.trajectory_messages import write_trajectory
 from robodyn_control.tracking import Setpoint
 from robodyn_control.trajectories.dispatcher import PARAMETERS, Dispatcher, Piece
 from robodyn_control.trajectories.goal import Outcome, Progress
@@ -30,7 +30,7 @@ class TrajectoryNode(Node):
         self.create_timer(0.25, self._dispatcher.watch)
         self._goals = None
         if find_spec("control_msgs"):
-            from robodyn_control.nodes.goal_server import GoalServer
+            from robodyn_control.nodes.common.goal_server import GoalServer
 
             self._goals = GoalServer(self, self._dispatcher, self._robot.joint_names)
         else:

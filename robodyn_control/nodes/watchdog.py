@@ -16,12 +16,12 @@ from trajectory_msgs.msg import JointTrajectory
 
 from robodyn_control.hardware.handover import Trust, stopping_piece
 from robodyn_control.hardware.settings import EFFORT_CONTROLLER, TRAJECTORY_CONTROLLER, WATCHDOG_PARAMETERS
-from robodyn_control.nodes.inbox import Inbox, prepare_loop
-from robodyn_control.nodes.manager import Manager
-from robodyn_control.nodes.messages import STATES
-from robodyn_control.nodes.parameters import WALL_TIME, declare_parameters, read_robot
-from robodyn_control.nodes.running import run_node
-from robodyn_control.nodes.trajectory_messages import write_trajectory
+from robodyn_control.nodes.common.inbox import Inbox, prepare_loop
+from robodyn_control.nodes.common.manager import Manager
+from robodyn_control.nodes.common.messages import STATES
+from robodyn_control.nodes.common.parameters import WALL_TIME, declare_parameters, read_robot
+from robodyn_control.nodes.common.running import run_node
+from robodyn_control.nodes.common.trajectory_messages import write_trajectory
 from robodyn_msgs.msg import ControllerStatus
 
 POLL = 0.01

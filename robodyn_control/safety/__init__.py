@@ -1,1 +1,1 @@
-"""What stands between a state and a law, and between a law and the drives."""
+"""Monitors, the output stage, the fall-back, and the log of a fault."""

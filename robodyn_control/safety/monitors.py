@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from robodyn_control.arrays import Mask, Vector
-from robodyn_control.history import History
 from robodyn_control.parameters import Parameters
 from robodyn_control.robot import Robot
+from robodyn_control.safety.history import History
 from robodyn_control.tracking import Setpoint
 from robodyn_control.tuning import Tuning, given_or
 

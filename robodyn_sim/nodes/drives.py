@@ -9,11 +9,16 @@ from rclpy.node import Node
 from sensor_msgs.msg import JointState
 
 from robodyn_control.hardware.configuration import TOPIC_HARDWARE
-from robodyn_control.nodes.inbox import Inbox, prepare_loop
-from robodyn_control.nodes.messages import COMMANDS, STATES, doubles, seconds, to_stamp
-from robodyn_control.nodes.parameters import WALL_TIME, declare_parameters, given_parameters, read_robot
-from robodyn_control.nodes.running import run_node
-from robodyn_control.runtime.joints import JointMatcher
+from robodyn_control.nodes.common.inbox import Inbox, prepare_loop
+from robodyn_control.nodes.common.joints import JointMatcher
+from robodyn_control.nodes.common.messages import COMMANDS, STATES, doubles, seconds, to_stamp
+from robodyn_control.nodes.common.parameters import (
+    WALL_TIME,
+    declare_parameters,
+    given_parameters,
+    read_robot,
+)
+from robodyn_control.nodes.common.running import run_node
 from robodyn_sim.drives import PARAMETERS, SimulatedDrives
 from robodyn_sim.plant import default_parameters
 

@@ -14,15 +14,20 @@ from sensor_msgs.msg import JointState
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
 from robodyn_control.modes import chosen_mode
+from robodyn_control.nodes.common.inbox import Inbox, prepare_loop
+from robodyn_control.nodes.common.joints import JointMatcher
 from robodyn_control.nodes.common.links import STOCK_POINTS, STOCK_STATES
-from robodyn_control.nodes.inbox import Inbox, prepare_loop
-from robodyn_control.nodes.messages import BATCHES, COMMANDS, doubles, seconds, to_stamp
-from robodyn_control.nodes.parameters import WALL_TIME, declare_parameters, given_parameters, read_robot
-from robodyn_control.nodes.running import run_node
-from robodyn_control.nodes.telemetry import BATCH_SECONDS
-from robodyn_control.nodes.trajectory_messages import read_points
+from robodyn_control.nodes.common.messages import BATCHES, COMMANDS, doubles, seconds, to_stamp
+from robodyn_control.nodes.common.parameters import (
+    WALL_TIME,
+    declare_parameters,
+    given_parameters,
+    read_robot,
+)
+from robodyn_control.nodes.common.running import run_node
+from robodyn_control.nodes.common.telemetry import BATCH_SECONDS
+from robodyn_control.nodes.common.trajectory_messages import read_points
 from robodyn_control.parameters import select
-from robodyn_control.runtime.joints import JointMatcher
 from robodyn_msgs.msg import ControllerStatus, Samples
 from robodyn_sim.plant import PARAMETERS, Plant
 from robodyn_sim.scenario import NODE_PARAMETERS, default_parameters

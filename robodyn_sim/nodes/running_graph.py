@@ -17,10 +17,10 @@ from rclpy.validate_namespace import validate_namespace
 
 from robodyn_control import load_robot
 from robodyn_control.errors import RobodynError
-from robodyn_control.nodes.inbox import Inbox
-from robodyn_control.nodes.messages import BATCHES, COMMANDS, read_samples, seconds
-from robodyn_control.nodes.running import ENDING_SIGNALS, ros_context, spinning
-from robodyn_control.runtime.processes import end_processes
+from robodyn_control.nodes.common.inbox import Inbox
+from robodyn_control.nodes.common.messages import BATCHES, COMMANDS, read_samples, seconds
+from robodyn_control.nodes.common.processes import end_processes
+from robodyn_control.nodes.common.running import ENDING_SIGNALS, ros_context, spinning
 from robodyn_control.safety.monitors import Fault
 from robodyn_control.tuning import layered
 from robodyn_msgs.msg import ControllerStatus, Samples

@@ -16,7 +16,7 @@ from sensor_msgs.msg import JointState
 from robodyn_control import load_robot
 from robodyn_control.hardware.configuration import TOPIC_PLUGINS, stock_gains, with_hardware
 from robodyn_control.hardware.settings import EFFORT_CONTROLLER, TRAJECTORY_CONTROLLER
-from robodyn_control.nodes.inbox import Inbox
+from robodyn_control.nodes.common.inbox import Inbox
 from robodyn_msgs.msg import TrainerStatus
 
 pytestmark = pytest.mark.skipif(bool(lacking(*ROS2_CONTROL)), reason=lacking(*ROS2_CONTROL))

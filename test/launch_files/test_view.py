@@ -15,7 +15,7 @@ pytest.importorskip("rclpy")
 
 from hardware_support import LAUNCH, Launch, lacking
 
-from robodyn_control.nodes.messages import to_stamp
+from robodyn_control.nodes.common.messages import to_stamp
 from robodyn_msgs.msg import ControllerStatus, TrainerStatus
 
 CONFIG = Path(__file__).parents[2] / "config"

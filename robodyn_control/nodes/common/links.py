@@ -13,14 +13,14 @@ from trajectory_msgs.msg import JointTrajectory
 from robodyn_control.arrays import Vector
 from robodyn_control.errors import ParameterError, RobodynError
 from robodyn_control.modes import Points, State
-from robodyn_control.nodes.inbox import Inbox
-from robodyn_control.nodes.messages import ALL_STATES, COMMANDS, STATES, seconds
-from robodyn_control.nodes.trajectory_messages import write_points
-from robodyn_control.nodes.wire import CommandWriter, StateReader
+from robodyn_control.nodes.common.inbox import Inbox
+from robodyn_control.nodes.common.joints import StateAssembler
+from robodyn_control.nodes.common.messages import ALL_STATES, COMMANDS, STATES, seconds
+from robodyn_control.nodes.common.settings import split_names
+from robodyn_control.nodes.common.timing import Timing
+from robodyn_control.nodes.common.trajectory_messages import write_points
+from robodyn_control.nodes.common.wire import CommandWriter, StateReader
 from robodyn_control.parameters import Parameter
-from robodyn_control.runtime.joints import StateAssembler
-from robodyn_control.runtime.settings import split_names
-from robodyn_control.runtime.timing import Timing
 
 if TYPE_CHECKING:
     from robodyn_control.nodes.controller import ControllerNode

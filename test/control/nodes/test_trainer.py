@@ -7,7 +7,7 @@ from sensor_msgs.msg import JointState
 
 from robodyn_control import load_robot
 from robodyn_control.models.file import model_from_bytes
-from robodyn_control.nodes.messages import to_stamp
+from robodyn_control.nodes.common.messages import to_stamp
 from robodyn_msgs.msg import ModelUpdate, Samples, TrainerStatus
 
 RATE, INERTIA, SCALE = 200, 0.4, 2.0

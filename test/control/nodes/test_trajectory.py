@@ -9,7 +9,7 @@ import pytest
 pytest.importorskip("rclpy")
 
 from robodyn_control import load_robot
-from robodyn_control.nodes.messages import seconds
+from robodyn_control.nodes.common.messages import seconds
 from robodyn_msgs.msg import ControllerStatus
 
 ROBOT = {"robot": "scara", "rate": 250.0}

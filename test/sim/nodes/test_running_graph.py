@@ -14,8 +14,8 @@ pytest.importorskip("rclpy", reason="no ROS 2")
 from sensor_msgs.msg import JointState
 from std_srvs.srv import Trigger
 
-from robodyn_control.nodes.inbox import Inbox
-from robodyn_control.nodes.messages import BATCHES, STATES, seconds
+from robodyn_control.nodes.common.inbox import Inbox
+from robodyn_control.nodes.common.messages import BATCHES, STATES, seconds
 from robodyn_msgs.msg import ControllerStatus, Samples, TrainerStatus
 from robodyn_sim.graph import simulated_graph
 from robodyn_sim.scenario import Scenario

@@ -13,7 +13,7 @@ from rclpy.serialization import deserialize_message, serialize_message
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64MultiArray
 
-from robodyn_control.nodes.wire import CommandWriter, StateReader
+from robodyn_control.nodes.common.wire import CommandWriter, StateReader
 
 pytestmark = pytest.mark.ros
 TEXT = st.text("abé_/1", max_size=9)

@@ -13,10 +13,10 @@ from rclpy.parameter import Parameter as RosParameter
 from std_msgs.msg import String
 
 from robodyn_control.errors import RobodynError
-from robodyn_control.nodes.messages import LATCHED
+from robodyn_control.nodes.common.messages import LATCHED
+from robodyn_control.nodes.common.settings import ROBOT_PARAMETERS, split_names
 from robodyn_control.parameters import Parameter, Parameters, select
 from robodyn_control.robot import Robot, load_robot
-from robodyn_control.runtime.settings import ROBOT_PARAMETERS, split_names
 from robodyn_control.tuning import layered
 
 WALL_TIME: dict[str, Any] = {"parameter_overrides": [RosParameter("use_sim_time", value=False)]}

@@ -53,7 +53,7 @@ class History:
         """A copy of the last ``count`` samples, or of all."""
         count = min(self._size, self._count, self._size if count is None else count)
         rows = np.arange(self._count - count, self._count) % self._size
-        return Samples(*(column.take(rows, axis=0) for column in self._ring))
+        return Samples._make(column.take(rows, axis=0) for column in self._ring)
 
 
 def write_log(

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from robodyn_control.runtime.joints import StateAssembler
+from robodyn_control.nodes.common.joints import StateAssembler
 
 
 @pytest.fixture

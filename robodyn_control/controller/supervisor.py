@@ -8,14 +8,12 @@ from functools import partial
 
 from numpy.typing import ArrayLike
 
-from robodyn_control.history import History
+from robodyn_control.controller.state_filter import Observation, StateFilter
 from robodyn_control.parameters import Parameter, Parameters
 from robodyn_control.robot import Robot
-from robodyn_control.safety.intake import Intake, Observation
+from robodyn_control.safety.history import History
 from robodyn_control.safety.monitors import Fault, Monitor, Signals
 from robodyn_control.tuning import RATE, VELOCITY_FILTER
-
-__all__ = ["PARAMETERS", "Fault", "Supervisor"]
 
 _limit = partial(Parameter, default=0.0, minimum=0, per_joint=True)
 PARAMETERS = (
@@ -59,7 +57,7 @@ class Supervisor:
         self.events: deque[str] = deque(maxlen=100)
         """Messages for a person. Whoever logs them removes them."""
         self.history = History(robot.joints, parameters["rate"])
-        self.filter = Intake(robot, parameters, self.events.append)
+        self.filter = StateFilter(robot, parameters, self.events.append)
         self.monitors: list[Monitor] = []
         self.fault: Fault | None = None
         self._allowed, self._due = True, 0.0
@@ -75,8 +73,9 @@ class Supervisor:
         return all(monitor.settled for monitor in self.monitors)
 
     def configure(self) -> None:
-        for part in (self.filter, *self.monitors):
-            part.configure()
+        self.filter.configure()
+        for monitor in self.monitors:
+            monitor.configure()
 
     def observe(self, time: float, position: ArrayLike, velocity: ArrayLike | None) -> Observation:
         """Give the filter a state, and latch any fault that it finds."""

@@ -14,7 +14,7 @@ from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
 from robodyn_control.errors import RobodynError, one_line
-from robodyn_control.nodes.transport import prefer_udp
+from robodyn_control.nodes.common.transport import prefer_udp
 
 ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from robodyn_control.arrays import Mask
 from robodyn_control.learning import friction_units
+from robodyn_control.learning.online.replay import Replay
 from robodyn_control.learning.preprocess import Examples
-from robodyn_control.learning.replay import Replay
 from robodyn_control.learning.rmsprop import BATCH, RmsProp, flat, random_layers, table
 from robodyn_control.models.coverage import Coverage
 from robodyn_control.models.mlp import Mlp, Scaling

@@ -11,13 +11,13 @@ from rclpy.logging import get_logging_directory
 from rclpy.node import Node
 
 from robodyn_control.errors import RobodynError
-from robodyn_control.history import write_log
 from robodyn_control.models import Model
 from robodyn_control.models.file import model_to_bytes
 from robodyn_control.modes import Mode
 from robodyn_control.nodes.common.links import Link
-from robodyn_control.nodes.messages import LATCHED
-from robodyn_control.safety.supervisor import Fault
+from robodyn_control.nodes.common.messages import LATCHED
+from robodyn_control.safety.history import write_log
+from robodyn_control.safety.monitors import Fault
 from robodyn_msgs.msg import ModelUpdate
 
 TICK = 0.5

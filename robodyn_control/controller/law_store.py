@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from robodyn_control.arrays import Arrays, Matrix, Vector
+from robodyn_control.controller.rollback import ModelTrial
+from robodyn_control.controller.state_file import is_finite
+from robodyn_control.controller.supervisor import Supervisor
 from robodyn_control.errors import ModelError, RobodynError, RobotError, StateError, one_line
 from robodyn_control.laws import LAWS, Law
-from robodyn_control.memory import is_finite
 from robodyn_control.models import Model
 from robodyn_control.parameters import Parameter
 from robodyn_control.safety.monitors import WINDOW, Fault
-from robodyn_control.safety.supervisor import Supervisor
-from robodyn_control.safety.trial import Trial
 from robodyn_control.tracking import Tracking
 from robodyn_control.tuning import Tuning
 
@@ -67,7 +67,7 @@ class LawStore:
         self._foreign: dict[str, Arrays] = {}
         """Loaded states of laws that cannot take them here. Saving keeps them."""
         self._reported: set[str] = set()
-        self._trial = Trial(WINDOW)
+        self._trial = ModelTrial(WINDOW)
         self._previous_model: Model | None = None
 
     def __getitem__(self, name: str) -> Law:

@@ -12,8 +12,8 @@ from rclpy.node import Node
 from rclpy.task import Future
 from trajectory_msgs.msg import JointTrajectoryPoint
 
-from robodyn_control.nodes.messages import doubles, seconds, to_stamp
-from robodyn_control.nodes.trajectory_messages import read_trajectory, to_duration
+from robodyn_control.nodes.common.messages import doubles, seconds, to_stamp
+from robodyn_control.nodes.common.trajectory_messages import read_trajectory, to_duration
 from robodyn_control.trajectories.dispatcher import Dispatcher
 from robodyn_control.trajectories.goal import Outcome, Progress, Request, Tolerance
 from robodyn_control.trajectories.waypoints import Code, Refusal

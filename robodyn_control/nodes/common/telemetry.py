@@ -6,10 +6,10 @@ from typing import Any
 
 from rclpy.node import Node
 
+from robodyn_control.controller.status import Status
 from robodyn_control.modes import Mode
-from robodyn_control.nodes.messages import BATCHES, doubles, to_stamp
-from robodyn_control.runtime.timing import Timing
-from robodyn_control.status import Status
+from robodyn_control.nodes.common.messages import BATCHES, doubles, to_stamp
+from robodyn_control.nodes.common.timing import Timing
 from robodyn_msgs.msg import ControllerStatus, Samples
 
 BATCH_SECONDS = 0.1

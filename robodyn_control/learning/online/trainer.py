@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.errors import LogError
-from robodyn_control.learning.learner import Learner
-from robodyn_control.learning.online_mlp import OnlineMlp
+from robodyn_control.learning.online.learner import Learner
+from robodyn_control.learning.online.mlp import OnlineMlp
 from robodyn_control.learning.preprocess import EDGE_PERIODS, Examples, make_examples
 from robodyn_control.models import Mlp, Model
 from robodyn_control.models.base import torque_units
@@ -261,4 +261,4 @@ class Trainer(Learner):
 
 def _clear_of(examples: Examples, masked: list[float]) -> Examples:
     before = np.subtract.outer(masked, examples.time)
-    return examples[~((before >= 0) & (before < DETECTION)).any(axis=0)]
+    return examples[np.count_nonzero((before >= 0) & (before < DETECTION), axis=0) == 0]

@@ -24,7 +24,7 @@ def test_nodes_use_udp_unless_the_user_has_chosen(ros, chosen, used):
     ros.environment |= chosen
     program = """
 import os
-from robodyn_control.nodes.running import ros_context
+from robodyn_control.nodes.common.running import ros_context
 with ros_context([]):
     print(os.environ["FASTDDS_BUILTIN_TRANSPORTS"])
 """

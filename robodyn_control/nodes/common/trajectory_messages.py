@@ -9,7 +9,7 @@ from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
 from robodyn_control.arrays import Matrix
 from robodyn_control.modes import Points
-from robodyn_control.nodes.messages import doubles, seconds, to_stamp
+from robodyn_control.nodes.common.messages import doubles, seconds, to_stamp
 from robodyn_control.tracking import Setpoint
 from robodyn_control.trajectories.dispatcher import Piece
 from robodyn_control.trajectories.waypoints import check_size

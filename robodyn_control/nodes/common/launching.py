@@ -15,9 +15,9 @@ from std_msgs.msg import String
 
 from robodyn_control.errors import RobotError
 from robodyn_control.files import atomic_write
-from robodyn_control.nodes.messages import LATCHED
-from robodyn_control.nodes.running import ros_context
-from robodyn_control.runtime.processes import NodeSpec
+from robodyn_control.nodes.common.messages import LATCHED
+from robodyn_control.nodes.common.processes import NodeSpec
+from robodyn_control.nodes.common.running import ros_context
 
 DESCRIPTION_PATIENCE = 20.0
 

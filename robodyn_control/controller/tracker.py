@@ -5,8 +5,8 @@ from collections import deque
 import numpy as np
 
 from robodyn_control.arrays import Vector
-from robodyn_control.safety.intake import Intake
-from robodyn_control.safety.support import Support
+from robodyn_control.controller.state_filter import StateFilter
+from robodyn_control.safety.fallback import Support
 from robodyn_control.tracking import Setpoint, Tracking
 from robodyn_control.tuning import Tuning
 
@@ -14,8 +14,8 @@ from robodyn_control.tuning import Tuning
 class Tracker:
     """``last`` is the newest ``Tracking``. Append each command to ``sent``."""
 
-    def __init__(self, intake: Intake, support: Support, tuning: Tuning) -> None:
-        self._intake, self._support, self._tuning = intake, support, tuning
+    def __init__(self, estimate: StateFilter, support: Support, tuning: Tuning) -> None:
+        self._filter, self._support, self._tuning = estimate, support, tuning
         self._zero: Vector = np.zeros(tuning.robot.joints)
         self.sent: deque[Vector] = deque([self._zero])
         self.restart()
@@ -30,29 +30,29 @@ class Tracker:
 
     def standing(self) -> Tracking:
         """The arm at rest on its reference, where it is now."""
-        q, zero = self._intake.position, self._zero
+        q, zero = self._filter.position, self._zero
         weight = self._support.gravity(q)
         return Tracking(
-            self._intake.time, Setpoint(q, zero, zero), q, zero, zero, zero, zero, zero, weight, weight, zero
+            self._filter.time, Setpoint(q, zero, zero), q, zero, zero, zero, zero, zero, weight, weight, zero
         )
 
     def track(self, reference: Setpoint) -> Tracking:
-        intake, tuning, last = self._intake, self._tuning, self.last
+        estimate, tuning, last = self._filter, self._tuning, self.last
         q_d, qd_d, qdd_d = reference
-        q, dt, rate, jerk = intake.position, intake.dt, self._rate, self._zero
+        q, dt, rate, jerk = estimate.position, estimate.dt, self._rate, self._zero
         # A filtered velocity lags whenever the arm accelerates. The error's filtered rate does not.
-        if intake.settled:
+        if estimate.settled:
             planned = (0.5 * dt) * (qd_d + last.reference.velocity)
-            rate = (intake.smoothing * rate + intake.travel - planned) / (dt + intake.smoothing)
-        elif intake.knows_velocity:
-            rate = intake.velocity - qd_d
+            rate = (estimate.smoothing * rate + estimate.travel - planned) / (dt + estimate.smoothing)
+        elif estimate.knows_velocity:
+            rate = estimate.velocity - qd_d
         if dt:
             jerk = (tuning.latency * last.jerk + qdd_d - last.reference.acceleration) / (dt + tuning.latency)
-        error = intake.nearest(q - q_d)
+        error = estimate.nearest(q - q_d)
         correction = tuning.slope * error
         self._rate = rate
         self.last = Tracking(
-            time=intake.time,
+            time=estimate.time,
             reference=reference,
             q=q,
             qd=qd_d + rate,
@@ -63,6 +63,6 @@ class Tracker:
             gravity=self._support.gravity(q),
             applied=self.sent[0],
             jerk=jerk,
-            noise=intake.spread,
+            noise=estimate.spread,
         )
         return self.last

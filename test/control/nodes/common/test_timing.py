@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from robodyn_control import Controller, Setpoint, load_robot
-from robodyn_control.runtime.timing import Timing, find_lag
+from robodyn_control.nodes.common.timing import Timing, find_lag
 from robodyn_control.trajectories import make_trajectory
 from robodyn_sim.plant import Plant
 

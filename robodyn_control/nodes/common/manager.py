@@ -12,10 +12,10 @@ from rclpy.node import Node
 from sensor_msgs.msg import JointState
 
 from robodyn_control.modes import State
-from robodyn_control.nodes.inbox import Inbox
-from robodyn_control.nodes.messages import STATES, seconds
-from robodyn_control.nodes.trajectory_messages import to_duration
-from robodyn_control.runtime.joints import StateAssembler
+from robodyn_control.nodes.common.inbox import Inbox
+from robodyn_control.nodes.common.joints import StateAssembler
+from robodyn_control.nodes.common.messages import STATES, seconds
+from robodyn_control.nodes.common.trajectory_messages import to_duration
 
 PATIENCE = 1.0
 """Seconds to wait for an answer."""

@@ -3,12 +3,16 @@
 from collections import deque
 
 _SECONDS_COMPARED = 10
+"""Long enough to hold the hardest part of a task."""
 _TRIAL_SECONDS = 3.0
+"""The blend, and a move after it."""
 _WORSE = 3.0
+"""A faster move than any before can double the feedback by itself."""
 _NEGLIGIBLE = 0.005
+"""Of the effort limit: encoder noise alone causes this much."""
 
 
-class Trial:
+class ModelTrial:
     """Compares the feedback's effort after an update with the most that it took in the seconds before.
 
     Effort is the root mean square of K_D s, as a share of the effort limit, over windows of equal length.

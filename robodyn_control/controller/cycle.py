@@ -9,15 +9,19 @@ from numpy.typing import ArrayLike
 
 from robodyn_control import tuning
 from robodyn_control.arrays import Arrays, Vector
+from robodyn_control.controller import supervisor
+from robodyn_control.controller.law_store import LawStore, law_parameters
+from robodyn_control.controller.state_file import Persistent
+from robodyn_control.controller.state_filter import Observation
+from robodyn_control.controller.status import Status
+from robodyn_control.controller.supervisor import Supervisor
+from robodyn_control.controller.tracker import Tracker
 from robodyn_control.laws import DEFAULT_LAW, LAWS, Law
-from robodyn_control.memory import Persistent
 from robodyn_control.models import Model
 from robodyn_control.parameters import Parameter
-from robodyn_control.repertoire import LawStore, law_parameters
 from robodyn_control.robot import Robot
-from robodyn_control.safety import output, supervisor
-from robodyn_control.safety.braking import Braking
-from robodyn_control.safety.intake import Observation
+from robodyn_control.safety import output
+from robodyn_control.safety.fallback import Braking, Support
 from robodyn_control.safety.monitors import (
     WINDOW,
     DivergenceMonitor,
@@ -29,10 +33,6 @@ from robodyn_control.safety.monitors import (
     joint_list,
 )
 from robodyn_control.safety.output import Output
-from robodyn_control.safety.supervisor import Supervisor
-from robodyn_control.safety.support import Support
-from robodyn_control.status import Status
-from robodyn_control.tracker import Tracker
 from robodyn_control.tracking import Setpoint, Tracking
 from robodyn_control.tuning import Tuning
 
@@ -318,7 +318,7 @@ class Controller(Persistent):
         """Ask a model what it would add to the description's gravity, to hold the arm where it is."""
         rest = self._tracker.standing()
         if self.law.supports_arm and (torque := self.laws.torque(rest)) is not None:
-            self._support.take(torque - rest.gravity)
+            self._support.set_load(torque - rest.gravity)
 
     def _react(self, fault: Fault, first: bool) -> None:
         if first:

@@ -1,1 +1,0 @@
-"""The ROS-free logic of the nodes: what stands between messages and ``Controller``."""
