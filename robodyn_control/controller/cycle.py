@@ -139,14 +139,30 @@ class Controller(Persistent):
         return self.act(reference)
 
     def observe(self, time: float, position: ArrayLike, velocity: ArrayLike | None = None) -> Observation:
-        """The first half of ``step``, for a caller that needs ``time`` to find its reference."""
+        """The first half of ``step``, for a caller that needs ``time`` to find its reference.
+
+        Args:
+            time: When the state was measured, in s.
+            position: One value for each joint, in the robot's order.
+            velocity: Measured; it is estimated where none is usable.
+
+        Returns:
+            What became of the state.
+        """
         self._observation = observation = self.supervisor.observe(time, position, velocity)
         if observation is Observation.RESTARTED:
             self._restart()
         return observation
 
     def act(self, reference: Setpoint) -> Vector:
-        """The second half of ``step``."""
+        """The second half of ``step``.
+
+        Args:
+            reference: Where the arm should be at ``time``.
+
+        Returns:
+            The torque to send, in Nm.
+        """
         output, period = self._output, self.tuning.period
         if self._observation is Observation.SKIPPED:
             blind = self._tracker.last.gravity + self._support.load
@@ -164,7 +180,11 @@ class Controller(Persistent):
         return torque.copy()
 
     def set_law(self, name: str) -> None:
-        """Change the law with no step in the torque. This also ends a fall-back to plain feedback."""
+        """Change the law with no step in the torque. This also ends a fall-back to plain feedback.
+
+        Args:
+            name: A registered law.
+        """
         self.set_parameters({"law": name})
 
     def set_parameters(self, changes: Mapping[str, Any]) -> None:
@@ -207,7 +227,14 @@ class Controller(Persistent):
         self.laws.restore(state)
 
     def model(self, law: str | None = None) -> Model | None:
-        """The model that ``law`` runs, if any; by default, the running law's."""
+        """A law's inverse dynamics.
+
+        Args:
+            law: Its name; by default the running one.
+
+        Returns:
+            The model, or None if the law has none.
+        """
         return self.laws.model(law)
 
     def update_model(self, model: Model, law: str | None = None) -> None:

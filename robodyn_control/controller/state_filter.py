@@ -127,6 +127,8 @@ class MotionFilter:
 
 
 class Observation(Enum):
+    """What became of a state."""
+
     FRESH = "fresh"
     SKIPPED = "skipped"
     """Not usable. The last torque is repeated, and nothing is learnt."""

@@ -33,8 +33,11 @@ class State(NamedTuple):
     """One measurement of the arm. Each array has one entry for each joint, in the robot's order."""
 
     time: float
+    """When it was measured, in s."""
     position: Vector
+    """In rad, or m for a prismatic joint."""
     velocity: Vector | None = None
+    """Measured. It is estimated where none is usable."""
     effort: Vector | None = None
     """The whole torque that each joint got since the previous state."""
     reference: Vector | None = None
@@ -47,9 +50,13 @@ class Points(NamedTuple):
     time: Vector
     """(N,), on the states' clock. The other arrays are (N, joints)."""
     position: Matrix
+    """In rad, or m for a prismatic joint."""
     velocity: Matrix
+    """Zero in the last row."""
     acceleration: Matrix
+    """With it, the stock controller interpolates by quintics."""
     effort: Matrix | None = None
+    """To be added to the stock controller's feedback. None in position mode."""
 
 
 class Mode(Persistent):
@@ -57,6 +64,10 @@ class Mode(Persistent):
 
     A mode runs on the states' clock alone, so the same calls always give the same commands. A program with
     two threads holds ``lock`` around every call but ``follow``, ``add`` and ``stop``, which take it.
+
+    Args:
+        robot: The arm.
+        parameters: Values by dotted name, from ``declarations``.
     """
 
     name: ClassVar[str]
@@ -144,7 +155,15 @@ class Mode(Persistent):
         self.add(start, read_waypoints(self.robot, self.robot.joint_names, times, *rows))
 
     def add(self, start: float, waypoints: Waypoints) -> None:
-        """``follow``, for waypoints that are already read. Planning runs outside the lock where it can."""
+        """``follow``, for waypoints that are already read. Planning runs outside the lock where it can.
+
+        Args:
+            start: On the states' clock; 0 is as soon as possible.
+            waypoints: From ``read_waypoints``.
+
+        Raises:
+            TrajectoryError: They pass a limit, or the mode is stopped or not active.
+        """
         with self.lock:
             if not self._accepts():
                 self._early = start, waypoints
@@ -177,7 +196,14 @@ class Mode(Persistent):
 
     @abstractmethod
     def set_parameters(self, changes: Mapping[str, Any]) -> None:
-        """Apply all of ``changes`` with no step in the command, or raise a ``RobodynError`` and none."""
+        """Apply all of ``changes`` with no step in the command.
+
+        Args:
+            changes: Values by dotted name.
+
+        Raises:
+            RobodynError: One of them cannot be used. None is then applied.
+        """
 
     @abstractmethod
     def reset(self) -> None:
@@ -212,11 +238,22 @@ class Mode(Persistent):
         return select(ARM_PARAMETERS, self.parameters)
 
     def model(self, law: str | None = None) -> Model | None:
-        """The model that ``law`` runs; by default, the running law's."""
+        """A law's inverse dynamics.
+
+        Args:
+            law: Its name; by default the running one.
+
+        Returns:
+            The model, or None if the law has none.
+        """
         return None
 
     def update_model(self, model: Model, law: str | None = None) -> None:
         """Blend in a new model for ``law``. It is taken back if tracking gets worse.
+
+        Args:
+            model: For this robot's joints, in any order.
+            law: The law that gets it; by default the running one.
 
         Raises:
             ModelError: The law takes no model, the model does not fit the robot, or there is a fault.

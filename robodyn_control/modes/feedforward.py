@@ -36,8 +36,6 @@ SPACING = 0.01
 """Seconds between points. The stock controller interpolates effort linearly."""
 HORIZON = 1.0
 """Seconds that a window of points covers, and so how long the arm moves on if this process is lost."""
-_OTHER_LAWS = ("composite", "pid")
-"""What this mode offers besides every law that takes a model."""
 _DISAGREEMENT = 0.03
 """Radians between the stock controller's reference and ours that timing alone cannot explain."""
 _SATURATED = 0.99
@@ -74,7 +72,11 @@ class FeedforwardMode(StreamingMode, LawMode):
 
     @classmethod
     def declarations(cls) -> tuple[Parameter, ...]:
-        able = {name: law for name, law in LAWS.items() if law.takes_model or name in _OTHER_LAWS}
+        able = {
+            name: law
+            for name, law in LAWS.items()
+            if law.takes_model or law.feeds_forward or name in ("pid", "composite")
+        }
         laws = law_parameters(DEFAULT_LAW, able)
         # The stock controller took its gains from these when it was launched.
         gains = {each.name for each in (*tuning.PARAMETERS, *LAWS["pid"].parameters)}
@@ -223,7 +225,7 @@ class FeedforwardMode(StreamingMode, LawMode):
     def _demand(self, points: Setpoint) -> Matrix:
         """The law's torque at each point, or after a fall-back the description's gravity torque."""
         law = self.laws.law
-        if not (law.takes_model or law.supports_arm):  # Feedback alone is the stock controller's job.
+        if not (law.takes_model or law.feeds_forward):  # Feedback alone is the stock controller's job.
             return np.zeros_like(points.position)
         rows = [self._on_path(Setpoint(*point)) for point in zip(*points, strict=True)]
         effort = gravity = np.array([row.gravity for row in rows])

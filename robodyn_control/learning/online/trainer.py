@@ -54,12 +54,17 @@ class TrainerStatus:
     """A loss is the mean over joints of the held-out mean squared error, divided by the torque's variance."""
 
     kind: str
+    """Of the model that is being learnt."""
     examples: int
+    """In the buffer."""
     rounds: int
+    """Of learning so far."""
     published: int
+    """Models that were better than the running one."""
     loss: float
     """Of the last candidate; NaN before the first round."""
     running_loss: float
+    """Of the running model, on the same examples."""
 
 
 class Trainer(Learner):
@@ -68,12 +73,16 @@ class Trainer(Learner):
     Each round learns the previous period of motion, and is judged on the newest, which neither the
     candidate nor the running model has seen. Time at rest counts for nothing. The same samples and calls
     always give the same models.
+
+    Args:
+        robot: The arm.
+        model: The running one; None starts from nothing.
+        parameters: Values by dotted name. Those of other components are ignored.
     """
 
     def __init__(
         self, robot: Robot, model: Model | None = None, parameters: Mapping[str, Any] | None = None
     ) -> None:
-        """``model`` is the running one; None starts from nothing. Others' parameters are ignored."""
         self.robot = robot
         self.parameters = layered(PARAMETERS, robot, select(PARAMETERS, flatten(parameters or {})))
         self._body = robot.dynamics()
@@ -97,6 +106,9 @@ class Trainer(Learner):
         """Tell the trainer that the controller runs ``model``, and not the last one offered.
 
         After a rollback to one of this trainer's networks, its buffer and weights carry on.
+
+        Args:
+            model: None if it runs none.
         """
         if self._network and (model is self._start or (model and model.scores in self._offered)):
             self.model = model
@@ -128,6 +140,11 @@ class Trainer(Learner):
         self._offered: deque[dict[str, Any]] = deque(maxlen=100)
 
     def set_parameters(self, changes: Mapping[str, Any]) -> None:
+        """Change ``trainer.*`` parameters, from the next round on.
+
+        Args:
+            changes: Values by dotted name.
+        """
         self.parameters.update(changes)
 
     def add(
@@ -179,6 +196,7 @@ class Trainer(Learner):
         return candidate
 
     def status(self) -> TrainerStatus:
+        """The counts and losses so far."""
         kind = self._candidate.kind if self._candidate else Mlp.kind
         examples = len(self._network.replay) if self._network else len(self._waiting or ())
         return TrainerStatus(kind, examples, self._rounds, self._published, *self._losses)
