@@ -12,14 +12,17 @@ from robodyn_control.arrays import Arrays, Matrix, Vector
 from robodyn_control.controller.rollback import ModelTrial
 from robodyn_control.controller.state_file import is_finite
 from robodyn_control.controller.supervisor import Supervisor
-from robodyn_control.errors import ModelError, RobodynError, RobotError, StateError, one_line
+from robodyn_control.errors import ModelError, RobodynError, RobotError, StateError
 from robodyn_control.laws import LAWS, Law
+from robodyn_control.laws.registry import describe
 from robodyn_control.models import Model
 from robodyn_control.parameters import Parameter
 from robodyn_control.safety.monitors import WINDOW, Fault
 from robodyn_control.tracking import Tracking
 from robodyn_control.tuning import Tuning
 
+_FAILURES = (Exception, SystemExit)
+"""A law that calls ``sys.exit`` must not end the controller."""
 _CHECKPOINTS = 3
 """A fault takes a second or two to show, so a roll-back goes to the oldest of these."""
 _WINDOWS_PER_CHECKPOINT = 4
@@ -62,7 +65,7 @@ class LawStore:
         self.rollbacks = self._windows = 0
         self._laws: dict[str, Law] = {}
         self._checkpoints: dict[str, deque[Arrays]] = {}
-        self._broken: dict[str, Exception] = {}
+        self._broken: dict[str, BaseException] = {}
         """Why a law could not be built or configured."""
         self._foreign: dict[str, Arrays] = {}
         """Loaded states of laws that cannot take them here. Saving keeps them."""
@@ -104,14 +107,14 @@ class LawStore:
         """The running law's torque, or None if it fails."""
         try:
             return self._torque(tracking)
-        except Exception as cause:
+        except _FAILURES as cause:
             self._failed(self.name, cause)
             return None
 
     def adapt(self, tracking: Tracking, dt: float) -> None:
         try:
             self.law.adapt(tracking, dt)
-        except Exception as cause:
+        except _FAILURES as cause:
             self._failed(self.name, cause)
 
     def reset(self) -> None:
@@ -198,7 +201,7 @@ class LawStore:
                     with self._guard(other):
                         self._laws[other].restore(state)
                 raise StateError(str(cause)) from cause
-            except Exception as cause:
+            except _FAILURES as cause:
                 self._failed(name, cause)
         self._foreign = {name: kept for name, kept in self._foreign.items() if name not in states} | foreign
         for name in states.keys() - foreign.keys():
@@ -235,7 +238,7 @@ class LawStore:
                 raise ModelError("the model's torque is not finite") from None
         except RobodynError:
             raise
-        except Exception as cause:
+        except _FAILURES as cause:
             self._failed(name, cause)
             return None
         if not self._trial.running:
@@ -271,7 +274,7 @@ class LawStore:
     def _guard(self, name: str) -> Iterator[None]:
         try:
             yield
-        except Exception as cause:
+        except _FAILURES as cause:
             self._failed(name, cause)
 
     @contextmanager
@@ -282,19 +285,19 @@ class LawStore:
             yield
         except RobodynError:
             raise
-        except Exception as cause:
+        except _FAILURES as cause:
             self._broken[name] = cause
             if name != self._tuning.parameters["law"]:
                 self._report(name, cause)
 
-    def _failed(self, name: str, cause: Exception) -> None:
+    def _failed(self, name: str, cause: BaseException) -> None:
         if name == self.name and self._supervisor.fault is None:
             self._reported.add(name)
-            self._supervisor.latch(Fault("law_error", f"{name} failed: {one_line(cause)}", False))
+            self._supervisor.latch(Fault("law_error", f"{name} failed: {describe(cause)}", False))
         else:
             self._report(name, cause)
 
-    def _report(self, name: str, cause: Exception) -> None:
+    def _report(self, name: str, cause: BaseException) -> None:
         if name not in self._reported:
             self._reported.add(name)
-            self._supervisor.events.append(f"{name} failed: {one_line(cause)}")
+            self._supervisor.events.append(f"{name} failed: {describe(cause)}")
