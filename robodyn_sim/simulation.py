@@ -215,7 +215,7 @@ class Simulation:
         else:
             assert stock
             commanded = stock.reference(time).position
-            points = mode.update(State(time, position, None, plant.torque, commanded))
+            points = mode.update(State(time, position, None, plant.measure_torque(), commanded))
             if isinstance(points, Points):
                 stock.accept(points)
             torque = stock.command(plant, position)

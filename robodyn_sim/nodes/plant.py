@@ -52,7 +52,7 @@ class PlantNode(Node):
         robot = read_robot(self)
         given = given_parameters(self)
         in_loop = chosen_mode(robot, given) == "torque"
-        defaults = default_parameters(robot) | ({} if in_loop else default_gains(robot, given))
+        defaults = default_parameters(robot, given) | ({} if in_loop else default_gains(robot, given))
         self._values = declare_parameters(self, NODE_PARAMETERS["plant"], robot, self._change, defaults)
         self._plant = Plant(robot, select(PARAMETERS, self._values))
         self._lock = Lock()
