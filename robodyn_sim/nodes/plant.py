@@ -158,7 +158,7 @@ class PlantNode(Node):
     def _publish_state(self) -> None:
         plant, state = self._plant, self._state
         state.header.stamp = to_stamp(self._epoch + plant.time)
-        state.position, state.effort = doubles(plant.measure()), doubles(plant.torque)
+        state.position, state.effort = doubles(plant.measure()), doubles(plant.measure_torque())
         state.velocity = doubles(plant.velocity if self._values["plant.report_velocity"] else ())
         self._states.publish(state)
         if self._stock:
