@@ -36,7 +36,8 @@ def build_model(robot: Robot, step: float) -> tuple[Any, Any]:
         else:
             spec = mujoco.MjSpec.from_string(_bare_urdf(robot))
             tip = spec.body(robot.tip)
-        tip.add_body(name=PAYLOAD, mass=1, ipos=[0, 0, 0], inertia=[1, 1, 1], explicitinertial=True)
+        # It weighs nothing yet: the compiler derives an actuator's ``dampratio`` from the masses.
+        tip.add_body(name=PAYLOAD, mass=1e-9, ipos=[0, 0, 0], inertia=[1e-12] * 3, explicitinertial=True)
         model = spec.compile()
     except ValueError as cause:
         raise RobotError(f"MuJoCo cannot load {robot.name}: {one_line(cause)}") from cause

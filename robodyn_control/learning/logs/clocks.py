@@ -15,7 +15,6 @@ from robodyn_control.learning.preprocess import SHORTEST_GAP, unwrap
 
 LARGEST_VALUE = 1e12
 """Anything larger is a placeholder for a missing value."""
-SLOWEST_STEP = 0.5
 
 
 def read_series(source: Source, columns: list[Column], layout: Layout) -> list[tuple[Vector, Vector]]:
@@ -66,7 +65,7 @@ def _seconds(source: Source, clocks: list[Column], values: dict[str, Vector], la
             raise LogError(f"{source.path}: {unit} is no unit of time; give --time-unit")
         steps = np.abs(np.diff(stamps))
         step = np.median(steps[steps > 0]) * TIME_UNITS[unit]
-        if step >= SLOWEST_STEP:
+        if step >= layout.slowest_step:
             raise LogError(
                 f"{source.path}: {clock.name} advances by {step:g} s a sample, too slow for dynamics;"
                 " if it is not in seconds give --time-unit ms, us or ns, and if it counts samples, --rate"

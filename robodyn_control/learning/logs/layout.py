@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -31,6 +31,9 @@ class Layout:
     position = inverse(R P) (position_scale * recorded) + position_offset
     torque = R' (effort_scale * recorded)
     """
+
+    slowest_step: ClassVar[float] = 0.5
+    """In s. A clock that advances by this much a sample is taken to be in another unit."""
 
     joints: tuple[str, ...] = _setting((), "the joints from base to tip: picks them, or names the columns")
     time: str = _setting("", "the time column")

@@ -26,10 +26,15 @@ def read_path(path: Path, layout: Path | None, robot: Robot) -> Segment:
         LogError: If the file cannot be read, or lacks a joint.
         TrajectoryError: If it holds too little or too much.
     """
-    from robodyn_control.learning.logs.layout import load_layout
+    from robodyn_control.learning.logs.layout import Layout, load_layout
     from robodyn_control.learning.logs.reading import read_logs
 
-    log, *others = read_logs([path], load_layout(layout), robot.joint_names, None)
+    class Waypoints(Layout):
+        """A path that was typed may have seconds between its rows."""
+
+        slowest_step = 10.0
+
+    log, *others = read_logs([path], Waypoints(**vars(load_layout(layout))), robot.joint_names, None)
     whole = np.isfinite(log.time) & np.isfinite(log.position).all(axis=1)
     times, first = np.unique(log.time[whole], return_index=True)
     if others:

@@ -3,6 +3,8 @@
 import numpy as np
 import pinocchio as pin
 import pytest
+from rosbags.rosbag2 import Writer
+from rosbags.typesys import Stores, get_typestore
 from urdf_support import chain
 
 from robodyn_control import load_robot
@@ -96,6 +98,27 @@ def test_a_recorded_path_is_followed_at_its_own_pace_without_its_noise(plan, tmp
     assert task.duration == pytest.approx(2, abs=0.1)
     q, _, a = task.sample(times + task.duration - 2.01)
     assert np.abs(q - true).max() < 5e-4 and np.abs(a).max() < 1.3 * 0.3 * np.pi**2
+
+
+def test_a_few_typed_rows_are_passed_at_their_times(plan, tmp_path):
+    (tmp_path / "few.csv").write_text("time,joint1/position,joint2/position\n0,0,0\n1,0.3,0.1\n3,0.2,0.5")
+    task = plan("start: [0, 0]\nsteps: [path: few.csv]", SCARA)
+    np.testing.assert_allclose(task.sample(np.array([1.01, 9])).position, [[0.3, 0.1], [0.2, 0.5]], atol=1e-3)
+
+
+def test_a_bag_is_a_path_too(plan, tmp_path):
+    store = get_typestore(Stores.ROS2_JAZZY)
+    names = ("sensor_msgs/msg/JointState", "std_msgs/msg/Header", "builtin_interfaces/msg/Time")
+    state, header, stamp = (store.types[name] for name in names)
+    with Writer(tmp_path / "shown", version=9) as bag:
+        topic = bag.add_connection("/joint_states", names[0], typestore=store)
+        for k in range(100):
+            position, none = np.array([0.002, -0.001]) * k, np.zeros(0)
+            message = state(header(stamp(5, k * 10**7), ""), ["joint2", "joint1"], position, none, none)
+            bag.write(topic, (500 + k) * 10**7, store.serialize_cdr(message, names[0]))
+    task = plan("start: [0, 0]\nsteps: [{path: shown, time: 2}]", SCARA)
+    assert task.duration == pytest.approx(2, abs=0.05)
+    np.testing.assert_allclose(task.sample(np.array([9.0])).position[0], [-0.099, 0.198], atol=1e-3)
 
 
 def test_two_takes_in_one_file_are_not_mixed(plan, tmp_path):

@@ -50,6 +50,14 @@ def test_its_position_actuators_are_the_servo(tmp_path):
     np.testing.assert_allclose(plant.torque, -1500 * sag, atol=0.05)
 
 
+def test_a_damping_ratio_means_what_it_does_to_mujoco(tmp_path):
+    scene = write_scene(tmp_path, ARM.replace('kv="90"', 'dampratio="1"'))
+    plant = Plant(load_robot(scene), OWN | {"plant.payload_mass": 3})
+    hold(plant, plant.position, 5)
+    published = mujoco.MjModel.from_xml_path(str(scene))
+    np.testing.assert_allclose(plant.engine.model.actuator_biasprm, published.actuator_biasprm, rtol=1e-6)
+
+
 def test_with_no_actuators_the_default_servo_holds_it(tmp_path):
     robot = load_robot(write_scene(tmp_path, NO_ACTUATORS))
     assert robot.joint_names == ["pan", "lift", "elbow"]
