@@ -21,8 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from robodyn_control.errors import ParameterError
-    from robodyn_sim import demo
-    from robodyn_sim.demo_pictures import save_animation, save_plot
+    from robodyn_sim.demo import turns as demo
+    from robodyn_sim.demo.pictures import save_animation, save_plot
     from robodyn_sim.graph import missing_ros
     from robodyn_sim.simulation import SCORED_SECONDS
 

@@ -31,8 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from robodyn_control.models import save_model
     from robodyn_sim.parallel import Workers
-    from robodyn_sim.pretrain_mlp import pretrain_mlp
-    from robodyn_sim.pretrain_nn import pretrain_nn
+    from robodyn_sim.pretrain.mlp import pretrain_mlp
+    from robodyn_sim.pretrain.nn import pretrain_nn
 
     search = Search(seed=arguments.seed)
     robots = {source: load_robot(source) for source in ([arguments.robot] if arguments.robot else BUNDLED)}

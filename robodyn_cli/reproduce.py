@@ -20,10 +20,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from robodyn_sim.experiments.records import Settings, Verdict
-    from robodyn_sim.experiments.reproduction import SECONDS, reproduce
+    from robodyn_sim.experiments.papers.records import Settings, Verdict
+    from robodyn_sim.experiments.papers.report.page import PAGE, write_report
+    from robodyn_sim.experiments.papers.reproduction import SECONDS, reproduce
     from robodyn_sim.parallel import Workers
-    from robodyn_sim.reports.report import PAGE, write_report
 
     settings, folder = Settings(arguments.seed, arguments.length), arguments.output.expanduser()
     with Workers(arguments.jobs, arguments.scheduler) as workers:

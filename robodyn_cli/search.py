@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from robodyn_control import load_robot
     from robodyn_sim.parallel import Workers
-    from robodyn_sim.pretrain_nn import DENSE, PAPER, SPEEDS, collect, evolve
+    from robodyn_sim.pretrain.nn import DENSE, PAPER, SPEEDS, collect, evolve
 
     search = Search(**{name: getattr(arguments, name) for name in _SETTINGS})
     robot = load_robot(arguments.robot)

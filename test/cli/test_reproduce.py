@@ -6,10 +6,10 @@ import pytest
 from matplotlib.image import imread
 
 from robodyn_cli.main import main
-from robodyn_sim.experiments import reproduction
-from robodyn_sim.experiments.records import Records, Settings
+from robodyn_sim.experiments.papers import reproduction
+from robodyn_sim.experiments.papers.records import Records, Settings
+from robodyn_sim.experiments.papers.report import page as report
 from robodyn_sim.parallel import Failure
-from robodyn_sim.reports import report
 
 LENGTH = 0.01
 EXPERIMENTS = {experiment.name: experiment for experiment in reproduction.EXPERIMENTS}

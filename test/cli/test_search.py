@@ -3,7 +3,7 @@ import pytest
 
 from robodyn_cli.main import main
 from robodyn_control import Controller, load_robot
-from robodyn_sim import pretrain_nn
+from robodyn_sim.pretrain import nn as pretrain_nn
 
 
 @pytest.fixture(autouse=True)

@@ -11,9 +11,9 @@ import numpy as np
 from robodyn_control.laws.nn import NeuralNetwork
 from robodyn_control.laws.nn.network import PRETRAINED
 from robodyn_control.laws.wavelet.law import WaveletLaw
-from robodyn_sim.experiments.records import Experiment, Record, Records, Settings
+from robodyn_sim.experiments.papers.records import Experiment, Record, Records, Settings
+from robodyn_sim.experiments.papers.step_cost import step_costs
 from robodyn_sim.experiments.runs import run_watched
-from robodyn_sim.experiments.step_cost import step_costs
 from robodyn_sim.scenario import Scenario
 from robodyn_sim.simulation import SCORED_SECONDS, Run, Simulation
 

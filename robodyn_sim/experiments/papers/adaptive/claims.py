@@ -1,8 +1,12 @@
 """The claims of Alonge et al."""
 
-from robodyn_sim.experiments.adaptive.measure import DOMAIN, SECONDS, TIGHT, TRIALS
-from robodyn_sim.experiments.adaptive.rivalry import overtakes_nn, smaller_than_wn, threshold_matters_less
-from robodyn_sim.experiments.records import Claim, Finding, Records, finding, listed
+from robodyn_sim.experiments.papers.adaptive.measure import DOMAIN, SECONDS, TIGHT, TRIALS
+from robodyn_sim.experiments.papers.adaptive.rivalry import (
+    overtakes_nn,
+    smaller_than_wn,
+    threshold_matters_less,
+)
+from robodyn_sim.experiments.papers.records import Claim, Finding, Records, finding, listed
 
 PAPER_NODES = {"wn_plus": (9, 5, 0), "wn_plus_tight": (9, 28, 5)}
 """Table 4, by scale from -1 to 1."""

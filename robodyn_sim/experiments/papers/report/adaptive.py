@@ -7,10 +7,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from robodyn_control.laws.wavelet.domain import SCALES
-from robodyn_sim.experiments.adaptive.measure import DOMAIN, PERIOD, THRESHOLDS, TIGHT, TRIALS
-from robodyn_sim.experiments.adaptive.rivalry import MATCHES, by_threshold
-from robodyn_sim.experiments.records import Record, Records
-from robodyn_sim.reports.charts import (
+from robodyn_sim.experiments.papers.adaptive.measure import DOMAIN, PERIOD, THRESHOLDS, TIGHT, TRIALS
+from robodyn_sim.experiments.papers.adaptive.rivalry import MATCHES, by_threshold
+from robodyn_sim.experiments.papers.records import Record, Records
+from robodyn_sim.experiments.papers.report.charts import (
     BLACK,
     BLUE,
     GREEN,

@@ -1,9 +1,9 @@
 """The MLP paper."""
 
 from robodyn_control.learning import mlp_training
-from robodyn_sim.experiments.assumed import describe_feedback, describe_parameters, describe_plant
-from robodyn_sim.experiments.feedforward import claims, measure
-from robodyn_sim.experiments.records import Paper, Settings, listed
+from robodyn_sim.experiments.papers.assumed import describe_feedback, describe_parameters, describe_plant
+from robodyn_sim.experiments.papers.feedforward import claims, measure
+from robodyn_sim.experiments.papers.records import Paper, Settings, listed
 
 
 def _assumed(settings: Settings) -> dict[str, str]:

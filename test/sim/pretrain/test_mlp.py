@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from robodyn_control import load_robot
-from robodyn_sim.pretrain_mlp import pretrain_mlp
+from robodyn_sim.pretrain.mlp import pretrain_mlp
 from robodyn_sim.scenario import default_parameters
 
 

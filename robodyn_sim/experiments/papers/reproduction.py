@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from robodyn_sim.experiments.adaptive import PAPER as ADAPTIVE
-from robodyn_sim.experiments.adaptive.measure import time_laws
-from robodyn_sim.experiments.feedforward import PAPER as FEEDFORWARD
-from robodyn_sim.experiments.records import Experiment, Record, Records, Settings
+from robodyn_sim.experiments.papers.adaptive import PAPER as ADAPTIVE
+from robodyn_sim.experiments.papers.adaptive.measure import time_laws
+from robodyn_sim.experiments.papers.feedforward import PAPER as FEEDFORWARD
+from robodyn_sim.experiments.papers.records import Experiment, Record, Records, Settings
 from robodyn_sim.parallel import Failure, Workers
 
 FORMAT_VERSION = 1

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from robodyn_control.files import atomic_write
-from robodyn_sim.experiments.records import Claim, MissingRecord, Paper, Records, Verdict
-from robodyn_sim.experiments.reproduction import PAPERS, Reproduction
-from robodyn_sim.reports import adaptive, feedforward, tables
-from robodyn_sim.reports.charts import Chart
-from robodyn_sim.reports.markup import Markup, joined, table, tag
+from robodyn_sim.experiments.papers.records import Claim, MissingRecord, Paper, Records, Verdict
+from robodyn_sim.experiments.papers.report import adaptive, feedforward, tables
+from robodyn_sim.experiments.papers.report.charts import Chart
+from robodyn_sim.experiments.papers.report.markup import Markup, joined, table, tag
+from robodyn_sim.experiments.papers.reproduction import PAPERS, Reproduction
 
 PAGE, NUMBERS = "report.html", "results.json"
 TITLE = "Two papers on learning robot dynamics, reproduced in simulation"

@@ -8,7 +8,7 @@ import numpy as np
 from robodyn_control import Controller, load_robot
 from robodyn_control.parameters import Parameters, select
 from robodyn_sim import plant
-from robodyn_sim.experiments.records import listed
+from robodyn_sim.experiments.papers.records import listed
 from robodyn_sim.scenario import ALL_PARAMETERS
 
 

@@ -1,8 +1,8 @@
 """The paper of Alonge et al."""
 
-from robodyn_sim.experiments.adaptive import claims, measure
-from robodyn_sim.experiments.assumed import describe_parameters, describe_plant
-from robodyn_sim.experiments.records import Paper, Settings
+from robodyn_sim.experiments.papers.adaptive import claims, measure
+from robodyn_sim.experiments.papers.assumed import describe_parameters, describe_plant
+from robodyn_sim.experiments.papers.records import Paper, Settings
 from robodyn_sim.simulation import SCORED_SECONDS
 
 

@@ -18,7 +18,7 @@ from robodyn_control.laws.nn.search import Search
 from robodyn_control.laws.nn.training import Structure
 from robodyn_control.learning.preprocess import Examples, join_examples, make_examples
 from robodyn_sim.parallel import Failure, Workers
-from robodyn_sim.pretrain_mlp import CUTOFF, UNLOADED
+from robodyn_sim.pretrain.mlp import CUTOFF, UNLOADED
 from robodyn_sim.scenario import Scenario
 from robodyn_sim.simulation import Simulation
 

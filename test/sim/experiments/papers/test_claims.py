@@ -4,9 +4,9 @@ import copy
 
 import pytest
 
-from robodyn_sim.experiments.adaptive.measure import THRESHOLDS, TRIALS
-from robodyn_sim.experiments.records import Record, Records, Verdict
-from robodyn_sim.experiments.reproduction import PAPERS
+from robodyn_sim.experiments.papers.adaptive.measure import THRESHOLDS, TRIALS
+from robodyn_sim.experiments.papers.records import Record, Records, Verdict
+from robodyn_sim.experiments.papers.reproduction import PAPERS
 from robodyn_sim.parallel import Failure
 
 CLAIMS = {claim.name: claim for paper in PAPERS for claim in paper.claims}

@@ -10,7 +10,7 @@ from PIL import Image
 from scipy.ndimage import uniform_filter1d
 
 from robodyn_control.files import atomic_write
-from robodyn_sim.demo import LAWS, Turns
+from robodyn_sim.demo.turns import LAWS, Turns
 from robodyn_sim.pictures.animation import save_gif
 from robodyn_sim.simulation import SCORED_SECONDS
 

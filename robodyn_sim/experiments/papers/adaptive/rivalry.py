@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from robodyn_sim.experiments.adaptive.measure import GAINS, MAIN, THRESHOLDS, TRIALS, VARIATIONS
-from robodyn_sim.experiments.records import Finding, Records, finding, listed
+from robodyn_sim.experiments.papers.adaptive.measure import GAINS, MAIN, THRESHOLDS, TRIALS, VARIATIONS
+from robodyn_sim.experiments.papers.records import Finding, Records, finding, listed
 
 MATCHES = {
     "As shipped": ("wn_plus", "nn"),

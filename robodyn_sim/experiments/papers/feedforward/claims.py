@@ -3,7 +3,7 @@
 from functools import partial
 from statistics import fmean
 
-from robodyn_sim.experiments.records import Claim, Finding, Records, finding, listed
+from robodyn_sim.experiments.papers.records import Claim, Finding, Records, finding, listed
 
 CLOSE = 0.05
 FAIR = 0.2

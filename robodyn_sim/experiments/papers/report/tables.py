@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from robodyn_control.laws.wavelet.domain import SCALES
-from robodyn_sim.experiments.adaptive.claims import PAPER_NN, PAPER_NODES
-from robodyn_sim.experiments.adaptive.measure import MAIN, TIGHT, VARIATIONS
-from robodyn_sim.experiments.feedforward.measure import RIGS
-from robodyn_sim.experiments.records import Records, listed
-from robodyn_sim.experiments.reproduction import Reproduction
-from robodyn_sim.reports.markup import Markup, table, tag
+from robodyn_sim.experiments.papers.adaptive.claims import PAPER_NN, PAPER_NODES
+from robodyn_sim.experiments.papers.adaptive.measure import MAIN, TIGHT, VARIATIONS
+from robodyn_sim.experiments.papers.feedforward.measure import RIGS
+from robodyn_sim.experiments.papers.records import Records, listed
+from robodyn_sim.experiments.papers.report.markup import Markup, table, tag
+from robodyn_sim.experiments.papers.reproduction import Reproduction
 
 
 def adaptive(reproduction: Reproduction) -> Iterator[Markup]:

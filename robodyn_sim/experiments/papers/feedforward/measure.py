@@ -12,7 +12,7 @@ from robodyn_control.learning.mlp_training import fit_mlp
 from robodyn_control.learning.preprocess import Examples, make_examples
 from robodyn_control.models import Model
 from robodyn_control.models.standard import Standard
-from robodyn_sim.experiments.records import Experiment, Record, Settings
+from robodyn_sim.experiments.papers.records import Experiment, Record, Settings
 from robodyn_sim.experiments.runs import MAX_SEED, run_watched
 from robodyn_sim.scenario import Scenario
 from robodyn_sim.simulation import Run, Simulation

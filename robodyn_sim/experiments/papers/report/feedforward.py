@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from robodyn_sim.experiments.records import Record, Records
-from robodyn_sim.reports.charts import (
+from robodyn_sim.experiments.papers.records import Record, Records
+from robodyn_sim.experiments.papers.report.charts import (
     BLACK,
     BLUE,
     GREY,

@@ -1,0 +1,1 @@
+"""The demo: its run, and its pictures."""

@@ -1,0 +1,1 @@
+"""Offline training, in simulation, of the networks that the laws start from."""
