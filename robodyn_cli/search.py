@@ -47,18 +47,18 @@ def run(arguments: argparse.Namespace) -> None:
         Workers(arguments.jobs, arguments.scheduler) as workers,
         options.progress_bar(len(SPEEDS) + search.candidates, "search", "runs") as bar,
     ):
-        lessons = collect(arguments.robot, workers, search.seed, bar.update)
-        networks = {"found": evolve(lessons, search, workers, bar.update)}
+        data = collect(arguments.robot, workers, search.seed, bar.update)
+        networks = {"found": evolve(data, search, workers, bar.update)}
         if arguments.output:
             networks["found"].save(arguments.output, robot)
-        networks |= {"dense": lessons.fit(DENSE), "paper's": lessons.fit(PAPER)}
+        networks |= {"dense": data.fit(DENSE), "paper's": data.fit(PAPER)}
     rows = [
         (
             name,
             "-".join(map(str, network.perceptron.sizes)),
             ", ".join(f"{share:.0%}" for share in network.perceptron.connectivity),
             str(network.perceptron.parameter_count),
-            ", ".join(map(log_options.number, lessons.errors(network))),
+            ", ".join(map(log_options.number, data.errors(network))),
         )
         for name, network in networks.items()
     ]

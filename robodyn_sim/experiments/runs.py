@@ -16,6 +16,7 @@ from robodyn_sim.simulation import Run, Simulation
 MAX_SEED = 2**31 - 1
 DRAWN = ("plant.payload_mass", "plant.viscous", "plant.coulomb")
 DRAWN_SPREAD = 0.2
+"""Enough to show whether a result depends on one arm, and little enough that the same gains suit all."""
 
 
 class Diverged(RobodynError):

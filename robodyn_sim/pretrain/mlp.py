@@ -16,9 +16,12 @@ from robodyn_sim.simulation import Simulation
 
 SECONDS = 300.0
 CUTOFF = 15.0
+"""Hz. The online trainer's default, so that both learn from the same kind of example."""
 SPACING = 0.008
+"""Seconds between examples: eight in a period of the cutoff. Closer ones would repeat each other."""
 UNLOADED = {"plant.payload_mass": 0.0, "plant.payload_inertia": 0.0}
 _SIMULATION_SHARE = 0.7
+"""Of the progress bar. Training takes the rest."""
 
 
 def pretrain_mlp(

@@ -28,16 +28,17 @@ SECONDS = 15.0
 SPEEDS = (0.9, 0.3, 0.9, 0.6, 0.9, 0.7)
 """Of each run, as a share of the limits. The last is held out."""
 _EXAMPLES = 1500
+"""Some fifteen for each weight. Each step of Levenberg-Marquardt costs in proportion."""
 _SLIDING = 0.02
 """The share of its velocity limit below which a joint may stick, so that its torque says little."""
-_DOUBLING_PRICE = 0.5
+_SIZE_PENALTY = 0.5
 """In the search, twice the parameters must bring the error down by 2 to this power."""
 
 Progress = Callable[[float], object] | None
 
 
 @dataclass(frozen=True)
-class Lessons:
+class TrainingSet:
     """Rows of scaled inputs and outputs. ``blank`` is the untrained network with those scales."""
 
     blank: SigmoidNetwork
@@ -57,13 +58,13 @@ class Lessons:
     def cost(self, structure: Structure) -> float:
         network = self.fit(structure)
         error = np.sqrt(np.square(self.errors(network) / network.output_scale).mean())
-        return math.log(error) + _DOUBLING_PRICE * math.log(network.perceptron.parameter_count)
+        return math.log(error) + _SIZE_PENALTY * math.log(network.perceptron.parameter_count)
 
     def _scaled(self, perceptron: Perceptron) -> SigmoidNetwork:
         return replace(self.blank, perceptron=perceptron)
 
 
-def collect(robot: str | Path, workers: Workers, seed: int = 0, progress: Progress = None) -> Lessons:
+def collect(robot: str | Path, workers: Workers, seed: int = 0, progress: Progress = None) -> TrainingSet:
     """Run PD once for each of ``SPEEDS``; ``progress`` is told of each run."""
     described = load_robot(robot)
     described.require_inertias("offline training in simulation")
@@ -83,20 +84,20 @@ def collect(robot: str | Path, workers: Workers, seed: int = 0, progress: Progre
         input_scale=blank.input_scale * x.std(axis=0).clip(1e-3),
     )
     rows = [(blank.inputs(*part.motion), part.torque / blank.output_scale) for part in (examples, held_out)]
-    return Lessons(blank, *rows)
+    return TrainingSet(blank, *rows)
 
 
-def evolve(lessons: Lessons, search: Search, workers: Workers, progress: Progress = None) -> SigmoidNetwork:
+def evolve(data: TrainingSet, search: Search, workers: Workers, progress: Progress = None) -> SigmoidNetwork:
     """The best network that the search finds; ``progress`` is told of each candidate."""
 
     def score(structures: list[Structure]) -> list[float]:
-        costs = workers.map(lessons.cost, structures, progress)
+        costs = workers.map(data.cost, structures, progress)
         failures = [cost.message for cost in costs if isinstance(cost, Failure)]
         if len(failures) == len(costs):
             raise RobodynError(f"no network of a generation could be trained: {failures[0]}")
         return [math.inf if isinstance(cost, Failure) else cost for cost in costs]
 
-    return lessons.fit(search.run(score)[-1])
+    return data.fit(search.run(score)[-1])
 
 
 def pretrain_nn(
@@ -109,9 +110,9 @@ def pretrain_nn(
     if str(robot).strip().lower() != "scara":
         return {"": collect(robot, workers, search.seed, lambda runs: progress(runs / len(SPEEDS))).fit()}
     total = len(SPEEDS) + search.candidates
-    lessons = collect(robot, workers, search.seed, lambda runs: progress(runs / total))
-    found = evolve(lessons, search, workers, lambda candidates: progress(candidates / total))
-    return {"": found, "_dense": lessons.fit(DENSE)}
+    data = collect(robot, workers, search.seed, lambda runs: progress(runs / total))
+    found = evolve(data, search, workers, lambda candidates: progress(candidates / total))
+    return {"": found, "_dense": data.fit(DENSE)}
 
 
 def _record(robot: str | Path, seed: int, number: int) -> Examples:

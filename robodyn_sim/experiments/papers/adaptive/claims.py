@@ -1,11 +1,11 @@
 """The claims of Alonge et al."""
 
-from robodyn_sim.experiments.papers.adaptive.measure import DOMAIN, SECONDS, TIGHT, TRIALS
-from robodyn_sim.experiments.papers.adaptive.rivalry import (
+from robodyn_sim.experiments.papers.adaptive.comparisons import (
     overtakes_nn,
     smaller_than_wn,
     threshold_matters_less,
 )
+from robodyn_sim.experiments.papers.adaptive.measure import DOMAIN, SECONDS, TIGHT, VARIANTS
 from robodyn_sim.experiments.papers.records import Claim, Finding, Records, finding, listed
 
 PAPER_NODES = {"wn_plus": (9, 5, 0), "wn_plus_tight": (9, 28, 5)}
@@ -13,13 +13,14 @@ PAPER_NODES = {"wn_plus": (9, 5, 0), "wn_plus_tight": (9, 28, 5)}
 PAPER_NN = {"layers": (7, 14, 2), "connectivity": (0.57, 0.91), "weights": 97}
 """The paper says about a hundred parameters; its connectivities give 97."""
 NEAR = 1.5
+"""The factor within which a node count matches the paper's, which omits the thresholds that set it."""
 _CHOSEN = "The paper omits the insertion threshold. It was chosen to come near these counts."
 
 
 def _errors(records: Records, *names: str, key: str = "error_mm") -> tuple[list[float], str]:
     errors = [records[name].numbers[key] for name in names]
     return errors, "; ".join(
-        f"{TRIALS[name].label} {e:.3g} mm" for name, e in zip(names, errors, strict=True)
+        f"{VARIANTS[name].label} {e:.3g} mm" for name, e in zip(names, errors, strict=True)
     )
 
 

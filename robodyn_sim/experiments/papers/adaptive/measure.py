@@ -31,14 +31,18 @@ FROM_PAPER = {
 }
 """What the paper states. It holds here whatever the defaults are."""
 TIGHT = 5e-3
+"""rad. The paper's second Error Threshold."""
 OUTSIDE = {"plant.start": -1.2, "wavelet.lower": -0.3, "wavelet.upper": 1.87}
+"""A start and a domain from which the reference spends part of each period outside."""
 GAINS = (10.0, 50.0)
+"""Adaptation gains on both sides of the defaults of nn and the wavelets."""
 THRESHOLDS = (0.02, 0.05, 0.12, 0.3)
+"""Insertion thresholds, in rad, from over a hundred nodes down to the coarse ones alone."""
 _TIMED_STEPS = 5000
 
 
 @dataclass(frozen=True)
-class Trial:
+class Variant:
     """One run on the SCARA. A ``detailed`` one keeps every cycle's joint errors and torques."""
 
     label: str
@@ -52,36 +56,38 @@ class Trial:
 
 
 MAIN = {
-    "pd": Trial("PD", "pd"),
-    "pid": Trial("PID", "pid"),
-    "mba": Trial("MBA", "mba"),
-    "mba_minus": Trial("MBA-", "mba_minus"),
-    "nn": Trial("NN", "nn"),
-    "wn": Trial("WN", "wn"),
-    "wn_plus": Trial("WN+", "wn_plus", detailed=True),
-    "wn_plus_tight": Trial(f"WN+, Error Threshold {TIGHT:g}", "wn_plus", {"wn_plus.error_threshold": TIGHT}),
+    "pd": Variant("PD", "pd"),
+    "pid": Variant("PID", "pid"),
+    "mba": Variant("MBA", "mba"),
+    "mba_minus": Variant("MBA-", "mba_minus"),
+    "nn": Variant("NN", "nn"),
+    "wn": Variant("WN", "wn"),
+    "wn_plus": Variant("WN+", "wn_plus", detailed=True),
+    "wn_plus_tight": Variant(
+        f"WN+, Error Threshold {TIGHT:g}", "wn_plus", {"wn_plus.error_threshold": TIGHT}
+    ),
 }
 _MEASURED = {"networks.measured_inputs": True}
 GREEDY = {"wn_plus.error_threshold": 5e-4, "wn_plus.insertion_threshold": 0.005}
 _FRICTION = {"wavelet.friction": True, "wavelet.constant_share": 8.0}
 VARIATIONS = {
-    "mba_frictionless": Trial("MBA, no friction terms", "mba", {"mba.friction": False}),
-    "mba_minus_frictionless": Trial("MBA-, no friction terms", "mba_minus", {"mba.friction": False}),
-    "nn_dense": Trial("NN, fully connected", "nn", {"nn.network": str(PRETRAINED / "scara_dense.npz")}),
-    **{f"nn_gain_{g:g}": Trial(f"NN, gain {g:g}", "nn", {"nn.adaptation_gain": g}) for g in GAINS},
-    "nn_slow": Trial("NN, learning rate 0.002", "nn", {"nn.learning_rate": 0.002}),
-    "nn_frozen": Trial("NN, frozen weights", "nn", {"nn.learning_rate": 0.0}),
-    "nn_measured": Trial("NN, measured inputs", "nn", _MEASURED),
+    "mba_frictionless": Variant("MBA, no friction terms", "mba", {"mba.friction": False}),
+    "mba_minus_frictionless": Variant("MBA-, no friction terms", "mba_minus", {"mba.friction": False}),
+    "nn_dense": Variant("NN, fully connected", "nn", {"nn.network": str(PRETRAINED / "scara_dense.npz")}),
+    **{f"nn_gain_{g:g}": Variant(f"NN, gain {g:g}", "nn", {"nn.adaptation_gain": g}) for g in GAINS},
+    "nn_slow": Variant("NN, learning rate 0.002", "nn", {"nn.learning_rate": 0.002}),
+    "nn_frozen": Variant("NN, frozen weights", "nn", {"nn.learning_rate": 0.0}),
+    "nn_measured": Variant("NN, measured inputs", "nn", _MEASURED),
     **{
-        f"wn_plus_gain_{g:g}": Trial(f"WN+, gain {g:g}", "wn_plus", {"wavelet.adaptation_gain": g})
+        f"wn_plus_gain_{g:g}": Variant(f"WN+, gain {g:g}", "wn_plus", {"wavelet.adaptation_gain": g})
         for g in GAINS
     },
-    "wn_plus_measured": Trial("WN+, measured inputs", "wn_plus", _MEASURED),
-    "wn_plus_greedy": Trial("WN+, both thresholds very low", "wn_plus", GREEDY),
-    "wn_plus_friction": Trial("WN+, friction term and a faster constant node", "wn_plus", _FRICTION),
-    "wn_plus_both": Trial("WN+, those and very low thresholds", "wn_plus", {**GREEDY, **_FRICTION}),
+    "wn_plus_measured": Variant("WN+, measured inputs", "wn_plus", _MEASURED),
+    "wn_plus_greedy": Variant("WN+, both thresholds very low", "wn_plus", GREEDY),
+    "wn_plus_friction": Variant("WN+, friction term and a faster constant node", "wn_plus", _FRICTION),
+    "wn_plus_both": Variant("WN+, those and very low thresholds", "wn_plus", {**GREEDY, **_FRICTION}),
     **{
-        f"{law}_threshold_{theta:g}": Trial(
+        f"{law}_threshold_{theta:g}": Variant(
             f"{label}, insertion threshold {theta:g}", law, {f"{law}.insertion_threshold": theta}
         )
         for law, label in (("wn", "WN"), ("wn_plus", "WN+"))
@@ -90,28 +96,28 @@ VARIATIONS = {
 }
 _NO_SWITCHING = {"wavelet.sliding_gain": 0.0}
 DOMAIN = {
-    "outside_sliding": Trial("With the sliding term", "wn_plus", OUTSIDE, 20.0, True),
-    "outside_equivalent": Trial(
+    "outside_sliding": Variant("With the sliding term", "wn_plus", OUTSIDE, 20.0, True),
+    "outside_equivalent": Variant(
         "Its equivalent control alone", "wn_plus", {**OUTSIDE, **_NO_SWITCHING}, 20.0, True
     ),
-    "outside_plain": Trial(
+    "outside_plain": Variant(
         "Without it", "wn_plus", {**OUTSIDE, **_NO_SWITCHING, "wavelet.constant_share": 0.0}, 20.0, True
     ),
 }
-TRIALS = MAIN | VARIATIONS | DOMAIN
+VARIANTS = MAIN | VARIATIONS | DOMAIN
 
 
-def track(trial: Trial, settings: Settings) -> Record:
-    simulation = Simulation(trial.scenario(settings))
+def track(variant: Variant, settings: Settings) -> Record:
+    simulation = Simulation(variant.scenario(settings))
     run, law = run_watched(simulation), simulation.controller.law
     numbers = {
-        "law": trial.law,
+        "law": variant.law,
         "seconds": simulation.scenario.duration,
         "error_mm": run.error_mm,
         "error_mm_first": run.error_mm_at(SCORED_SECONDS * min(1.0, settings.length)),
     }
     series = {"tip_time": run.tip_time, "tip_error": 1e3 * run.tip_error}
-    if trial.detailed:
+    if variant.detailed:
         series |= {"time": run.time, "error": 1e3 * (run.position - run.reference), "torque": run.torque}
     if isinstance(law, WaveletLaw):
         numbers |= {
@@ -121,7 +127,7 @@ def track(trial: Trial, settings: Settings) -> Record:
         numbers["weights"] = law.network.weights.size
         series["status_time"] = np.array([status.time for status in run.statuses])
         series["nodes"] = np.array([status.learnt["nodes_by_scale"] for status in run.statuses])
-        if trial.detailed:
+        if variant.detailed:
             series["modulation"] = _modulation(law, simulation, run)
             outside = series["modulation"] < 1
             numbers["error_mm_outside"] = (
@@ -146,11 +152,13 @@ def _modulation(law: WaveletLaw, simulation: Simulation, run: Run) -> Any:
 def time_laws(settings: Settings, records: Records) -> dict[str, float]:
     """Microseconds for a step of each main run's law, at its final size."""
     runs = {
-        name: (trial.scenario(settings), records[name].state)
-        for name, trial in MAIN.items()
+        name: (variant.scenario(settings), records[name].state)
+        for name, variant in MAIN.items()
         if name in records
     }
     return step_costs(runs, round(_TIMED_STEPS * min(1.0, settings.length)))
 
 
-EXPERIMENTS = tuple(Experiment(name, partial(track, trial), trial.seconds) for name, trial in TRIALS.items())
+EXPERIMENTS = tuple(
+    Experiment(name, partial(track, variant), variant.seconds) for name, variant in VARIANTS.items()
+)

@@ -5,6 +5,7 @@ from statistics import fmean
 
 from robodyn_sim.experiments.papers.records import Claim, Finding, Records, finding, listed
 
+# The paper judges by eye. These stand for its words: two bounds on the NMSE, and a ratio of lag errors.
 CLOSE = 0.05
 FAIR = 0.2
 CLEARLY = 2 / 3

@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from robodyn_control.laws.wavelet.domain import SCALES
-from robodyn_sim.experiments.papers.adaptive.measure import DOMAIN, PERIOD, THRESHOLDS, TIGHT, TRIALS
-from robodyn_sim.experiments.papers.adaptive.rivalry import MATCHES, by_threshold
+from robodyn_sim.experiments.papers.adaptive.comparisons import MATCHES, by_threshold
+from robodyn_sim.experiments.papers.adaptive.measure import DOMAIN, PERIOD, THRESHOLDS, TIGHT, VARIANTS
 from robodyn_sim.experiments.papers.records import Record, Records
 from robodyn_sim.experiments.papers.report.charts import (
     BLACK,
@@ -81,7 +81,7 @@ def _filtered(axes: Axes, record: Record, **style: object) -> None:
 def _comparison(figure: Figure, records: Records) -> None:
     (axes,) = panels(figure)
     for name in ("wn_plus", "nn", "mba", "mba_minus"):
-        _filtered(axes, records[name], color=_COLOURS[name], label=TRIALS[name].label)
+        _filtered(axes, records[name], color=_COLOURS[name], label=VARIANTS[name].label)
     for name, colour in (
         ("mba_frictionless", GREEN),
         ("mba_minus_frictionless", PURPLE),
@@ -89,7 +89,7 @@ def _comparison(figure: Figure, records: Records) -> None:
         ("pid", GREY),
     ):
         if name in records:
-            _filtered(axes, records[name], color=colour, ls="--", lw=1.1, label=TRIALS[name].label)
+            _filtered(axes, records[name], color=colour, ls="--", lw=1.1, label=VARIANTS[name].label)
     axes.set(xlabel=TIME, ylabel=f"{TIP_ERROR}, {SCORED_SECONDS:g} s mean")
     logarithmic(axes)
     legend(figure, axes)
@@ -97,9 +97,9 @@ def _comparison(figure: Figure, records: Records) -> None:
 
 def _outside(figure: Figure, records: Records) -> None:
     top, middle, bottom = panels(figure, 3, sharex=True, height_ratios=(3, 2, 1))
-    for (name, trial), colour in reversed(list(zip(DOMAIN.items(), (BLUE, ORANGE, RED), strict=True))):
+    for (name, variant), colour in reversed(list(zip(DOMAIN.items(), (BLUE, ORANGE, RED), strict=True))):
         series = records[name].series
-        top.plot(series["tip_time"], series["tip_error"], color=colour, lw=1, label=trial.label)
+        top.plot(series["tip_time"], series["tip_error"], color=colour, lw=1, label=variant.label)
         middle.plot(series["time"], series["torque"][:, 0], color=colour, lw=0.5, alpha=0.7)
     bottom.plot(series["tip_time"], series["modulation"], color=BLACK, lw=1)
     top.set(ylabel=TIP_ERROR)
@@ -117,7 +117,7 @@ def _matches(figure: Figure, records: Records) -> None:
             row: records[name].numbers["error_mm"] for row, name in runs if name in records or name == law
         }
         axes.plot(
-            list(errors.values()), list(errors), "os"[side], color=_COLOURS[law], label=TRIALS[law].label
+            list(errors.values()), list(errors), "os"[side], color=_COLOURS[law], label=VARIANTS[law].label
         )
     axes.set_yticks(range(len(MATCHES)), list(MATCHES))
     axes.invert_yaxis()
@@ -130,7 +130,7 @@ def _thresholds(figure: Figure, records: Records) -> None:
     size, accuracy, trade = panels(figure, 1, 3)
     for law, marker in (("wn_plus", "o-"), ("wn", "s-")):
         nodes, errors = by_threshold(records, law, "nodes"), by_threshold(records, law, "error_mm")
-        size.plot(THRESHOLDS, nodes, marker, color=_COLOURS[law], label=TRIALS[law].label)
+        size.plot(THRESHOLDS, nodes, marker, color=_COLOURS[law], label=VARIANTS[law].label)
         accuracy.plot(THRESHOLDS, errors, marker, color=_COLOURS[law])
         trade.plot(nodes, errors, marker, color=_COLOURS[law])
     for axes, label in ((size, "Nodes"), (accuracy, TIP_ERROR)):

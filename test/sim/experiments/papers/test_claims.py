@@ -4,7 +4,7 @@ import copy
 
 import pytest
 
-from robodyn_sim.experiments.papers.adaptive.measure import THRESHOLDS, TRIALS
+from robodyn_sim.experiments.papers.adaptive.measure import THRESHOLDS, VARIANTS
 from robodyn_sim.experiments.papers.records import Record, Records, Verdict
 from robodyn_sim.experiments.papers.reproduction import PAPERS
 from robodyn_sim.parallel import Failure
@@ -14,7 +14,7 @@ CLAIMS = {claim.name: claim for paper in PAPERS for claim in paper.claims}
 
 def as_the_papers_say():
     errors = {"pd": 30, "pid": 5, "mba": 0.1, "wn_plus": 0.5, "nn": 1, "wn": 0.5, "mba_minus": 2}
-    runs = {name: {"error_mm": errors[trial.law], "nodes": 14} for name, trial in TRIALS.items()}
+    runs = {name: {"error_mm": errors[variant.law], "nodes": 14} for name, variant in VARIANTS.items()}
     runs["nn"] |= {"error_mm_first": 1, "weights": 100, "layers": [7, 14, 2]}
     runs["nn_frozen"]["error_mm"] = 9
     runs["wn_plus"] |= {"error_mm_first": 5, "weights": 14, "nodes_by_scale": [9, 5, 0]}
@@ -46,7 +46,7 @@ def judged(claim, changes=(), failed=()):
 
 
 def every(law, **numbers):
-    return {name: numbers for name, trial in TRIALS.items() if trial.law == law}
+    return {name: numbers for name, variant in VARIANTS.items() if variant.law == law}
 
 
 NO_HELP = {"lag_mrad_accelerating": {"pid": [4], "mlp": [4]}}

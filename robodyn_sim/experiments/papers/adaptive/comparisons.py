@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from robodyn_sim.experiments.papers.adaptive.measure import GAINS, MAIN, THRESHOLDS, TRIALS, VARIATIONS
+from robodyn_sim.experiments.papers.adaptive.measure import GAINS, MAIN, THRESHOLDS, VARIANTS, VARIATIONS
 from robodyn_sim.experiments.papers.records import Finding, Records, finding, listed
 
 MATCHES = {
@@ -22,7 +22,7 @@ _SIZED = (*MAIN, *(name for name in VARIATIONS if "_threshold_" in name))
 def _finished(
     records: Records, law: str, names: Iterable[str] = MAIN | VARIATIONS
 ) -> dict[str, dict[str, Any]]:
-    return {name: records[name].numbers for name in names if TRIALS[name].law == law and name in records}
+    return {name: records[name].numbers for name in names if VARIANTS[name].law == law and name in records}
 
 
 def overtakes_nn(records: Records) -> Finding:
@@ -43,7 +43,9 @@ def overtakes_nn(records: Records) -> Finding:
         f"The best of {len(wavelets)} runs of WN+ gives {min(wavelets.values()):.3g} mm, and the best of"
         f" {len(networks)} runs of NN {min(networks.values()):.3g} mm."
     )
-    if weaker := [TRIALS[name].label for name, error in networks.items() if error > wavelet and name != "nn"]:
+    if weaker := [
+        VARIANTS[name].label for name, error in networks.items() if error > wavelet and name != "nn"
+    ]:
         conditions.append(f"WN+ as shipped beats these, which is no fair match: {'; '.join(weaker)}.")
     return finding(wavelet < nn, f"WN+ {wavelet:.3g} mm; NN {nn:.3g} mm", " ".join(conditions), bool(won))
 
@@ -56,7 +58,7 @@ def _beaten(ours: list[tuple[int, float]], theirs: list[tuple[int, float]]) -> l
     """In words, each of our (nodes, error) that is smaller than one of theirs and as accurate."""
     cases = []
     for nodes, error in ours:
-        if larger := [rival for rival in theirs if nodes < rival[0] and error <= rival[1]]:
+        if larger := [other for other in theirs if nodes < other[0] and error <= other[1]]:
             cases.append("{} at {:.3g} mm against {} at {:.3g} mm".format(nodes, error, *max(larger)))
     return cases
 
@@ -74,17 +76,17 @@ def smaller_than_wn(records: Records) -> Finding:
         sorted({(run["nodes"], run["error_mm"]) for run in _finished(records, law, _SIZED).values()})
         for law in ("wn_plus", "wn")
     )
-    leaner, fatter = _beaten(ours, theirs), _beaten(theirs, ours)
-    for law, rival, cases in (("WN+", "WN", leaner), ("WN", "WN+", fatter)):
+    plus_smaller, plain_smaller = _beaten(ours, theirs), _beaten(theirs, ours)
+    for law, other, cases in (("WN+", "WN", plus_smaller), ("WN", "WN+", plain_smaller)):
         example = f", such as a network of {cases[0]}" if cases else ""
         conditions.append(
-            f"Runs of {law} with fewer nodes and no more error than a {rival}: {len(cases)}{example}."
+            f"Runs of {law} with fewer nodes and no more error than a {other}: {len(cases)}{example}."
         )
     shipped = [records[law].numbers for law in ("wn_plus", "wn")]
     sizes = [f"{run['nodes']} nodes at {run['error_mm']:.3g} mm" for run in shipped]
     conditions.append("With their own default thresholds, WN+ has {} and WN {}.".format(*sizes))
     holds = len(smaller) > len(THRESHOLDS) / 2
-    return finding(holds, measured, " ".join(conditions), bool(smaller or leaner))
+    return finding(holds, measured, " ".join(conditions), bool(smaller or plus_smaller))
 
 
 def threshold_matters_less(records: Records) -> Finding:
