@@ -67,6 +67,14 @@ class Law(ABC):
             dt: The length of the cycle, in s.
         """
 
+    def pause(self, tracking: Tracking, dt: float) -> None:  # noqa: B027
+        """Called in place of ``adapt`` while nothing may be learnt, as when the torque saturates.
+
+        Args:
+            tracking: The present cycle. After a fault, ``torque`` has not seen it.
+            dt: The length of the cycle, in s.
+        """
+
     def configure(self) -> None:  # noqa: B027
         """Read ``tuning`` again. This runs between two cycles, so it must be quick."""
 

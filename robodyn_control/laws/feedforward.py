@@ -1,6 +1,5 @@
 """PID plus an inverse-dynamics model's torque at the reference."""
 
-from hashlib import sha256
 from pathlib import Path
 from typing import ClassVar
 
@@ -8,8 +7,9 @@ import numpy as np
 
 from robodyn_control.arrays import Arrays, Vector
 from robodyn_control.errors import ModelError, StateError
+from robodyn_control.laws.model_file import ModelFile
 from robodyn_control.laws.pid import ProportionalIntegralDerivative
-from robodyn_control.models import Model, load_model
+from robodyn_control.models import Model
 from robodyn_control.models.stored import Stored, nest
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
@@ -34,10 +34,6 @@ _SHARED = (
 )
 
 
-def _given_file(source: str) -> Path | None:
-    return Path(source) if source.lower() not in ("", "none") else None
-
-
 class Feedforward(ProportionalIntegralDerivative):
     """u = PID + limit(f(q_d, qd_d, qdd_d) - what is supplied elsewhere), for any model f.
 
@@ -57,9 +53,7 @@ class Feedforward(ProportionalIntegralDerivative):
         super().__init__(robot, tuning)
         self.model: Model | None = None
         self.share = 0.0
-        self._source: str | None = None
-        self._digest = ""
-        """Of the file that the running model was loaded or learnt from; empty where that is not known."""
+        self._file = ModelFile(f"{self.name}.model", self._shipped())
         self._saved: Arrays = {}
         self._rest = np.zeros(robot.joints)
 
@@ -105,20 +99,14 @@ class Feedforward(ProportionalIntegralDerivative):
         return least * total, least
 
     def configure(self) -> None:
-        source = self.tuning.parameters[name := f"{self.name}.model"].strip()
-        if source != self._source or name in self.tuning.parameters.changing:
-            path = self._file(source)
-            model, digest = (load_model(path), sha256(path.read_bytes()).hexdigest()) if path else (None, "")
-            if (source, digest) != (self._source, self._digest):
-                self.set_model(model, str(path))
-                self._source, self._digest = source, digest
+        self._file.follow(self.tuning.parameters, self.set_model)
         super().configure()
         self._relief = self.tuning.slope * (1 - self.tuning.parameters["feedforward.integral_share"])
         given = self.tuning.parameters["feedforward.torque_limit"]
         self.limit = given_or(given, DEFAULT_LIMIT * self.tuning.effort_limit)
 
-    def _file(self, source: str) -> Path | None:
-        return _given_file(source)
+    def _shipped(self) -> Path | None:
+        return None
 
     def set_model(self, model: Model | None, what: str = "the model") -> None:
         """Run ``model``, whose joints may be in any order, or raise ``ModelError`` and change nothing."""
@@ -134,26 +122,19 @@ class Feedforward(ProportionalIntegralDerivative):
 
     def state(self) -> Arrays:
         # A model never changes, so its arrays need no copy.
-        origin = {"source": np.array(self._source or ""), "digest": np.array(self._digest)}
-        return super().state() | self._saved | origin
+        return super().state() | self._saved | self._file.state()
 
     def restore(self, state: Arrays) -> None:
         """A given file wins over the model in ``state``, unless that was learnt from the same content."""
         self.require(state, {"integral": self.integral.shape})
-        given, digest = _given_file(self._source or ""), str(state.get("digest", ""))
-        superseded = given and (
-            digest != self._digest if digest else self._source != str(state.get("source"))
-        )
         running = self._saved and all(state.get(name) is array for name, array in self._saved.items())
-        if not (superseded or running):
+        if not (self._file.supersedes(state) or running):
             stored = Stored(state, f"the saved model of {self.name}").section("model")
             try:
                 self.set_model(Model.from_arrays(stored) if stored.arrays else None, stored.what)
             except ModelError as cause:
                 raise StateError(str(cause)) from cause
-            if given and digest != self._digest:
-                self._digest = digest
-                self.events.append(f"the saved model runs; if {given} is newer, set {self.name}.model again")
+            self.events += self._file.resume(state)
         super().restore(state)
 
     def status(self) -> dict[str, float]:
@@ -174,8 +155,6 @@ class MlpFeedforward(Feedforward):
         ),
     )
 
-    def _file(self, source: str) -> Path | None:
-        shipped = PRETRAINED / f"{self.robot.name}.npz"
-        if not source and self.robot.bundled and shipped.exists():
-            return shipped
-        return super()._file(source)
+    def _shipped(self) -> Path | None:
+        path = PRETRAINED / f"{self.robot.name}.npz"
+        return path if self.robot.bundled and path.exists() else None

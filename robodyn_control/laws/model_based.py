@@ -6,9 +6,9 @@ import numpy as np
 
 from robodyn_control.arrays import Arrays, Matrix, Vector
 from robodyn_control.laws.base import Law
-from robodyn_control.laws.regressor import Regressor
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
+from robodyn_control.robot.regressor import Regressor
 from robodyn_control.tracking import Tracking
 from robodyn_control.tuning import Tuning
 

@@ -6,11 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from robodyn_control.arrays import Matrix, Vector
+from robodyn_control.robot.regressor import STRIBECK_SPEEDS
 
 SLIDING_SPEED = 0.005
 """Rad/s. A model takes tanh(qd / this) for sgn(qd): a sharper step would flip with noise at rest."""
-STRIBECK_SPEEDS = np.array([0.02, 0.08])
-"""Rad/s. Weighted sums of the two curves fit friction that falls off anywhere from 0.01 to 0.1 rad/s."""
 BEND_SHARE, LEAST_BEND = 0.5, 0.2
 """A gear's viscous friction bends over at about this share of its usual speed, and above this many rad/s."""
 MOST_LOAD_FRICTION = 0.5

@@ -5,13 +5,16 @@ from typing import Any
 import numpy as np
 
 from robodyn_control.arrays import Arrays, Matrix, Vector
-from robodyn_control.laws.composite.estimator import FORGETTING, KalmanEstimator
+from robodyn_control.estimation.estimator import FORGETTING, KalmanEstimator
+from robodyn_control.laws.composite.rigid import estimate_from_model, model_from_estimate
 from robodyn_control.laws.model_based import ModelBased
-from robodyn_control.laws.regressor import STRIBECK_SPEEDS
+from robodyn_control.laws.model_file import ModelFile
 from robodyn_control.laws.wavelet import WaveletPlus
+from robodyn_control.models import Model
 from robodyn_control.models.stored import nest
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
+from robodyn_control.robot.regressor import STRIBECK_SPEEDS
 from robodyn_control.tracking import Tracking
 from robodyn_control.tuning import Tuning
 
@@ -49,6 +52,7 @@ class Composite(ModelBased):
             "composite.forgetting", FORGETTING, "1/s", "Forgetting rate of the covariance in motion.", 0, 10
         ),
         Parameter("composite.wavelets", False, "", "Let wn_plus learn what the rigid model lacks."),
+        Parameter("composite.model", "", "", "A rigid model to start from, in place of the description."),
     )
 
     def __init__(self, robot: Robot, tuning: Tuning) -> None:
@@ -58,6 +62,7 @@ class Composite(ModelBased):
         self.P0, self.load, self.least_noise = estimator.P0, estimator.prior.load, estimator.least_noise
         self.wavelets = WaveletPlus(robot, tuning)
         self.wavelets.events = self.events
+        self._file = ModelFile("composite.model")
         self.reset()
 
     @property
@@ -70,8 +75,19 @@ class Composite(ModelBased):
         """The running variance of each joint's prediction error."""
         return self.estimator.noise
 
+    @property
+    def model(self) -> Model:  # type: ignore[override]
+        """The estimate as a ``rigid`` model. Building one takes longer than a cycle."""
+        return model_from_estimate(self.robot, self.estimator.regressor, self.p)
+
+    def set_model(self, model: Model | None, what: str = "the model") -> None:
+        if model is not None:
+            self.estimator.start_from(estimate_from_model(self.robot, self.estimator.regressor, model, what))
+            self.p = self.estimator.p
+
     def configure(self) -> None:
         super().configure()
+        self._file.follow(self.tuning.parameters, self.set_model)
         tuning, given = self.tuning, self.tuning.parameters
         self._sharpness = 1 / np.r_[self.reversal_speed, STRIBECK_SPEEDS][:, None]
         self.tracking_gain = given["composite.tracking_gain"] * tuning.pace * tuning.damping
@@ -96,7 +112,7 @@ class Composite(ModelBased):
         self.direction = steps[0]
         self._Y = self.estimator.regressor.geared(t.q + lead * qd_d, qd, qdd, steps, self.p).copy()
         feedback = tuning.slope * tuning.inertia * (qd_d - t.qd) - tuning.damping * t.s
-        torque = self._Y.dot(self.p) + self.integral + feedback
+        torque = self._Y.dot(self.p) - self.estimator.regressor.held + self.integral + feedback
         return torque + self.wavelets.compensation(tracking) if self.with_wavelets else torque
 
     def adapt(self, tracking: Tracking, dt: float) -> None:
@@ -111,10 +127,18 @@ class Composite(ModelBased):
         if self.with_wavelets:
             self.wavelets.adapt(tracking, dt)
 
+    def pause(self, tracking: Tracking, dt: float) -> None:
+        """Anti-windup: z may shrink, so that it lets go when the push does."""
+        z = self.integral
+        self.integral = np.clip(z - dt * self.tracking_gain * tracking.s, np.minimum(z, 0), np.maximum(z, 0))
+        self.estimator.observe(tracking.time, tracking.q, tracking.applied, learn=False)
+
     def state(self) -> Arrays:
-        return self.estimator.state() | nest("wavelets", self.wavelets.state())
+        return self.estimator.state() | self._file.state() | nest("wavelets", self.wavelets.state())
 
     def restore(self, state: Arrays) -> None:
+        if self._file.supersedes(state):
+            return
         self.estimator.restore(state)
         self.wavelets.restore({k.removeprefix("wavelets/"): v for k, v in state.items() if "/" in k})
         self.p, self.integral = self.estimator.p, np.zeros(self.robot.joints)

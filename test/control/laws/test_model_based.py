@@ -6,9 +6,9 @@ from urdf_support import chain
 
 from robodyn_control import Controller, load_robot
 from robodyn_control.errors import RobotError
-from robodyn_control.laws.composite.window import Window
-from robodyn_control.laws.regressor import Regressor
+from robodyn_control.estimation.window import Window
 from robodyn_control.robot.inertia import pseudo_inertia
+from robodyn_control.robot.regressor import Regressor
 from robodyn_sim.scenario import Scenario
 from robodyn_sim.simulation import Simulation, simulate
 

@@ -8,12 +8,13 @@ import pinocchio as pin
 
 from robodyn_control.arrays import Arrays, Matrix, Vector
 from robodyn_control.errors import StateError
-from robodyn_control.laws.composite.change import SURPRISE, Change
-from robodyn_control.laws.composite.kalman import KalmanFilter, Measurement
-from robodyn_control.laws.composite.prior import Prior
-from robodyn_control.laws.composite.window import Window
-from robodyn_control.laws.regressor import STRIBECK_SPEEDS, GearedRegressor
+from robodyn_control.estimation.change import SURPRISE, Change
+from robodyn_control.estimation.kalman import KalmanFilter, Measurement
+from robodyn_control.estimation.prior import Prior
+from robodyn_control.estimation.window import Window
 from robodyn_control.robot import Robot
+from robodyn_control.robot.inertia import LINK_PARAMETERS, WEIGHT_PARAMETERS
+from robodyn_control.robot.regressor import STRIBECK_SPEEDS, GearedRegressor
 from robodyn_control.tuning import Tuning
 
 WINDOW, FORGETTING = 0.075, 1e-4
@@ -87,11 +88,15 @@ class KalmanEstimator:
             self.window = Window(self._tuning.robot.joints, length)
         self._interval, self._forgetting = (length // _UPDATES - 0.5) * self._tuning.period, forgetting
 
-    def observe(self, time: float, position: Vector, torque: Vector) -> None:
-        """Take one state, and the torque that acted since the last. An update takes several calls."""
+    def observe(self, time: float, position: Vector, torque: Vector, learn: bool = True) -> None:
+        """Take one state, and the torque that acted since the last. An update takes several calls.
+
+        Without ``learn``, changes are still detected and tested, but ``p`` and ``P`` stay as they are.
+        """
         if not 0 < time - self._time < 5 * self._tuning.period:
             self.window.clear()
         self._time = time
+        self._unlearnable = self._unlearnable - 1 if learn else self.window.length
         self.window.append(time, position, torque)
         if next(self._work, True) and self.window.full and abs(time - self._updated) > self._interval:
             self._work = self._update(min(abs(time - self._updated), 4 * self._interval))
@@ -105,10 +110,12 @@ class KalmanEstimator:
         self.change: Change | None = None
         self._checkpoints = deque([KalmanFilter(self._filter.p, self._filter.P)], maxlen=2)
         self._age = 0.0
+        self._unlearnable = 0
+        """Steps until the window holds no sample that must not be learnt."""
         self.p = self._filter.p.copy()
 
     def _update(self, dt: float) -> Iterator[None]:
-        mean = self.window.average(self.window.length)
+        mean, learn = self.window.average(self.window.length), self._unlearnable <= 0
         yield
         sliding = np.abs(mean.velocities) > _CREEP + 2 * mean.jitter
         curves = np.tanh(mean.velocities / STRIBECK_SPEEDS[:, None, None])
@@ -117,32 +124,33 @@ class KalmanEstimator:
         regressor, kalman, moving = self.regressor, self._filter, bool((stuck < 0.5).any())
         W = regressor.geared(mean.q, mean.qd, mean.qdd, steps, self.p)
         friction = regressor.breakaway(self.p) + 2 * np.sqrt(np.abs(kalman.P.diagonal()[regressor.coulomb]))
-        held = stuck * friction
-        R = self.least_noise + self.noise + (_TIMING * mean.torque_rate) ** 2 + (held / 2) ** 2
-        measurement = Measurement(W.copy(), mean.torque, R, 1.1 * held)
+        stiction = stuck * friction
+        R = self.least_noise + self.noise + (_TIMING * mean.torque_rate) ** 2 + (stiction / 2) ** 2
+        measurement = Measurement(W.copy(), mean.torque + regressor.held, R, 1.1 * stiction)
         yield
         # The filter would learn a gradual change away, so the older checkpoint judges.
         before = self._checkpoints[0]
         before.predict(measurement)
         if before.surprise < SURPRISE:
-            weight = dt / _NOISE_MEMORY * (stuck < 0.05)
+            weight = learn * dt / _NOISE_MEMORY * (stuck < 0.05)
             unexplained = before.error**2 * R / before.variance
             self.noise = self.noise + weight * (np.minimum(unexplained, 4 * R) - self.noise)
         elif self.change is None:
             self._filter = before
             self.change = Change(before, self.prior)
         if self.change is None:
-            kalman.predict(measurement)
-            kalman.correct()
-            yield
-            self._tend(dt, moving)
-            self.p = kalman.p.copy()
+            if learn:
+                kalman.predict(measurement)
+                kalman.correct()
+                yield
+                self._tend(dt, moving)
+                self.p = kalman.p.copy()
             return
         yield
         body, axes = self._body, pin.LOCAL_WORLD_ALIGNED
         jacobian = pin.computeFrameJacobian(body.model, body.data, mean.q, body.tip_frame, axes)
-        yield from self.change.update(measurement, jacobian.reshape(6, -1)[:3], dt, moving)
-        self.p = self.change.p.copy()
+        yield from self.change.update(measurement, jacobian.reshape(6, -1)[:3], dt, moving and learn)
+        self.p = self.change.p.copy() if learn else self.p
         if (accepted := self.change.accepted) is not None:
             self._filter, self.change = accepted, None
             self._checkpoints = deque([KalmanFilter(accepted.p, accepted.P)], maxlen=2)
@@ -157,6 +165,11 @@ class KalmanEstimator:
         if self._age > _CHECKPOINT:
             kalman.P, self._age = 0.5 * (kalman.P + kalman.P.T), 0.0
             self._checkpoints.append(KalmanFilter(kalman.p, kalman.P))
+
+    def start_from(self, p: Vector) -> None:
+        """Take ``p`` as the estimate, with the uncertainty of a description."""
+        self._filter = KalmanFilter(p, self.P0)
+        self._restart()
 
     def state(self) -> Arrays:
         """A copy of what has been accepted. The gear's friction has keys of its own, which may be missing."""
@@ -185,5 +198,18 @@ class KalmanEstimator:
                 state["gear_covariance"],
                 state["gear_covariance"].T,
             )
+        if "gear_parameters" not in state and self._tuning.parameters["gravity_compensated"]:
+            p = self._with_described_weights(p, P)
         self._filter, self.noise = KalmanFilter(p, P), np.abs(state["noise"]).astype(float)
         self._restart()
+
+    def _with_described_weights(self, p: Vector, P: Matrix) -> Vector:
+        """The nearest p whose links weigh what is described, as a state without the gear's keys assumes."""
+        columns = np.arange(self.regressor.last_link.start)
+        W = np.eye(len(p))[columns[columns % LINK_PARAMETERS < WEIGHT_PARAMETERS]]
+        if not len(W):
+            return p
+        kalman, variance = KalmanFilter(p, P), W.dot(self.P0.diagonal())
+        kalman.predict(Measurement(W, W.dot(self.regressor.described), 1e-2 * variance, 0 * variance))
+        kalman.correct()
+        return kalman.p

@@ -6,8 +6,8 @@ from enum import IntEnum
 import numpy as np
 
 from robodyn_control.arrays import Matrix, Vector
-from robodyn_control.laws.composite.kalman import KalmanFilter, Measurement
-from robodyn_control.laws.composite.prior import Prior
+from robodyn_control.estimation.kalman import KalmanFilter, Measurement
+from robodyn_control.estimation.prior import Prior
 
 SURPRISE = 6.0
 """The mean squared prediction error, in variances, that starts a test. Noise alone stays below 4."""

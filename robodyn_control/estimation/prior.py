@@ -4,9 +4,9 @@ import numpy as np
 import pinocchio as pin
 
 from robodyn_control.arrays import Matrix, Vector
-from robodyn_control.laws.regressor import GearedRegressor
 from robodyn_control.robot import Robot
 from robodyn_control.robot.inertia import LINK_PARAMETERS, pseudo_inertia, tightest_constraint
+from robodyn_control.robot.regressor import GearedRegressor
 from robodyn_control.tuning import Tuning
 
 # Standard deviations.

@@ -4,10 +4,8 @@ import numpy as np
 
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.robot import Robot
-from robodyn_control.robot.inertia import LINK_PARAMETERS
+from robodyn_control.robot.inertia import LINK_PARAMETERS, WEIGHT_PARAMETERS
 
-_MOMENTS = 4
-"""A link's mass and first moment: all that its weight depends on."""
 _LEAST_ACCELERATION = 10.0
 """Rad/s^2. Corrections put this much into qdd_r, however slowly the arm is allowed to move."""
 STRIBECK_SPEEDS = np.array([0.02, 0.08])
@@ -32,7 +30,7 @@ class Regressor:
         self.rotor = slice(end + 2 * n, end + 3 * n)
         self.offset = slice(end + 3 * n, end + 4 * n)
         self.holding = slice(end + 4 * n, end + 5 * n)
-        self.weight = slice(end + 5 * n, end + 5 * n + _MOMENTS * gravity_compensated)
+        self.weight = slice(end + 5 * n, end + 5 * n + WEIGHT_PARAMETERS * gravity_compensated)
         self._robot = robot
         self._weighty = robot.dynamics()
         self._weightless = robot.dynamics(gravity=False)
@@ -84,8 +82,8 @@ class Regressor:
         viscous, coulomb, rotor, holding = self._diagonals
         viscous[:], coulomb[:], rotor[:], holding[:] = qd, direction, qdd, direction == 0
         if self._compensated:
-            still = self._weighty.regressor(q, self._rest, self._rest)
-            self._Y[:, self.weight] = still[:, self.last_link][:, :_MOMENTS]
+            self._still = still = self._weighty.regressor(q, self._rest, self._rest)
+            self._Y[:, self.weight] = still[:, self.last_link][:, :WEIGHT_PARAMETERS]
         return self._Y
 
 
@@ -94,7 +92,8 @@ class GearedRegressor(Regressor):
 
         (coulomb + load_friction |load|) sgn(qd) + sum_k stribeck_k (sgn(qd) - tanh(qd / STRIBECK_SPEEDS_k))
 
-    where the load is the torque that the gear passes to the links.
+    where the load is the torque that the gear passes to the links. The torque is Y p - ``held``: an arm that
+    supports itself holds the described weight of the links before the last, and p may differ from that.
     """
 
     def __init__(self, robot: Robot, gravity_compensated: bool) -> None:
@@ -105,7 +104,8 @@ class GearedRegressor(Regressor):
         self.stribeck = slice(start + n, start + (1 + curves) * n)
         self._own = np.tile(np.arange(n), 1 + curves), np.arange(start, self.stribeck.stop)
         self._holding = self._diagonals[-1]
-        self.load = np.zeros(n)
+        self._before_last = slice(0, self.last_link.start)
+        self.load = self.held = np.zeros(n)
         """At the state of the last call to ``geared``."""
 
     def geared(self, q: Vector, qd: Vector, qdd: Vector, steps: Matrix, p: Vector) -> Matrix:
@@ -114,7 +114,10 @@ class GearedRegressor(Regressor):
         self._holding[:] = 0
         self.load = Y[:, self.links].dot(p[self.links])
         if self._compensated:
-            self.load += Y[:, self.weight].dot(p[self.weight]) + self._weighty.gravity(q)
+            self.load += self._still.dot(p[self.links])
+            weights = self._still[:, self._before_last]
+            Y[:, self._before_last] += weights
+            self.held = weights.dot(self.described[self._before_last])
         columns = direction - steps
         columns[0] = direction * np.abs(self.load)
         Y[self._own] = columns.ravel()

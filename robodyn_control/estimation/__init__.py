@@ -1,0 +1,1 @@
+"""Estimators of an arm's parameters. Nothing here imports a law or a model."""

@@ -1,0 +1,60 @@
+"""Between the Kalman filter's estimate and a ``rigid`` model, which have the same parameters."""
+
+from dataclasses import fields
+
+import numpy as np
+
+from robodyn_control.arrays import Arrays, Vector
+from robodyn_control.errors import ModelError, StateError
+from robodyn_control.models import Model, Rigid, RigidParameters
+from robodyn_control.robot import Robot
+from robodyn_control.robot.inertia import WEIGHT_PARAMETERS
+from robodyn_control.robot.regressor import GearedRegressor
+
+_BLOCKS = [field.name for field in fields(RigidParameters)]
+
+
+def model_from_estimate(robot: Robot, regressor: GearedRegressor, p: Vector) -> Rigid:
+    """The model that ``p`` describes. That of an arm which holds its own weight has no gravity."""
+    parameters = RigidParameters(**{name: p[getattr(regressor, name)].copy() for name in _BLOCKS})
+    return Rigid.from_parameters(robot, parameters, gravity=not len(parameters.weight))
+
+
+def estimate_from_model(robot: Robot, regressor: GearedRegressor, model: Model, what: str) -> Vector:
+    """The p of a ``rigid`` model of this arm, or ``ModelError``. ``what`` names the model there."""
+    if not isinstance(model, Rigid):
+        raise ModelError(f"{what} is of the kind {model.kind}, and composite starts only from a rigid model")
+    model.columns(robot.joint_names, what)
+    model.require_torque_units(what)
+    if model.joint_names != robot.joint_names:
+        raise ModelError(f"{what} has the robot's joints in another order; train it with this robot")
+    parameters, p = model.parameters(), regressor.described.copy()
+    for name in _BLOCKS:
+        if name != "weight":
+            p[getattr(regressor, name)] = getattr(parameters, name)
+    if len(p[regressor.weight]):
+        beyond = (p - regressor.described)[regressor.last_link][:WEIGHT_PARAMETERS]
+        p[regressor.weight] = beyond if model.includes_gravity else parameters.weight
+    return p
+
+
+def model_from_state(robot: Robot, state: Arrays) -> Rigid:
+    """What ``composite`` had learnt, as a model.
+
+    Args:
+        robot: The arm that it ran on.
+        state: The law's arrays, from a ``state_file``.
+
+    Returns:
+        The estimate.
+
+    Raises:
+        StateError: The state is of an arm with another number of joints.
+    """
+    learnt = state.get("parameters", np.empty(0))
+    for compensated in (False, True):
+        regressor = GearedRegressor(robot, compensated)
+        gear = state.get("gear_parameters", regressor.described[regressor.weight.stop :])
+        if learnt.shape == (regressor.weight.stop,) and gear.shape == (regressor.size - len(learnt),):
+            return model_from_estimate(robot, regressor, np.r_[learnt, gear])
+    raise StateError(f"the state of composite does not fit {robot.name}")
