@@ -173,8 +173,8 @@ class Controller(Persistent):
         self._tracker.sent.append(torque)
         self._commanded, learnable = True, self.supervisor.learnable
         self.history.append(tracking.time, tracking.q, torque, tracking.reference.position, learnable)
-        if learnable and not (output.saturated or output.slewing) and 0 < dt < _LONGEST_STEP * period:
-            self.laws.adapt(tracking, dt)
+        if 0 < dt < _LONGEST_STEP * period:
+            self.laws.adapt(tracking, dt, learnable and not (output.saturated or output.slewing))
         if self.supervisor.due():
             self._monitor(tracking, torque)
         return torque.copy()

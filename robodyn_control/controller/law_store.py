@@ -111,9 +111,9 @@ class LawStore:
             self._failed(self.name, cause)
             return None
 
-    def adapt(self, tracking: Tracking, dt: float) -> None:
+    def adapt(self, tracking: Tracking, dt: float, learn: bool = True) -> None:
         try:
-            self.law.adapt(tracking, dt)
+            (self.law.adapt if learn else self.law.pause)(tracking, dt)
         except _FAILURES as cause:
             self._failed(self.name, cause)
 

@@ -26,7 +26,7 @@ class ModelFile:
         """Of the file that the running model was loaded or learnt from; empty where that is not known."""
 
     def follow(self, parameters: Parameters, use: Callable[[Model | None, str], None]) -> None:
-        """Call ``use`` with the model and its path, if the parameter has changed or was set to new content."""
+        """Call ``use`` with the model and its path, when the parameter is set to something new."""
         source = parameters[self._name].strip()
         if source != self._source or self._name in parameters.changing:
             path = _given(source) if source else self._default
