@@ -1,0 +1,1 @@
+"""Corrections that are learnt outside the control loop: the servo model, and iterative learning."""

@@ -1,0 +1,309 @@
+"""Fits a servo model to blocks of recorded motion, by ridge regression that cross-validation tunes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import maximum_filter1d, minimum_filter1d
+
+from robodyn_control.arrays import Mask, Matrix, Vector
+from robodyn_control.learning.corrections import signals
+from robodyn_control.learning.corrections.columns import CONSTANT, Columns
+from robodyn_control.learning.corrections.servo_model import CONTEXT, LONGEST_DELAY, ServoModel
+from robodyn_control.learning.corrections.signals import STEP, steps
+
+BEFORE, AFTER = steps(CONTEXT), steps(0.25)
+"""Samples that a block needs on each side of its own, for the delays and the filters."""
+DELAYS = np.arange(steps(LONGEST_DELAY) + 1)
+LEAST_BLOCKS = 3
+"""With fewer, nothing can be held out."""
+OUTLIER = 6.0
+"""A block with this many times the usual mean square error gets a quarter of the weight."""
+
+_FOLDS = 5
+_RIDGES = (1e-2, 1e-4, 1e-6, 1e-8)
+"""For each sample, on columns of size one: from a hobby servo's noise to an industrial one's."""
+_SIMPLER = 0.95
+"""A freer model must lower the held-out mean square to this share."""
+_BEATS = 0.8
+"""A model is used if its held-out mean square is below this share of no correction's."""
+_RESTING_WEIGHT = 0.02
+"""Of a joint that rests while others move. It shows the sag, but only to within its friction."""
+_CORRELATED = 20
+"""Samples over which a model's errors are alike, and so count as one."""
+_BLOCKED_SECONDS, _BLOCKED_TRAVEL = 0.7, 0.06
+"""A command that travels this many rad in the first half of this time moves any free joint by its end."""
+_FINEST = 1e-6
+"""Rad. No error counts as smaller, so that ratios of errors stay finite."""
+
+
+class Moments(NamedTuple):
+    """Weighted sums over samples, for each joint, of the columns f and the targets z = u(t - d) - y(t)."""
+
+    ff: Matrix
+    """(joints, columns, columns)."""
+    fz: Matrix
+    """(joints, columns, delays)."""
+    zz: Matrix
+    """(joints, delays)."""
+
+    @property
+    def samples(self) -> Vector:
+        return self.ff[:, CONSTANT, CONSTANT]
+
+    def squares(self, weights: Matrix, delay: Matrix) -> Vector:
+        """Each joint's sum of squared errors; ``delay`` is in samples."""
+        joints = np.arange(len(weights))
+        inner = (self.ff @ weights[..., None])[..., 0] - 2 * self.fz[joints, :, delay]
+        return np.maximum(self.zz[joints, delay] + (weights * inner).sum(axis=1), 0.0)
+
+    def errors(self, model: ServoModel) -> Vector:
+        """``squares`` of a model."""
+        return self.squares(model.weights, np.rint(model.delay / STEP).astype(int))
+
+    def scaled(self, factor: Vector) -> "Moments":
+        return Moments(*((part.T * factor).T for part in self))
+
+    def plus(self, other: "Moments") -> "Moments":
+        return Moments(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))
+
+
+@dataclass(eq=False)
+class Block:
+    """A stretch of motion on the grid, with ``BEFORE`` and ``AFTER`` samples around it."""
+
+    command: Matrix
+    position: Matrix
+    direction: Vector
+    """Of each joint's latest motion before the first sample."""
+    noise: Vector
+    """The positions' ``signals.noise_density``."""
+    period: float
+    """Seconds between the states that were recorded."""
+
+    def directions(self, smoothing: float) -> Matrix:
+        velocity = signals.derivative(signals.smooth(self.position, smoothing))
+        return signals.last_direction(velocity, signals.resting_speed(self.noise, smoothing), self.direction)
+
+    def lag(self) -> int:
+        """The shift, in samples, that best explains all positions by their commands."""
+        own = np.arange(BEFORE, len(self.position) - AFTER)
+        apart = self.command[own[:, None] - DELAYS] - self.position[own, None]
+        return int(apart.var(axis=0).sum(axis=1).argmin())
+
+    def obeyed(self) -> bool:
+        """Whether the arm followed: no joint was blocked, and none fell further behind than a servo lags."""
+        u, y, longest = self.command, self.position[BEFORE:-AFTER], DELAYS[-1]
+        at_once, shifted = ((u[BEFORE - k : -AFTER - k] - y).var(axis=0).sum() for k in (0, longest))
+        late = shifted < at_once / 2 and np.ptp(y, axis=0).max() > 0.1 and self.lag() == longest
+        return not (late or blocked(u, self.position))
+
+    def moments(self, columns: Columns, smoothing: float, origin: Vector) -> Moments:
+        """Both sides pass the same filter. A joint that sticks while its command moves is left out."""
+        u, y = signals.smooth(self.command, smoothing), signals.smooth(self.position, smoothing)
+        own, resting = np.arange(BEFORE, len(y) - AFTER), signals.resting_speed(self.noise, smoothing)
+        moving = np.abs(signals.derivative(y)) > resting
+        sliding = minimum_filter1d(moving, 2 * steps(smoothing) + 1, axis=0)
+        driven = maximum_filter1d(np.abs(signals.derivative(u)) > resting, 2 * AFTER, axis=0)
+        weight = np.where(sliding, 1.0, _RESTING_WEIGHT * (~driven & moving.any(axis=1, keepdims=True)))
+        # About half of a servo's lag is a true delay.
+        pull = signals.advance(self.command, np.full(len(origin), -self.lag() * STEP / 2)) - y
+        friction = _static_friction(self.directions(smoothing), pull, moving, sliding)
+        root = np.sqrt(weight[own].T)[..., None]
+        f = root * columns(y, friction, y - origin, smoothing)[own].transpose(1, 0, 2)
+        z = root * (u[own[:, None] - DELAYS] - y[own, None]).transpose(2, 0, 1)
+        across = f.transpose(0, 2, 1)
+        return Moments(across @ f, across @ z, np.square(z).sum(axis=1))
+
+
+class Fit(NamedTuple):
+    model: ServoModel
+    errors: Matrix
+    """(blocks, joints): each block's mean square error, while it was held out."""
+    robustness: Matrix
+    """(blocks, joints): the weight that each block deserves, near zero for one that does not fit."""
+
+
+def blocked(command: Matrix, position: Matrix) -> bool:
+    """Whether a joint stood still while its command went further than lag and friction explain."""
+
+    def travel(values: Matrix, width: int) -> Matrix:
+        ahead = {"axis": 0, "origin": -(width // 2)}
+        return (maximum_filter1d(values, width, **ahead) - minimum_filter1d(values, width, **ahead))[:-window]
+
+    window = steps(_BLOCKED_SECONDS)
+    asked, moved = travel(command, window // 2), travel(position, window)
+    return bool(((asked > _BLOCKED_TRAVEL) & (moved < asked / 10)).any())
+
+
+def _static_friction(direction: Matrix, pull: Matrix, moving: Mask, sliding: Mask) -> Matrix:
+    """While a joint sticks at a reversal, its friction changes sign as the servo's ``pull`` builds up.
+
+    An integrator has then taken up part of the change before the joint moves. With a step at the breakaway,
+    the fit would find too little friction.
+    """
+    for sign, force, moves, slides in zip(direction.T, pull.T, moving.T, sliding.T, strict=True):
+        for start, end in np.flatnonzero(np.diff(slides, prepend=True, append=True)).reshape(-1, 2):
+            if end < len(sign) and np.count_nonzero(~moves[start:end]) > 1:
+                before, after = np.sign(sign[[max(start - 1, 0), end]])
+                built = np.maximum.accumulate(after * (force[start:end] - force[start]))
+                if before == -after and built[-1] > 0:
+                    sign[start:end] = before + (after - before) * built / built[-1]
+    return direction
+
+
+def innovation(model: ServoModel, moments: Moments) -> Vector:
+    """A block's mean square error over what the model expects there, for each joint.
+
+    A push on the arm disturbs all of it, so no joint gets less than the mean.
+    """
+    squares = moments.errors(model)
+    # A joint that hardly moved is judged as if the rest of a tenth of a second had been usual.
+    expected = (moments.samples + 10) * model.error**2 + np.einsum("jab,jab->j", model.covariance, moments.ff)
+    ratio = squares / expected
+    return np.maximum(ratio, ratio.mean())
+
+
+def robustness(ratio: Vector) -> Vector:
+    """The Geman-McClure weight of a block with this ``innovation``."""
+    return 1 / np.square(1 + ratio / OUTLIER)
+
+
+def fit(
+    columns: Columns,
+    blocks: Sequence[Moments],
+    weights: Matrix,
+    smoothing: float,
+    pose_range: Matrix,
+    origin: Vector,
+    prior: Moments | None = None,
+) -> Fit:
+    """One round of iteratively reweighted least squares.
+
+    For each joint, cross-validation over runs of blocks picks the groups of columns and the ridge.
+
+    Args:
+        columns: Those of the ``blocks``.
+        blocks: At least ``LEAST_BLOCKS``, in the order of time.
+        weights: (blocks, joints).
+        smoothing: The blocks' filter, in s.
+        pose_range: (2, joints): their least and greatest positions.
+        origin: Of their pose columns.
+        prior: Evidence that is never held out.
+    """
+    count, joints = len(blocks), np.arange(columns.joints)
+    fold_of = np.arange(count) // np.clip(count // (2 * _FOLDS), 1, 3) % _FOLDS
+    folds = [_sum(blocks, weights * (fold_of == k)[:, None]) for k in range(fold_of.max() + 1)]
+    data = _sum(folds, np.ones((len(folds), len(joints))))
+    total = data.plus(prior) if prior else data
+    samples = np.maximum(data.samples, 1e-9)
+
+    candidates, delays, solutions, scores = [], [], [], []
+    stacked = Moments(*map(np.array, zip(total, *folds, strict=True)))
+    for mask in _column_sets(columns):
+        ridges = np.multiply.outer(_RIDGES, samples)
+        for ridge, (delay, held_out) in zip(ridges, _cross_validate(stacked, mask, ridges), strict=True):
+            candidates.append(mask / ridge[:, None])
+            delays.append(delay)
+            solutions.append(held_out)
+            scores.append(
+                sum(fold.squares(theta, delay) for fold, theta in zip(folds, held_out, strict=True))
+            )
+    best = np.zeros(len(joints), int)
+    for index, score in enumerate(scores):
+        best[score < _SIMPLER * np.array(scores)[best, joints]] = index
+    variances, delay, score = (np.array(each)[best, joints] for each in (candidates, delays, scores))
+    held_out = np.array(solutions)[best, :, joints].transpose(1, 0, 2)
+
+    inverse = _inverse(total.ff, variances)
+    theta = (inverse @ total.fz[joints, :, delay][..., None])[..., 0]
+    error = np.sqrt(score / samples) + _FINEST
+    used = (score < _BEATS * data.zz[:, 0]) & (samples > steps(0.5))
+    lag, shifted = best_shift(data)
+    model = ServoModel(
+        columns,
+        used,
+        theta,
+        inverse * (_CORRELATED * error**2)[:, None, None],
+        delay * STEP,
+        lag * used,
+        np.sqrt(shifted / samples) + error,
+        error,
+        smoothing,
+        pose_range,
+        origin,
+    )
+    sizes = np.array([block.samples for block in blocks]) + 10
+    errors = np.array([b.squares(held_out[k], delay) for b, k in zip(blocks, fold_of, strict=True)]) / sizes
+    fitted = np.array([block.squares(theta, delay) for block in blocks]) / sizes
+    usual = _weighted_median(errors, weights * sizes * (sizes > 10)) + _FINEST**2
+    ratio = fitted / np.maximum(usual, np.minimum(error**2, 4 * usual))
+    return Fit(model, errors, robustness(np.maximum(ratio, ratio.mean(axis=1, keepdims=True))))
+
+
+def best_shift(moments: Moments) -> tuple[Vector, Vector]:
+    """Each joint's lag in s, with any constant sag set aside, and the sum of squares that a shift leaves."""
+    spread = moments.zz - np.square(moments.fz[:, CONSTANT]) / np.maximum(moments.samples, 1e-9)[:, None]
+    joints, middle = np.arange(len(spread)), np.clip(spread.argmin(axis=1), 1, len(DELAYS) - 2)
+    left, center, right = (spread[joints, middle + k] for k in (-1, 0, 1))
+    vertex = (left - right) / np.maximum(2 * (left - 2 * center + right), 1e-30)
+    return (middle + np.clip(vertex, -1, 1)) * STEP, moments.zz.min(axis=1)
+
+
+def _column_sets(columns: Columns) -> list[Matrix]:
+    """The columns that are used, as (joints, columns), from the simplest model to the freest."""
+    groups, n = columns.groups, columns.joints
+    own_pose = np.hstack([np.zeros((n, columns.count - n)), np.eye(n)])
+    plain = groups.lag + groups.friction + np.zeros((n, 1))
+    if not columns.loads:
+        return [
+            plain,
+            plain + own_pose,
+            plain + own_pose + groups.memory,
+            plain + groups.memory + groups.pose,
+        ]
+    loaded = plain + groups.load
+    return [plain, loaded, loaded + groups.memory, loaded + groups.memory + groups.pose]
+
+
+def _cross_validate(stacked: Moments, mask: Matrix, ridges: Matrix) -> Iterator[tuple[Matrix, Matrix]]:
+    """For each row of ``ridges``: the delay that fits best, and theta without each fold.
+
+    ``stacked`` holds the total and then each fold. Theta is (folds, joints, columns).
+    """
+    joints, kept = np.arange(len(mask)), np.flatnonzero(mask.any(axis=0))
+    used = mask[:, kept, None]
+    ff = stacked.ff.take(kept, axis=2).take(kept, axis=3) * (used * used.transpose(0, 2, 1))
+    fz = stacked.fz.take(kept, axis=2) * used
+    ff[1:], fz[1:] = ff[0] - ff[1:], fz[0] - fz[1:]
+    for ridge in ridges:
+        left = ff + ridge[:, None, None] * np.eye(len(kept))
+        delay = (stacked.zz[0] - (fz[0] * np.linalg.solve(left[0], fz[0])).sum(axis=1)).argmin(axis=1)
+        theta = np.zeros((len(ff) - 1, *mask.shape))
+        theta[..., kept] = np.linalg.solve(left[1:], fz[1:, joints, :, delay].swapaxes(0, 1)[..., None])[
+            ..., 0
+        ]
+        yield delay, theta
+
+
+def _inverse(ff: Matrix, variances: Matrix) -> Matrix:
+    """(ff + diag(1 / variances))^-1, where a variance may be zero."""
+    outer = np.sqrt(variances[:, :, None] * variances[:, None, :])
+    return outer * np.linalg.inv(outer * ff + np.eye(ff.shape[-1]))
+
+
+def _sum(blocks: Sequence[Moments], weights: Matrix) -> Moments:
+    total = Moments(*(np.zeros_like(part) for part in blocks[0]))
+    for block, weight in zip(blocks, weights, strict=True):
+        if weight.any():
+            for part, more in zip(total, block.scaled(weight), strict=True):
+                part += more
+    return total
+
+
+def _weighted_median(values: Matrix, weights: Matrix) -> Vector:
+    order = values.argsort(axis=0)
+    below = np.take_along_axis(weights, order, axis=0).cumsum(axis=0)
+    joints = np.arange(values.shape[1])
+    return values[order[(below >= below[-1] / 2).argmax(axis=0), joints], joints]

@@ -1,0 +1,95 @@
+"""Iterative learning of a position command, on top of the servo model.
+
+With the model's inverse F, a run that got the command u and moved along y shows the residual
+r = u - F(y). The correction follows it: w <- Q(w + gain G (r - w)), and the next command is F(path) + w.
+Q is a zero-phase low-pass, without which the command's acceleration grows from run to run. G is one only
+where the joint should move, since a joint that sticks would wind w up.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.ndimage import maximum_filter1d
+
+from robodyn_control.arrays import Matrix, Vector
+from robodyn_control.learning.corrections import fitting, repeats, signals
+from robodyn_control.learning.corrections.columns import FRICTION
+from robodyn_control.learning.corrections.repeats import Repeat, RepeatStore
+from robodyn_control.learning.corrections.servo_model import ServoModel
+from robodyn_control.models.stored import Stored
+
+_Q = 1.3
+"""Q's width over the model's own filter: about 12 Hz on a fine encoder, and 4 Hz on a coarse one."""
+_EXPECTED = 3.0
+"""A first run may be off by this many times the model's held-out error before it counts as disturbed."""
+
+
+@dataclass(frozen=True)
+class Execution:
+    """One run of a goal. Arrays are (rows of ``repeats.window(duration)``, joints)."""
+
+    duration: float
+    path: Matrix
+    command: Matrix
+    position: Matrix
+    direction: Vector
+    """Of each joint's latest motion before the first row."""
+
+
+class IterativeLearning:
+    """The corrections of the goals that came before. ``changes`` counts the arm's, which end them all."""
+
+    def __init__(self) -> None:
+        self.store = RepeatStore()
+
+    def recall(self, model: ServoModel, changes: int, duration: float, path: Matrix) -> Repeat | None:
+        """The known goal that is near ``path``, with corrections that suit the present model."""
+        known = self.store.find(duration, path)
+        return _rebased(known, model) if known and known.extras["changes"] == changes else None
+
+    def learn(self, model: ServoModel, changes: int, run: Execution) -> None:
+        """Update the goal's correction from a run at full speed."""
+        if fitting.blocked(run.command, run.position):
+            return
+        path, error = run.path, run.position - run.path
+        direction = _direction(model, path, run.direction)
+        plain = model.command(path, direction)
+        known = self.recall(model, changes, run.duration, path)
+        expected = _EXPECTED * float(np.linalg.norm(model.error))
+        repeat = known.moved_to(run.duration, path) if known else Repeat.first(run.duration, path, expected)
+
+        w = repeat.correction
+        step = run.command - model.command(path, direction, error=error) - w
+        moving = np.abs(signals.derivative(path)) > signals.resting_speed(0 * model.lag, model.smoothing)
+        gate = maximum_filter1d(moving, 2 * signals.steps(model.smoothing) + 1, axis=0).astype(float)
+        gate = signals.smooth(signals.advance(gate, model.delay), model.smoothing)
+        # At rest, only what is beyond friction's reach is sag that a correction can remove.
+        band = 2 * np.abs(model.weights[:, FRICTION]) + model.error
+        step -= (1 - gate) * np.clip(step, -band, band)
+        proposed = model.used * signals.smooth_unbiased(w + repeat.gain * step, _Q * model.smoothing)
+
+        times = repeats.window(run.duration)
+        size = signals.rms(error[(times >= 0) & (times <= run.duration)][:, model.used])
+        repeat = repeat.after(size, w if known else 0 * w, proposed)
+        extras = {"plain": plain, "direction": run.direction, "changes": np.array(changes)}
+        self.store.keep(replace(repeat, extras=extras), self.store.find(run.duration, path))
+
+    def restore(self, stored: Stored, joints: int) -> None:
+        """Fill a new instance from its ``store``'s state. Raises ``ModelError`` if that is malformed."""
+        self.store.restore(stored, joints)
+        for index in range(len(self.store)):
+            part = stored.section(str(index))
+            part.numbers("extras/plain", *part.arrays["path"].shape)
+            part.numbers("extras/direction", joints)
+            part.integers("extras/changes")
+
+
+def _direction(model: ServoModel, path: Matrix, before: Vector) -> Matrix:
+    return signals.path_direction(path, before, signals.noise_density(path, signals.STEP), model.smoothing)
+
+
+def _rebased(repeat: Repeat, model: ServoModel) -> Repeat:
+    """The model has gone on learning, so its residual has changed by as much as its command has."""
+    direction = _direction(model, repeat.path, repeat.extras["direction"])
+    change = model.used * (repeat.extras["plain"] - model.command(repeat.path, direction))
+    return replace(repeat, correction=repeat.correction + repeat.learnt * change, best=repeat.best + change)

@@ -1,0 +1,164 @@
+"""Turns the user's path into the command that continues the present one with no step."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+
+from robodyn_control.arrays import Mask, Matrix, Vector
+from robodyn_control.learning.corrections import repeats, signals
+from robodyn_control.learning.corrections.limits import CommandLimits, keep_feasible, keep_near
+from robodyn_control.learning.corrections.repeats import Repeat
+from robodyn_control.learning.corrections.servo_model import CONTEXT, ServoModel
+from robodyn_control.learning.corrections.signals import STEP, rise, steps
+from robodyn_control.robot import Robot
+from robodyn_control.tracking import Setpoint
+from robodyn_control.trajectories.spline import Spline
+
+BLEND = 0.2
+"""Seconds, at least, in which the command moves from one correction to another."""
+TAIL = 0.15
+"""Seconds that a corrected command goes on after the path. With the lead-in it fits MoveIt's half second."""
+_BLEND_SHARE = 0.5
+"""Of the velocity and acceleration limits, which a wider gap is closed with."""
+_EARLY, _HANDOVER = 0.4, 0.1
+"""Seconds. A goal's own correction takes over this long before its start, and within this time."""
+_LEAST_GAP = 1e-9
+
+
+class Leg(NamedTuple):
+    """One goal within the path, and what its earlier runs have taught."""
+
+    start: float
+    duration: float
+    repeat: Repeat | None
+
+
+class Plan(NamedTuple):
+    time: Vector
+    points: Setpoint
+    clamped: dict[str, Mask]
+    """Under a limit's name, the joints that it held back."""
+
+
+class Planner:
+    """Remembers which way each joint last moved, since friction does.
+
+    Args:
+        robot: Its limits pace the blends.
+    """
+
+    def __init__(self, robot: Robot) -> None:
+        self._robot = robot
+        self._times: Vector = np.zeros(1)
+        self._directions: Matrix = np.zeros((1, robot.joints), np.int8)
+
+    def direction(self, time: float) -> Vector:
+        """The sign of each joint's latest motion at ``time``, along the path that was planned last."""
+        return self._directions[min(np.searchsorted(self._times, time), len(self._times) - 1)].astype(float)
+
+    def plan(
+        self,
+        path: Spline,
+        legs: Sequence[Leg],
+        model: ServoModel | None,
+        limits: CommandLimits,
+        present: Spline,
+        now: float,
+        handover: float,
+        speed: float,
+    ) -> Plan:
+        """The command from ``now`` until it rests.
+
+        Args:
+            path: The user's, from ``CONTEXT`` before ``now`` on.
+            legs: In the order of their starts.
+            model: None sends the path as it is.
+            limits: Of the command.
+            present: The command that the driver has.
+            now: On the clock of both splines.
+            handover: Seconds for which ``present`` must still hold.
+            speed: The share of full speed at which the driver runs a trajectory.
+        """
+        step, past = STEP * speed, steps(CONTEXT)
+        kept = int(np.ceil(handover / step - 1e-6))
+        arrival = max(int(np.ceil((path.end - now) / step - 1e-6)), kept)
+        times = now + step * np.arange(-past, arrival + steps(CONTEXT))
+        wanted = path.sample(times)
+        noise = signals.noise_density(wanted.position, STEP)
+        smoothing = max(signals.smoothing_for(noise), model.smoothing if model else 0.0)
+        direction = signals.path_direction(wanted.position, self.direction(times[0]), noise, smoothing)
+        self._times, self._directions = times, np.sign(direction).astype(np.int8)
+
+        shifted = target = wanted.position
+        clamped: dict[str, Mask] = {}
+        if model:
+            shifted = model.shifted(wanted.position)
+            target = model.command(wanted.position, direction, smoothing) + _repeated(legs, times)
+            target, clamped = keep_near(target, shifted, limits, step)
+            settled = rise((np.arange(len(times)) - past - arrival) / steps(TAIL))[:, None]
+            target = (1 - settled) * target + settled * target[-1]
+            arrival += steps(TAIL)
+
+        first, held = past + kept, present.sample(times[past : past + kept + 1])
+        slope = (
+            signals.derivative(target[first - 1 : first + 2])[1] / speed if model else wanted.velocity[first]
+        )
+        blend = self._blend(held.position[-1] - target[first], held.velocity[-1] - slope)
+        rows = max(arrival, kept + int(np.ceil(blend.end / step)), kept + 3) + 1
+        fade = blend.sample(step * np.arange(rows - kept))
+        index = np.minimum(np.arange(first, past + rows), len(times) - 1)
+        command, more = keep_feasible(
+            target[index] + fade.position, held.velocity[-1], shifted[index], limits, step
+        )
+        clamped = {name: clamped.get(name, False) | more.get(name, False) for name in clamped | more}
+        limited = np.any(list(more.values()), axis=0)
+
+        command = np.vstack([held.position[:-1], command])
+        time = now + step * np.arange(len(command))
+        if model or limited.any():
+            velocity, acceleration = _derivatives(command, held.velocity[0], limited, step)
+        else:
+            velocity, acceleration = (np.vstack([held[k][:-1], wanted[k][index] + fade[k]]) for k in (1, 2))
+        velocity = velocity.clip(-limits.velocity, limits.velocity)
+        acceleration = acceleration.clip(-limits.acceleration, limits.acceleration)
+        for values, old in zip((command, velocity, acceleration), held, strict=True):
+            values[: max(kept, 1)] = old[: max(kept, 1)]
+        velocity[-1] = acceleration[-1] = 0.0
+        return Plan(time, Setpoint(command, velocity, acceleration), clamped)
+
+    def _blend(self, position: Vector, velocity: Vector) -> Spline:
+        """From a gap in position and velocity to none."""
+        robot, zero = self._robot, np.zeros_like(position)
+        if max(np.abs(position).max(), np.abs(velocity).max()) < _LEAST_GAP:
+            return Spline.constant(zero)
+        # A quintic's peaks: 1.9 times the mean speed, and 5.8 distances over the time squared.
+        by_speed = 1.9 * np.abs(position) / (_BLEND_SHARE * robot.velocity_limit)
+        by_acceleration = np.sqrt(5.8 * np.abs(position) / (_BLEND_SHARE * robot.acceleration_limit))
+        pace = np.where(robot.acceleration_stated, by_acceleration, np.minimum(by_acceleration, 2 * BLEND))
+        gap = Setpoint(np.array([position, zero]), np.array([velocity, zero]), np.array([zero, zero]))
+        return Spline.through([0.0, max(BLEND, by_speed.max(), pace.max())], gap)
+
+
+def _repeated(legs: Sequence[Leg], times: Vector) -> Matrix | float:
+    """Iterative learning's part. Each goal's holds at its end, until the next goal's takes over."""
+    total: Matrix | float = 0.0
+    for start, duration, repeat in legs:
+        if repeat:
+            own = repeats.stretch(repeat.correction, repeat.duration, times - start, duration)
+            total = total + rise((times - start + _EARLY) / _HANDOVER)[:, None] * (own - total)
+        elif np.ndim(total):
+            total = total * (1 - rise((times - start) / BLEND))[:, None]
+    return total
+
+
+def _derivatives(command: Matrix, first: Vector, limited: Mask, step: float) -> tuple[Matrix, Matrix]:
+    """Those of the cubic spline; where a limit is reached, differences, which do not ring past it."""
+    time = step * np.arange(len(command))
+    spline = CubicSpline(time, command, bc_type=((1, first), (1, 0 * first)))
+    padded = np.vstack([command[0] - step * first, command, command[-1]])
+    return (
+        np.where(limited, (padded[2:] - padded[:-2]) / (2 * step), spline(time, 1)),
+        np.where(limited, np.diff(padded, 2, axis=0) / step**2, spline(time, 2)),
+    )

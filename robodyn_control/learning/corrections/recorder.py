@@ -1,0 +1,73 @@
+"""The latest states of an arm that takes positions, cut into stretches on the grid."""
+
+from bisect import bisect_left, bisect_right
+from typing import NamedTuple
+
+import numpy as np
+
+from robodyn_control.arrays import Matrix, Vector
+from robodyn_control.learning.corrections import signals
+
+_LONGEST_GAP = 0.06
+"""Seconds, or three periods if that is more. Motion within a longer gap cannot be interpolated."""
+_SLIP = 0.012
+"""Seconds, plus two periods, that a driver's clock may slip within a stretch before it counts as slowed."""
+
+
+class Stretch(NamedTuple):
+    """(N, joints) arrays on the grid."""
+
+    command: Matrix
+    position: Matrix
+    path: Matrix
+    noise: Vector
+    period: float
+    learnable: bool
+    """It has no gap, no fault and no change of the driver's speed."""
+
+
+class Recording(NamedTuple):
+    """Rows as they came: the time, the driver's slip so far, whether learnable, and three arrays."""
+
+    rows: list[Vector]
+
+    def on_grid(self, times: Vector) -> Stretch:
+        """Outside the rows, the first and the last hold."""
+        table = np.array(self.rows)
+        time, slip, allowed = table[:, :3].T
+        n, gaps = (table.shape[1] - 3) // 3, np.diff(time)
+        period = float(np.median(gaps))
+        learnable = allowed.all() and gaps.max() < max(_LONGEST_GAP, 3 * period)
+        command, position, path = np.hsplit(signals.resample(times, time, table[:, 3:]), 3)
+        stride = max(1, round(signals.STEP / period / 2))
+        noise = signals.noise_density(table[::stride, 3 + n : 3 + 2 * n], stride * period)
+        return Stretch(
+            command, position, path, noise, period, learnable and np.ptp(slip) < _SLIP + 2 * period
+        )
+
+
+class Recorder:
+    """Appending and cutting cost little, so that the work on a stretch can be left to another thread."""
+
+    def __init__(self) -> None:
+        self._times: list[float] = []
+        self._rows: list[Vector] = []
+
+    def append(
+        self, time: float, slip: float, learnable: bool, command: Vector, position: Vector, path: Vector
+    ) -> None:
+        self._times.append(time)
+        self._rows.append(np.concatenate(((time, slip, learnable), command, position, path)))
+
+    def cut(self, start: float, end: float) -> Recording | None:
+        """The rows that cover these times, if there are enough to differentiate."""
+        first, last = (
+            bisect_left(self._times, start - signals.STEP),
+            bisect_right(self._times, end + signals.STEP),
+        )
+        rows = self._rows[max(first - 1, 0) : last + 1]
+        return Recording(rows) if len(rows) > 5 else None
+
+    def forget(self, before: float) -> None:
+        count = max(bisect_left(self._times, before - signals.STEP) - 1, 0)
+        del self._times[:count], self._rows[:count]

@@ -1,0 +1,120 @@
+"""Signals on the grid that all corrections share. Time runs along the first axis."""
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+from scipy.ndimage import gaussian_filter1d, uniform_filter1d
+
+from robodyn_control.arrays import Matrix, Vector
+
+STEP = 0.01
+"""Seconds between samples. A position servo passes little above 10 Hz."""
+LEAST_SMOOTHING, MOST_SMOOTHING = 0.012, 0.08
+"""Seconds: the standard deviation of the Gaussian filter. Less would turn friction into a kick."""
+_ACCELERATION_NOISE = 0.2
+"""Rad/s^2, roughly, that noise may leave after the filter. It gives 40 ms for 12 bits at 50 Hz."""
+_SLOWEST = 1e-3
+"""Rad/s. A joint below this counts as resting, however clean the signal."""
+_TWICED_NOISE = 1.6
+"""The noise in a velocity after ``smooth_unbiased``, over that after ``smooth``."""
+
+
+def steps(seconds: float) -> int:
+    return round(seconds / STEP)
+
+
+def smooth(values: Matrix, seconds: float) -> Matrix:
+    """A zero-phase Gaussian low-pass."""
+    return gaussian_filter1d(values, seconds / STEP, axis=0, mode="nearest", truncate=5.0)
+
+
+def smooth_unbiased(values: Matrix, seconds: float) -> Matrix:
+    """Tukey's twicing of ``smooth``. It leaves a cubic as it is, so it does not cut a path's corners."""
+    once = smooth(values, seconds)
+    return once + smooth(values - once, seconds)
+
+
+def derivative(values: Matrix) -> Matrix:
+    return np.gradient(values, STEP, axis=0)
+
+
+def interpolate(at: Vector, time: Vector, values: Matrix) -> Matrix:
+    """Linear interpolation of each column, which holds the ends."""
+    return np.column_stack([np.interp(at, time, column) for column in values.T])
+
+
+def resample(at: Vector, time: Vector, values: Matrix) -> Matrix:
+    """A recording at times one ``STEP`` apart. A faster one is averaged first, so that no noise aliases."""
+    period = float(np.median(np.diff(time)))
+    if period > 1.2 * STEP:
+        return CubicSpline(time, values)(np.clip(at, time[0], time[-1]))
+    # The stamps are averaged too, since they may be uneven.
+    width = round(STEP / period) // 2 * 2 + 1
+    table = uniform_filter1d(np.column_stack([time - time[0], values]), width, axis=0, mode="nearest")
+    return interpolate(at - time[0], table[:, 0], table[:, 1:])
+
+
+def advance(values: Matrix, seconds: Vector) -> Matrix:
+    """Each column, that many seconds earlier: result(t) = values(t + seconds). Cubic between samples."""
+    rows, joints = np.arange(len(values))[:, None], np.arange(values.shape[1])
+    whole = np.floor(seconds / STEP + 1e-9).astype(int)
+    x = seconds / STEP - whole
+    before, left, right, after = (
+        values[np.clip(rows + whole + k, 0, len(values) - 1), joints] for k in (-1, 0, 1, 2)
+    )
+    bend = (2 - x) * (before - 2 * left + right) + (1 + x) * (left - 2 * right + after)
+    return left + x * (right - left) - x * (1 - x) / 6 * bend
+
+
+def noise_density(values: Matrix, period: float) -> Vector:
+    """Each column's white noise, in rad sqrt(s), from the fourth differences of samples ``period`` apart.
+
+    Samples at rest are left out, since a coarse encoder looks perfect there.
+    """
+    fourth = np.abs(np.diff(values, 4, axis=0))
+    # The upper quartile ignores a path's own corners, and still sees an encoder that seldom counts.
+    size = [np.quantile(column[column > 0], 0.75) if column.any() else 0.0 for column in fourth.T]
+    return np.array(size) / (1.15 * np.sqrt(70)) * np.sqrt(period)
+
+
+def smoothing_for(noise: Vector, period: float = 0.0) -> float:
+    """The filter, in s, that leaves a usable acceleration of a signal with this ``noise_density``."""
+    needed = max((float(np.median(noise)) / _ACCELERATION_NOISE) ** 0.4, 0.8 * period)
+    return float(np.clip(needed, LEAST_SMOOTHING, MOST_SMOOTHING))
+
+
+def resting_speed(noise: Vector, smoothing: float) -> Vector:
+    """The speed that noise alone does not reach: four standard deviations after ``smooth``."""
+    return np.maximum(4 * 0.375 * noise / smoothing**1.5, _SLOWEST)
+
+
+def last_direction(velocity: Matrix, resting: Vector, before: Vector) -> Matrix:
+    """The sign of each joint's latest motion, held through rests. ``before`` holds until it first moves.
+
+    A sample in which the sign changes holds its mean, so that the result does not depend on the grid.
+    """
+    signs = np.vstack([before, np.sign(velocity) * (np.abs(velocity) > resting)])
+    latest = np.maximum.accumulate(np.arange(len(signs))[:, None] * (signs != 0), axis=0)
+    held = np.take_along_axis(signs, latest, axis=0)[1:]
+    change = np.diff(held, axis=0)
+    since = (np.abs(velocity[1:]) - resting) / np.maximum(np.abs(np.diff(velocity, axis=0)), 1e-12)
+    early = np.clip(since, 0, 1) - 0.5
+    held[:-1] += change * np.maximum(early, 0)
+    held[1:] += change * np.minimum(early, 0)
+    return held
+
+
+def path_direction(path: Matrix, before: Vector, noise: Vector, smoothing: float) -> Matrix:
+    """``last_direction`` along a path with this ``noise_density``."""
+    velocity = derivative(smooth_unbiased(path, smoothing))
+    return last_direction(velocity, _TWICED_NOISE * resting_speed(noise, smoothing), before)
+
+
+def rms(values: Matrix) -> float:
+    """The root mean square of the rows' lengths."""
+    return float(np.sqrt(np.square(values).sum(axis=1).mean()))
+
+
+def rise(share: Vector) -> Vector:
+    """From 0 to 1 as ``share`` does, with no velocity or acceleration at either end."""
+    x = np.clip(share, 0, 1)
+    return x**3 * (10 - 15 * x + 6 * x**2)
