@@ -10,6 +10,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_robot(parser)
     options.add_law(parser)
     options.add_duration(parser, default=None)
+    options.add_task(parser)
     options.add_set(parser)
     parser.add_argument("--namespace", default="", help="of all nodes and topics")
 
@@ -18,6 +19,7 @@ def run(arguments: argparse.Namespace) -> int:
     from robodyn_control.errors import ParameterError, RobodynError
     from robodyn_sim.graph import missing_ros
     from robodyn_sim.simulation import SCORED_SECONDS, result_line
+    from robodyn_sim.task_figures import figure_table
 
     duration = math.inf if arguments.duration is None else arguments.duration
     if not duration > 0:
@@ -29,7 +31,12 @@ def run(arguments: argparse.Namespace) -> int:
     parameters = options.settings(arguments) | ({"law": arguments.law} if arguments.law else {})
     try:
         with running_graph(arguments.robot, parameters, arguments.namespace) as graph:
-            if duration < math.inf:
+            repeats = []
+            if graph.task:
+                duration = graph.task.duration
+                with options.progress_bar(duration, "running") as bar:
+                    repeats = graph.finish_task(bar.update)
+            elif duration < math.inf:
                 with options.progress_bar(duration, "running") as bar:
                     graph.wait_until(duration, bar.update)
             while duration == math.inf:
@@ -37,11 +44,18 @@ def run(arguments: argparse.Namespace) -> int:
                 status = graph.last_status()
                 line = result_line("", graph.recording.error_mm(end), end, graph.faults(status))
                 print(f"{end:.0f} s{line}", flush=True)
-            error, status = graph.recording.error_mm(duration), graph.last_status()
+            error = repeats[-1].error_mm if repeats else graph.recording.error_mm(duration)
+            status = graph.last_status()
     except KeyboardInterrupt:
         return 0
     if status:
-        print(result_line(status.law, error, duration, graph.faults(status)))
+        faults = graph.faults(status)
+        if graph.task and not (repeats or faults):
+            print(f"{status.law}: the task was cut short")
+        else:
+            print(result_line(status.law, error, duration, faults, len(repeats)))
+        if repeats and not faults:
+            print(figure_table(repeats))
         print(
             f"{status.missed_cycles} of {status.cycles} cycles missed; latency"
             f" {1e3 * status.latency_p50:.2f} ms (median), {1e3 * status.latency_p99:.2f} ms (p99)"

@@ -23,6 +23,16 @@ FRICTION_COMPENSATED = Parameter(
 VELOCITY_FILTER = Parameter(
     "velocity_filter", 0.004, "s", "Time constant of the filter on the error's rate.", 0, 0.1
 )
+TIP = Parameter("tip", "", "", "The link where the error is measured; empty is the robot's own.", live=False)
+VELOCITY_LIMIT = Parameter(
+    "limits.velocity",
+    0.0,
+    "rad/s",
+    "Stop above this; 0 is the description's plus a margin.",
+    0,
+    1e4,
+    per_joint=True,
+)
 ARM_PARAMETERS = (RATE, DELAY, GRAVITY_COMPENSATED, FRICTION_COMPENSATED)
 """Facts about the arm, which the controller, the trainer and the plant share."""
 
@@ -127,6 +137,14 @@ class Tuning:
                 f"{self.robot.name} has {' and '.join(missing)}; 'robodyn check ROBOT --log LOG' finds them"
                 " from a log"
             )
+
+
+def top_speed(robot: Robot) -> Vector:
+    """How fast the user's motion may be: the velocity limit, or twice the assumed one of an MJCF.
+
+    That format has no velocity limit. The assumed one paces generated motion, and most arms can exceed it.
+    """
+    return robot.velocity_limit * np.where(robot.velocity_stated, 1, 2 if robot.mjcf else 1)
 
 
 def given_or(given: Vector, derived: Vector) -> Vector:

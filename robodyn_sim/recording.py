@@ -8,7 +8,9 @@ import numpy as np
 
 from robodyn_control import Robot
 from robodyn_control.arrays import Matrix, Vector
+from robodyn_control.trajectories.tasks import Task
 from robodyn_sim.simulation import SCORED_SECONDS, TIP_SECONDS
+from robodyn_sim.task_figures import TaskFigures, task_figures
 
 _MOST_WAITING = 20_000
 """Samples of one node that wait for those of the other."""
@@ -58,6 +60,12 @@ class Recording:
             moment.error_mm for moment in list(self.moments) if end - SCORED_SECONDS < moment.time <= end
         ]
         return float(np.mean(errors)) if errors else math.nan
+
+    def task_figures(self, task: Task, begin: float) -> list[TaskFigures]:
+        """Those of each repeat of a task whose time zero was at ``begin``."""
+        time, positions, _, _ = zip(*list(self.moments), strict=True)
+        times = np.array(time) - begin
+        return task_figures(task, times, np.array([self._tip(q) for q in positions]), task.tip(times.clip(0)))
 
     def _pair(self) -> None:
         while self._positions and self._references:

@@ -34,7 +34,7 @@ from robodyn_control.safety.monitors import (
 )
 from robodyn_control.safety.output import Output
 from robodyn_control.tracking import Setpoint, Tracking
-from robodyn_control.tuning import Tuning
+from robodyn_control.tuning import Tuning, top_speed
 
 _LONGEST_STEP = 5
 """Periods. A longer step is a gap, and the law does not adapt across it."""
@@ -283,7 +283,7 @@ class Controller(Persistent):
     def _default_limits(self) -> tuple[Vector, Vector]:
         """PD alone answers a load by lagging: these are the speed and the error at which it pushes hard."""
         yielding = self.tuning.effort_scale / self.tuning.damping
-        return self.robot.velocity_limit + yielding / 2, np.maximum(1.0, 1.5 * yielding / self.tuning.slope)
+        return top_speed(self.robot) + yielding / 2, np.maximum(1.0, 1.5 * yielding / self.tuning.slope)
 
     def _restart(self) -> None:
         """The arm is somewhere new, or time is."""

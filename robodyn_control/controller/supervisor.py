@@ -13,20 +13,15 @@ from robodyn_control.parameters import Parameter, Parameters
 from robodyn_control.robot import Robot
 from robodyn_control.safety.history import History
 from robodyn_control.safety.monitors import Fault, Monitor, Signals
-from robodyn_control.tuning import RATE, VELOCITY_FILTER
+from robodyn_control.tuning import RATE, TIP, VELOCITY_FILTER, VELOCITY_LIMIT
 
 _limit = partial(Parameter, default=0.0, minimum=0, per_joint=True)
 PARAMETERS = (
     RATE,
     VELOCITY_FILTER,
-    Parameter("tip", "", "", "The link where the error is measured; empty is the robot's own.", live=False),
+    TIP,
     Parameter("state_file", "", "", "Learnt state is loaded from here at the start, and saved here."),
-    _limit(
-        "limits.velocity",
-        unit="rad/s",
-        description="Stop above this; 0 is the description's plus a margin.",
-        maximum=1e4,
-    ),
+    VELOCITY_LIMIT,
     _limit(
         "limits.tracking_error",
         unit="rad",

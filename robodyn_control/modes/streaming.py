@@ -20,7 +20,7 @@ from robodyn_control.robot import Robot
 from robodyn_control.safety.monitors import Fault, LimitMonitor, Signals
 from robodyn_control.trajectories.buffer import TrajectoryBuffer
 from robodyn_control.trajectories.waypoints import read_waypoints
-from robodyn_control.tuning import layered
+from robodyn_control.tuning import layered, top_speed
 
 PAST = 0.1
 """Seconds of the path behind the present that stay in the buffer, since points may start in the past."""
@@ -124,7 +124,7 @@ class StreamingMode(Mode):
     def _supervise(self, parameters: Mapping[str, Any]) -> Supervisor:
         robot = self.robot
         built = Supervisor(robot, layered(self.declarations(), robot, parameters), self._react)
-        limits = _SPEED_MARGIN * robot.velocity_limit, np.ones(robot.joints)
+        limits = _SPEED_MARGIN * top_speed(robot), np.ones(robot.joints)
         built.monitors.append(LimitMonitor(robot, built.parameters, lambda: limits))
         return built
 

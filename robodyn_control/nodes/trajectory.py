@@ -4,11 +4,13 @@ from importlib.util import find_spec
 
 import numpy as np
 from rclpy.node import Node
+from std_msgs.msg import String
 from trajectory_msgs.msg import JointTrajectory
 
-from robodyn_control.nodes.common.messages import seconds
+from robodyn_control.nodes.common.messages import LATCHED, seconds
 from robodyn_control.nodes.common.parameters import WALL_TIME, declare_parameters, read_robot
 from robodyn_control.nodes.common.running import run_node
+from robodyn_control.nodes.common.task_messages import TASK_TOPIC, write_schedule
 from robodyn_control.nodes.common.trajectory_messages import write_trajectory
 from robodyn_control.tracking import Setpoint
 from robodyn_control.trajectories.dispatcher import PARAMETERS, Dispatcher, Piece
@@ -24,7 +26,16 @@ class TrajectoryNode(Node):
         parameters = declare_parameters(
             self, PARAMETERS, self._robot, lambda changes: self._dispatcher.change_path(changes)
         )
-        self._dispatcher = Dispatcher(self._robot, parameters, self._send, self.get_logger().error)
+        tasks = self.create_publisher(String, TASK_TOPIC, LATCHED)
+        self._dispatcher = Dispatcher(
+            self._robot,
+            parameters,
+            self._send,
+            self.get_logger().error,
+            announce=lambda path, origin: (
+                tasks.publish(write_schedule(path, origin)) if self.context.ok() else None
+            ),
+        )
         self._pieces = self.create_publisher(JointTrajectory, "controller/joint_trajectory", 10)
         self.create_subscription(ControllerStatus, "controller/status", self._on_status, 1)
         self.create_timer(0.25, self._dispatcher.watch)

@@ -5,7 +5,7 @@ import numpy as np
 from robodyn_control.arrays import Vector
 from robodyn_control.robot import Robot
 from robodyn_control.tracking import Setpoint
-from robodyn_control.tuning import Tuning
+from robodyn_control.tuning import Tuning, top_speed
 
 _MEMORY = 0.15
 """The share of the load that one ``average`` replaces: a time constant of 1.7 s, longer than most moves."""
@@ -43,7 +43,7 @@ class Braking:
     """Each joint slows down evenly from where it is, and then holds."""
 
     def __init__(self, robot: Robot, position: Vector, velocity: Vector) -> None:
-        self._velocity = np.clip(velocity, -robot.velocity_limit, robot.velocity_limit)
+        self._velocity = np.clip(velocity, -top_speed(robot), top_speed(robot))
         self._acceleration = -_HARDER * robot.acceleration_limit * np.sign(self._velocity)
         self._duration = np.abs(self._velocity) / (_HARDER * robot.acceleration_limit)
         self._position = position

@@ -11,7 +11,6 @@ from robodyn_control.parameters import Parameter, Parameters
 from robodyn_control.robot import Robot
 from robodyn_control.tracking import Setpoint
 
-TIP = Parameter("tip", "", "", "The link where the error is measured; empty is the robot's own.", live=False)
 PARAMETERS = (
     Parameter(
         "trajectory.amplitude",

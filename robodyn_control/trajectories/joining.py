@@ -7,6 +7,7 @@ from robodyn_control.robot import Robot
 from robodyn_control.tracking import Setpoint
 from robodyn_control.trajectories.spline import Spline, smooth_accelerations, smooth_velocities
 from robodyn_control.trajectories.waypoints import SAME_TIME, Refusal, Waypoints
+from robodyn_control.tuning import top_speed
 
 AT_REST = 1e-3
 """An end velocity below this, in rad/s, counts as zero. Planners leave rounding errors there."""
@@ -128,9 +129,7 @@ def _starts_gently(robot: Robot, path: Spline) -> bool:
     h = path.breaks[1]
     _, v, a = np.abs(path.sample(np.linspace(0, h, 9)))
     allowed = np.maximum(robot.acceleration_limit, 1.5 * a[[0, -1]].max(axis=0))
-    return bool(
-        (v <= VELOCITY_SLACK * robot.velocity_limit).all() and (h > LONG_PIECE or (a <= allowed).all())
-    )
+    return bool((v <= VELOCITY_SLACK * top_speed(robot)).all() and (h > LONG_PIECE or (a <= allowed).all()))
 
 
 def _headroom(robot: Robot, acceleration: Vector) -> Vector:
@@ -186,12 +185,12 @@ def _check_limits(robot: Robot, path: Spline, state: Setpoint, start: float, unt
     """The stop after ``until`` is not held against the sender, whose next piece should replace it."""
     times, q, v = path.probe()
     own = (times <= until)[:, None]
-    excess = own * np.abs(v) / np.maximum(robot.velocity_limit, np.abs(state.velocity))
+    excess = own * np.abs(v) / np.maximum(top_speed(robot), np.abs(state.velocity))
     row, joint = np.unravel_index(excess.argmax(), excess.shape)
     if excess[row, joint] > VELOCITY_SLACK:
         raise Refusal(
             f"{robot.joint_names[joint]} would move at {abs(v[row, joint]):.3g}, past its velocity limit of"
-            f" {robot.velocity_limit[joint]:g}, {times[row] - start:.3f} s into the trajectory"
+            f" {top_speed(robot)[joint]:g}, {times[row] - start:.3f} s into the trajectory"
         )
     for row, joint in np.argwhere(own & _outside(robot, q, state.position))[:1]:
         raise Refusal(

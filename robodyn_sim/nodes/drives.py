@@ -20,6 +20,7 @@ from robodyn_control.nodes.common.parameters import (
 )
 from robodyn_control.nodes.common.running import run_node
 from robodyn_sim.drives import PARAMETERS, SimulatedDrives
+from robodyn_sim.nodes.task_changes import TaskChanges
 from robodyn_sim.plant import default_parameters
 
 _PULL = 0.02
@@ -37,6 +38,7 @@ class DrivesNode(Node):
         super().__init__("drives", **WALL_TIME)
         self._robot = robot = read_robot(self)
         self._lock = Lock()
+        self._task = TaskChanges(self)
         defaults = default_parameters(robot, given_parameters(self))
         values = declare_parameters(self, PARAMETERS, robot, self._change, defaults)
         self._drives = SimulatedDrives(robot, values)
@@ -63,6 +65,7 @@ class DrivesNode(Node):
             if not -2 * period < now - due < _MOST_BEHIND:
                 due = now
             with self._lock:
+                self._task.apply(drives.plant, due)
                 while due < now + period / 2:
                     drives.step()
                     due += period

@@ -29,6 +29,7 @@ from robodyn_control.nodes.common.telemetry import BATCH_SECONDS
 from robodyn_control.nodes.common.trajectory_messages import read_points
 from robodyn_control.parameters import select
 from robodyn_msgs.msg import ControllerStatus, Samples
+from robodyn_sim.nodes.task_changes import TaskChanges
 from robodyn_sim.plant import PARAMETERS, Plant
 from robodyn_sim.scenario import NODE_PARAMETERS, default_parameters
 from robodyn_sim.stock_controller import StockController, default_gains
@@ -56,6 +57,7 @@ class PlantNode(Node):
         self._values = declare_parameters(self, NODE_PARAMETERS["plant"], robot, self._change, defaults)
         self._plant = Plant(robot, select(PARAMETERS, self._values))
         self._lock = Lock()
+        self._task = TaskChanges(self)
         self._matcher = JointMatcher(robot.joint_names)
         self._state = JointState(name=robot.joint_names)
         self._epoch = 0.0
@@ -188,6 +190,7 @@ class PlantNode(Node):
         plant = self._plant
         stamp, position = self._epoch + plant.time, plant.position.copy()
         with self._lock:
+            self._task.apply(plant, stamp)
             if self._stock:
                 self._stock.command(plant, np.array(self._state.position))
             plant.step()

@@ -14,22 +14,27 @@ from rclpy.node import Node
 from rclpy.parameter import Parameter as RosParameter
 from rclpy.parameter_client import AsyncParameterClient
 from rclpy.validate_namespace import validate_namespace
+from std_msgs.msg import String
 
 from robodyn_control import load_robot
 from robodyn_control.errors import RobodynError
 from robodyn_control.nodes.common.inbox import Inbox
-from robodyn_control.nodes.common.messages import BATCHES, COMMANDS, read_samples, seconds
+from robodyn_control.nodes.common.messages import BATCHES, COMMANDS, LATCHED, read_samples, seconds
 from robodyn_control.nodes.common.processes import end_processes
 from robodyn_control.nodes.common.running import ENDING_SIGNALS, ros_context, spinning
+from robodyn_control.nodes.common.task_messages import TASK_TOPIC, read_schedule
 from robodyn_control.safety.monitors import Fault
 from robodyn_control.tuning import layered
 from robodyn_msgs.msg import ControllerStatus, Samples
 from robodyn_sim.graph import simulated_graph
 from robodyn_sim.recording import Recording
-from robodyn_sim.scenario import ALL_PARAMETERS
+from robodyn_sim.scenario import ALL_PARAMETERS, planned_task
+from robodyn_sim.task_figures import TaskFigures
 
 PATIENCE = 120.0
 """Seconds for which a graph may make no progress."""
+_GLANCE, _LATEST_START = 0.2, 60.0
+"""In simulated seconds: how often a task's state is looked at, and by when it must have begun."""
 
 
 class RunningGraph(Node):
@@ -40,6 +45,10 @@ class RunningGraph(Node):
         self.robot = load_robot(robot)
         self.values = values = layered(ALL_PARAMETERS, self.robot, parameters)
         origin = 0.0 if values["plant.lockstep"] else None
+        self.task = planned_task(self.robot, parameters)
+        self._edges: list[float] = []
+        self._cut_short = False
+        kept += self.task.duration if self.task else 0.0
         self.recording = Recording(self.robot, values["tip"], values["rate"], kept, origin)
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
         self.lost: list[str] = []
@@ -49,6 +58,7 @@ class RunningGraph(Node):
         self._statuses = Inbox(self, ControllerStatus, "controller/status", COMMANDS)
         self.create_subscription(Samples, "plant/samples", self._on_plant, BATCHES)
         self.create_subscription(Samples, "controller/samples", self._on_controller, BATCHES)
+        self.create_subscription(String, TASK_TOPIC, self._on_task, LATCHED)
 
     def wait_until(self, duration: float, progress: Callable[[float], object], patient: bool = False) -> None:
         """Return once the graph has run that long. ``progress`` gets the seconds since its last call."""
@@ -66,6 +76,20 @@ class RunningGraph(Node):
                 reached, advanced = now, time.monotonic()
             elif not patient and time.monotonic() - advanced > PATIENCE:
                 raise RobodynError(f"the graph has made no progress for {PATIENCE:g} s")
+
+    def finish_task(self, progress: Callable[[float], object]) -> list[TaskFigures]:
+        """Wait for the task's end, and return the figures of its repeats. A stop cuts it short, with none."""
+        assert self.task
+        while not (self._edges and self.recording.moments):
+            self.wait_until(self.recording.time + _GLANCE, lambda _: None)
+            if self.recording.time > _LATEST_START:
+                raise RobodynError("the trajectory node has not started the task")
+        end = self._edges[-1] - (self.recording.origin or 0.0)
+        while self.recording.time < end:
+            self.wait_until(min(end, self.recording.time + _GLANCE), progress)
+            if self._cut_short or "controller" in self.lost:
+                return []
+        return self.recording.task_figures(self.task, end - self.task.duration)
 
     def set_law(self, law: str) -> None:
         """What ``ros2 param set /controller law`` does."""
@@ -101,6 +125,11 @@ class RunningGraph(Node):
             if needed or not self.recording.moments:
                 raise RobodynError(ending)
             self.get_logger().warning(f"{ending}; the others go on")
+
+    def _on_task(self, message: String) -> None:
+        edges = read_schedule(message).edges
+        self._cut_short = self._cut_short or bool(self._edges)
+        self._edges = self._edges or edges
 
     def _on_plant(self, message: Samples) -> None:
         times, positions, _ = read_samples(message, self.robot.joint_names)

@@ -11,11 +11,22 @@ from robodyn_control.errors import TrajectoryError
 from robodyn_control.robot import Robot
 from robodyn_control.tracking import Setpoint
 from robodyn_control.trajectories.joining import POSITION_SLACK
+from robodyn_control.tuning import given_or, top_speed
 
 _GRID = 0.02
 """Derived times are whole multiples of this, in s, so that every repeat meets the cycles alike."""
 _PROBES, _TORQUE_PROBES = 200, 2000
 """The least number of instants at which limits are checked, and the most at which the torque is."""
+_BELOW_STOP = 0.8
+"""Of ``limits.velocity``, for a derived time. The arm must not reach it even as it catches up."""
+
+
+@dataclass(frozen=True)
+class Pace:
+    """``trajectory.speed``, and ``limits.velocity``, which is zero where it is not set."""
+
+    share: float
+    stop: Vector
 
 
 @dataclass(frozen=True)
@@ -49,28 +60,35 @@ class Segment:
         tangent = self.curve(s, 1)
         return Setpoint(self.curve(s), tangent * sd, self.curve(s, 2) * sd**2 + tangent * sdd)
 
-    def timed(self, robot: Robot, seconds: float, speed: float) -> "Segment":
-        """This curve in ``seconds``, or if that is 0 at the share ``speed`` of the limits.
+    def timed(self, robot: Robot, seconds: float, pace: Pace) -> "Segment":
+        """This curve in ``seconds``, or if that is 0 at the ``pace``.
 
         Raises:
-            TrajectoryError: If it passes a position limit, or ``seconds`` is too short. A limit that
-                robodyn only assumed refuses nothing.
+            TrajectoryError: If it passes a position limit, or ``seconds`` is too short. An acceleration
+                limit that robodyn only assumed refuses nothing.
         """
         q, v, a = replace(self, duration=1.0).sample(np.linspace(0, 1, max(_PROBES, 2 * len(self.curve.x))))
         require_within(robot, q)
         # The seconds that each joint needs for each limit.
-        velocity = np.abs(v).max(axis=0) / robot.velocity_limit
+        peak, stop = np.abs(v).max(axis=0), given_or(pace.stop, np.full(robot.joints, np.inf))
+        velocity = peak / np.minimum(top_speed(robot), stop)
         acceleration = np.sqrt(np.abs(a).max(axis=0) / robot.acceleration_limit)
         effort = _time_for_torque(robot, Setpoint(q, v, a))
         if not seconds:
-            least = max(velocity.max() / speed, max(acceleration.max(), effort.max()) / math.sqrt(speed))
+            cruising = peak / np.minimum(pace.share * robot.velocity_limit, _BELOW_STOP * stop)
+            least = max(cruising.max(), max(acceleration.max(), effort.max()) / math.sqrt(pace.share))
             return replace(self, duration=_GRID * max(1, math.ceil(least / _GRID)))
-        needs = np.array([velocity * robot.velocity_stated, acceleration * robot.acceleration_stated, effort])
+        needs = np.array([velocity, acceleration * robot.acceleration_stated, effort])
         if needs.max() > seconds:
             limit, joint = np.unravel_index(needs.argmax(), needs.shape)
+            assumed = not (
+                limit or pace.stop[joint] or np.broadcast_to(robot.velocity_stated, len(peak))[joint]
+            )
             raise TrajectoryError(
                 f"a time of {seconds:g} s is too short: the {('velocity', 'acceleration', 'effort')[limit]}"
                 f" limit of {robot.joint_names[joint]} needs {math.ceil(100 * needs.max()) / 100:g} s"
+                + ". That limit is only assumed: give velocity_limit in a robot YAML"
+                * assumed
             )
         return replace(self, duration=seconds)
 

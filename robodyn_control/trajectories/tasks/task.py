@@ -12,12 +12,13 @@ from robodyn_control.errors import RobodynError, TrajectoryError
 from robodyn_control.parameters import Parameter, Parameters
 from robodyn_control.robot import Robot
 from robodyn_control.tracking import Setpoint
-from robodyn_control.trajectories.base import TIP, Trajectory
+from robodyn_control.trajectories.base import Trajectory
 from robodyn_control.trajectories.tasks.file import MAX_STEPS, Step, read_task
 from robodyn_control.trajectories.tasks.kinematics import Kinematics
 from robodyn_control.trajectories.tasks.recorded import read_path
-from robodyn_control.trajectories.tasks.segment import Segment, require_within
+from robodyn_control.trajectories.tasks.segment import Pace, Segment, require_within
 from robodyn_control.trajectories.waypoints import MAX_DURATION
+from robodyn_control.tuning import TIP, VELOCITY_LIMIT
 
 _SAME_POSE = 1e-6
 _KNOT_SPACING, _KNOT_ANGLE, _FEWEST_KNOTS = 0.005, 0.05, 16
@@ -59,11 +60,18 @@ class Task(Trajectory):
     """
 
     kind = "task"
-    parameters = (Parameter("trajectory.task", "", "", "A task's YAML file, contour or pick_and_place."), TIP)
+    parameters = (
+        Parameter("trajectory.task", "", "", "A task's YAML file, contour or pick_and_place."),
+        TIP,
+        VELOCITY_LIMIT,
+    )
 
     def __init__(self, robot: Robot, parameters: Parameters, start: Vector | None) -> None:
         self._file = file = read_task(parameters["trajectory.task"], robot)
-        self._speed, settings = parameters["trajectory.speed"], file.settings
+        self._pace, settings = (
+            Pace(parameters["trajectory.speed"], parameters["limits.velocity"]),
+            file.settings,
+        )
         self._arm = arm = Kinematics(robot, parameters["tip"], settings["keep_orientation"])
         self.tolerance: float = settings["tolerance"]
         """In m: the band about a stop in which the tip has settled."""
@@ -170,7 +178,7 @@ class Task(Trajectory):
             folder, layout = self._file.path.parent, step.values["layout"]
             segment = read_path(folder / target, folder / layout if layout else None, self.robot)
             self._move_to(repeat, segment.curve(0.0))
-            repeat.add(segment.timed(self.robot, seconds or segment.duration, self._speed))
+            repeat.add(segment.timed(self.robot, seconds or segment.duration, self._pace))
             repeat.posture = repeat.end
         else:
             here, point = self._arm.tip(repeat.end), self._origin + self._units @ target
@@ -179,14 +187,14 @@ class Task(Trajectory):
                 repeat.duration += seconds
             else:
                 positions = self._arm.follow(points, repeat.end, repeat.posture)
-                repeat.add(Segment.through(positions).timed(self.robot, seconds, self._speed))
+                repeat.add(Segment.through(positions).timed(self.robot, seconds, self._pace))
 
     def _move_to(self, repeat: Repeat, position: Vector, seconds: float = 0.0) -> None:
         if np.abs(position - repeat.end).max() < _SAME_POSE:
             repeat.duration += seconds
         else:
             repeat.add(
-                Segment.through(np.array([repeat.end, position])).timed(self.robot, seconds, self._speed)
+                Segment.through(np.array([repeat.end, position])).timed(self.robot, seconds, self._pace)
             )
         repeat.posture = position
 

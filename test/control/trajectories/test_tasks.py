@@ -128,6 +128,14 @@ def test_two_takes_in_one_file_are_not_mixed(plan, tmp_path):
         plan("steps: [path: twice.csv]", SCARA)
 
 
+def test_the_controllers_own_velocity_limit_paces_a_task_and_refuses_its_times(plan):
+    slow = {"limits.velocity": 0.2}
+    task = plan("steps: [move: [0.5, 0]]", SCARA, **slow)
+    assert 0.1 < task.sample(np.linspace(0, task.duration, 99)).velocity.max() < 0.17
+    with pytest.raises(TrajectoryError, match="too short: the velocity limit of joint1"):
+        plan("steps: [{move: [0.5, 0], time: 2}]", SCARA, **slow)
+
+
 def test_keys_may_be_typed_in_any_case_and_numbers_as_text(plan):
     task = plan("Repeat: 2\nSteps:\n- Move: 0.1, 2e-1\n  TIME: '1'\n", SCARA)
     assert task.duration == 2 and task.sample(np.array([1.0])).position.tolist() == [[0.1, 0.2]]

@@ -234,3 +234,14 @@ def test_the_launch_file_starts_the_graph(ros):
     process.send_signal(signal.SIGINT)
     assert process.wait(30) == 0
     assert process.output.count("process has finished cleanly") >= 4
+
+
+def test_up_runs_a_task_with_its_payloads_as_simulate_does(ros):
+    steps = "[payload: 0, {move: [0.4], time: 0.6}, payload: 3, wait: 0.3, {move: [0.1], time: 0.6}]"
+    (task := ros.folder / "lift.yaml").write_text(f"start: [0.1]\nrepeat: 2\nsteps: {steps}")
+    settings = [word for name, value in LOCKSTEP.items() for word in ("--set", f"{name}={value}")]
+    process = up(ros, "--robot", "axis", "--law", "pd", "--task", task, *settings)
+    assert process.wait(120) == 0
+    last = simulate(Scenario("axis", "pd", parameters={"rate": 500, "trajectory.task": task})).repeats[-1]
+    error_mm, peak_mm = map(float, re.search(r"^ +2 +(\S+) +(\S+)", process.output, re.MULTILINE).groups())
+    assert (error_mm, peak_mm) == pytest.approx((last.error_mm, last.peak_mm), rel=0.05)

@@ -8,7 +8,7 @@ import pytest
 from mjcf_support import ARM, write_scene
 
 from robodyn_control import load_robot
-from robodyn_control.errors import RobotError
+from robodyn_control.errors import RobotError, TrajectoryError
 from robodyn_sim.plant import Plant
 from robodyn_sim.scenario import Scenario
 from robodyn_sim.simulation import simulate
@@ -79,6 +79,19 @@ def test_the_floor_stops_the_arm_and_the_run_says_so(tmp_path):
     run = simulate(Scenario(write_scene(tmp_path), "pd", parameters=given))
     assert run.tips(run.position)[:, 2].min() > -0.03
     assert any(re.match("in the scene, .* touches floor", message) for _, message in run.events)
+
+
+@pytest.mark.parametrize("mode", ["torque", "feedforward"])
+def test_a_move_may_be_faster_than_the_assumed_limit_up_to_a_point(tmp_path, mode):
+    def run(seconds):
+        (tmp_path / "fast.yaml").write_text(f"steps: [{{move: [2, -0.6, 1.2], time: {seconds}}}]")
+        given = {"mode": mode, "rate": 500, "trajectory.task": tmp_path / "fast.yaml"}
+        return simulate(Scenario(write_scene(tmp_path), "pid", parameters=given))
+
+    fast = run(0.9)
+    assert not fast.faults and np.diff(fast.position[:, 0]).max() * 500 > 3
+    with pytest.raises(TrajectoryError, match=r"too short.*only assumed"):
+        run(0.5)
 
 
 def test_a_base_that_overlaps_the_first_link_does_not_jam_it(tmp_path):
