@@ -8,13 +8,15 @@ The baseline is PID at whichever of several integral gains does best on that arm
 import argparse
 from pathlib import Path
 
+from results import record
+
 from robodyn_cli import options
-from robodyn_cli.log_options import print_table
 from robodyn_sim.experiments.runs import run_watched
 from robodyn_sim.parallel import Failure, Workers
 from robodyn_sim.scenario import Scenario
 from robodyn_sim.simulation import Simulation
 
+LAWS = "composite,mba,nn,wn_plus,mlp"
 INTEGRAL_GAINS = (13, 20, 26, 36, 50)
 
 
@@ -25,7 +27,7 @@ def error_mm(scenario: Scenario) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("robots", nargs="+")
-    parser.add_argument("--laws", default="composite,mba,wn_plus,nn,mlp")
+    parser.add_argument("--laws", default=LAWS)
     options.add_duration(parser, 30.0)
     options.add_set(parser)
     options.add_workers(parser)
@@ -45,13 +47,11 @@ def main() -> None:
             pid, gain = min(
                 (e, k) for e, k in zip(results, INTEGRAL_GAINS, strict=False) if not isinstance(e, Failure)
             )
-            cells = [
-                e.message if isinstance(e, Failure) else f"{e:.3g} (1/{pid / e:.1f})"
-                for e in results[len(tries) :]
-            ]
-            rows.append((Path(robot).stem, f"{pid:.3g} (k_i {gain})", *cells))
-    print("Tip error in mm over the last 5 s, and as a share of PID's:")
-    print_table(("arm", "pid", *laws), rows)
+            print(f"{robot}: pid does best with an integral gain of {gain}", flush=True)
+            cells = [e.message if isinstance(e, Failure) else e for e in results[len(tries) :]]
+            rows.append((Path(robot).stem, pid, *cells))
+    as_published = (arguments.laws, arguments.duration, arguments.set) == (LAWS, 30.0, [])
+    record("published-arms", ("Arm", *(f"`{law}`" for law in ("pid", *laws))), rows, write=as_published)
 
 
 if __name__ == "__main__":

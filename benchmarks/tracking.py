@@ -3,9 +3,9 @@
 import argparse
 
 import numpy as np
+from results import record
 
 from robodyn_cli import options
-from robodyn_cli.log_options import print_table
 from robodyn_control.laws import LAWS
 from robodyn_sim.experiments.runs import run_watched
 from robodyn_sim.parallel import Failure, Workers
@@ -29,10 +29,10 @@ LATE = {
     "plant.longest_delay": 13,
 }
 CASES = {
-    "scara": ("scara", {}),
-    "arm6": ("arm6", {}),
-    "other scara, MuJoCo": ("scara", OTHER),
-    "scara, late torque": ("scara", LATE),
+    "`scara`": ("scara", {}),
+    "`arm6`": ("arm6", {}),
+    "Other SCARA": ("scara", OTHER),
+    "Late torque": ("scara", LATE),
 }
 BACK_MM = 0.5
 
@@ -65,19 +65,20 @@ def main() -> None:
         rows = []
         for law in arguments.laws.split(","):
             results = workers.map(error_mm, [(law, case) for case in CASES])
-            rows.append((law, *(e.message if isinstance(e, Failure) else f"{e:.3g}" for e in results)))
-        print("Tip error in mm, over the last 5 s of 60:")
-        print_table(("law", *CASES), rows)
+            rows.append((f"`{law}`", *(e.message if isinstance(e, Failure) else e for e in results)))
+        record("tracking", ("Law", *CASES), rows)
         rows = []
         for law in ("composite", "mba"):
             steps = [(law, mass, at) for mass in (2.0, 3.0) for at in (10.0, 11.3, 12.6, 13.9, 15.2)]
             results = np.array(workers.map(recovery, steps))
-            rows.append((law, *(f"{column.min():.2f} to {column.max():.2f}" for column in results.T)))
-        print("2 or 3 kg added to the moving SCARA, at five instants:")
-        print_table(("law", "peak, mm", "back under 0.5 mm, s", "its 250 ms mean, s"), rows)
+            rows.append((f"`{law}`", *(f"{column.min():.2f} to {column.max():.2f}" for column in results.T)))
+    header = ("Law", "Peak, mm", "Back under 0.5 mm, s", "Its 250 ms trailing mean is back, s")
+    record("payload", header, rows)
+    rows = []
     for kind in ("cosine", "wander"):
         payload = simulate(Scenario("arm6", "composite", 5.0, {"trajectory.kind": kind})).learnt["payload"]
-        print(f"arm6 with 8 kg, after 5 s of {kind}: composite estimates {payload:.2f} kg")
+        rows.append((f"`{kind}`", f"{payload:.2f}"))
+    record("payload-estimate", ("Path", "Estimate, kg"), rows)
 
 
 if __name__ == "__main__":

@@ -5,14 +5,25 @@ tests run at a lower priority, on whatever processor time they leave.
 """
 
 import os
+from pathlib import Path
 
 import pytest
 
 BACKGROUND = 10
 """The niceness of a worker that runs no more ROS tests: about a tenth of a node's share of a busy core."""
+COMPATIBILITY = (
+    *("control/estimation", "control/learning", "control/models", "control/robot", "control/trajectories"),
+    *("control/laws/nn", "control/laws/test_checks.py", "control/laws/wavelet", "control/test_files.py"),
+    *("cli/test_check.py", "cli/test_excite.py", "cli/test_train.py", "test_examples.py", "test_golden.py"),
+)
+"""With the ROS tests, ``-m compatibility``: the numerical code, and short runs of every law and mode.
+
+CI repeats these with other versions of ROS 2, NumPy and SciPy. The rest are mostly longer runs of that code.
+"""
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "compatibility: CI repeats it with other versions of the libraries")
     config.addinivalue_line("markers", "ros: runs nodes over DDS")
     config.addinivalue_line("markers", "xdist_group: tests that share a worker")
     if os.environ.get("ROBODYN_REQUIRE_ROS"):
@@ -24,6 +35,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if {"ros", "shared_ros"} & set(item.fixturenames):
             item.add_marker("ros")
+        if _uses_ros(item) or any(item.path.is_relative_to(Path(__file__).parent / p) for p in COMPATIBILITY):
+            item.add_marker("compatibility")
         # A file's tests stay together, so that a run that they share is made once.
         item.add_marker(pytest.mark.xdist_group("ros" if _uses_ros(item) else item.path.stem))
     items.sort(key=_uses_ros, reverse=True)

@@ -11,50 +11,50 @@ from robodyn_control.trajectories.dispatcher import Piece
 from robodyn_control.trajectories.joining import brake
 
 
-class Trust:
-    """The node is trusted from an activation until it is deactivated, or its commands pause for ``timeout``.
+class CommandGate:
+    """Passes the node's commands from an activation until a deactivation, or a pause of ``timeout``.
 
-    Commands that resume do not bring the trust back: they answer a reference that has run on meanwhile.
-    Only a new activation does, so a controller that was active before anyone watched it is not trusted.
+    Commands that resume do not open it again: they answer a reference that has run on meanwhile. Only a new
+    activation does, so it stays closed to a controller that was active before the watchdog started.
     """
 
     def __init__(self, timeout: float) -> None:
         self.timeout = timeout
-        self.granted = False
+        self.open = False
         self.reason = ""
-        """Why the trust last ended."""
+        """Why it last closed."""
         self._active = self._seen_inactive = False
         self._command = -math.inf
 
     @property
     def stale(self) -> bool:
-        """The controller takes itself for active, but its commands will not reach the arm."""
+        """The controller reports that it is active, but its commands will not reach the arm."""
         return self._active and not self._seen_inactive
 
     @property
     def waiting(self) -> bool:
         """The controller is active, and none of its commands has come yet."""
-        return self._active and self._seen_inactive and not self.granted
+        return self._active and self._seen_inactive and not self.open
 
-    def hear_status(self, active: bool) -> None:
+    def record_status(self, active: bool) -> None:
         self._active = active
         self._seen_inactive |= not active
 
-    def hear_command(self, now: float) -> None:
+    def record_command(self, now: float) -> None:
         self._command = now
 
-    def review(self, now: float) -> bool:
+    def update(self, now: float) -> bool:
         silent = now - self._command > self.timeout
-        if self.granted and not self._active:
-            self.revoke("the controller was deactivated")
-        elif self.granted and silent:
-            self.revoke(f"no torque command for {1000 * (now - self._command):.0f} ms")
+        if self.open and not self._active:
+            self.close("the controller was deactivated")
+        elif self.open and silent:
+            self.close(f"no torque command for {1000 * (now - self._command):.0f} ms")
         elif self._active and not silent and not self.stale:
-            self.granted = True
-        return self.granted
+            self.open = True
+        return self.open
 
-    def revoke(self, reason: str) -> None:
-        self.granted, self.reason, self._seen_inactive = False, reason, not self._active
+    def close(self, reason: str) -> None:
+        self.open, self.reason, self._seen_inactive = False, reason, not self._active
 
 
 def stopping_piece(robot: Robot, position: Vector, velocity: Vector, gravity: bool) -> tuple[Piece, Matrix]:

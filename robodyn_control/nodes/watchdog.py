@@ -14,7 +14,7 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 from std_msgs.msg import Float64MultiArray
 from trajectory_msgs.msg import JointTrajectory
 
-from robodyn_control.hardware.handover import Trust, stopping_piece
+from robodyn_control.hardware.handover import CommandGate, stopping_piece
 from robodyn_control.hardware.settings import EFFORT_CONTROLLER, TRAJECTORY_CONTROLLER, WATCHDOG_PARAMETERS
 from robodyn_control.nodes.common.inbox import Inbox, prepare_loop
 from robodyn_control.nodes.common.manager import Manager
@@ -37,7 +37,7 @@ class WatchdogNode(Node):
         self._values = declare_parameters(self, WATCHDOG_PARAMETERS, self._robot)
         self._holder = self._values["holding_controller"] or TRAJECTORY_CONTROLLER
         self._manager = Manager(self, self._values["controller_manager"], self._robot.joint_names)
-        self._trust = Trust(self._values["watchdog.timeout"])
+        self._gate = CommandGate(self._values["watchdog.timeout"])
         self._commands = Inbox(self, Float64MultiArray, "torque_command", NEWEST)
         self._statuses = Inbox(self, ControllerStatus, "controller/status", STATES)
         self._stops = self.create_publisher(JointTrajectory, f"{TRAJECTORY_CONTROLLER}/joint_trajectory", 1)
@@ -57,35 +57,35 @@ class WatchdogNode(Node):
                 self._step(stop)
                 time.sleep(POLL)
         finally:
-            if self._trust.granted:
+            if self._gate.open:
                 self._hold(stop)
 
     def _step(self, stop: Event) -> None:
-        trust = self._trust
+        gate = self._gate
         # The time is read first, so that a pause of this process cannot pass for one of the controller.
         now = time.monotonic()
         if self._commands.take():
-            trust.hear_command(time.monotonic())
+            gate.record_command(time.monotonic())
         heard = False
         while status := self._statuses.take():
             heard = True
-            trust.hear_status(status[0].active)
+            gate.record_status(status[0].active)
             self._to_activate &= not (status[0].active or status[0].cycles)
-        trust.timeout, was_granted = self._values["watchdog.timeout"], trust.granted
-        if trust.review(now) and not was_granted:
+        gate.timeout, was_open = self._values["watchdog.timeout"], gate.open
+        if gate.update(now) and not was_open:
             if self._manager.switch(EFFORT_CONTROLLER, self._holder, strict=True):
                 self.get_logger().info("the controller drives the arm")
                 return
-            trust.revoke(f"the controller_manager did not activate {EFFORT_CONTROLLER}")
-            was_granted = True
-        if was_granted and not trust.granted:
+            gate.close(f"the controller_manager did not activate {EFFORT_CONTROLLER}")
+            was_open = True
+        if was_open and not gate.open:
             self._hold(stop)
-            self.get_logger().warning(f"{trust.reason}: {self._holder} holds the arm")
-        if heard and trust.stale:
+            self.get_logger().warning(f"{gate.reason}: {self._holder} holds the arm")
+        if heard and gate.stale:
             message = "the controller is not driving the arm: deactivating it. Activate it to resume"
             self.get_logger().warning(message, throttle_duration_sec=_RETRY)
             self._request(Transition.TRANSITION_DEACTIVATE)
-        elif heard and trust.waiting:
+        elif heard and gate.waiting:
             message = f"the controller is active, but nothing comes on {self._commands.topic}: still holding"
             self.get_logger().warning(message, throttle_duration_sec=5.0, skip_first=True)
         elif heard and self._to_activate:

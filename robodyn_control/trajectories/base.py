@@ -29,7 +29,13 @@ PARAMETERS = (
 
 
 class Trajectory(ABC):
-    """A path that begins at rest at ``start``, at time zero. One that is endless has an infinite duration."""
+    """A path that begins at rest, at time zero. One that is endless has an infinite duration.
+
+    Args:
+        robot: The arm, whose limits the path keeps.
+        parameters: The ``trajectory.*`` values.
+        start: The pose at time zero.
+    """
 
     kind: ClassVar[str]
     parameters: ClassVar[tuple[Parameter, ...]] = ()
@@ -41,7 +47,14 @@ class Trajectory(ABC):
 
     @abstractmethod
     def sample(self, times: Vector) -> Setpoint:
-        """(N, joints) arrays at N times that are not negative. Past ``duration`` the path rests."""
+        """Evaluate the path. Past ``duration`` it rests.
+
+        Args:
+            times: N of them, in s. None is negative.
+
+        Returns:
+            Position, velocity and acceleration, each as (N, joints).
+        """
 
 
 class Hold(Trajectory):

@@ -3,7 +3,9 @@
 import math
 import os
 import statistics
+import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import redirect_stdout
 from dataclasses import asdict, dataclass, field, replace
 from itertools import product
 from pathlib import Path
@@ -77,7 +79,8 @@ def compare(
         A task adds the other ``TaskFigures`` of its last repeat, and under ``repeats`` those of each.
 
     Raises:
-        RobodynError: The sweep is not valid, or every run failed.
+        ParameterError: The sweep is not valid.
+        RobodynError: Every run failed.
     """
     _check_size(sweep)
     robot = load_robot(sweep.robot)
@@ -131,7 +134,8 @@ def score(task: tuple[Scenario, int, str]) -> Summary:
     scenario, seed, label = task
     parameters = seeded(load_robot(scenario.robot), scenario.parameters, seed)
     try:
-        run = run_watched(Simulation(replace(scenario, parameters=parameters)))
+        with redirect_stdout(sys.stderr):  # A plug-in law may print, and stdout may be for the JSON alone.
+            run = run_watched(Simulation(replace(scenario, parameters=parameters)))
     except Diverged as cause:
         return {"error_mm": None, "diverged": str(cause), "fault": cause.kind}
     nodes = {"nodes": int(np.sum(run.learnt["nodes"]))} if "nodes" in run.learnt else {}

@@ -16,7 +16,16 @@ EXPERIMENTS = {experiment.name: experiment for experiment in reproduction.EXPERI
 
 
 @pytest.fixture(scope="module")
-def written(tmp_path_factory):
+def half_rate():
+    """These tests are about the report and not its numbers, so half as many cycles do."""
+    full = Settings.parameters
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Settings, "parameters", lambda *arguments: full(*arguments) | {"rate": 500.0})
+        yield
+
+
+@pytest.fixture(scope="module")
+def written(tmp_path_factory, half_rate):
     """The folder that the command wrote, and the reproduction in it."""
     folder, seen = tmp_path_factory.mktemp("report") / "new folder", []
     write = report.write_report

@@ -2,44 +2,44 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 from robodyn_control import load_robot
-from robodyn_control.hardware.handover import Trust, stopping_piece
+from robodyn_control.hardware.handover import CommandGate, stopping_piece
 
 
 def driving():
-    trust = Trust(0.05)
-    trust.hear_status(active=False)
-    trust.hear_status(active=True)
-    assert not trust.review(0.0) and trust.waiting, "no command has come yet"
-    trust.hear_command(0.0)
-    assert trust.review(0.0)
-    return trust
+    gate = CommandGate(0.05)
+    gate.record_status(active=False)
+    gate.record_status(active=True)
+    assert not gate.update(0.0) and gate.waiting, "no command has come yet"
+    gate.record_command(0.0)
+    assert gate.update(0.0)
+    return gate
 
 
-def test_a_pause_ends_the_trust_until_the_next_activation():
-    trust = driving()
-    assert trust.review(0.049)
-    assert not trust.review(0.06) and "60 ms" in trust.reason
-    trust.hear_command(1.0)
-    trust.hear_status(active=True)
-    assert not trust.review(1.0) and trust.stale
-    trust.hear_status(active=False)
-    trust.hear_status(active=True)
-    assert trust.review(1.0) and not trust.stale
+def test_a_pause_closes_the_gate_until_the_next_activation():
+    gate = driving()
+    assert gate.update(0.049)
+    assert not gate.update(0.06) and "60 ms" in gate.reason
+    gate.record_command(1.0)
+    gate.record_status(active=True)
+    assert not gate.update(1.0) and gate.stale
+    gate.record_status(active=False)
+    gate.record_status(active=True)
+    assert gate.update(1.0) and not gate.stale
 
 
 def test_deactivation_hands_over_while_commands_still_come():
-    trust = driving()
-    trust.hear_status(active=False)
-    assert not trust.review(0.001) and "deactivated" in trust.reason
-    trust.hear_status(active=True)
-    assert trust.review(0.002)
+    gate = driving()
+    gate.record_status(active=False)
+    assert not gate.update(0.001) and "deactivated" in gate.reason
+    gate.record_status(active=True)
+    assert gate.update(0.002)
 
 
-def test_a_controller_that_was_active_before_the_watchdog_is_not_trusted():
-    trust = Trust(0.05)
-    trust.hear_status(active=True)
-    trust.hear_command(0.0)
-    assert not trust.review(0.0) and trust.stale
+def test_a_controller_that_was_active_before_the_watchdog_is_shut_out():
+    gate = CommandGate(0.05)
+    gate.record_status(active=True)
+    gate.record_command(0.0)
+    assert not gate.update(0.0) and gate.stale
 
 
 def test_the_stop_starts_at_the_measured_state_and_ends_carrying_the_weight():

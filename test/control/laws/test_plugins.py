@@ -70,14 +70,15 @@ def scaled(**members):
 
 def test_compare_runs_an_installed_law_in_workers_and_names_each_broken_one_once(tmp_path):
     arguments = "compare --laws pd,leaky,scalar,throws --sweep leaky.gain=0,20 --duration 0.3 --jobs 2 --json"
-    done = python(install(tmp_path, leaky=LEAKY, **BROKEN), "-m", "robodyn_cli", *arguments.split())
+    printing = LEAKY.replace("gain = self", "tracking.time > 0.01 or print('starting'); gain = self")
+    done = python(install(tmp_path, leaky=printing, **BROKEN), "-m", "robodyn_cli", *arguments.split())
     laws = json.loads(done.stdout)["laws"]
     without, with_integral = (row["error_mm"] for row in laws["leaky"]["sweep"])
     assert with_integral < without == pytest.approx(laws["pd"]["error_mm"])
     assert {row["fault"] for law in ("scalar", "throws") for row in laws[law]["sweep"]} == {"law_error"}
     for name in BROKEN:
         assert sum(name in line for line in done.stderr.splitlines()) == 1, done.stderr
-    assert "Traceback" not in done.stderr
+    assert "starting" in done.stderr and "Traceback" not in done.stderr
 
 
 @pytest.mark.parametrize("first", ["leaky", "robodyn_control"])
