@@ -20,7 +20,7 @@ from robodyn_control.modes import Points, chosen_mode, mode_class
 from robodyn_control.modes.torque import TorqueMode
 from robodyn_control.parameters import flatten, select
 from robodyn_control.safety.monitors import Fault
-from robodyn_control.trajectories.dispatcher import SPACING
+from robodyn_control.trajectories.dispatcher import SPACING, whole_repeat
 from robodyn_control.trajectories.tasks import Task
 from robodyn_sim.plant import PARAMETERS as PLANT_PARAMETERS
 from robodyn_sim.plant import Plant
@@ -36,6 +36,8 @@ NOTICE = 0.5
 """Seconds by which a mode that sends points gets the path early. Its first states precede time zero."""
 _PIECE_SECONDS = 2.0
 """Of the path in one call of ``follow``, and the least that is known ahead: more than a window of points."""
+_REPEAT_NOTICE = 1.0
+"""Seconds by which a task's next repeat is sent early, as the trajectory node sends it."""
 TIP_SECONDS = 0.007
 """How often the tip's error is measured. It divides no usual period, so no phase is favoured."""
 
@@ -225,11 +227,16 @@ class Simulation:
     def _follow(self) -> None:
         """Keep a mode that sends points supplied with the path, as the trajectory node does."""
         mode = self.mode
-        if not self._stock or (mode.fault and mode.fault.stops) or self._followed >= self.trajectory.duration:
+        if (
+            not self._stock
+            or (mode.fault and mode.fault.stops)
+            or self._followed >= self.trajectory.duration - 1e-6
+        ):
             return
-        if self._followed < mode.time + _PIECE_SECONDS:
-            start = max(self._followed - SPACING, 0.0)
-            times = SPACING * np.arange(round(_PIECE_SECONDS / SPACING) + 1)
+        repeat = whole_repeat(self.trajectory, max(self._followed, 0.0))
+        if self._followed < mode.time + (_REPEAT_NOTICE if repeat else _PIECE_SECONDS):
+            piece = SPACING * np.arange(round(_PIECE_SECONDS / SPACING) + 1)
+            start, times = repeat or (max(self._followed - SPACING, 0.0), piece)
             # A start of exactly 0 would mean "at once".
             mode.follow(start or 1e-9, times, *self.trajectory.sample(start + times))
             self._followed = start + times[-1]

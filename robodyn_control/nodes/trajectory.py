@@ -72,6 +72,7 @@ class TrajectoryNode(Node):
             status.epoch,
             seconds(status.trajectory_end),
         )
+        self._dispatcher.whole_repeats = status.mode != "torque"
         self._dispatcher.update(progress)
         if self._goals:
             self._goals.send_feedback(progress)

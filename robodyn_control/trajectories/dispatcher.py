@@ -16,6 +16,7 @@ from robodyn_control.tracking import Setpoint
 from robodyn_control.trajectories import Trajectory, goal, make_trajectory
 from robodyn_control.trajectories.goal import Goal, Outcome, Progress, Request
 from robodyn_control.trajectories.joining import brake
+from robodyn_control.trajectories.tasks import Task
 from robodyn_control.trajectories.waypoints import Code, Refusal
 
 PARAMETERS = (
@@ -39,6 +40,8 @@ _RESEND = 0.25
 _PROMPT = 0.05
 """Wall-clock seconds of planning after which a report is stale: a quarter of the usual ``stream.lead``."""
 _AT_ONCE = 0.0
+_WHOLE = 0.2, 120.0
+"""The shortest and the longest repeat, in s, that goes in one piece: as iterative learning keeps."""
 
 
 class Piece(NamedTuple):
@@ -47,6 +50,20 @@ class Piece(NamedTuple):
     start: float
     times: Vector
     points: Setpoint
+
+
+def whole_repeat(path: Trajectory, after: float) -> tuple[float, Vector] | None:
+    """The start and the points' times of the task's repeat, or approach, that goes on at the time ``after``.
+
+    A mode that learns a repeated goal knows it only if it comes in one piece. None if the path has no such
+    repeats.
+    """
+    if not isinstance(path, Task) or not _WHOLE[0] <= path.edges[-1] - path.edges[-2] <= _WHOLE[1]:
+        return None
+    edges = np.append(0.0, path.edges)
+    index = min(int(np.searchsorted(edges, after + SPACING / 4, "right")), len(edges) - 1)
+    begin, seconds = float(edges[index - 1]), edges[index] - edges[index - 1]
+    return begin, np.linspace(0, seconds, max(1, round(seconds / SPACING)) + 1)
 
 
 class _Stream:
@@ -77,6 +94,24 @@ class _Stream:
         return Piece(self._origin + times[0] or 1e-9, times - times[0], self._sample(times))
 
 
+class _TaskStream(_Stream):
+    """A task, a repeat at a time."""
+
+    def __init__(self, origin: float, task: Trajectory) -> None:
+        super().__init__(origin, task.duration, task.sample)
+        self._task = task
+
+    def next_piece(self, now: float, horizon: float) -> Piece | None:
+        due = self.until < min(now + horizon * 2 / 3, self._origin + self._task.duration - 1e-6)
+        if not (
+            due and (repeat := whole_repeat(self._task, max(self.until, now, self._origin) - self._origin))
+        ):
+            return None
+        begin, times = repeat
+        self.until = self._origin + begin + times[-1]
+        return Piece(self._origin + begin or 1e-9, times, self._sample(begin + times))
+
+
 class Dispatcher:
     """Give it each of the controller's reports; it calls ``send`` with pieces and ``warn`` with messages.
 
@@ -99,6 +134,8 @@ class Dispatcher:
         self._announce = announce
         self._planned: Trajectory | None = None
         self.progress: Progress | None = None
+        self.whole_repeats = False
+        """Whether a task goes out a repeat at a time, however far past ``stream.horizon`` that reaches."""
         self._obstacle = "the controller has not reported yet"
         self._epoch: int | None = None
         self._stream: _Stream | None = None
@@ -193,7 +230,8 @@ class Dispatcher:
                 self._planned = path
                 return
             origin = progress.time + self._parameters["stream.lead"]
-            self._stream, self._path_due = _Stream(origin, path.duration, path.sample), False
+            whole, self._path_due = self.whole_repeats and whole_repeat(path, 0.0), False
+            self._stream = _TaskStream(origin, path) if whole else _Stream(origin, path.duration, path.sample)
             self._announce(path, origin)
 
     def _feed(self, progress: Progress) -> None:

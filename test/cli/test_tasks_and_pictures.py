@@ -47,7 +47,9 @@ def test_a_run_lasts_as_long_as_its_task_and_draws_itself(capsys):
         assert animation.n_frames == pytest.approx(1.4 / 0.06, abs=2)
 
 
-@pytest.mark.parametrize(("mode", "laws"), [("torque", "pd,pid"), ("feedforward", "pid,feedforward")])
+@pytest.mark.parametrize(
+    ("mode", "laws"), [("torque", "pd,pid"), ("feedforward", "pid"), ("position", "servo")]
+)
 def test_compare_gives_the_last_repeats_figures_and_overlays_the_laws(mode, laws, capsys):
     arguments = ["--mode", mode, "--laws", laws, "--task", "$job^{.yaml", "--set", "rate=500", "--jobs", "1"]
     assert main(["compare", *arguments, "--json", "--plot", "both.png"]) == 0
@@ -55,7 +57,7 @@ def test_compare_gives_the_last_repeats_figures_and_overlays_the_laws(mode, laws
         assert [summary[name] for name in FIGURES] == [summary["repeats"][1][name] for name in FIGURES]
         assert 0 < summary["path_mm"] <= summary["peak_mm"] and summary["error_mm"] < summary["peak_mm"] < 50
     with Image.open("both.png") as plot:
-        assert has_colour(plot, COLOURS[0]) and has_colour(plot, COLOURS[1])
+        assert all(has_colour(plot, colour) for colour in COLOURS[: len(laws.split(","))])
 
 
 def test_over_seeds_each_figure_has_its_spread_and_each_repeat_its_error(capsys):

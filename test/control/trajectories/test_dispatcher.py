@@ -260,3 +260,22 @@ def test_a_goal_ends_when_the_controller_falls_silent_or_stops():
     assert outcomes == [(Code.INVALID_GOAL, "the controller is not active")]
     with pytest.raises(Refusal, match="not active"):
         rig.send([1], [[0, 0]])
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_a_task_is_followed_and_can_go_out_a_repeat_at_a_time(whole, tmp_path):
+    steps = "[{move: [0.5, 0.2], time: 1}, {move: [0.1, 0], time: 1.5}]"
+    (tmp_path / "job.yaml").write_text(f"start: [0.1, 0]\nrepeat: 3\nsteps: {steps}")
+    task = {"trajectory.kind": "task", "trajectory.task": tmp_path / "job.yaml"}
+    rig, pieces = Rig(), []
+    rig.dispatcher.whole_repeats = whole
+    rig.dispatcher.change_path(task)
+    rig.parameters.update(task)
+    follow, rig.buffer.add = (
+        rig.buffer.add,
+        lambda *piece: (pieces.append(piece[2][-1]), follow(*piece)),
+    )
+    positions = rig.run(9)[0]
+    assert np.count_nonzero(np.diff((positions[:, 0] > 0.499).astype(int)) > 0) == 3
+    assert_allclose(positions[-1], [0.1, 0], atol=1e-9)
+    assert pieces[1:] == pytest.approx([2.5] * 3) if whole else max(pieces) < 1.6
