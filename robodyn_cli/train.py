@@ -120,6 +120,12 @@ def _print_learnt(scores: dict[str, Any]) -> None:
         for name, joint in learnt["joints"].items()
     ]
     print_table(("joint", "dry friction", "viscous", "gear loss", "gravity torque", "inertia"), rows)
+    if load := scores["payload"]:
+        centre = ", ".join(f"{x:.3f}" for x in load["center"])
+        print(
+            f"The tip carries a payload of {number(load['mass'])} +- {load['mass_deviation']:.1g} kg that the"
+            f" URDF lacks, centred at [{centre}] m in its frame. The model includes it."
+        )
     for names in learnt["coupled"]:
         print(f"One motor turns with {' and '.join(names)}.")
     if found := scores.get("identifiability"):

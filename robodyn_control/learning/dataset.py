@@ -1,8 +1,9 @@
 """The examples of one or more logs, and what is wrong with them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,9 @@ from robodyn_control.learning.logs.reading import Log, read_logs
 from robodyn_control.learning.preprocess import DEFAULT_CUTOFF, Examples, join_examples, make_examples
 
 MAX_JOINTS = 20
+"""A log with more is a whole robot's, and the Lagrangian series would grow past any use."""
 FEWEST_EXAMPLES = 20
+"""A log with fewer, a fifth of a second after its ends are cut, is skipped."""
 STILL = 0.01
 """A joint whose whole range is less than this, in rad, does not move. For a slide it is a tenth, in m."""
 HARDLY = 0.15
@@ -38,6 +41,18 @@ class Dataset:
     gravity: bool = True
     friction: bool = True
     notes: list[str] = field(default_factory=list)
+    paths: Sequence[str | Path] = ()
+    """With ``layout``, what it was read from, so that a remedy can be tried."""
+    layout: Layout = field(default_factory=Layout)
+    position_units: list[str] = field(default_factory=list)
+    """As recorded."""
+    wraps: dict[str, list[float]] = field(default_factory=dict)
+    """The values of ``position_wrap`` and ``effort_wrap`` that the recorded numbers call for, if others."""
+
+    def read_again(self, **settings: Any) -> "Dataset":
+        """The same logs, with some of the layout's settings changed."""
+        changes = {name: tuple(v) if isinstance(v, list) else v for name, v in settings.items()}
+        return load_dataset(self.paths, replace(self.layout, **changes), self.joint_names, self.prismatic)
 
     def hardly_excited(self) -> dict[str, str]:
         """The joints that this motion says little about, each with the reason."""
@@ -59,12 +74,26 @@ def load_dataset(
     joints: Sequence[str] | None = None,
     prismatic: Mask | None = None,
 ) -> Dataset:
-    """Read and filter logs, one at a time. ``joints`` and ``prismatic`` are a robot's or a model's."""
+    """Read and filter logs, one at a time.
+
+    Args:
+        paths: CSV and MATLAB files, bags, and folders of them.
+        layout: What the files do not say about themselves.
+        joints: A robot's or a model's joints, in its order. By default, the first log's.
+        prismatic: Which of those slide. By default, those whose position is in a unit of length.
+
+    Returns:
+        The examples of all the logs. One with nothing to learn is skipped, with a note.
+
+    Raises:
+        LogError: A log cannot be read, the logs differ in their units, or none holds usable motion.
+    """
     layout = layout or Layout()
     cutoff = layout.cutoff or DEFAULT_CUTOFF
     parts: list[Examples] = []
     starts: dict[str, int] = {}
     units: list[str] = []
+    wraps: dict[str, list[float]] = {}
     notes, refusals = [], []
     for log in read_logs(paths, layout, joints):
         if len(log.joint_names) > MAX_JOINTS:
@@ -72,6 +101,8 @@ def load_dataset(
                 f"{log.name} has {len(log.joint_names)} joints: pick up to {MAX_JOINTS} with --joints"
             )
         joints, prismatic = log.joint_names, log.prismatic if prismatic is None else prismatic
+        position_units = log.position_units
+        wraps |= {name: np.maximum(found, wraps.get(name, 0)).tolist() for name, found in log.wraps.items()}
         own = [
             "N" if unit == "Nm" and slides else unit
             for unit, slides in zip(log.units, prismatic, strict=True)
@@ -106,6 +137,10 @@ def load_dataset(
         not layout.gravity_compensated,
         not layout.friction_compensated,
         notes,
+        list(paths),
+        layout,
+        position_units,
+        wraps,
     )
 
 

@@ -56,6 +56,17 @@ class Examples:
         steps = np.diff(self.time)[np.diff(self.stretch) == 0]
         return float(np.minimum(np.abs(steps), 10 * np.median(np.abs(steps))).sum()) if len(steps) else 0.0
 
+    def clock(self) -> Vector:
+        """A time that never runs back, and leaps by a minute from one stretch to the next."""
+        return np.cumsum(np.r_[0.0, np.where(np.diff(self.stretch) == 0, np.diff(self.time), 60.0)])
+
+    def inner_rows(self, margin: float) -> NDArray[np.intp]:
+        """The rows at least ``margin`` seconds from both ends of their stretch; all, if those are too few."""
+        clock = self.clock()
+        first, last = (np.searchsorted(self.stretch, self.stretch, side) for side in ("left", "right"))
+        inner = (clock - clock[first] >= margin) & (clock[last - 1] - clock >= margin)
+        return np.flatnonzero(inner if inner.mean() > 0.3 else np.ones_like(inner))
+
     def thinned(self, count: int) -> "Examples":
         """At most ``count`` rows, spread evenly."""
         return self if len(self) <= count else self[np.linspace(0, len(self) - 1, count).astype(int)]

@@ -9,15 +9,15 @@ from logs_support import PENDULUM, examples_of, nmse, pendulum_torque, wander, w
 
 from robodyn_cli.main import main
 from robodyn_control import load_robot
-from robodyn_control.learning import offline
 from robodyn_control.learning.logs.layout import load_layout
+from robodyn_control.learning.offline import contest
 from robodyn_control.models import load_model
 
 
 @pytest.fixture
 def robodyn(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(offline, "NETWORK_STEPS", 300)
+    monkeypatch.setattr(contest, "NETWORK_STEPS", 300)
     Path("arm.urdf").write_text(PENDULUM)
 
     def robodyn(command, status=0):
@@ -43,7 +43,7 @@ def test_auto_needs_no_urdf_and_its_score_holds_on_new_motion(robodyn):
 
 
 def test_auto_takes_the_network_when_the_structure_lacks_something(robodyn, monkeypatch):
-    monkeypatch.setattr(offline, "NETWORK_STEPS", 800)
+    monkeypatch.setattr(contest, "NETWORK_STEPS", 800)
     time, q, v, a = wander(2, 60)
     write_csv("a.csv", time, q, pendulum_torque(q, v, a) + np.abs(v[:, ::-1]) * [3, 1])
     assert robodyn("train a.csv -o arm.npz --json")["kind"] == "residual"
@@ -56,7 +56,7 @@ def test_rigid_prints_what_it_learnt_and_needs_no_urdf_afterwards(robodyn):
     assert all(
         words in printed for words in ("dry friction", "gravity torque", "6 of 6", "positive definite")
     )
-    assert "URDF's gravity" not in printed
+    assert "Do not deploy" not in printed
     Path("arm.urdf").unlink()
     assert robodyn("evaluate arm.npz a.csv --json")["nmse"] < 2e-3
 
@@ -105,8 +105,9 @@ def test_a_held_out_log_gives_the_score_that_evaluate_gives(robodyn):
 def test_currents_are_noticed_and_can_be_scaled(robodyn):
     write_pendulum("a.csv", 15, scale=1 / np.array([13, 10]))
     command = "train a.csv --model rigid --robot arm.urdf -o arm.npz"
-    assert "0.077 on shoulder, 0.1 on elbow" in robodyn(command)
-    assert "URDF's gravity" not in robodyn(f"{command} --effort-scale 13,10")
+    scales = robodyn(f"{command} --json")["diagnosis"]["explanations"][0]["layout"]["effort_scale"]
+    assert scales == pytest.approx([13, 10], rel=0.1)
+    assert "--effort-scale" not in robodyn(f"{command} --effort-scale 13,10")
     robodyn("train a.csv --model lagrangian --effort-unit A -o arm.npz")
     assert load_model("arm.npz").units == ["A", "A"]
     assert "gives shoulder in A" in robodyn("evaluate arm.npz a.csv", 1)

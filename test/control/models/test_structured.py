@@ -21,11 +21,11 @@ from robodyn_control import load_robot
 from robodyn_control.errors import ModelError
 from robodyn_control.files import pack_arrays
 from robodyn_control.learning.mlp_training import fit_mlp
-from robodyn_control.learning.offline_findings import learnt
-from robodyn_control.learning.offline_lagrangian import lagrangian_stages
-from robodyn_control.learning.offline_structured import fit_rigid
+from robodyn_control.learning.offline.findings import learnt
+from robodyn_control.learning.offline.lagrangian import lagrangian_stages
+from robodyn_control.learning.offline.structured import fit_rigid
 from robodyn_control.learning.preprocess import Examples
-from robodyn_control.models import Residual, Rigid, model_from_bytes, model_to_bytes
+from robodyn_control.models import Residual, Rigid, RigidParameters, model_from_bytes, model_to_bytes
 from robodyn_control.models.lagrangian import Series
 from robodyn_control.models.least_squares import solve
 
@@ -215,3 +215,45 @@ def test_a_damaged_file_is_refused(model):
     for name, value in damage.items():
         with pytest.raises(ModelError, match="not a usable model"):
             model_from_bytes(pack_arrays(model.to_arrays() | {name: value}))
+
+
+@pytest.mark.parametrize("gravity", [True, False])
+def test_a_model_from_parameters_has_stribeck_and_load_friction_and_gives_them_back(gravity):
+    robot, share, stribeck = load_robot(PENDULUM), np.array([0.1, 0.2]), np.array([0.3, 0.1, 0.2, 0.05])
+    # One more kg at the lower link's centre, which an arm that holds its own weight does not know of.
+    heavier = load_robot(PENDULUM.replace('value="1"', 'value="2"')).dynamics().parameters
+    weight = np.array([] if gravity else [1, 0, 0, -0.4])
+    given = RigidParameters(
+        heavier, VISCOUS, COULOMB, np.array([0.2, 0.1]), np.ones(2), share, stribeck, weight
+    )
+    model = model_from_bytes(model_to_bytes(Rigid.from_parameters(robot, given, gravity)))
+
+    q, a = NEW_MOTION.position[:40], NEW_MOTION.acceleration[:40]
+    v = np.geomspace(0.03, 2, 40)[:, None] * [1, -1]
+    load = pendulum_torque(q, v, a, tip=2.0) - COULOMB * np.tanh(v / 0.03) - VISCOUS * v
+    friction = (COULOMB + share * np.abs(load)) * np.sign(v) + VISCOUS * v
+    friction += stribeck[:2] * (np.sign(v) - np.tanh(v / 0.02)) + stribeck[2:] * (
+        np.sign(v) - np.tanh(v / 0.08)
+    )
+    expected = load + friction + given.rotor * a + 1 - (not gravity) * pendulum_gravity(q)
+    np.testing.assert_allclose(model.predict(q, v, a), expected, atol=1e-3)
+    np.testing.assert_allclose(copy.deepcopy(model).torque(q[0], v[0], a[0]), expected[0], atol=1e-3)
+    for name, values in vars(model.parameters()).items():
+        np.testing.assert_allclose(values, getattr(given, name), atol=1e-9)
+
+
+def test_training_finds_stribeck_and_load_friction():
+    def torque(q, v, a):
+        load = pendulum_torque(q, v, a) - COULOMB * np.tanh(v / 0.03) - VISCOUS * v
+        return load + (1 + 0.1 * np.abs(load) + 0.6 * np.exp(-((v / 0.06) ** 2))) * np.sign(v)
+
+    time, q, v, a = wander(2, 40)
+    slow = q, v / 8, a / 64
+    model = fit_rigid(
+        load_robot(PENDULUM), Examples(8 * time, *slow, torque(*slow), np.zeros(len(time), int))
+    )
+    np.testing.assert_allclose(model.parameters().load_friction, 0.1, atol=0.01)
+    hanging, speeds = np.zeros((3, 2)), np.array([[0.02], [0.06], [0.3]]) * [1, 1]
+    np.testing.assert_allclose(
+        model.predict(hanging, speeds, hanging), torque(hanging, speeds, hanging), atol=0.08
+    )

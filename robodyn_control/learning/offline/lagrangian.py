@@ -12,15 +12,18 @@ from itertools import combinations, combinations_with_replacement, product
 import numpy as np
 
 from robodyn_control.arrays import Mask, Matrix, Vector
-from robodyn_control.learning.evidence import Posterior, count_facts, sizes
-from robodyn_control.learning.offline_structured import FIRST_NOISE, find_drives, normal_equations, physical
+from robodyn_control.learning.offline.evidence import Posterior, count_facts, sizes
+from robodyn_control.learning.offline.structured import FIRST_NOISE, find_drives, normal_equations, physical
 from robodyn_control.learning.preprocess import Examples
 from robodyn_control.models.lagrangian import POTENTIAL, Integers, Lagrangian, Series
 from robodyn_control.models.structured import Estimate, Structured
 
 STAGES = 7
+"""The most rounds of growing and pruning. The caller stops sooner once the held-out error stops falling."""
 MOST_TERMS = 1200
+"""In one fit, whose cost grows with the cube of this."""
 FEWEST_ROWS, MOST_ROWS = 1500, 4000
+"""Examples in a fit: more than there are terms, and few enough for a stage to take under a second."""
 UPDATES = 3
 """Of the prior, in each stage."""
 DROPPED = 2e-3
@@ -28,6 +31,7 @@ DROPPED = 2e-3
 SIGNIFICANT = 2.0
 """Standard deviations from zero, for a term to have its neighbours tried."""
 NEIGHBOUR_SPREAD = 0.15
+"""A new term's prior over its parent's, for each order between them: higher harmonics are smaller."""
 
 Term = tuple[int, ...]
 
@@ -37,7 +41,7 @@ def lagrangian_stages(
     examples: Examples,
     prismatic: Mask,
     gravity: bool = True,
-    couplings: Sequence[Vector] = (),
+    couplings: Sequence[Vector] | None = None,
 ) -> Iterator[Structured]:
     """A model for each stage, each searched further than the one before."""
     facts = count_facts(examples)

@@ -10,11 +10,13 @@ from scipy.ndimage import maximum_filter1d
 from robodyn_control.learning.preprocess import Examples
 
 FOLDS = 5
+"""Each fit then sees four fifths of the motion, so it scores nearly as the final one would."""
 GUARD = 0.2
 """Seconds of training examples that are dropped on each side of a held-out block."""
 SAME_STATE = 0.15
 """Two states are the same within this root mean square difference, in standard deviations."""
 LANDMARKS = 3000
+"""States that every example is compared with, which keeps the search for repeats linear in the log."""
 RETURN_TIME = 1.5
 """Seconds after which the same state is a return, and not just slow motion."""
 

@@ -8,7 +8,7 @@ from robodyn_control.arrays import Matrix, Vector
 BLOCKS = 5
 """Of time, each held out in turn."""
 LEAST_ERROR = 0.01
-"""As a share of the effort's spread. No arm is modelled better, so a gain below this shows nothing."""
+"""As a share of a joint's usual effort. No arm is modelled better, so a gain below this shows nothing."""
 
 
 class JointFit:
@@ -18,11 +18,12 @@ class JointFit:
         columns: (N, k), each multiplied by the prior standard deviation of its coefficient.
         effort: (N,).
         facts: How many independent examples the N are worth.
+        size: The joint's usual effort.
     """
 
-    def __init__(self, columns: Matrix, effort: Vector, facts: float) -> None:
-        self._columns, self._effort = columns, effort
-        self._least = LEAST_ERROR * effort.std() + 1e-12
+    def __init__(self, columns: Matrix, effort: Vector, facts: float, size: float) -> None:
+        self._columns, self._effort, self.size = columns, effort, size
+        self._least = LEAST_ERROR * size
         self._gram, self._moment = columns.T @ columns, effort @ columns
         self.error = 10 * self._least
         """The root mean square error on the examples that were fitted."""
@@ -41,6 +42,12 @@ class JointFit:
             leverage = columns @ cho_solve(self._factor, columns.T, check_finite=False)
             errors.append(np.linalg.solve(np.eye(len(rows)) - leverage, effort - columns @ self.coefficients))
         return self._size(np.concatenate(errors))
+
+    def error_of(self, effort: Vector) -> float:
+        """The root mean square error that the same fit would have on another series of efforts."""
+        return self._size(
+            effort - self._columns @ cho_solve(self._factor, effort @ self._columns, check_finite=False)
+        )
 
     def significance(self, weights: Vector) -> float:
         """``weights @ coefficients`` in its own standard deviations."""

@@ -19,7 +19,9 @@ from robodyn_control.models.structured import CHUNK
 LEAST_NOISE = 2e-3
 """As a share of a joint's usual torque. It keeps one joint of an exact simulation from ruling the others."""
 FACTS_PER_SECOND = 1.0
+"""Independent examples for each joint: an arm takes about a second to reach a really different state."""
 LEAST_FACTS = 20.0
+"""Added to those, or a log of a few seconds could not move the prior at all."""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 
 from robodyn_control.arrays import Matrix, Vector
-from robodyn_control.learning.evidence import Normal, count_facts, sizes
+from robodyn_control.learning.offline.evidence import Normal, count_facts, sizes
 from robodyn_control.learning.preprocess import Examples
 from robodyn_control.models.drives import Drives
 from robodyn_control.models.least_squares import solve
@@ -15,17 +15,23 @@ from robodyn_control.models.structured import Links, Structured
 from robodyn_control.robot import Robot
 
 ANCHORS = 300
+"""Examples that the model file keeps, to tell how far other motion lies and to start recursive updates."""
 RIGID_ROWS = 6000
+"""The most examples in a fit. Neighbours are so alike that more would only cost time."""
 FEW_TERMS_WEIGHT = 4.0
-"""With as few coefficients as a rigid model has, the data can be trusted further against the prior."""
+"""With as few coefficients as a rigid model has, the data can count for more against the prior."""
 FIRST_NOISE = 0.15
+"""The first guess of a joint's error, as a share of its usual torque: about what real arms leave."""
 COUPLING_ROWS = 1500
+"""Fewer, since a coupled drive either shows at once or is not there."""
 COUPLING_GAIN = 0.7
 """A coupled drive must cut a joint's error to this share, besides raising the evidence."""
 SPEED_BANDS = (0.05, 0.15, 0.4)
 """As shares of a joint's usual speed."""
 LEAST_WEIGHT = 0.25
+"""Of an example at low speed. With less, the steps of dry friction would go unfitted."""
 LEAST_ONLINE_NOISE = 0.03
+"""As a share of the usual torque, so that a fit to exact data does not make later updates overconfident."""
 
 
 def normal_equations(
@@ -36,13 +42,11 @@ def normal_equations(
     mean: Vector,
     earlier: Structured | None = None,
 ) -> Normal:
-    """An ``earlier`` fit gives the load on the gears, and shows which examples to trust less."""
-    load = earlier.load(*examples.motion) if earlier else np.zeros_like(examples.torque)
+    """An ``earlier`` fit gives the load on the gears, and shows which examples to weight less."""
+    load = earlier.gear_load(*examples.motion) if earlier else np.zeros_like(examples.torque)
     weights = np.ones_like(load)
     if earlier:
-        weights = _weights(
-            examples, load + earlier.drive_torque.friction(load, examples.velocity) - examples.torque
-        )
+        weights = speed_weights(examples, earlier.predict(*examples.motion) - examples.torque)
 
     def regressor(rows: slice) -> tuple[Matrix, Matrix]:
         q, v, a = examples[rows].motion
@@ -51,7 +55,7 @@ def normal_equations(
     return Normal(examples, weights, facts, regressor, mean)
 
 
-def _weights(examples: Examples, error: Matrix) -> Matrix:
+def speed_weights(examples: Examples, error: Matrix) -> Matrix:
     """Where a joint stands or reverses, friction is far less predictable, and would bias the rest.
 
     So each band of a joint's speed is weighted by the inverse of its own error.
@@ -67,9 +71,9 @@ def _weights(examples: Examples, error: Matrix) -> Matrix:
 
 
 def find_drives(
-    examples: Examples, links: Links, mean: Vector, spread: Vector, known: Sequence[Vector]
+    examples: Examples, links: Links, mean: Vector, spread: Vector, known: Sequence[Vector] | None
 ) -> Drives:
-    """The joints' own drives, the ``known`` coupled ones, and any that the data shows beyond doubt.
+    """The joints' own drives, and the ``known`` coupled ones or, if None, any that the data clearly shows.
 
     Tried are motors that turn with the sum or the difference of two neighbouring joints, as in many
     wrists, differentials and belt drives. ``mean`` and ``spread`` are the prior of ``links``.
@@ -77,9 +81,8 @@ def find_drives(
     facts, examples = FEW_TERMS_WEIGHT * count_facts(examples), examples.thinned(COUPLING_ROWS)
     facts, usual = min(facts, len(examples)), sizes(examples)
     own = np.eye(len(usual[0]))
-    rows = np.array([*own, *known])
-    if len(known) or len(own) == 1:
-        return Drives.at_speed(rows, usual[1])
+    if known is not None or len(own) == 1:
+        return Drives.at_speed(np.array([*own, *(known or ())]), usual[1])
     rows = np.array(
         [*own, *(own[i] + sign * own[i + 1] for i, sign in product(range(len(own) - 1), (1, -1)))]
     )
@@ -122,7 +125,7 @@ def physical(
 
 
 def fit_rigid(
-    robot: Robot, examples: Examples, gravity: bool = True, couplings: Sequence[Vector] = ()
+    robot: Robot, examples: Examples, gravity: bool = True, couplings: Sequence[Vector] | None = None
 ) -> Structured:
     """What the motion does not reveal stays as the description has it."""
     facts = FEW_TERMS_WEIGHT * count_facts(examples)

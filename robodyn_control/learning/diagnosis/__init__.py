@@ -1,1 +1,0 @@
-"""Why a log disagrees with the robot's description, or with physics."""

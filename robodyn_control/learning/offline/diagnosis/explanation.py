@@ -1,0 +1,241 @@
+"""From the causes that fit a log to words, and to settings that the user can paste."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from robodyn_control.arrays import Mask, Vector
+from robodyn_control.learning.dataset import Dataset
+from robodyn_control.learning.offline.diagnosis.causes import delay_words, gravity_words
+from robodyn_control.learning.offline.diagnosis.correction import Correction
+from robodyn_control.learning.offline.diagnosis.physics import JointPhysics
+from robodyn_control.learning.offline.diagnosis.search import LEAST_GAIN, LEFT_OVER, Account, Search
+from robodyn_control.learning.offline.verdict import informative_joints
+from robodyn_control.robot import Robot
+
+HARMLESS = ("position_offset", "position_coupling", "base_rpy", "delay")
+"""After these, a model that scores well still gives the right torque for the angles that the arm reports."""
+POOR_FIT = 0.3
+"""A joint's error over its usual effort. Real arms have 0.05 to 0.2, so a worse fit is looked into."""
+ROUGH = 0.1
+"""A scale whose logarithm is less certain than this is said to be rough."""
+PAYLOAD_SIGNIFICANCE = 3.0
+"""Standard deviations from zero, for a payload to be reported."""
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """What is wrong, and the remedy.
+
+    Attributes:
+        kinds: Each cause, mostly by the name of the setting that cures it.
+        joints: The joints that the causes concern, unless they concern the whole arm.
+        words: The causes, as a sentence.
+        layout: The settings to give for the log. Each replaces its present value.
+        robot: The keys to set in the robot's YAML.
+    """
+
+    kinds: list[str]
+    joints: list[str]
+    words: str
+    layout: dict[str, Any] = field(default_factory=dict)
+    robot: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def harmful(self) -> bool:
+        """Whether a model of the log as it was read gives the arm a wrong torque, however well it scores."""
+        return not set(self.kinds) <= set(HARMLESS)
+
+    @property
+    def options(self) -> list[str]:
+        """``layout`` as command-line options."""
+        options = []
+        for name, value in self.layout.items():
+            option = name.replace("_", "-")
+            if isinstance(value, bool):
+                options.append(f"--{option}" if value else f"--no-{option}")
+                continue
+            texts = [_text(entry) for entry in np.ravel(value).tolist()]
+            options.append(f"--{option}={','.join(texts[:1] if len(set(texts)) == 1 else texts)}")
+        return options
+
+    @property
+    def remedy(self) -> str:
+        """``layout`` and ``robot`` in words."""
+        steps = [f"give {' '.join(self.options)}"] if self.layout else []
+        for key, value in self.robot.items():
+            text = f"[{', '.join(map(_text, value))}]" if isinstance(value, list) else _text(value)
+            steps.append(f"set {key}: {text} in a robot YAML")
+        return " and ".join(steps)
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """What a log shows about itself and about the description.
+
+    Attributes:
+        explanations: The simplest one that removes a mismatch, and any others that fit as well.
+        unexplained: Whether there is a mismatch that no cause removes.
+        remark: What favours one of several explanations, or limits them.
+        payload: The ten inertial parameters, in the tip's frame, of a load that the description lacks.
+        payload_deviation: The standard deviation of its mass, in kg.
+    """
+
+    explanations: list[Explanation] = field(default_factory=list)
+    unexplained: bool = False
+    remark: str = ""
+    payload: Vector | None = None
+    payload_deviation: float = 0.0
+
+
+def diagnose(dataset: Dataset, robot: Robot | None = None) -> Diagnosis:
+    """Find out whether a log was read wrongly or an arm described wrongly. Nothing is changed.
+
+    Args:
+        dataset: The logs.
+        robot: The description, with the dataset's joints. Without one, only signs, gravity, a time offset
+            and an integer wrap can be told.
+
+    Returns:
+        The diagnosis. It has no explanations if nothing is wrong, or if no cause fits.
+    """
+    if dataset.wraps and dataset.paths:
+        return _after_unwrapping(dataset, robot)
+    informative = informative_joints(dataset)
+    if not informative.any():
+        return Diagnosis()
+    return _against(robot, dataset, informative) if robot else _by_physics(dataset, informative)
+
+
+def _after_unwrapping(dataset: Dataset, robot: Robot | None) -> Diagnosis:
+    """A wrap shows in the recorded numbers themselves, and hides every other cause until it is undone."""
+    wraps, sentences = dict(dataset.wraps), []
+    for name, spans in dataset.wraps.items():
+        sentences.append(
+            f"the {name.removesuffix('_wrap')} is a signed number that was recorded as unsigned, so it wraps"
+            f" at {_text(max(spans))}"
+        )
+        if name == "effort_wrap" and len(set(spans) - {0}) == 1 and np.log2(max(spans)) in (16, 32):
+            wraps[name] = [max(spans)]  # It also suits the joints that did not go below zero in this log.
+    words = "; and ".join(sentences)
+    rest = diagnose(replace(dataset.read_again(**wraps), wraps={}), robot)
+    explanations = [
+        Explanation([*wraps, *e.kinds], e.joints, f"{words}; and {e.words}", wraps | e.layout, e.robot)
+        for e in rest.explanations
+    ]
+    return Diagnosis(
+        explanations or [Explanation(list(wraps), [], words, wraps)], rest.unexplained, rest.remark
+    )
+
+
+def _against(robot: Robot, dataset: Dataset, informative: Mask) -> Diagnosis:
+    search = Search(robot, dataset, informative)
+    accounts = search.accounts()
+    best, given = accounts[0], search.as_given
+    gain = given.cost - best.cost
+    named = any(finding.cause.kind for finding in best.findings)
+    strong = dataset.examples.torque.std(axis=0)[informative].argmax()
+    if named or best.fit.noise[strong] > POOR_FIT or np.median(best.fit.noise) > POOR_FIT:
+        left = search.mismatch(best, JointPhysics(dataset, informative).errors())
+        if left > LEFT_OVER * gain + LEAST_GAIN / 2:
+            # The description is no guide, but physics still is.
+            return replace(_by_physics(dataset, informative), unexplained=True)
+    if not named:
+        fit = best.fit
+        if robot.massless_links or fit.payload[0] < PAYLOAD_SIGNIFICANCE * fit.payload_deviation:
+            return Diagnosis()
+        return Diagnosis(payload=fit.payload, payload_deviation=fit.payload_deviation)
+    explanations = [_explanation(account, robot, dataset) for account in accounts]
+    explanations = list({e.remedy: e for e in explanations if e.remedy}.values())
+    favoured, remark = _by_effort_limits(accounts, robot, dataset)
+    explanations.sort(key=lambda explanation: favoured not in explanation.kinds)
+    return Diagnosis(explanations, remark=remark or _rough_scales(best, robot))
+
+
+def _explanation(account: Account, robot: Robot, dataset: Dataset) -> Explanation:
+    findings = [finding for finding in account.findings if finding.cause.kind]
+    joints = {
+        joint
+        for f in findings
+        if len(f.cause.joints) < max(robot.joints, 2) or "coupling" in f.cause.kind
+        for joint in f.cause.joints
+    }
+    return Explanation(
+        [finding.cause.kind for finding in findings],
+        [robot.joint_names[joint] for joint in sorted(joints)],
+        "; and ".join(finding.cause.words(finding.values) for finding in findings),
+        account.correction.layout_settings(dataset),
+        account.correction.robot_settings(robot.mass_scale),
+    )
+
+
+def _by_effort_limits(accounts: list[Account], robot: Robot, dataset: Dataset) -> tuple[str, str]:
+    """Efforts that are too small fit exactly as masses that are too large do, but motors have limits."""
+    by_kind = {account.findings[-1].cause.kind: account for account in accounts}
+    if not {"mass_scale", "effort_scale"} <= by_kind.keys():
+        return "", ""
+    limit = np.where(robot.effort_stated, robot.effort_limit, np.inf)
+    for kind, other, words in (
+        ("mass_scale", "effort_scale", "the masses"),
+        ("effort_scale", "mass_scale", "the effort's scale"),
+    ):
+        own, rival = (
+            np.abs(dataset.examples.torque @ by_kind[k].correction.efforts.T).max(axis=0)
+            for k in (kind, other)
+        )
+        if (rival / limit).max() > 1 > (own / limit).max():
+            joint = (rival / limit).argmax()
+            return kind, (
+                f"The effort limits point to {words}: otherwise {robot.joint_names[joint]} would have given"
+                f" {rival[joint]:.3g}, and its limit is {limit[joint]:.3g}"
+            )
+    return "", ""
+
+
+def _rough_scales(account: Account, robot: Robot) -> str:
+    rough = [
+        robot.joint_names[joint]
+        for finding in account.findings
+        if finding.cause.scatter
+        for joint in np.flatnonzero(finding.deviation > ROUGH + finding.deviation.min())
+    ]
+    return f"The links load {', '.join(rough)} too little to give more than a rough scale" if rough else ""
+
+
+def _by_physics(dataset: Dataset, informative: Mask) -> Diagnosis:
+    physics, names = JointPhysics(dataset, informative), np.array(dataset.joint_names)
+    count, findings = len(names), []
+    if delay := physics.delay():
+        findings.append(("delay", delay_words([delay]), Correction.of(count, delay=delay)))
+    if physics.shows_weight() is (not dataset.gravity):
+        flipped = Correction.of(count, flips_gravity=True)
+        findings.append(("gravity_compensated", gravity_words(dataset.gravity), flipped))
+    backwards = physics.reversed_joints()
+    choices = [findings] if findings else []
+    if backwards.any():
+        who, mirror = (
+            "every joint" if backwards.all() else ", ".join(names[backwards]),
+            np.diag(1.0 - 2 * backwards),
+        )
+        words = f"friction or inertia helps {who} along, so its effort has the opposite sign"
+        choices = [
+            [*findings, ("effort_scale", words, Correction.of(count, efforts=mirror))],
+            [
+                *findings,
+                ("position_sign", "its position has the opposite sign", Correction.of(count, angles=mirror)),
+            ],
+        ]
+    explanations = []
+    for choice in choices:
+        kinds, sentences, corrections = zip(*choice, strict=True)
+        settings = {
+            k: v for correction in corrections for k, v in correction.layout_settings(dataset).items()
+        }
+        joints = [] if backwards.all() else names[backwards].tolist()
+        explanations.append(Explanation(list(kinds), joints, "; and ".join(sentences), settings))
+    return Diagnosis(explanations, remark="A URDF would tell which" * (len(explanations) > 1))
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else f"{value:.10g}"

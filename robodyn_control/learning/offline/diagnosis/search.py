@@ -1,0 +1,184 @@
+"""The search for the simplest causes that make a log agree with its description.
+
+Costs are in nats: negative log evidence, plus a price for each cause and each parameter that is fitted.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+
+from robodyn_control.arrays import Mask, Vector
+from robodyn_control.learning.dataset import Dataset
+from robodyn_control.learning.offline.diagnosis.causes import Cause, causes
+from robodyn_control.learning.offline.diagnosis.correction import Correction
+from robodyn_control.learning.offline.diagnosis.described import DescribedFit, Fit
+from robodyn_control.robot import Robot
+
+COARSE_ROWS, FINE_ROWS = 120, 400
+"""Every cause is tried on the few examples, and the best again on the many."""
+FINALISTS = 6
+MOST_CAUSES = 3
+LEAST_GAIN = 15.0
+"""What a cause must save: as much as cutting one joint's error by a third."""
+PARAMETER_PRICE = 3.0
+"""For a fitted value over a round one: it is one of about twenty that the data could tell apart."""
+TIE = 4.0
+"""Causes this close are both named."""
+ROOM = 1.3
+"""There is something to explain if a joint's error is this many times that of its free fit."""
+MOST_STRAIN = 5.0
+"""Or if the links have to move this far from their description."""
+LEFT_OVER = 0.3
+"""Causes are named only if the mismatch that they leave is at most this share of what they remove."""
+MOST_SCALE_DEVIATION = 0.15
+"""Of the logarithm of a single scale. A joint whose effort is only noise fits any large one."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    cause: Cause
+    values: Vector
+    deviation: Vector
+    """Of each value. Zero for a round one."""
+
+    @property
+    def price(self) -> float:
+        return PARAMETER_PRICE * np.count_nonzero(self.deviation)
+
+
+@dataclass(frozen=True)
+class Account:
+    """Some findings that hold together, and the fit after their corrections."""
+
+    findings: tuple[Finding, ...]
+    correction: Correction
+    fit: Fit
+
+    @property
+    def cost(self) -> float:
+        return self.fit.cost + sum(finding.price for finding in self.findings)
+
+
+class Search:
+    def __init__(self, robot: Robot, dataset: Dataset, informative: Mask) -> None:
+        self._fine = DescribedFit(robot, dataset, informative, FINE_ROWS)
+        self._coarse = DescribedFit(robot, dataset, informative, COARSE_ROWS)
+        self.as_given = self._account(self._fine, ())
+
+    def accounts(self) -> list[Account]:
+        """The best account, and any that are as good. It has no findings if no cause helps."""
+        best = [self.as_given]
+        while len(best[0].findings) < MOST_CAUSES and self._has_room(best[0]):
+            rivals = self._extended(best[0])
+            if not rivals or rivals[0].cost > best[0].cost - LEAST_GAIN:
+                break
+            best = [rival for rival in rivals if rival is rivals[0] or _ties(rival, rivals[0])]
+        return best
+
+    def mismatch(self, account: Account, floor: Vector) -> float:
+        """What a right description would still save. ``floor`` holds errors that owe nothing to it."""
+        free = [
+            fit.held_out_error() / fit.size for fit in self._fine.free_fits(account.correction, account.fit)
+        ]
+        ratios = account.fit.noise / np.minimum(free, floor)
+        return float(self._fine.facts * np.log(np.maximum(ratios / ROOM, 1)).sum())
+
+    def _has_room(self, account: Account) -> bool:
+        free = np.array(
+            [fit.error / fit.size for fit in self._fine.free_fits(account.correction, account.fit)]
+        )
+        return account.fit.strain > MOST_STRAIN or bool(np.any(account.fit.noise > ROOM * free))
+
+    def _extended(self, account: Account) -> list[Account]:
+        """The account with each of the best further causes, the best first."""
+        before, tried = account.findings, []
+        known = {(f.cause.kind, f.cause.joints) for f in before}
+        for cause in causes(self._coarse, account.correction):
+            if (cause.kind, cause.joints) not in known:
+                starts = [Finding(cause, np.array(start), np.zeros(len(start))) for start in cause.starts]
+                start = min((self._account(self._coarse, (*before, s)) for s in starts), key=lambda a: a.cost)
+                tried.append(self._refined(self._coarse, start, len(before)))
+        tried = sorted(filter(_matters, tried), key=lambda trial: trial.cost)
+        bar = self._account(self._coarse, before).cost - LEAST_GAIN / 2
+        finalists = [self._settled(trial) for trial in tried[:FINALISTS] if trial.cost < bar]
+        return sorted(filter(_is_determined, filter(_matters, finalists)), key=lambda trial: trial.cost)
+
+    def _settled(self, account: Account) -> Account:
+        """Refined on the many examples, with round values wherever they do as well."""
+        best = self._account(self._fine, account.findings)
+        for index in (*reversed(range(len(best.findings))), *range(1, len(best.findings))):
+            best = self._refined(self._fine, best, index)
+            finding = best.findings[index]
+            if finding.cause.round_values:
+                options = np.array(finding.cause.round_values)
+                nearest = options[np.linalg.norm(options - finding.values, axis=1).argmin()]
+                rounded = self._with(self._fine, best, index, Finding(finding.cause, nearest, 0 * nearest))
+                best = min(best, rounded, key=lambda trial: trial.cost)
+        return best
+
+    def _refined(self, fit: DescribedFit, account: Account, index: int) -> Account:
+        """Gauss-Newton on one finding's parameters. The linear ones are fitted anew at each step."""
+        cause, step = account.findings[index].cause, 1e-3
+        size = len(account.findings[index].values)
+        centring = (np.eye(size) - 1 / max(size, 1)) / cause.scatter if cause.scatter else np.empty((0, size))
+
+        def at(values: Vector, deviation: Vector, noise: Vector | None = None) -> Account:
+            return self._with(fit, account, index, Finding(cause, values, deviation), noise)
+
+        def cost(trial: Account) -> float:
+            return trial.fit.cost + 0.5 * float(np.sum((centring @ trial.findings[index].values) ** 2))
+
+        for _ in range(12 if size else 0):
+            values, noise = account.findings[index].values, account.fit.noise
+            residual, *others = (
+                at(values + step * unit, values, noise).fit.residual for unit in (0 * values, *np.eye(size))
+            )
+            slope = np.vstack(((np.array(others) - residual).T / step, centring))
+            # The damping holds still what the data says nothing of.
+            covariance = np.linalg.inv(slope.T @ slope + 0.25 * np.eye(size))
+            change = -covariance @ (np.r_[residual, centring @ values] @ slope)
+            change /= max(1.0, np.abs(change).max())
+            deviation = np.sqrt(np.diagonal(covariance))
+            found = Finding(cause, values, deviation)
+            account = replace(
+                account, findings=(*account.findings[:index], found, *account.findings[index + 1 :])
+            )
+            if np.sum((slope @ change) ** 2) < 0.05:
+                break
+            trials = (at(values + share * change, deviation) for share in (1.0, 0.3))
+            better = next((trial for trial in trials if cost(trial) < cost(account)), account)
+            gain, account = cost(account) - cost(better), better
+            if gain < (0.02 if fit is self._fine else 0.5):
+                break
+        return account
+
+    def _with(
+        self, fit: DescribedFit, account: Account, index: int, finding: Finding, noise: Vector | None = None
+    ) -> Account:
+        return self._account(fit, (*account.findings[:index], finding, *account.findings[index + 1 :]), noise)
+
+    @staticmethod
+    def _account(fit: DescribedFit, findings: Sequence[Finding], noise: Vector | None = None) -> Account:
+        parts = (finding.cause.correction(finding.values) for finding in findings)
+        correction = reduce(Correction.then, parts, Correction.of(fit.robot.joints))
+        return Account(tuple(findings), correction, fit(correction, noise))
+
+
+def _matters(account: Account) -> bool:
+    return all(finding.cause.matters(finding.values) for finding in account.findings)
+
+
+def _is_determined(account: Account) -> bool:
+    last = account.findings[-1]
+    return not last.cause.kind.endswith("_scale") or last.deviation.min() < MOST_SCALE_DEVIATION
+
+
+def _ties(rival: Account, best: Account) -> bool:
+    """As good, and not merely the same cause on more joints."""
+    own, other = rival.findings[-1].cause, best.findings[-1].cause
+    wider = own.kind == other.kind and set(own.joints) >= set(other.joints)
+    return (
+        rival.fit.cost < best.fit.cost + TIE and rival.cost < best.cost + TIE + PARAMETER_PRICE and not wider
+    )

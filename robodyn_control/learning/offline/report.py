@@ -1,0 +1,150 @@
+"""What training says of a model: its scores, what is wrong with its log, and the verdict."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from robodyn_control.learning import scores
+from robodyn_control.learning.dataset import Dataset
+from robodyn_control.learning.offline.contest import Candidate, Contest
+from robodyn_control.learning.offline.diagnosis import Diagnosis
+from robodyn_control.learning.offline.diagnosis.described import outside_limits
+from robodyn_control.learning.offline.findings import identifiability, learnt
+from robodyn_control.learning.offline.folds import Split
+from robodyn_control.learning.offline.verdict import poorly_predicted
+from robodyn_control.models import Mlp, Model, Residual, Rigid
+from robodyn_control.robot import Robot
+
+
+def report_of(
+    model: Model, contest: Contest, split: Split, best: Candidate, candidates: list[Candidate], random: bool
+) -> dict[str, Any]:
+    """The held-out scores of the ``best`` candidate, and what ``model`` has learnt, as JSON types."""
+    dataset = contest.dataset
+    weights = np.sqrt(contest.sizes / [len(error) for error in best.errors])
+    error = np.vstack([weight * error for weight, error in zip(weights, best.errors, strict=True)])
+    error *= np.sqrt(len(error) / contest.sizes.sum())
+    distances = [
+        scores.distance(fit, fold.held_out) for fit, fold in zip(best.models, contest.folds, strict=True)
+    ]
+    report: dict[str, Any] = scores.summarise(dataset.joint_names, dataset.units, error, contest.torque) | {
+        "validation": split.method,
+        "folds": [
+            scores.summarise(dataset.joint_names, dataset.units, error, fold.held_out.torque)["nmse"]
+            for error, fold in zip(best.errors, contest.folds, strict=True)
+            if not np.isnan(scores.variance(fold.held_out.torque)).all()
+        ],
+        "by_log": _by_log(contest, best),
+        "candidates": {
+            c.kind: {"nmse": contest.nmse(c.errors), "complete": len(c.errors) == len(contest.folds)}
+            for c in candidates
+        },
+        "distance": float(np.median(np.concatenate([d for d in distances if d is not None]))),
+        "seconds": dataset.examples.duration,
+        "cutoff": dataset.cutoff,
+        "logs": list(dataset.logs),
+        "hardly_excited": dataset.hardly_excited(),
+        "learnt": learnt(model),
+    }
+    base = model.base if isinstance(model, Residual) else model
+    if isinstance(base, Rigid):
+        report["identifiability"] = identifiability(base, dataset)
+    report["doubts"] = _doubts(report, split, model, random)
+    return report
+
+
+def warnings_of(
+    report: dict[str, Any],
+    dataset: Dataset,
+    robot: Robot | None,
+    diagnosis: Diagnosis,
+    remedied: list[float | None],
+) -> dict[str, Any]:
+    """The rest of the report: what is wrong, and the verdict. ``remedied`` has each explanation's nMSE."""
+    warnings, choices, entries = [], [], []
+    for explanation, nmse in zip(diagnosis.explanations, remedied, strict=True):
+        outcome = "" if nmse is None else f" (held-out nMSE would be {nmse:.2g})"
+        choices.append(f"{explanation.words}: {explanation.remedy}{outcome}")
+        entries.append(asdict(explanation) | {"options": explanation.options, "nmse": nmse})
+    if choices:
+        lead = f"{len(choices)} causes fit equally. Either " if len(choices) > 1 else ""
+        warnings.append(lead + ". Or ".join(choices) + (f". {diagnosis.remark}" if diagnosis.remark else ""))
+    if diagnosis.unexplained:
+        warnings.append(
+            f"the log and the URDF disagree{' in more than that' * bool(choices)}, and no sign, unit, zero,"
+            " coupling, tilt, payload or time offset explains it. Is it this arm's URDF, and are the columns"
+            " in its order?"
+        )
+    if robot and not choices and (outside := outside_limits(robot, dataset.examples.position)).any():
+        warnings.append(
+            f"outside the URDF's position limits: {', '.join(np.array(robot.joint_names)[outside])}"
+        )
+    if report["learnt"] and report["learnt"]["least_inertia"] <= 0 and not choices:
+        warnings.append(
+            "the inertia matrix is not positive definite in every training pose: record faster motion"
+        )
+    if other := sorted(set(dataset.units) - {"Nm", "N"}):
+        warnings.append(
+            f"the effort's unit is '{other[0]}', so no law will run this model: give --effort-scale"
+        )
+
+    harmful = any(explanation.harmful for explanation in diagnosis.explanations)
+    poor = poorly_predicted(np.array([joint["rmse"] for joint in report["joints"].values()]), dataset, robot)
+    if harmful:
+        warnings.append(
+            "Do not deploy this model until that is settled: it could give the arm a wrong torque"
+        )
+    elif poor:
+        advice = "" if choices or diagnosis.unexplained else ". Record longer and livelier motion"
+        warnings.append(
+            f"Do not deploy this model: it explains less than half of the held-out effort of"
+            f" {', '.join(poor)}{advice}"
+        )
+    payload = None
+    if (load := diagnosis.payload) is not None:
+        payload = {
+            "mass": load[0],
+            "mass_deviation": diagnosis.payload_deviation,
+            "center": (load[1:4] / load[0]).tolist(),
+        }
+    return {
+        "diagnosis": {"explanations": entries, "unexplained": diagnosis.unexplained},
+        "payload": payload,
+        "deploy": not (harmful or poor),
+        "warnings": warnings,
+    }
+
+
+def _by_log(contest: Contest, best: Candidate) -> dict[str, float]:
+    """Each training log's held-out nMSE, over its own variance: what ``evaluate`` would give on its like."""
+    dataset, result = contest.dataset, {}
+    if len(contest.folds) == 1:
+        return {}
+    held_out = [fold.held_out for fold in contest.folds]
+    stretch, torque = np.concatenate([e.stretch for e in held_out]), np.vstack([e.torque for e in held_out])
+    log = np.searchsorted(dataset.examples.stretch[list(dataset.logs.values())], stretch, side="right") - 1
+    for index, name in enumerate(dataset.logs):
+        rows = log == index
+        if rows.any() and not np.isnan(scores.variance(torque[rows])).all():
+            error = np.vstack(best.errors)[rows]
+            result[name] = scores.summarise(dataset.joint_names, dataset.units, error, torque[rows])["nmse"]
+    return result
+
+
+def _doubts(report: dict[str, Any], split: Split, model: Model, random: bool) -> list[str]:
+    """Why the held-out score may be more than a factor of three from the score on new motion."""
+    doubts, parts = [], [*report["folds"], *report["by_log"].values()]
+    if random:
+        doubts.append("a random split scores motion that was trained on, and reads far too low")
+    if split.repeated > 0.5:
+        doubts.append(f"{split.repeated:.0%} of the motion retraces earlier motion")
+    elif report["seconds"] < 10 + 5 * model.joints:
+        doubts.append(f"there is only {report['seconds']:.0f} s of motion")
+    if parts and not report["nmse"] / 3 < min(parts) <= max(parts) < 2.5 * report["nmse"]:
+        doubts.append(f"the held-out parts score from {min(parts):.2g} to {max(parts):.2g}")
+    if report["hardly_excited"]:
+        doubts.append("some joints are hardly excited")
+    if isinstance(model, Mlp):
+        doubts.append("an MLP's error grows with the distance from its training motion")
+    return doubts
