@@ -3,9 +3,11 @@
 import argparse
 import os
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+import yaml
 
 from robodyn_cli import log_options, options
 from robodyn_cli.log_options import number, print_table
@@ -13,6 +15,7 @@ from robodyn_control import Controller, Robot, load_robot
 from robodyn_control.errors import LogError, RobodynError, RobotError
 from robodyn_control.laws import DEFAULT_LAW
 from robodyn_control.parameters import flatten, select
+from robodyn_control.robot.loading import BUNDLED, robot_settings
 from robodyn_control.tuning import Tuning, given_or, typical_inertia
 
 _EFFORT_MARGIN = 1.5
@@ -26,11 +29,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--log", action="append", type=Path, help="take inertias and missing effort limits from this log"
     )
     parser.add_argument("--layout", type=Path, metavar="FILE.yaml", help="how to read the log")
+    parser.add_argument("--joints", metavar="A,B,C", help="the joints to control, from base to tip")
     options.add_duration(parser, 10.0)
     options.add_set(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if not arguments.joints:
+        return _check(arguments)
+    settings = robot_settings(arguments.robot) | {"joints": arguments.joints}
+    if settings["urdf"] not in BUNDLED:
+        settings["urdf"] = str(Path(settings["urdf"]).resolve())
+    # The simulation reads the robot from a file too.
+    with TemporaryDirectory() as folder:
+        load_robot(arguments.robot, arguments.joints.replace(",", " ").split())
+        arguments.robot = str(Path(folder) / "robot.yaml")
+        Path(arguments.robot).write_text(yaml.safe_dump(settings), encoding="utf-8")
+        return _check(arguments)
+
+
+def _check(arguments: argparse.Namespace) -> int:
     from robodyn_control.controller import PARAMETERS
     from robodyn_sim.scenario import check_parameters
 
@@ -40,7 +58,16 @@ def run(arguments: argparse.Namespace) -> int:
             raise RobodynError(f"{arguments.output} exists, and may hold your edits: choose another name")
     robot, given = load_robot(arguments.robot), options.settings(arguments)
     check_parameters(robot, given)
+    if robot.chains:
+        print(f"{robot.name} has {len(robot.chains)} chains of joints:")
+        print(*(f"  --joints {','.join(chain)}" for chain in robot.chains), sep="\n", flush=True)
+        raise RobotError("choose the arm: add one of those lines, and -o ROBOT.yaml to keep the choice")
     _print_description(robot)
+    if _cannot_move(robot):
+        _write(arguments, robot, given, {})
+        raise RobotError(
+            f"its motors cannot move the inertia of {', '.join(robot.oversized_links)}: see the note"
+        )
     if arguments.log:
         given = _from_logs(robot, arguments.log, arguments.layout) | given
     try:
@@ -90,6 +117,14 @@ def _overloads(robot: Robot) -> list[str]:
     ]
 
 
+def _cannot_move(robot: Robot) -> bool:
+    """Whether an inertia in the wrong unit needs several times an effort limit to accelerate."""
+    needs = np.diagonal(robot.dynamics().inertia(robot.home)) * robot.acceleration_limit
+    return bool(robot.oversized_links) and bool(
+        np.any((needs > 3 * robot.effort_limit) & robot.effort_stated)
+    )
+
+
 def _print_gains(robot: Robot, tuning: Tuning) -> None:
     print(
         f"\nAt {1 / tuning.period:g} Hz with {1e3 * tuning.delay:g} ms of delay, the bandwidth is"
@@ -120,7 +155,6 @@ def _from_logs(robot: Robot, logs: list[Path], layout: Path | None) -> dict[str,
 
 def _write(arguments: argparse.Namespace, robot: Robot, given: dict[str, Any], hints: dict[str, Any]) -> None:
     from robodyn_control.files import atomic_write
-    from robodyn_control.robot.loading import robot_settings
     from robodyn_control.robot.template import robot_yaml
 
     if not arguments.output:

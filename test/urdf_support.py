@@ -22,3 +22,12 @@ def chain(*kinds, mass=2.0, effort=60, extra=""):
         axis = "0 0 1" if i % 2 else "0 1 0"
         parts += [link(f"l{i}", mass), joint(f"j{i}", f"l{i - 1}", f"l{i}", kind, axis, effort)]
     return f'<robot name="chain">{"".join(parts)}{extra}</robot>'
+
+
+def limb(name, parent, joints):
+    """A branch on the link ``parent``: joints NAME_1, NAME_2, ... carry the links NAME1, NAME2, ..."""
+    links = [parent, *(f"{name}{i}" for i in range(1, joints + 1))]
+    return "".join(
+        link(links[i], 0.5) + joint(f"{name}_{i}", links[i - 1], links[i], axis="0 1 0" if i % 2 else "0 0 1")
+        for i in range(1, joints + 1)
+    )

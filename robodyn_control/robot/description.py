@@ -11,7 +11,7 @@ from robodyn_control.arrays import Mask, Matrix, Vector
 from robodyn_control.errors import RobotError
 from robodyn_control.parameters import suggest
 from robodyn_control.robot.dynamics import RigidBody
-from robodyn_control.robot.inertia import GRAVITY, nearest_possible
+from robodyn_control.robot.inertia import GRAVITY, body_of, nearest_possible
 from robodyn_control.robot.mjcf import Mjcf
 
 
@@ -53,6 +53,12 @@ class Robot:
     effort_stated: Mask | bool = False
     mass_scale: float = 1.0
     """The factor on the URDF's masses and inertias that ``model`` already has."""
+    inertias: dict[str, pin.Inertia] = field(default_factory=dict, repr=False, kw_only=True)
+    """Each link's own, in its frame, before ``mass_scale``."""
+    oversized_links: list[str] = field(default_factory=list, kw_only=True)
+    """Those whose inertia seems to be in another unit."""
+    chains: list[list[str]] = field(default_factory=list, kw_only=True)
+    """The arms to choose from, if there are several and no joints were picked. All are then controlled."""
 
     @property
     def joints(self) -> int:
@@ -86,7 +92,7 @@ class Robot:
         if mass_scale is not None:
             factor = mass_scale / self.mass_scale
             for index, link in enumerate(list(model.inertias)):
-                model.inertias[index] = pin.Inertia(factor * link.mass, link.lever, factor * link.inertia)
+                model.inertias[index] = body_of(factor * link.mass, link.lever, factor * link.inertia)
         if payload is not None:
             frame = model.frames[self.dynamics().tip_frame]
             load = pin.Inertia.FromDynamicParameters(nearest_possible(payload))
@@ -99,8 +105,9 @@ class Robot:
             raise RobotError(f"{job} needs inertias, and {self.name} has none for {links}: {remedy}")
 
     def workspace(self) -> tuple[Vector, Vector]:
-        """The position limits, cut to one turn about ``home``."""
-        return np.maximum(self.lower, self.home - np.pi), np.minimum(self.upper, self.home + np.pi)
+        """The position limits, cut to one turn about ``home``, or to a metre for an endless slide."""
+        half = np.where(self.prismatic & np.isinf(self.upper - self.lower), 0.5, np.pi)
+        return np.maximum(self.lower, self.home - half), np.minimum(self.upper, self.home + half)
 
     def random_positions(self, count: int, seed: int = 0) -> Matrix:
         return np.random.default_rng(seed).uniform(*self.workspace(), (count, self.joints))

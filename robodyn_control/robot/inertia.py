@@ -51,3 +51,10 @@ def moved(parameters: Matrix, placement: pin.SE3) -> Matrix:
     """Parameters that are given in a frame at ``placement``, in the frame that holds it."""
     pseudo = placement.homogeneous @ pseudo_inertia(parameters) @ placement.homogeneous.T
     return (pseudo.reshape(-1, 16) @ _INVERSE).reshape(parameters.shape)
+
+
+def body_of(mass: float, centre: Vector, inertia: Matrix) -> pin.Inertia:
+    """With ``inertia`` about its centre. Unlike Pinocchio's constructor, this takes an impossible one."""
+    body = pin.Inertia(mass, centre, np.eye(3))
+    body.inertia = (inertia + inertia.T) / 2
+    return body

@@ -12,8 +12,9 @@ from robodyn_control.arrays import Vector
 from robodyn_control.errors import ParameterError, RobotError
 from robodyn_control.files import read_yaml
 from robodyn_control.parameters import Parameter, flatten, suggest
+from robodyn_control.robot.chains import Tree
 from robodyn_control.robot.description import Robot
-from robodyn_control.robot.inertia import pseudo_inertia
+from robodyn_control.robot.masses import inspect_masses, oversized_inertias
 from robodyn_control.robot.mjcf import is_mjcf, read_mjcf
 from robodyn_control.robot.urdf import Joint, Urdf, read_urdf
 
@@ -25,6 +26,8 @@ ROTOR_PER_EFFORT = 0.004
 """Reflected rotor inertia for each Nm of effort limit, in s^2: at the low end of geared arms."""
 MOST_OVERSIZED = 15.0
 """A limit of more than this many times the estimate for a missing one is taken for a placeholder."""
+ENDLESS = 1e6
+"""Rad or m. Exporters write a range such as 1e16 or infinity for a joint that has none."""
 ASSUMED_VELOCITY = 2.0
 RISE_TIME = 0.5
 """Seconds from rest to the velocity limit, where no acceleration limit is given."""
@@ -41,11 +44,33 @@ _NUMBERS = {
         Parameter("mass_scale", 1.0, "", "Multiplies every mass and inertia.", 1e-9, 1e9),
     )
 }
-_KEYS = ("format_version", "urdf", "xacro_arguments", "joints", "tip", *_NUMBERS, "parameters")
+_KEYS = (
+    "format_version",
+    "urdf",
+    "xacro_arguments",
+    "packages",
+    "joints",
+    "tip",
+    *_NUMBERS,
+    "inertia_scale",
+    "parameters",
+)
+_INERTIA_SCALE = Parameter("inertia_scale", 1.0, "", "Turns the URDF's inertias into kg m^2.", 1e-12, 1e12)
 
 
 def load_robot(robot: str | Path, joints: Sequence[str] | None = None) -> Robot:
-    """Load a robot by name or path, or from the text of a URDF. ``joints`` picks the controlled joints."""
+    """Load a robot's description. What is missing in it is assumed, and listed in ``notes``.
+
+    Args:
+        robot: A bundled name, the path of a robot YAML, URDF, xacro or MJCF file, or the text of a URDF.
+        joints: The controlled joints. By default they are the YAML's, or else the arm without its gripper.
+
+    Returns:
+        The robot.
+
+    Raises:
+        RobotError: The file cannot be read, or is not a usable description.
+    """
     source = str(robot)
     if source.lstrip().startswith("<"):
         return _describe(source, "the robot description", {}, joints)
@@ -61,7 +86,8 @@ def load_robot(robot: str | Path, joints: Sequence[str] | None = None) -> Robot:
         str(name): str(value).lower() if isinstance(value, bool) else str(value)
         for name, value in settings.get("xacro_arguments", {}).items()
     }
-    text = read_urdf(Path(settings["urdf"]), arguments)
+    packages = {str(name): Path(folder) for name, folder in settings.get("packages", {}).items()}
+    text = read_urdf(Path(settings["urdf"]), arguments, packages)
     if not is_mjcf(text):
         return _describe(text, source, settings, joints)
     arm = read_mjcf(Path(settings["urdf"]), joints or settings.get("joints"))
@@ -88,6 +114,8 @@ def robot_settings(source: str) -> dict[str, Any]:
         settings["urdf"] = settings["urdf"].strip().lower()
     else:
         settings["urdf"] = str(path.parent / Path(settings["urdf"]).expanduser())
+    for name, folder in settings.get("packages", {}).items():
+        settings["packages"][name] = str((path.parent / Path(str(folder)).expanduser()).resolve())
     return settings
 
 
@@ -106,6 +134,7 @@ def _read_settings(path: Path) -> dict[str, Any]:
         ("tip", str, "a link's name"),
         ("joints", list, "a list of names"),
         ("xacro_arguments", dict, "'name: value' lines"),
+        ("packages", dict, "'name: folder' lines"),
         ("parameters", dict, "'name: value' lines"),
     ):
         if not isinstance(settings.get(key, kind()), kind):
@@ -116,10 +145,12 @@ def _read_settings(path: Path) -> dict[str, Any]:
 
 
 def _describe(text: str, source: str, settings: Mapping[str, Any], wanted: Sequence[str] | None) -> Robot:
-    urdf = Urdf(text, source)
+    urdf, notes = Urdf(text, source, _inertia_scale(settings, source)), list[str]()
     listed = [str(name) for name in settings["joints"]] if "joints" in settings else None
-    controlled = urdf.arm_joints(listed if wanted is None else wanted)
-    model = urdf.model(controlled)
+    controlled, chains = listed if wanted is None else wanted, list[list[str]]()
+    if controlled is None:
+        controlled, chains = _arm(Tree(urdf), settings.get("tip", ""), notes)
+    model = urdf.model(urdf.checked(controlled))
     names = list(model.names)[1:]
     if listed is not None and wanted is None and listed != names:
         raise RobotError(f"{source}: list the joints in the order of the chain: {', '.join(names)}")
@@ -131,7 +162,6 @@ def _describe(text: str, source: str, settings: Mapping[str, Any], wanted: Seque
     if "base_rpy" in given:
         model.gravity.linear = pin.rpy.rpyToMatrix(given["base_rpy"]).T @ model.gravity.linear
 
-    notes = []
     if locked := [joint.name for joint in urdf.joints if joint.type != "fixed" and joint.name not in names]:
         notes.append(f"locked at zero, with their mass kept: {', '.join(locked)}")
     lower, upper = _position_limits(joints, notes)
@@ -161,7 +191,10 @@ def _describe(text: str, source: str, settings: Mapping[str, Any], wanted: Seque
         urdf=text,
         model=model,
         parameters=flatten(settings.get("parameters", {})),
-        massless_links=_inspect_inertias(model, joints, notes),
+        massless_links=inspect_masses(model, [joint.child for joint in joints], notes),
+        inertias=urdf.inertias,
+        oversized_links=oversized_inertias(model, urdf.inertias, notes),
+        chains=chains,
         notes=notes,
         effort_stated=_limit(given.get("effort_limit"), [joint.effort for joint in joints]) > 0,
         velocity_stated=velocity_stated,
@@ -182,6 +215,30 @@ def _describe(text: str, source: str, settings: Mapping[str, Any], wanted: Seque
     )
 
 
+def _inertia_scale(settings: Mapping[str, Any], source: str) -> dict[str, float] | float:
+    scale = settings.get("inertia_scale", 1.0)
+    try:
+        if isinstance(scale, dict):
+            return {str(link): _INERTIA_SCALE.check(factor, 1) for link, factor in scale.items()}
+        return _INERTIA_SCALE.check(scale, 1)
+    except ParameterError as cause:
+        raise RobotError(f"{source}: {cause}") from cause
+
+
+def _arm(tree: Tree, tip: str, notes: list[str]) -> tuple[list[str], list[list[str]]]:
+    """The joints to control where none are given, and the chains to choose from if that is not clear."""
+    limbs = tree.without_grippers()
+    arm = tree.arm(limbs)
+    if len(arm) < len(limbs):
+        arm = tree.leading_to(tip, limbs) or arm
+        notes.append(f"took the chain to {arm[-1]} for the arm; 'joints' in a robot YAML picks another")
+    chains = tree.chains(arm)
+    if len(chains) < 2:
+        return arm, []
+    notes.append(f"all {len(chains)} chains of joints are controlled; 'joints' in a robot YAML picks one")
+    return arm, chains
+
+
 def _limit(given: Vector | None, published: Sequence[float] | Vector) -> Vector:
     """The YAML's value where it is positive, else the URDF's; zero where neither is usable."""
     limit = np.array([value if 0 < value < 1e7 else 0.0 for value in published])
@@ -189,7 +246,7 @@ def _limit(given: Vector | None, published: Sequence[float] | Vector) -> Vector:
 
 
 def _position_limits(joints: Sequence[Joint], notes: list[str]) -> tuple[Vector, Vector]:
-    free = [joint.type == "continuous" or joint.lower >= joint.upper for joint in joints]
+    free = [j.type == "continuous" or j.lower >= j.upper or min(-j.lower, j.upper) > ENDLESS for j in joints]
     if empty := [
         j.name for j, unlimited in zip(joints, free, strict=True) if unlimited and j.type != "continuous"
     ]:
@@ -217,22 +274,6 @@ def _furthest_frame(model: pin.Model, locked_links: set[str]) -> str:
     links = [f for f in frames if f.parentJoint == model.njoints - 1 and f.type == pin.FrameType.BODY]
     fixed = [frame for frame in reversed(links) if not is_finger(frame)]
     return max(fixed, key=lambda frame: round(float(np.linalg.norm(frame.placement.translation)), 9)).name
-
-
-def _inspect_inertias(model: pin.Model, joints: Sequence[Joint], notes: list[str]) -> list[str]:
-    """Note impossible links, and return those whose joint moves no mass at all."""
-    inertias = list(model.inertias)
-    smallest = [np.linalg.eigvalsh(pseudo_inertia(i.toDynamicParameters()))[0, 0] for i in inertias[1:]]
-    if impossible := [joint.child for joint, value in zip(joints, smallest, strict=True) if value < -1e-9]:
-        notes.append(f"no real body has the inertia given for {', '.join(impossible)}")
-    massless = [
-        joint.child
-        for index, joint in enumerate(joints, 1)
-        if sum(inertias[link].mass for link in model.subtrees[index]) <= 0
-    ]
-    if massless:
-        notes.append(f"no inertia for {', '.join(massless)}")
-    return massless
 
 
 def _efforts(robot: Robot, notes: list[str]) -> tuple[Vector, Vector]:

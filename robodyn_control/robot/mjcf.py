@@ -11,6 +11,7 @@ import numpy as np
 
 from robodyn_control.arrays import Vector
 from robodyn_control.errors import RobotError, one_line
+from robodyn_control.robot.chains import Tree
 from robodyn_control.robot.mjcf_urdf import actuated_joints, link_names, urdf_text
 from robodyn_control.robot.urdf import Urdf
 
@@ -63,8 +64,9 @@ def read_mjcf(path: Path, wanted: Sequence[str] | None) -> MjcfArm:
         raise RobotError(f"{path} has no hinge or slide joint that is fixed to the world")
     whole = Urdf(urdf_text(model, spec.modelname, movable, home), str(path))
     if wanted is None:
-        wanted = _arm(model, [name for name in whole.arm_joints(None) if not _JAW.search(name)])
-    names = list(whole.model(whole.arm_joints([str(name) for name in wanted])).names)[1:]
+        limbs = Tree(whole)
+        wanted = limbs.arm(_arm(model, [name for name in limbs.without_grippers() if not _JAW.search(name)]))
+    names = list(whole.model(whole.checked([str(name) for name in wanted])).names)[1:]
     joints = [model.joint(name).id for name in names]
     tree, dofs = model.body_rootid[model.jnt_bodyid], model.jnt_dofadr[joints]
     if held := [

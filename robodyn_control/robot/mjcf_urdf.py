@@ -9,6 +9,8 @@ import pinocchio as pin
 from numpy.typing import ArrayLike
 
 from robodyn_control.arrays import Vector
+from robodyn_control.robot.inertia import body_of
+from robodyn_control.robot.urdf import attribute_text, inertial_element
 
 
 def urdf_text(model: Any, name: str, joints: Sequence[int], pose: Vector) -> str:
@@ -77,11 +79,8 @@ def _add_body(root: ET.Element, model: Any, body: int, moving: Sequence[int], po
         _add_joint(root, f"{name}_fixed", "fixed", parent, name, origin)
     axes = _placement(np.zeros(3), model.body_iquat[body]).rotation
     inertia = axes * model.body_inertia[body] @ axes.T
-    inertial = ET.SubElement(ET.SubElement(root, "link", name=name), "inertial")
-    ET.SubElement(inertial, "origin", xyz=_text(model.body_ipos[body]))
-    ET.SubElement(inertial, "mass", value=_text(model.body_mass[body]))
-    entries = {f"i{'xyz'[i]}{'xyz'[k]}": _text(inertia[i, k]) for i in range(3) for k in range(i, 3)}
-    ET.SubElement(inertial, "inertia", entries)
+    link = body_of(model.body_mass[body], model.body_ipos[body], inertia)
+    ET.SubElement(root, "link", name=name).append(inertial_element(link))
 
 
 def _add_joint(
@@ -91,17 +90,27 @@ def _add_joint(
     ET.SubElement(joint, "parent", link=parent)
     ET.SubElement(joint, "child", link=child)
     ET.SubElement(
-        joint, "origin", xyz=_text(origin.translation), rpy=_text(pin.rpy.matrixToRpy(origin.rotation))
+        joint,
+        "origin",
+        xyz=attribute_text(origin.translation),
+        rpy=attribute_text(pin.rpy.matrixToRpy(origin.rotation)),
     )
     return joint
 
 
 def _add_motion(element: ET.Element, model: Any, joint: int) -> None:
     """The axis and the limits. An MJCF has no velocity limit, and a URDF's zero says that it is missing."""
-    ET.SubElement(element, "axis", xyz=_text(model.jnt_axis[joint]))
+    ET.SubElement(element, "axis", xyz=attribute_text(model.jnt_axis[joint]))
     lower, upper = model.jnt_range[joint] * model.jnt_limited[joint]
-    effort = _text(_effort_limit(model, joint))
-    ET.SubElement(element, "limit", lower=_text(lower), upper=_text(upper), effort=effort, velocity="0")
+    effort = attribute_text(_effort_limit(model, joint))
+    ET.SubElement(
+        element,
+        "limit",
+        lower=attribute_text(lower),
+        upper=attribute_text(upper),
+        effort=effort,
+        velocity="0",
+    )
 
 
 def _effort_limit(model: Any, joint: int) -> float:
@@ -126,7 +135,3 @@ def _bound(span: Vector, limited: bool) -> float:
 
 def _placement(position: Vector, quaternion: ArrayLike = (1.0, 0.0, 0.0, 0.0)) -> pin.SE3:
     return pin.XYZQUATToSE3(np.r_[position, np.roll(quaternion, -1)])
-
-
-def _text(numbers: ArrayLike) -> str:
-    return " ".join(map(repr, np.ravel(numbers).astype(float).tolist()))

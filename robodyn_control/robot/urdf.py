@@ -1,17 +1,21 @@
 """From a URDF as it is published to a Pinocchio model of the arm alone."""
 
 import math
-import re
 import xml.etree.ElementTree as ET
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
+import numpy as np
 import pinocchio as pin
+from numpy.typing import ArrayLike
 
 from robodyn_control.errors import RobotError, one_line
 from robodyn_control.files import read_bytes
 from robodyn_control.parameters import suggest
+from robodyn_control.robot.inertia import body_of
+from robodyn_control.robot.packages import find_package
 
 MAX_URDF_BYTES = 16 << 20
 MAX_LINKS = 500
@@ -19,8 +23,6 @@ MAX_JOINTS = 64
 
 _MOVABLE = ("revolute", "continuous", "prismatic")
 _TYPES = (*_MOVABLE, "fixed", "floating", "planar")
-_GRIPPER = re.compile("finger|gripper|knuckle|thumb", re.IGNORECASE)
-_LONGEST_FINGER = 3
 _INERTIA = ("ixx", "ixy", "ixz", "iyy", "iyz", "izz")
 
 
@@ -40,19 +42,52 @@ class Joint:
     effort: float
     element: ET.Element
 
+    @property
+    def movable(self) -> bool:
+        return self.type in _MOVABLE
 
-def read_urdf(path: Path, arguments: Mapping[str, str]) -> str:
-    """The text of a URDF file, or the expansion of a xacro file."""
+
+def is_xacro(path: Path, root: ET.Element) -> bool:
+    return path.suffix.lower() == ".xacro" or any("xacro}" in element.tag for element in root.iter())
+
+
+def read_urdf(path: Path, arguments: Mapping[str, str], packages: Mapping[str, Path] | None = None) -> str:
+    """The text of a URDF file, or the expansion of a xacro file. ``packages`` answers ``$(find ...)``."""
     content = read_bytes(path, MAX_URDF_BYTES, RobotError)
     root = _parse(content, str(path))
-    if path.suffix.lower() != ".xacro" and not any("xacro}" in element.tag for element in root.iter()):
+    if not is_xacro(path, root):
         return ET.tostring(root, encoding="unicode")
-    import xacro
+    from unittest.mock import patch
 
+    import xacro
+    from xacro import substitution_args
+
+    find = cache(lambda name: str(find_package(name, path, packages or {})))
     try:
-        return xacro.process_file(str(path), mappings=dict(arguments)).toxml()
+        # xacro has no hook for packages: it asks ROS, from $(find ...) and from $(eval ...).
+        with (
+            patch.object(substitution_args, "_eval_find", find),
+            patch.dict(substitution_args._eval_dict, find=find),
+        ):
+            return xacro.process_file(str(path), mappings=dict(arguments)).toxml()
     except Exception as cause:  # A xacro file evaluates expressions, so it can raise anything.
-        raise RobotError(f"cannot expand {path}: {one_line(cause)}") from cause
+        reason = one_line(cause).replace(f"{RobotError}: ", "")
+        raise RobotError(f"cannot expand {path}: {reason}") from cause
+
+
+def inertial_element(inertia: pin.Inertia) -> ET.Element:
+    """A link's ``<inertial>``."""
+    inertial = ET.Element("inertial")
+    ET.SubElement(inertial, "origin", xyz=attribute_text(inertia.lever), rpy="0 0 0")
+    ET.SubElement(inertial, "mass", value=attribute_text(inertia.mass))
+    entries = map(attribute_text, inertia.inertia[np.triu_indices(3)])
+    ET.SubElement(inertial, "inertia", dict(zip(_INERTIA, entries, strict=True)))
+    return inertial
+
+
+def attribute_text(numbers: ArrayLike) -> str:
+    """With every digit."""
+    return " ".join(map(repr, np.ravel(numbers).astype(float).tolist()))
 
 
 def _parse(content: str | bytes, source: str) -> ET.Element:
@@ -65,7 +100,7 @@ def _parse(content: str | bytes, source: str) -> ET.Element:
 class Urdf:
     """The tree of links and joints. Shapes and meshes play no part in the dynamics, and are ignored."""
 
-    def __init__(self, text: str, source: str) -> None:
+    def __init__(self, text: str, source: str, inertia_scale: Mapping[str, float] | float = 1.0) -> None:
         self._source = source
         root = _parse(text, source)
         for element in root.iter():
@@ -82,13 +117,25 @@ class Urdf:
         self._once("child link", [joint.child for joint in self.joints])
         self._inertials = {link.get("name", ""): link.find("inertial") for link in links}
         self._check_tree()
+        scales = (
+            inertia_scale
+            if isinstance(inertia_scale, Mapping)
+            else dict.fromkeys(self._inertials, inertia_scale)
+        )
+        for name in scales.keys() - self._inertials.keys():
+            raise RobotError(
+                f"{source}: inertia_scale names no link '{name}'; {suggest(name, self._inertials)}"
+            )
+        self.inertias = {name: self._inertia(name, scales.get(name, 1.0)) for name in self._inertials}
+        """Each link's own, in its frame."""
 
-    def arm_joints(self, wanted: Sequence[str] | None) -> list[str]:
-        """``wanted``, checked; or else every movable joint that is neither a follower nor a gripper's."""
-        movable = [joint for joint in self.joints if joint.type in _MOVABLE and not joint.leader]
-        names = [joint.name for joint in movable]
-        if wanted is None:
-            wanted = [joint.name for joint in movable if not self._is_gripper(joint)] or names
+    def independent_joints(self) -> list[str]:
+        """The movable joints that mimic no other."""
+        return [joint.name for joint in self.joints if joint.movable and not joint.leader]
+
+    def checked(self, wanted: Sequence[str]) -> list[str]:
+        """``wanted``, if those joints can be controlled."""
+        names = self.independent_joints()
         for name in wanted:
             if name not in names:
                 raise RobotError(f"{self._source} has no independent joint '{name}'; {suggest(name, names)}")
@@ -96,19 +143,15 @@ class Urdf:
         if not 0 < len(wanted) <= MAX_JOINTS:
             raise RobotError(
                 f"{self._source} has {len(wanted)} movable joints; 1 to {MAX_JOINTS} are supported"
+                + ", so list one arm's under 'joints' in a robot YAML" * bool(wanted)
             )
         return list(wanted)
 
     def model(self, controlled: Sequence[str]) -> pin.Model:
         """Other joints are locked at zero and keep their mass. Continuous joints get one coordinate."""
         root = ET.Element("robot", name=self.name)
-        for name, inertial in self._inertials.items():
-            link = ET.SubElement(root, "link", name=name)
-            if inertial is not None:
-                copy = ET.SubElement(link, "inertial")
-                self._copy(inertial, copy, "origin", {"xyz": "0 0 0", "rpy": "0 0 0"}, name)
-                self._copy(inertial, copy, "mass", {"value": "0"}, name)
-                self._copy(inertial, copy, "inertia", dict.fromkeys(_INERTIA, "0"), name)
+        for name, inertia in self.inertias.items():
+            ET.SubElement(root, "link", name=name).append(inertial_element(inertia))
         for joint in self.joints:
             kind = joint.type.replace("continuous", "revolute") if joint.name in controlled else "fixed"
             copy = ET.SubElement(root, "joint", name=joint.name, type=kind)
@@ -122,36 +165,15 @@ class Urdf:
                 raise RobotError(f"{self._source}: the axis of {joint.name} is zero")
         return pin.buildModelFromXML(ET.tostring(root, encoding="unicode"))
 
-    def _is_gripper(self, joint: Joint) -> bool:
-        """By name, by leading a mimic joint from a chain's end, or as one of several short end branches."""
-        if _GRIPPER.search(joint.name):
-            return True
-        carrier = self._carrier(joint)
-        if carrier is None:
-            return False
-        if self._depth(joint) == 1 and any(other.leader == joint.name for other in self.joints):
-            return True
-        branches = [branch for branch in self._branches(carrier.child) if not branch.leader]
-        if len(branches) > 1 and all(self._depth(branch) <= _LONGEST_FINGER for branch in branches):
-            return True
-        return self._depth(carrier) <= _LONGEST_FINGER and self._is_gripper(carrier)
-
-    def _carrier(self, joint: Joint) -> Joint | None:
-        """The nearest movable joint towards the base."""
-        above = next((other for other in self.joints if other.child == joint.parent), None)
-        return above if above is None or above.type in _MOVABLE else self._carrier(above)
-
-    def _branches(self, link: str) -> list[Joint]:
-        """The first movable joint of each branch beyond ``link``."""
-        branches = []
-        for joint in self.joints:
-            if joint.parent == link:
-                branches += [joint] if joint.type in _MOVABLE else self._branches(joint.child)
-        return branches
-
-    def _depth(self, joint: Joint) -> int:
-        """The independent joints on the longest way from this one outwards."""
-        return (not joint.leader) + max(map(self._depth, self._branches(joint.child)), default=0)
+    def _inertia(self, link: str, scale: float) -> pin.Inertia:
+        inertial, scratch = self._inertials[link], ET.Element("inertial")
+        if inertial is None:
+            return pin.Inertia.Zero()
+        origin = np.array(self._copy(inertial, scratch, "origin", {"xyz": "0 0 0", "rpy": "0 0 0"}, link))
+        (mass,) = self._copy(inertial, scratch, "mass", {"value": "0"}, link)
+        xx, xy, xz, yy, yz, zz = self._copy(inertial, scratch, "inertia", dict.fromkeys(_INERTIA, "0"), link)
+        axes = pin.rpy.rpyToMatrix(origin[3:])
+        return body_of(mass, origin[:3], scale * axes @ [[xx, xy, xz], [xy, yy, yz], [xz, yz, zz]] @ axes.T)
 
     def _check_tree(self) -> None:
         if any(joint.parent == "world" for joint in self.joints):

@@ -1,5 +1,5 @@
 import pytest
-from urdf_support import chain
+from urdf_support import chain, limb
 
 from robodyn_cli.main import main
 from robodyn_control import Controller, load_robot
@@ -32,3 +32,18 @@ def test_a_log_gives_gains_to_an_arm_without_inertias(tmp_path, capsys):
     assert main(["check", str(bare), "--log", log, "-o", output]) == 0
     # The link's 0.01 + 2 * 0.1^2, and the simulated rotor's 1.5 * 0.004 * 5.
     assert Controller(load_robot(output), "wn_plus").tuning.inertia[0] == pytest.approx(0.06, rel=0.1)
+
+
+def test_two_arms_are_refused_with_a_line_that_picks_one(tmp_path, capsys):
+    (urdf := tmp_path / "two.urdf").write_text(chain(extra=limb("left", "l0", 4) + limb("right", "l0", 4)))
+    assert main(["check", str(urdf)]) == 1
+    choice = capsys.readouterr().out.splitlines()[-1].split()
+    assert main(["check", str(urdf), *choice, "--duration", "0.2", "-o", str(tmp_path / "arm.yaml")]) == 0
+    assert load_robot(tmp_path / "arm.yaml").joint_names == ["right_1", "right_2", "right_3", "right_4"]
+
+
+def test_inertias_in_kg_mm2_are_refused_before_a_simulation_blames_the_encoder(tmp_path, capsys):
+    (urdf := tmp_path / "arm.urdf").write_text(chain("revolute", "revolute").replace('"0.01"', '"10000"'))
+    assert main(["check", str(urdf)]) == 1
+    printed = capsys.readouterr()
+    assert "inertia_scale: 1.0e-06" in printed.out and "l1, l2" in printed.err

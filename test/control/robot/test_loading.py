@@ -1,6 +1,8 @@
+import re
+
 import numpy as np
 import pytest
-from urdf_support import chain, joint, link
+from urdf_support import chain, joint, limb, link
 
 from robodyn_control import load_robot
 from robodyn_control.errors import RobotError
@@ -40,10 +42,74 @@ def test_a_massless_tool_frame_loads_silently_and_is_the_tip():
     assert (robot.tip, robot.massless_links) == ("tool0", [])
 
 
-def test_a_moving_link_without_mass_is_named():
-    robot = load_robot(chain("revolute", extra=link("last", None) + joint("j2", "l1", "last")))
-    with pytest.raises(RobotError, match="none for last"):
+def test_one_massless_end_link_gets_a_small_inertia_and_two_are_named():
+    flange = link("last", None) + joint("j2", "l1", "last")
+    robot = load_robot(chain("revolute", extra=flange))
+    assert not robot.massless_links and any("no inertia for last; assumed 0.2 kg" in n for n in robot.notes)
+    assert 0 < robot.dynamics().inertia(np.zeros(2))[1, 1] < 1e-3
+    robot = load_robot(chain("revolute", extra=flange + link("more", None) + joint("j3", "last", "more")))
+    with pytest.raises(RobotError, match="none for last, more"):
         robot.require_inertias("a simulation")
+
+
+@pytest.mark.parametrize(
+    "span", ['lower="0" upper="0"', 'lower="-inf" upper="Inf"', 'lower="-1e16" upper="1e16"']
+)
+def test_an_empty_or_endless_range_is_no_limit(span):
+    robot = load_robot(TWO.replace('lower="-2" upper="2"', span))
+    assert np.isinf([*robot.lower, *robot.upper]).all() and not robot.home.any()
+    assert any("no usable position limits" in note for note in robot.notes)
+
+
+@pytest.mark.parametrize(("factor", "links"), [(1e6, 3), (1e9, 3), (1e4, 3), (1e6, 1)])
+def test_an_inertia_in_another_unit_is_named_and_the_remedy_restores_it(tmp_path, factor, links):
+    right = chain(*["revolute"] * 3)
+    given = 'ixx="0.004" iyy="0.01" izz="0.01"'
+    wrong = f'ixx="{0.004 * factor}" iyy="{0.01 * factor}" izz="{0.01 * factor}"'
+    (tmp_path / "a.urdf").write_text(right.replace(given, wrong, links))
+    robot = load_robot(tmp_path / "a.urdf")
+    assert robot.oversized_links == ["l1", "l2", "l3"][:links]
+    remedy = re.search("set (.*) in a robot YAML", " ".join(robot.notes))[1]
+    (tmp_path / "a.yaml").write_text(f"urdf: a.urdf\n{remedy}")
+    restored, expected = (load_robot(arm).dynamics().parameters for arm in (tmp_path / "a.yaml", right))
+    np.testing.assert_allclose(restored, expected, atol=1e-12)
+
+
+def test_a_head_wheels_and_a_hand_are_not_the_arm():
+    fingers = "".join(limb(name, "arm6", 4) for name in "abcd")
+    robot = load_robot(
+        chain(
+            "prismatic", extra=limb("head", "l1", 2) + limb("wheel", "l0", 1) + limb("arm", "l1", 6) + fingers
+        )
+    )
+    assert robot.joint_names == ["j1", *(f"arm_{i}" for i in range(1, 7))] and not robot.chains
+
+
+def test_two_arms_are_listed_and_still_load():
+    robot = load_robot(chain("revolute", extra=limb("left", "l1", 5) + limb("right", "l1", 5)))
+    assert robot.chains == [["j1", *(f"{side}_{i}" for i in range(1, 6))] for side in ("left", "right")]
+    assert robot.joints == 11
+
+
+@pytest.mark.parametrize("place", ["src/mine", "src/vendor/parts", "far/away/deep/down"])
+def test_xacro_finds_a_package_with_no_ros(tmp_path, place):
+    own, other = tmp_path / "ws/src/mine", tmp_path / "ws" / place
+    name = "mine_description" if own == other else "vendor_parts"
+    for folder, package in ((own, "mine_description"), (other, name)):
+        (folder / "urdf").mkdir(parents=True, exist_ok=True)
+        (folder / "package.xml").write_text(f"<package><name>{package}</name></package>")
+    (other / "urdf/body.xacro").write_text(TWO)
+    (path := own / "urdf/arm.xacro").write_text(
+        '<robot name="a" xmlns:xacro="http://www.ros.org/wiki/xacro">'
+        f'<xacro:include filename="$(find {name})/urdf/body.xacro"/></robot>'
+    )
+    if place.startswith("far"):
+        with pytest.raises(RobotError, match="package 'vendor_parts' is neither.*packages: "):
+            load_robot(path)
+        (path := tmp_path / "arm.yaml").write_text(
+            f"urdf: ws/src/mine/urdf/arm.xacro\npackages: {{{name}: ws/{place}}}"
+        )
+    assert load_robot(path).joint_names == ["j1", "j2"]
 
 
 def test_an_effort_limit_of_zero_is_estimated_and_said():
