@@ -11,7 +11,7 @@ from robodyn_control.arrays import Mask, Matrix, Vector
 from robodyn_control.errors import RobotError
 from robodyn_control.parameters import suggest
 from robodyn_control.robot.dynamics import RigidBody
-from robodyn_control.robot.inertia import GRAVITY, body_of, nearest_possible
+from robodyn_control.robot.inertia import GRAVITY, body_of
 from robodyn_control.robot.mjcf import Mjcf
 
 
@@ -77,14 +77,17 @@ class Robot:
         self,
         base_rpy: Sequence[float] | Vector | None = None,
         mass_scale: float | None = None,
-        payload: Vector | None = None,
+        payload: pin.Inertia | None = None,
     ) -> "Robot":
         """A copy with other dynamics, and the same limits.
 
         Args:
             base_rpy: How the base is mounted, in rad.
             mass_scale: The factor on the URDF's masses and inertias.
-            payload: The ten inertial parameters, in the tip's frame, of a load to add.
+            payload: A load to add, in the tip's frame.
+
+        Returns:
+            The copy.
         """
         model = self.model.copy()
         if base_rpy is not None:
@@ -95,8 +98,7 @@ class Robot:
                 model.inertias[index] = body_of(factor * link.mass, link.lever, factor * link.inertia)
         if payload is not None:
             frame = model.frames[self.dynamics().tip_frame]
-            load = pin.Inertia.FromDynamicParameters(nearest_possible(payload))
-            model.appendBodyToJoint(frame.parentJoint, load, frame.placement)
+            model.appendBodyToJoint(frame.parentJoint, payload, frame.placement)
         return replace(self, model=model, mass_scale=mass_scale or self.mass_scale)
 
     def require_inertias(self, job: str, remedy: str = "add <inertial> elements to the URDF") -> None:

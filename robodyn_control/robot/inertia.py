@@ -58,3 +58,10 @@ def body_of(mass: float, centre: Vector, inertia: Matrix) -> pin.Inertia:
     body = pin.Inertia(mass, centre, np.eye(3))
     body.inertia = (inertia + inertia.T) / 2
     return body
+
+
+def solid(body: pin.Inertia) -> pin.Inertia:
+    """The same mass and centre, with the nearest inertia that a body can have, rounding or not."""
+    values, axes = np.linalg.eigh(np.trace(body.inertia) / 2 * np.eye(3) - body.inertia)
+    second = axes * np.maximum(values, 1e-5 * np.abs(values).max() + 1e-12) @ axes.T
+    return body_of(max(body.mass, 0.0), body.lever, np.trace(second) * np.eye(3) - second)

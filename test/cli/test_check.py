@@ -43,7 +43,7 @@ def test_two_arms_are_refused_with_a_line_that_picks_one(tmp_path, capsys):
 
 
 def test_inertias_in_kg_mm2_are_refused_before_a_simulation_blames_the_encoder(tmp_path, capsys):
-    (urdf := tmp_path / "arm.urdf").write_text(chain("revolute", "revolute").replace('"0.01"', '"10000"'))
+    (urdf := tmp_path / "arm.urdf").write_text(chain("revolute", "revolute").replace('"0.01"', '"4000"'))
     assert main(["check", str(urdf)]) == 1
     printed = capsys.readouterr()
     assert "inertia_scale: 1.0e-06" in printed.out and "l1, l2" in printed.err

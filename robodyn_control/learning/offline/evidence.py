@@ -103,8 +103,14 @@ class Normal:
         return Posterior(mean, variance, np.maximum(errors, self._least), float(log_evidence))
 
 
+def facts_in(seconds: float) -> float:
+    """The independent examples that so much motion is worth."""
+    return LEAST_FACTS + FACTS_PER_SECOND * seconds
+
+
 def count_facts(examples: Examples) -> float:
-    return min(LEAST_FACTS + FACTS_PER_SECOND * examples.duration, len(examples))
+    """The independent examples that these are worth."""
+    return min(facts_in(examples.duration), len(examples))
 
 
 def sizes(examples: Examples) -> tuple[Vector, Vector, Vector]:

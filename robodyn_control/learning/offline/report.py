@@ -101,16 +101,8 @@ def warnings_of(
             f"Do not deploy this model: it explains less than half of the held-out effort of"
             f" {', '.join(poor)}{advice}"
         )
-    payload = None
-    if (load := diagnosis.payload) is not None:
-        payload = {
-            "mass": load[0],
-            "mass_deviation": diagnosis.payload_deviation,
-            "center": (load[1:4] / load[0]).tolist(),
-        }
     return {
         "diagnosis": {"explanations": entries, "unexplained": diagnosis.unexplained},
-        "payload": payload,
         "deploy": not (harmful or poor),
         "warnings": warnings,
     }

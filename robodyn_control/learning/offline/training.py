@@ -5,8 +5,9 @@ from collections.abc import Callable
 from robodyn_control.errors import LogError, ParameterError
 from robodyn_control.learning.dataset import Dataset
 from robodyn_control.learning.offline.contest import Contest
-from robodyn_control.learning.offline.diagnosis import Explanation, diagnose
+from robodyn_control.learning.offline.diagnosis import Diagnosis, Explanation, diagnose
 from robodyn_control.learning.offline.folds import Fold, Split, block_split, random_split
+from robodyn_control.learning.offline.payload import Payload, estimate_payload
 from robodyn_control.learning.offline.report import report_of, warnings_of
 from robodyn_control.models import Model, Residual
 from robodyn_control.robot import Robot
@@ -69,7 +70,8 @@ def train(
         raise LogError(f"only {dataset.examples.duration:.1f} s of motion can be used: record at least 30 s")
     diagnosis, split = diagnose(dataset, robot), _split(dataset, validation, seed)
     # What the URDF lacks belongs at the tip. From the bare URDF, the fit would spread it over the links.
-    loaded = robot.changed(payload=diagnosis.payload) if robot else None
+    payload = _payload(dataset, robot, diagnosis)
+    loaded = robot.changed(payload=payload.body) if robot and payload and dataset.gravity else robot
     # In a log that was misread, a coupled drive would only be found to make up for that.
     couplings = dataset.couplings or ([] if diagnosis.explanations else None)
     contest = Contest(dataset, loaded, split, seed, step, couplings)
@@ -97,7 +99,21 @@ def train(
     report = report_of(model, contest, split, best, candidates, validation == "random")
     remedied = [_remedied_score(explanation, contest, validation) for explanation in diagnosis.explanations]
     model.scores = report | warnings_of(report, dataset, robot, diagnosis, remedied)
+    model.scores["payload"] = payload and {
+        "mass": payload.mass,
+        "mass_deviation": payload.mass_deviation,
+        "center": payload.center.tolist(),
+    }
     return model
+
+
+def _payload(dataset: Dataset, robot: Robot | None, diagnosis: Diagnosis) -> Payload | None:
+    """A load that the description clearly lacks, if the log can be taken at its word."""
+    doubtful = diagnosis.explanations or diagnosis.unexplained or set(dataset.units) - {"Nm", "N"}
+    if robot is None or robot.massless_links or doubtful:
+        return None
+    payload = estimate_payload(dataset, robot)
+    return payload if payload.found else None
 
 
 def _split(dataset: Dataset, validation: str | Dataset, seed: int) -> Split:

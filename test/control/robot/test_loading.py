@@ -104,7 +104,7 @@ def test_xacro_finds_a_package_with_no_ros(tmp_path, place):
         f'<xacro:include filename="$(find {name})/urdf/body.xacro"/></robot>'
     )
     if place.startswith("far"):
-        with pytest.raises(RobotError, match="package 'vendor_parts' is neither.*packages: "):
+        with pytest.raises(RobotError, match=r"package 'vendor_parts' is neither.*packages: "):
             load_robot(path)
         (path := tmp_path / "arm.yaml").write_text(
             f"urdf: ws/src/mine/urdf/arm.xacro\npackages: {{{name}: ws/{place}}}"

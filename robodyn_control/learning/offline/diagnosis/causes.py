@@ -12,6 +12,12 @@ from robodyn_control.learning.offline.diagnosis.correction import Correction
 from robodyn_control.learning.offline.diagnosis.described import LONGEST_DELAY, DescribedFit
 from robodyn_control.learning.offline.evidence import sizes
 
+LEAST_GAIN = 15.0
+"""Nats that a cause must save: as much as cutting one joint's error by a third."""
+COMMON_SCALE_GAIN = 4.0
+"""A scale on every effort cuts no error. It only brings the masses back to their description."""
+LEAST_COMMON_FACTOR = 1.6
+"""So it must be further from 1 than the masses of a whole published arm are off."""
 LEAST_FACTOR = 1.3
 """A scale nearer to 1 than this is within what published masses and torque constants are off by."""
 LEAST_ANGLE = 0.06
@@ -20,7 +26,6 @@ LEAST_DELAY = 0.015
 """Seconds. Friction lags a reversal by about this much."""
 ANGLE_UNITS = {np.pi / 180: "degrees", 2 * np.pi: "turns", 180 / np.pi: "radians", 0.5 / np.pi: "radians"}
 LENGTH_UNITS = {1e-3: "mm", 1e3: "m"}
-DECADES = np.log(10.0) * np.array([-3, -2, -1, 0, 1, 2, 3])
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,9 @@ class Cause:
     """False for parameters too near to no change at all."""
     scatter: float = 0.0
     """If not 0, the prior standard deviation of the parameters about their mean."""
+    least_gain: float = LEAST_GAIN
+    mostly_round: bool = False
+    """Whether the true value is nearly always among ``starts``, so that it shows with no refinement."""
 
 
 def causes(fit: DescribedFit, base: Correction) -> list[Cause]:
@@ -59,6 +67,10 @@ def _diagonal(count: int, joints: Sequence[int], factors: Vector | float) -> Mat
 
 def _is_far(logarithms: Vector) -> bool:
     return bool(np.abs(logarithms).max() > np.log(LEAST_FACTOR))
+
+
+def _is_very_far(logarithms: Vector) -> bool:
+    return bool(np.abs(logarithms).max() > np.log(LEAST_COMMON_FACTOR))
 
 
 def _scale_guesses(fit: DescribedFit, base: Correction) -> tuple[Vector, Vector]:
@@ -98,8 +110,9 @@ def _of_efforts(fit: DescribedFit, base: Correction) -> Iterator[Cause]:
                 partial(scaled, joints, sign),
                 partial(words, who, sign),
                 [(guess,), (0.0,)],
-                DECADES[:, None].tolist(),
-                _is_far if sign > 0 else lambda values: True,
+                [(0.0,)],
+                (_is_far if len(joints) < count else _is_very_far) if sign > 0 else lambda values: True,
+                least_gain=COMMON_SCALE_GAIN if len(joints) == count and sign > 0 else LEAST_GAIN,
             )
     if count > 1:
         yield Cause(
@@ -109,22 +122,14 @@ def _of_efforts(fit: DescribedFit, base: Correction) -> Iterator[Cause]:
             lambda values: (
                 "each joint's effort has a scale of its own, as motor currents do"
                 if values.any()
-                else f"the efforts of {', '.join(np.array(names)[signs < 0])} have the opposite sign"
+                else words(
+                    "every joint" if all(signs < 0) else ", ".join(np.array(names)[signs < 0]), -1, values
+                )
             ),
             [guesses.tolist(), [usual] * count],
             [[0.0] * count],
             lambda values: _is_far(values) or bool(np.sum(signs < 0) > 1),
             scatter=1.0,
-        )
-    if not fit.robot.massless_links:
-        yield Cause(
-            "mass_scale",
-            (),
-            lambda values: Correction.of(count, masses=float(np.exp(-values[0]))),
-            lambda values: f"the URDF's masses are {np.exp(values[0]):.3g} times the true ones",
-            [(usual,), (0.0,)],
-            DECADES[:, None].tolist(),
-            _is_far,
         )
     yield Cause(
         "delay",
@@ -180,26 +185,27 @@ def _of_angles(fit: DescribedFit, base: Correction) -> Iterator[Cause]:
             likely or [(np.log(2 / (span + 1e-9)),)],
             likely,
             lambda values: bool(abs(values[0]) > 0.1),
+            mostly_round=True,
         )
         yield Cause(
             "position_sign",
             joints,
             partial(reversed_, joints, False),
-            _say(f"the position of {who} has the opposite sign"),
+            saying(f"the position of {who} has the opposite sign"),
         )
     for joint, name in enumerate(names):
         yield Cause(
             "direction",
             (joint,),
             partial(reversed_, (joint,), True),
-            _say(f"{name} turns the other way than in the URDF, in position and effort alike"),
+            saying(f"{name} turns the other way than in the URDF, in position and effort alike"),
         )
         quarters = [(0.0,)] if robot.prismatic[joint] else [(k * np.pi / 2,) for k in (0, 1, -1, 2)]
         yield Cause(
             "position_offset",
             (joint,),
             partial(shifted, joint),
-            _say(f"the zero of {name} is not the URDF's"),
+            saying(f"the zero of {name} is not the URDF's"),
             quarters,
             quarters,
             lambda values: bool(2 * abs(np.sin(values[0] / 2)) > LEAST_ANGLE),
@@ -238,6 +244,7 @@ def _of_couplings(fit: DescribedFit) -> Iterator[Cause]:
                 [(1.0,), (-1.0,)],
                 [(1.0,), (-1.0,)],
                 lambda values: bool(abs(values[0]) > 0.15),
+                mostly_round=True,
             )
         if other == joint + 1:
             for sign in (1, -1):
@@ -245,7 +252,7 @@ def _of_couplings(fit: DescribedFit) -> Iterator[Cause]:
                     "",
                     (joint, other),
                     partial(shared, np.eye(count)[joint] + sign * np.eye(count)[other]),
-                    _say(""),
+                    saying(""),
                 )
 
 
@@ -255,10 +262,9 @@ def _of_the_arm(fit: DescribedFit, base: Correction) -> Iterator[Cause]:
         "gravity_compensated",
         (),
         lambda _: Correction.of(count, flips_gravity=True),
-        _say(gravity_words(has_gravity)),
+        saying(gravity_words(has_gravity)),
     )
     if not has_gravity:
-        yield Cause("", (), lambda _: Correction.of(count, unknown_load=True), _say(""))
         return
     described = fit.robot.model.gravity.linear / np.linalg.norm(fit.robot.model.gravity.linear)
 
@@ -274,7 +280,7 @@ def _of_the_arm(fit: DescribedFit, base: Correction) -> Iterator[Cause]:
         (),
         lambda values: Correction.of(count, down=down(values)),
         lambda values: f"the base is tilted by {np.degrees(tilt(values)):.0f} degrees from its description",
-        [described.tolist(), *faces],
+        [fit.likeliest_down(base).tolist(), described.tolist(), *faces],
         faces,
         lambda values: tilt(values) > LEAST_ANGLE,
     )
@@ -286,5 +292,6 @@ def gravity_words(said_to_include: bool) -> str:
     return "the effort includes gravity, as measured torques do, but gravity_compensated is set"
 
 
-def _say(words: str) -> Callable[[Vector], str]:
+def saying(words: str) -> Callable[[Vector], str]:
+    """The words of a cause that has no values to tell."""
     return lambda values: words

@@ -23,11 +23,9 @@ class Correction:
     down: Vector | None = None
     """Gravity's direction in the base's frame, if not the description's."""
     masses: float = 1.0
-    """A factor on every link's mass and inertia."""
+    """A factor on every link's mass and inertia. It is fitted as the inverse factor on every effort."""
     motors: tuple[Vector, ...] = ()
     """Further drives that turn with two joints. Training finds these itself, so no setting follows."""
-    unknown_load: bool = False
-    """An arm that holds its own weight carries a load that it does not know of. No setting follows."""
 
     @classmethod
     def of(cls, joints: int, **changes: Any) -> "Correction":
@@ -44,7 +42,6 @@ class Correction:
             self.down if other.down is None else other.down,
             self.masses * other.masses,
             self.motors + other.motors,
-            self.unknown_load or other.unknown_load,
         )
 
     def layout_settings(self, dataset: Dataset) -> dict[str, Any]:

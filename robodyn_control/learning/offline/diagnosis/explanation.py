@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from robodyn_control.arrays import Mask, Vector
+from robodyn_control.arrays import Mask
 from robodyn_control.learning.dataset import Dataset
-from robodyn_control.learning.offline.diagnosis.causes import delay_words, gravity_words
+from robodyn_control.learning.offline.diagnosis.causes import LEAST_GAIN, delay_words, gravity_words, saying
 from robodyn_control.learning.offline.diagnosis.correction import Correction
 from robodyn_control.learning.offline.diagnosis.physics import JointPhysics
-from robodyn_control.learning.offline.diagnosis.search import LEAST_GAIN, LEFT_OVER, Account, Search
+from robodyn_control.learning.offline.diagnosis.search import LEFT_OVER, Account, Search
 from robodyn_control.learning.offline.verdict import informative_joints
 from robodyn_control.robot import Robot
 
@@ -20,8 +20,6 @@ POOR_FIT = 0.3
 """A joint's error over its usual effort. Real arms have 0.05 to 0.2, so a worse fit is looked into."""
 ROUGH = 0.1
 """A scale whose logarithm is less certain than this is said to be rough."""
-PAYLOAD_SIGNIFICANCE = 3.0
-"""Standard deviations from zero, for a payload to be reported."""
 
 
 @dataclass(frozen=True)
@@ -78,15 +76,11 @@ class Diagnosis:
         explanations: The simplest one that removes a mismatch, and any others that fit as well.
         unexplained: Whether there is a mismatch that no cause removes.
         remark: What favours one of several explanations, or limits them.
-        payload: The ten inertial parameters, in the tip's frame, of a load that the description lacks.
-        payload_deviation: The standard deviation of its mass, in kg.
     """
 
     explanations: list[Explanation] = field(default_factory=list)
     unexplained: bool = False
     remark: str = ""
-    payload: Vector | None = None
-    payload_deviation: float = 0.0
 
 
 def diagnose(dataset: Dataset, robot: Robot | None = None) -> Diagnosis:
@@ -142,15 +136,35 @@ def _against(robot: Robot, dataset: Dataset, informative: Mask) -> Diagnosis:
             # The description is no guide, but physics still is.
             return replace(_by_physics(dataset, informative), unexplained=True)
     if not named:
-        fit = best.fit
-        if robot.massless_links or fit.payload[0] < PAYLOAD_SIGNIFICANCE * fit.payload_deviation:
-            return Diagnosis()
-        return Diagnosis(payload=fit.payload, payload_deviation=fit.payload_deviation)
-    explanations = [_explanation(account, robot, dataset) for account in accounts]
-    explanations = list({e.remedy: e for e in explanations if e.remedy}.values())
-    favoured, remark = _by_effort_limits(accounts, robot, dataset)
-    explanations.sort(key=lambda explanation: favoured not in explanation.kinds)
-    return Diagnosis(explanations, remark=remark or _rough_scales(best, robot))
+        return Diagnosis()
+    explanations, remark = [], _rough_scales(best, robot)
+    # Of causes that fit equally, a fault in the efforts is the commoner one.
+    for account in sorted(accounts, key=lambda account: account.findings[-1].cause.kind != "effort_scale"):
+        found = [_explanation(account, robot, dataset)]
+        if masses := _as_masses(account, robot):
+            found.append(_explanation(masses, robot, dataset))
+            favoured, remark = _by_effort_limits(account, masses, robot, dataset)
+            found.sort(key=lambda explanation: favoured not in explanation.kinds)
+        explanations += found
+    return Diagnosis(list({e.remedy: e for e in explanations if e.remedy}.values()), remark=remark)
+
+
+def _as_masses(account: Account, robot: Robot) -> Account | None:
+    """Efforts that are all too small fit exactly as masses that are all too large do."""
+    for finding in account.findings:
+        cause = finding.cause
+        if cause.kind == "effort_scale" and len(cause.joints) == robot.joints and len(finding.values) == 1:
+            factor = float(cause.correction(finding.values).efforts[0, 0])
+            if factor > 0 and not robot.massless_links:
+                words = f"the URDF's masses are {factor:.3g} times the true ones"
+                masses = replace(finding, cause=replace(cause, kind="mass_scale", words=saying(words)))
+                whole = replace(
+                    account.correction, efforts=account.correction.efforts / factor, masses=1 / factor
+                )
+                return Account(
+                    tuple(masses if f is finding else f for f in account.findings), whole, account.fit
+                )
+    return None
 
 
 def _explanation(account: Account, robot: Robot, dataset: Dataset) -> Explanation:
@@ -170,20 +184,14 @@ def _explanation(account: Account, robot: Robot, dataset: Dataset) -> Explanatio
     )
 
 
-def _by_effort_limits(accounts: list[Account], robot: Robot, dataset: Dataset) -> tuple[str, str]:
-    """Efforts that are too small fit exactly as masses that are too large do, but motors have limits."""
-    by_kind = {account.findings[-1].cause.kind: account for account in accounts}
-    if not {"mass_scale", "effort_scale"} <= by_kind.keys():
-        return "", ""
+def _by_effort_limits(efforts: Account, masses: Account, robot: Robot, dataset: Dataset) -> tuple[str, str]:
+    """Which of the two the motors' limits point to, and why. Both are empty if they point to neither."""
     limit = np.where(robot.effort_stated, robot.effort_limit, np.inf)
-    for kind, other, words in (
-        ("mass_scale", "effort_scale", "the masses"),
-        ("effort_scale", "mass_scale", "the effort's scale"),
+    peaks = [np.abs(dataset.examples.torque @ a.correction.efforts.T).max(axis=0) for a in (efforts, masses)]
+    for kind, words, (rival, own) in (
+        ("mass_scale", "the masses", peaks),
+        ("effort_scale", "the effort's scale", peaks[::-1]),
     ):
-        own, rival = (
-            np.abs(dataset.examples.torque @ by_kind[k].correction.efforts.T).max(axis=0)
-            for k in (kind, other)
-        )
         if (rival / limit).max() > 1 > (own / limit).max():
             joint = (rival / limit).argmax()
             return kind, (

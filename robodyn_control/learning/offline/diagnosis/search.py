@@ -11,23 +11,24 @@ import numpy as np
 
 from robodyn_control.arrays import Mask, Vector
 from robodyn_control.learning.dataset import Dataset
-from robodyn_control.learning.offline.diagnosis.causes import Cause, causes
+from robodyn_control.learning.offline.diagnosis.causes import LEAST_GAIN, Cause, causes
 from robodyn_control.learning.offline.diagnosis.correction import Correction
 from robodyn_control.learning.offline.diagnosis.described import DescribedFit, Fit
 from robodyn_control.robot import Robot
+from robodyn_control.robot.uncertainty import MASS_ERROR
 
-COARSE_ROWS, FINE_ROWS = 120, 400
+COARSE_ROWS, FINE_ROWS = 80, 400
 """Every cause is tried on the few examples, and the best again on the many."""
 FINALISTS = 6
 MOST_CAUSES = 3
-LEAST_GAIN = 15.0
-"""What a cause must save: as much as cutting one joint's error by a third."""
 PARAMETER_PRICE = 3.0
 """For a fitted value over a round one: it is one of about twenty that the data could tell apart."""
 TIE = 4.0
 """Causes this close are both named."""
-ROOM = 1.3
-"""There is something to explain if a joint's error is this many times that of its free fit."""
+GOOD_FIT = 0.1
+"""A joint's error over its usual effort. Real arms have 0.05 to 0.2."""
+ROOM = 1.5
+"""There is something to explain if a worse joint's error is this many times that of its free fit."""
 MOST_STRAIN = 5.0
 """Or if the links have to move this far from their description."""
 LEFT_OVER = 0.3
@@ -72,24 +73,29 @@ class Search:
         best = [self.as_given]
         while len(best[0].findings) < MOST_CAUSES and self._has_room(best[0]):
             rivals = self._extended(best[0])
-            if not rivals or rivals[0].cost > best[0].cost - LEAST_GAIN:
+            rivals = [r for r in rivals if r.cost < best[0].cost - r.findings[-1].cause.least_gain]
+            if not rivals:
                 break
             best = [rival for rival in rivals if rival is rivals[0] or _ties(rival, rivals[0])]
         return best
 
     def mismatch(self, account: Account, floor: Vector) -> float:
         """What a right description would still save. ``floor`` holds errors that owe nothing to it."""
-        free = [
-            fit.held_out_error() / fit.size for fit in self._fine.free_fits(account.correction, account.fit)
-        ]
-        ratios = account.fit.noise / np.minimum(free, floor)
-        return float(self._fine.facts * np.log(np.maximum(ratios / ROOM, 1)).sum())
+        fits = self._fine.free_fits(account.correction, account.fit)
+        # A free fit's own error is too low, and its held-out error too high.
+        free = [np.sqrt(fit.error * fit.held_out_error()) / fit.size for fit in fits]
+        ratios = account.fit.noise / np.maximum(ROOM * np.minimum(free, floor), GOOD_FIT)
+        return float(self._fine.facts * np.log(np.maximum(ratios, 1)).sum())
 
     def _has_room(self, account: Account) -> bool:
-        free = np.array(
-            [fit.error / fit.size for fit in self._fine.free_fits(account.correction, account.fit)]
-        )
-        return account.fit.strain > MOST_STRAIN or bool(np.any(account.fit.noise > ROOM * free))
+        """Whether a search may pay. Most logs are right, and are spared it."""
+        fine, correction, fit = self._fine, account.correction, account.fit
+        if fit.strain > MOST_STRAIN or fine.first_order_gain(correction, fit) > LEAST_GAIN / 2:
+            return True
+        if not (poor := fit.noise > 2 * GOOD_FIT).any():
+            return False
+        free = np.array([own.error / own.size for own in fine.free_fits(correction, fit)])
+        return bool(np.any(poor & (fit.noise > ROOM * free)))
 
     def _extended(self, account: Account) -> list[Account]:
         """The account with each of the best further causes, the best first."""
@@ -98,11 +104,20 @@ class Search:
         for cause in causes(self._coarse, account.correction):
             if (cause.kind, cause.joints) not in known:
                 starts = [Finding(cause, np.array(start), np.zeros(len(start))) for start in cause.starts]
-                start = min((self._account(self._coarse, (*before, s)) for s in starts), key=lambda a: a.cost)
-                tried.append(self._refined(self._coarse, start, len(before)))
+                trials = (self._account(self._coarse, (*before, start)) for start in starts)
+                tried.append(min(trials, key=lambda trial: trial.cost))
+        tried.sort(key=lambda trial: trial.cost)
+        tried = [
+            self._refined(self._coarse, trial, len(before))
+            for rank, trial in enumerate(tried)
+            if rank < 2 * FINALISTS or not trial.findings[-1].cause.mostly_round
+        ]
         tried = sorted(filter(_matters, tried), key=lambda trial: trial.cost)
-        bar = self._account(self._coarse, before).cost - LEAST_GAIN / 2
-        finalists = [self._settled(trial) for trial in tried[:FINALISTS] if trial.cost < bar]
+        bar = self._account(self._coarse, before).cost
+        tried = [trial for trial in tried if trial.cost < bar - trial.findings[-1].cause.least_gain / 2]
+        # One that gains less than half as much as the best will not catch up.
+        near = [trial for trial in tried if bar - trial.cost > (bar - tried[0].cost) / 2 - LEAST_GAIN]
+        finalists = [self._settled(trial) for trial in near[:FINALISTS]]
         return sorted(filter(_is_determined, filter(_matters, finalists)), key=lambda trial: trial.cost)
 
     def _settled(self, account: Account) -> Account:
@@ -124,16 +139,16 @@ class Search:
         size = len(account.findings[index].values)
         centring = (np.eye(size) - 1 / max(size, 1)) / cause.scatter if cause.scatter else np.empty((0, size))
 
-        def at(values: Vector, deviation: Vector, noise: Vector | None = None) -> Account:
-            return self._with(fit, account, index, Finding(cause, values, deviation), noise)
+        def at(values: Vector, deviation: Vector, like: Fit | None = None) -> Account:
+            return self._with(fit, account, index, Finding(cause, values, deviation), like)
 
         def cost(trial: Account) -> float:
             return trial.fit.cost + 0.5 * float(np.sum((centring @ trial.findings[index].values) ** 2))
 
         for _ in range(12 if size else 0):
-            values, noise = account.findings[index].values, account.fit.noise
+            values, like = account.findings[index].values, account.fit
             residual, *others = (
-                at(values + step * unit, values, noise).fit.residual for unit in (0 * values, *np.eye(size))
+                at(values + step * unit, values, like).fit.residual for unit in (0 * values, *np.eye(size))
             )
             slope = np.vstack(((np.array(others) - residual).T / step, centring))
             # The damping holds still what the data says nothing of.
@@ -155,15 +170,15 @@ class Search:
         return account
 
     def _with(
-        self, fit: DescribedFit, account: Account, index: int, finding: Finding, noise: Vector | None = None
+        self, fit: DescribedFit, account: Account, index: int, finding: Finding, like: Fit | None = None
     ) -> Account:
-        return self._account(fit, (*account.findings[:index], finding, *account.findings[index + 1 :]), noise)
+        return self._account(fit, (*account.findings[:index], finding, *account.findings[index + 1 :]), like)
 
     @staticmethod
-    def _account(fit: DescribedFit, findings: Sequence[Finding], noise: Vector | None = None) -> Account:
+    def _account(fit: DescribedFit, findings: Sequence[Finding], like: Fit | None = None) -> Account:
         parts = (finding.cause.correction(finding.values) for finding in findings)
         correction = reduce(Correction.then, parts, Correction.of(fit.robot.joints))
-        return Account(tuple(findings), correction, fit(correction, noise))
+        return Account(tuple(findings), correction, fit(correction, like))
 
 
 def _matters(account: Account) -> bool:
@@ -172,7 +187,9 @@ def _matters(account: Account) -> bool:
 
 def _is_determined(account: Account) -> bool:
     last = account.findings[-1]
-    return not last.cause.kind.endswith("_scale") or last.deviation.min() < MOST_SCALE_DEVIATION
+    # A scale on every effort is only as certain as the description's masses.
+    most = MOST_SCALE_DEVIATION + MASS_ERROR * (last.cause.kind == "effort_scale")
+    return not last.cause.kind.endswith("_scale") or last.deviation.min() < most
 
 
 def _ties(rival: Account, best: Account) -> bool:
