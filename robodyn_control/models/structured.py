@@ -8,9 +8,9 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 from robodyn_control.arrays import Arrays, Mask, Matrix, Vector
+from robodyn_control.estimation.least_squares import solve
 from robodyn_control.models.base import Model
 from robodyn_control.models.drives import Drives, DriveTorque
-from robodyn_control.models.least_squares import solve
 from robodyn_control.models.stored import Stored
 
 CHUNK = 200

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from scipy.linalg import lapack
 
 from robodyn_control.arrays import Mask, Matrix, Vector
+from robodyn_control.estimation.least_squares import posterior_factor
 from robodyn_control.learning.preprocess import Examples
-from robodyn_control.models.least_squares import posterior_factor
 from robodyn_control.models.structured import CHUNK
 
 LEAST_NOISE = 2e-3

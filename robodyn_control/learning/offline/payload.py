@@ -12,6 +12,7 @@ from scipy.linalg import cho_solve
 
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.errors import LogError, ModelError
+from robodyn_control.estimation.least_squares import posterior_factor
 from robodyn_control.learning.dataset import Dataset
 from robodyn_control.learning.offline.evidence import LEAST_NOISE, count_facts, facts_in, sizes
 from robodyn_control.learning.offline.structured import FIRST_NOISE, speed_weights
@@ -20,7 +21,6 @@ from robodyn_control.learning.preprocess import Examples
 from robodyn_control.learning.scores import stored_number
 from robodyn_control.models import Model, Residual, Rigid
 from robodyn_control.models.drives import Drives
-from robodyn_control.models.least_squares import posterior_factor
 from robodyn_control.models.structured import Structured
 from robodyn_control.robot import Robot
 from robodyn_control.robot.inertia import LINK_PARAMETERS, solid

@@ -6,10 +6,10 @@ from itertools import product
 import numpy as np
 
 from robodyn_control.arrays import Matrix, Vector
+from robodyn_control.estimation.least_squares import solve
 from robodyn_control.learning.offline.evidence import Normal, count_facts, sizes
 from robodyn_control.learning.preprocess import Examples
 from robodyn_control.models.drives import Drives
-from robodyn_control.models.least_squares import solve
 from robodyn_control.models.rigid import Rigid
 from robodyn_control.models.structured import Links, Structured
 from robodyn_control.robot import Robot

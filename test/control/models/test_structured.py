@@ -19,6 +19,7 @@ from logs_support import (
 
 from robodyn_control import load_robot
 from robodyn_control.errors import ModelError
+from robodyn_control.estimation.least_squares import solve
 from robodyn_control.files import pack_arrays
 from robodyn_control.learning.mlp_training import fit_mlp
 from robodyn_control.learning.offline.findings import learnt
@@ -27,7 +28,6 @@ from robodyn_control.learning.offline.structured import fit_rigid
 from robodyn_control.learning.preprocess import Examples
 from robodyn_control.models import Residual, Rigid, RigidParameters, model_from_bytes, model_to_bytes
 from robodyn_control.models.lagrangian import Series
-from robodyn_control.models.least_squares import solve
 
 NAMES = ["shoulder", "elbow"]
 NEW_MOTION = examples_of(pendulum_torque, seed=1, noise=0)
