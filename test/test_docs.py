@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 
 from robodyn_cli.main import COMMANDS
+from robodyn_control import load_robot
+from robodyn_control.trajectories import plan_task
 from robodyn_sim.hardware_graph import PARAMETERS
 
 ROOT = Path(__file__).parents[1]
@@ -110,3 +112,11 @@ def test_a_recorded_table_replaces_only_its_own_rows(tmp_path, monkeypatch, caps
     assert read(page) == table.format(0.123)
     with pytest.raises(SystemExit, match="no block"):
         record("other", ("Law",), [])
+
+
+def test_the_tasks_in_the_pages_can_be_run(tmp_path):
+    tasks = [block for page in PAGES for block in blocks(page, "yaml") if "steps:" in block]
+    assert len(tasks) >= 2
+    for text in tasks:
+        (tmp_path / "job.yaml").write_text(text)
+        assert plan_task(load_robot("arm6"), {"trajectory.task": tmp_path / "job.yaml"}).duration > 1

@@ -20,7 +20,7 @@ class Status:
     reference: Setpoint
     error: Vector
     tip_error: float
-    """Metres between the measured and the desired tip."""
+    """Metres between the desired tip and where the encoders put it. On motors, they see no twist or play."""
     torque: Vector
     feedback: Vector
     feedforward: Vector

@@ -1,4 +1,4 @@
-"""The display node: the desired and the actual tip path, and the active law, for RViz."""
+"""The display node: the desired tip path, the one by the encoders, and the active law, for RViz."""
 
 from collections import deque
 

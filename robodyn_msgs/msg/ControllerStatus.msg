@@ -23,7 +23,7 @@ float64[] reference_position
 float64[] reference_velocity
 float64[] reference_acceleration
 float64[] error                   # Measured minus reference.
-float64 tip_error                 # The distance between the measured and the desired tip.
+float64 tip_error                 # From the desired tip, by the encoders. It lacks any twist or play behind them.
 
 float64[] torque                  # As commanded, after the limits.
 float64[] feedforward_torque      # From the law's model or network.
