@@ -9,6 +9,7 @@
 
   <!-- The nodes -->
   <exec_depend>ament_index_python</exec_depend>
+  <exec_depend>action_msgs</exec_depend>
   <exec_depend>builtin_interfaces</exec_depend>
   <exec_depend>control_msgs</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
@@ -52,7 +53,6 @@
   <exec_depend>rqt_reconfigure</exec_depend>
   <exec_depend>rviz2</exec_depend>
 
-  <test_depend>action_msgs</test_depend>
   <test_depend>python3-hypothesis</test_depend>
   <test_depend>python3-psutil</test_depend>
   <test_depend>python3-pytest</test_depend>

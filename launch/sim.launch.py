@@ -32,6 +32,7 @@ def nodes(context):
     parameters = {each.name: given[each.name] for each in ALL_PARAMETERS if given.get(each.name)}
     specs = simulated_graph(given["robot"], parameters)
     tools = {name: given[name] for name in ("robot", "namespace", "rviz", "rqt")}
+    tools["mode"] = parameters.get("mode", "torque")
     return [*(launch_node(spec, given["namespace"], files) for spec in specs), view(**tools)]
 
 

@@ -6,6 +6,7 @@ from rclpy.validate_namespace import validate_namespace
 
 from launch import LaunchDescription
 from robodyn_control import load_robot
+from robodyn_control.modes import MODES
 from robodyn_control.nodes.common import launching
 from robodyn_control.nodes.common.display import PARAMETERS, base_link
 from robodyn_control.nodes.common.processes import NodeSpec
@@ -16,11 +17,27 @@ OPTIONS = (
     Parameter("robot", "scara", "", "The graph's robot: a bundled name or a file"),
     Parameter("joints", "", "", "The controlled joints, if the graph was given them"),
     Parameter("namespace", "", "", "Of the graph"),
+    Parameter("mode", "torque", "", "The graph's, which chooses rqt's plots", choices=tuple(MODES)),
     Parameter("rviz", True, "", "Start RViz"),
     Parameter("rqt", True, "", "Start rqt"),
     Parameter("state_publisher", True, "", "With RViz, start robot_state_publisher"),
     Parameter("local_tf", True, "", "Transforms are in the namespace, not on /tf"),
 )
+
+POSITION_PLOTS = {
+    "status/feedforward_torque[0]": "status/uncorrected_error",
+    "status/feedback_torque[0]": "status/rms_error",
+    "Feed-forward and feedback torque [Nm]": "Tip error without and with the correction [m]",
+    "[-10.0, 10.0]": "[0.0, 0.05]",
+    "status/nodes": "status/lag[0]",
+    "Wavelet nodes": "Lag [s]",
+    "[0.0, 50.0]": "[0.0, 0.3]",
+    "/trainer/status/loss": "/controller/status/position[0]",
+    "/trainer/status/running_loss": "/controller/status/reference_position[0]",
+    "Training loss": "Position and reference [rad]",
+    "[0.0, 0.1]": "[-3.2, 3.2]",
+}
+"""Position mode has no torque and no trainer, so three of the perspective's plots show other things."""
 
 
 def actions(context):
@@ -46,6 +63,8 @@ def actions(context):
         # rqt keeps absolute names, and evaluates the file's values as Python.
         validate_namespace(f"/{namespace}")
         text = launching.shared_file("config", "robodyn.perspective").read_text()
+        for old, new in POSITION_PLOTS.items() if options["mode"] == "position" else ():
+            text = text.replace(old, new)
         for node in ("controller", "trainer", "trajectory") if namespace else ():
             text = text.replace(f"'/{node}", f"'/{namespace}/{node}")
         file = launching.generated_file("robodyn.perspective", text)

@@ -11,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from robodyn_control.errors import ParameterError
     from robodyn_control.parameters import suggest
-    from robodyn_sim.hardware_graph import PARAMETERS
+    from robodyn_sim.scenario import LAUNCH_PARAMETERS as PARAMETERS
 
     listed = [parameter for parameter in PARAMETERS if parameter.name.startswith(arguments.prefix)]
     if not listed:

@@ -7,9 +7,12 @@ import numpy as np
 
 from robodyn_control import Robot, tuning
 from robodyn_control.arrays import Vector
-from robodyn_control.parameters import select
+from robodyn_control.hardware.graph import HardwareGraph
+from robodyn_control.nodes.common.processes import NodeSpec
+from robodyn_control.parameters import Parameters, select
 from robodyn_sim import plant
 from robodyn_sim.plant import Plant, default_parameters
+from robodyn_sim.scenario import NODE_PARAMETERS
 
 PARAMETERS = plant.PARAMETERS
 VELOCITY_FILTER = 0.002
@@ -18,8 +21,19 @@ NEAR_ZERO = 0.05
 """In rad: more than an arm that is held at zero sags, and less than a jump that would matter."""
 
 
+def rehearsal_node(graph: HardwareGraph) -> NodeSpec:
+    """The drives node for a hardware launch with no arm. Its ``plant.*`` values are checked here."""
+    graph.robot.require_inertias("a rehearsal")
+    given = {name: value for name, value in graph.simulation.items() if name.startswith("plant.")}
+    values = Parameters(NODE_PARAMETERS["plant"], graph.robot.joints, given)
+    return graph.node("drives", PARAMETERS, select(PARAMETERS, {name: values[name] for name in given}))
+
+
 class SimulatedDrives:
-    """Each ``step`` acts on the latest command. Given positions, the drives add PD feedback to the effort."""
+    """Each ``step`` acts on the latest command.
+
+    Positions alone go to the plant's servo. Given both, the drives add PD feedback to the effort.
+    """
 
     def __init__(self, robot: Robot, parameters: Mapping[str, Any]) -> None:
         # `delay` describes the whole chain, of which the drives are one cycle.
@@ -31,7 +45,7 @@ class SimulatedDrives:
         self.velocity: Vector = np.zeros(robot.joints)
         self._error_rate: Vector = self.velocity
         self._error: Vector | None = None
-        self._command: tuple[Vector, Vector | None] | None = None
+        self._command: tuple[Vector | None, Vector | None] | None = None
         self._enabled = False
 
     def command(self, effort: Vector | None, position: Vector | None = None) -> None:
@@ -40,15 +54,12 @@ class SimulatedDrives:
         Before any controller runs, plugins send NaN or zeros, and the brakes stay closed through both. A
         first target of all zeros counts as real only near the arm: no controller begins with a jump.
         """
-        if position is not None:
-            effort = np.zeros_like(position) if effort is None else np.nan_to_num(effort)
-        if effort is None or not np.isfinite(effort).all():
+        main = effort if position is None else position
+        if main is None or not np.isfinite(main).all():
             return
-        if position is not None:
-            if not np.isfinite(position).all():
-                return
-            self._enabled |= bool(position.any() or np.abs(self.position).max() < NEAR_ZERO)
-        self._enabled |= bool(effort.any())
+        effort = None if effort is None else np.nan_to_num(effort)
+        self._enabled |= bool(main.any() or (effort is not None and effort.any()))
+        self._enabled |= position is not None and bool(np.abs(self.position).max() < NEAR_ZERO)
         if self._enabled:
             self._command = effort, position
 
@@ -57,12 +68,15 @@ class SimulatedDrives:
         if self._command:
             torque, target = self._command
             self._command = None
-            if target is not None:
+            if target is not None and torque is not None:
                 error = self.position - target
                 change = error - (error if self._error is None else self._error)
                 self._error, self._error_rate = error, _filtered(self._error_rate, change, period)
                 torque = torque - self._gains.damping * (self._error_rate + self._gains.slope * error)
-            self.plant.command(torque)
+            if torque is not None:
+                self.plant.command(torque)
+            elif target is not None:
+                self.plant.command_position(target)
         self.plant.step()
         before, self.position = self.position, self.plant.measure()
         self.velocity = _filtered(self.velocity, self.position - before, period)

@@ -39,6 +39,8 @@ def simulated_graph(robot: str, parameters: Mapping[str, Any]) -> list[NodeSpec]
     nodes["controller"] = controller_parameters(mode)
     if mode == "position":
         del nodes["trainer"]
+        nodes["trajectory"] = (MODE, *nodes["trajectory"])
+        checked["mode"] = mode
     return [NodeSpec(name, {"robot": robot, **select(own, checked)}) for name, own in nodes.items()]
 
 

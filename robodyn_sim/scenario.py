@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from robodyn_control import Robot
+from robodyn_control.hardware.settings import WATCHDOG_PARAMETERS
 from robodyn_control.modes import mode_parameters, require_law
 from robodyn_control.nodes.common.settings import CONTROLLER_NODE_PARAMETERS, TRAINER_NODE_PARAMETERS
 from robodyn_control.parameters import Parameter, Parameters, select
@@ -34,6 +35,8 @@ NODE_PARAMETERS = {
 """The nodes of the simulated graph, and what each declares."""
 
 ALL_PARAMETERS = LiveParameters(lambda: merged(mode_parameters(), *NODE_PARAMETERS.values()))
+LAUNCH_PARAMETERS = LiveParameters(lambda: merged(ALL_PARAMETERS, WATCHDOG_PARAMETERS))
+"""With those that only the hardware launch has."""
 
 
 @dataclass(frozen=True)

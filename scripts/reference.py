@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from robodyn_cli.main import COMMANDS
+from robodyn_control.hardware.options import OPTIONS
 from robodyn_control.parameters import Parameter
-from robodyn_sim.hardware_graph import OPTIONS, PARAMETERS
+from robodyn_sim.scenario import LAUNCH_PARAMETERS as PARAMETERS
 
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs" / "reference.md"

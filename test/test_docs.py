@@ -12,7 +12,7 @@ import pytest
 from robodyn_cli.main import COMMANDS
 from robodyn_control import load_robot
 from robodyn_control.trajectories import plan_task
-from robodyn_sim.hardware_graph import PARAMETERS
+from robodyn_sim.scenario import LAUNCH_PARAMETERS as PARAMETERS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -11,10 +11,16 @@
     type: forward_command_controller/ForwardCommandController
     interface_name: effort
 
-# Closes the loop in feed-forward mode. In torque mode it holds the arm whenever robodyn does not.
+# Closes the loop in feed-forward mode. In torque mode it holds the arm whenever robodyn does not. In position
+# mode without attach, it stands for the driver's.
 /**/robodyn_trajectory_controller:
   ros__parameters:
     type: joint_trajectory_controller/JointTrajectoryController
     state_interfaces: [position, velocity]
     # Hold the measured pose on activation, not a position command left over from before.
     set_last_command_interface_value_as_state_on_activation: false
+    # A window of points starts in the past. With this on, 6.8 and later would start it on arrival.
+    allow_trajectory_replacement: false
+    constraints:
+      # Unchecked. Where goal_time is finite, a velocity over this ends in a hold without the points' effort.
+      stopped_velocity_tolerance: 0.0

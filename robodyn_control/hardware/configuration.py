@@ -49,6 +49,21 @@ def with_hardware(robot: Robot, plugin: str, interfaces: Sequence[str], options:
     return ET.tostring(root, encoding="unicode")
 
 
+def with_limits(urdf: str, robot: Robot, effort_scale: Vector) -> str:
+    """``urdf`` with the robot's own effort and velocity limits, which its YAML may have changed.
+
+    From Kilted on, the controller_manager clamps to the URDF's without a word, and to 0 where it has none.
+    """
+    root = ET.fromstring(urdf.lstrip())
+    limits = {joint.get("name"): joint.find("limit") for joint in root.findall("joint")}
+    for name, effort, velocity in zip(
+        robot.joint_names, robot.effort_limit / effort_scale, robot.velocity_limit, strict=True
+    ):
+        if (limit := limits.get(name)) is not None:
+            limit.attrib |= {"effort": str(effort), "velocity": str(velocity)}
+    return ET.tostring(root, encoding="unicode")
+
+
 def pid_gains(robot: Robot, parameters: Mapping[str, Any]) -> dict[str, Vector]:
     """The law ``pid``, -K_D (1 + k_i / s)(s + Lambda) e, as ``p``, ``i``, ``d`` and ``clamp``."""
     declarations = (*tuning.PARAMETERS, *ProportionalIntegralDerivative.parameters)
@@ -93,9 +108,18 @@ def controller_parameters(
             "ros__parameters": {
                 "joints": list(robot.joint_names),
                 "command_interfaces": list(interfaces),
-                "gains": stock_gains(robot, parameters),
+                **({"gains": stock_gains(robot, parameters)} if "effort" in interfaces else {}),
             }
         },
+    }
+
+
+def slow_paths(robot: Robot) -> dict[str, Any]:
+    """For first motions: generated paths that are small and slow."""
+    return {
+        "trajectory.amplitude": np.where(robot.prismatic, 0.03, 0.15).tolist(),
+        "trajectory.frequency": 0.0,
+        "trajectory.speed": 0.1,
     }
 
 
@@ -110,7 +134,4 @@ def low_limits(robot: Robot, gravity_compensated: bool) -> dict[str, Any]:
         .tolist(),
         "limits.velocity": (robot.velocity_limit / 4).tolist(),
         "limits.tracking_error": np.where(robot.prismatic, 0.03, 0.15).tolist(),
-        "trajectory.amplitude": np.where(robot.prismatic, 0.03, 0.15).tolist(),
-        "trajectory.frequency": 0.0,
-        "trajectory.speed": 0.1,
     }

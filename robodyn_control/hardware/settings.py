@@ -6,14 +6,27 @@ from robodyn_control.parameters import Parameter
 
 EFFORT_CONTROLLER = "robodyn_effort_controller"
 TRAJECTORY_CONTROLLER = "robodyn_trajectory_controller"
+ACTION = "follow_joint_trajectory"
 
+DRIVER_PARAMETERS = (
+    Parameter(
+        "action",
+        "",
+        "",
+        "Position mode: the driver's FollowJointTrajectory server or controller. Default: the active one.",
+        live=False,
+    ),
+    Parameter(
+        "trajectory_topic", "", "", "Position mode: the driver's topic, in place of an action.", live=False
+    ),
+)
 MANAGER_PARAMETERS = (
     Parameter("controller_manager", "controller_manager", "", "The node of ros2_control.", live=False),
     Parameter(
         "holding_controller",
         "",
         "",
-        "A controller of the arm's driver that holds it whenever robodyn does not. Empty: robodyn's own.",
+        "A controller of the arm's driver that holds it whenever robodyn does not. Default: the active one.",
         live=False,
     ),
 )

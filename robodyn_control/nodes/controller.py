@@ -17,6 +17,7 @@ from robodyn_control.controller.state_file import read_states, write_states
 from robodyn_control.errors import RobodynError
 from robodyn_control.models.file import model_from_bytes
 from robodyn_control.modes import chosen_mode, fitted_to, make_mode, mode_class
+from robodyn_control.nodes.common.driver_link import DriverLink
 from robodyn_control.nodes.common.health import Health
 from robodyn_control.nodes.common.inbox import prepare_loop
 from robodyn_control.nodes.common.lifecycle import ManagedNode
@@ -56,7 +57,7 @@ class ControllerNode(ManagedNode):
         robot = read_robot(self)
         mode = mode or chosen_mode(robot, given_parameters(self))
         self.robot = robot = fitted_to(mode, robot)
-        link = link or (TorqueLink if mode == "torque" else PointsLink)
+        link = link or {"torque": TorqueLink, "feedforward": PointsLink, "position": DriverLink}[mode]
         declarations = (*controller_parameters(mode), *link.parameters)
         self.values = values = declare_parameters(self, declarations, robot, self._change, defaults)
         self.mode = make_mode(mode, robot, select(mode_class(mode).declarations(), values))
@@ -68,9 +69,9 @@ class ControllerNode(ManagedNode):
 
         self.create_subscription(JointTrajectory, "~/joint_trajectory", self.on_trajectory, 20)
         self.create_subscription(ModelUpdate, "~/model_update", self._on_model, 1)
-        self._serve(Trigger, "~/reset", self._reset)
-        self._serve(StateFile, "~/save_state", lambda request: self._save(request.path))
-        self._serve(StateFile, "~/load_state", lambda request: self._load(request.path))
+        self.serve(Trigger, "~/reset", self._reset)
+        self.serve(StateFile, "~/save_state", lambda request: self._save(request.path))
+        self.serve(StateFile, "~/load_state", lambda request: self._load(request.path))
         self._answered = self._repeated = time.monotonic()
         # Before any message is taken, so that the first state and the first trajectory find the node active.
         if not link.waits:
@@ -130,10 +131,7 @@ class ControllerNode(ManagedNode):
     def on_trajectory(self, message: JointTrajectory) -> None:
         try:
             start, *waypoints = read_trajectory(message)
-            if message.points:
-                self.mode.add(start, read_waypoints(self.robot, *waypoints))
-            else:
-                self.mode.stop()
+            self.link.add(start, read_waypoints(self.robot, *waypoints) if message.points else None)
         except RobodynError as error:
             self.get_logger().warning(f"refused a trajectory: {error}", throttle_duration_sec=0.5)
 
@@ -150,6 +148,7 @@ class ControllerNode(ManagedNode):
                 if (newer := mode.update(state)) is not None:
                     output = newer
         self._send(output)
+        self.link.review()
         if output is not None or (states and mode.started and not self.link.timing.in_loop):
             with mode.lock:
                 self._telemetry.after_cycles(len(states))
@@ -206,7 +205,9 @@ class ControllerNode(ManagedNode):
         self._health.announce_model()
         return f"loaded {path}"
 
-    def _serve(self, kind: type, name: str, work: Callable[[Any], str]) -> None:
+    def serve(self, kind: type, name: str, work: Callable[[Any], str]) -> None:
+        """Offer a service that answers with the text from ``work``, or with its ``RobodynError``."""
+
         def respond(request: Any, response: Any) -> Any:
             try:
                 response.success, response.message = True, work(request)

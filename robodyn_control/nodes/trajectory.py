@@ -3,12 +3,19 @@
 from importlib.util import find_spec
 
 import numpy as np
+from action_msgs.msg import GoalStatus, GoalStatusArray
 from rclpy.node import Node
 from std_msgs.msg import String
 from trajectory_msgs.msg import JointTrajectory
 
-from robodyn_control.nodes.common.messages import LATCHED, seconds
-from robodyn_control.nodes.common.parameters import WALL_TIME, declare_parameters, read_robot
+from robodyn_control.modes import chosen_mode
+from robodyn_control.nodes.common.messages import GOALS, LATCHED, seconds
+from robodyn_control.nodes.common.parameters import (
+    WALL_TIME,
+    declare_parameters,
+    given_parameters,
+    read_robot,
+)
 from robodyn_control.nodes.common.running import run_node
 from robodyn_control.nodes.common.task_messages import TASK_TOPIC, write_schedule
 from robodyn_control.nodes.common.trajectory_messages import write_trajectory
@@ -40,7 +47,11 @@ class TrajectoryNode(Node):
         self.create_subscription(ControllerStatus, "controller/status", self._on_status, 1)
         self.create_timer(0.25, self._dispatcher.watch)
         self._goals = None
-        if find_spec("control_msgs"):
+        if chosen_mode(self._robot, given_parameters(self)) == "position":
+            # A goal is corrected whole, so the controller serves the action. It still replaces the path.
+            self._dispatcher.restarts = False
+            self.create_subscription(GoalStatusArray, f"{GOALS}/_action/status", self._on_goals, 10)
+        elif find_spec("control_msgs"):
             from robodyn_control.nodes.common.goal_server import GoalServer
 
             self._goals = GoalServer(self, self._dispatcher, self._robot.joint_names)
@@ -55,6 +66,10 @@ class TrajectoryNode(Node):
 
     def _send(self, piece: Piece) -> None:
         self._pieces.publish(write_trajectory(self._robot.joint_names, piece))
+
+    def _on_goals(self, goals: GoalStatusArray) -> None:
+        if any(goal.status == GoalStatus.STATUS_EXECUTING for goal in goals.status_list):
+            self._dispatcher.leave_path()
 
     def _on_status(self, status: ControllerStatus) -> None:
         if obstacle := self._obstacle(status):

@@ -136,6 +136,9 @@ class Dispatcher:
         self.progress: Progress | None = None
         self.whole_repeats = False
         """Whether a task goes out a repeat at a time, however far past ``stream.horizon`` that reaches."""
+        self.restarts = True
+        """Whether any new epoch starts the path. In position mode a driver's abort begins one too, so there
+        only a controller that was inactive or had stopped does."""
         self._obstacle = "the controller has not reported yet"
         self._epoch: int | None = None
         self._stream: _Stream | None = None
@@ -146,13 +149,13 @@ class Dispatcher:
     def update(self, progress: Progress) -> None:
         if self.progress is None or progress.time != self.progress.time:
             self._advanced = self._clock()
-        self.progress = progress
+        resumed, self.progress = self.progress is None, progress
         if progress.epoch != self._epoch:
             self._epoch = progress.epoch
             self._end(
                 Outcome(Code.INVALID_GOAL, "the controller was restarted or reset, or the clock set back")
             )
-            self._path_due, self._braking = True, False
+            self._path_due, self._braking = self.restarts or resumed, False
         if self._goal and (outcome := self._goal[0].judge(progress)):
             if outcome.code is Code.SUCCESSFUL:
                 self._end(outcome)
@@ -195,6 +198,10 @@ class Dispatcher:
         if self._stream:
             self._halt(outcome)
         self._path_due = False
+
+    def leave_path(self) -> None:
+        """Send no more of the path, and do not brake: something else moves the arm now."""
+        self._stream, self._path_due = None, False
 
     def change_path(self, changes: Mapping[str, Any]) -> None:
         """Call this before ``changes`` take effect. The arm brakes, and starts the new path from there."""

@@ -72,7 +72,8 @@ class Request(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    code: Code
+    code: int
+    """A ``Code``, or a driver's own."""
     message: str
 
 
@@ -99,7 +100,7 @@ class Goal:
         )
         self._at_end = _bounds(robot, request.goal_tolerance, parameters["goal.tolerance"], "goal_tolerance")
 
-        self.start = request.stamp
+        self.start, self.waypoints, self.path_tolerance = request.stamp, waypoints, self._on_path[0]
         buffer = TrajectoryBuffer(robot)
         buffer.follow(brake(robot, progress.reference).delayed(progress.time))
         self.spline = buffer.plan(self.start, waypoints, progress.time)

@@ -175,7 +175,9 @@ class PlantNode(Node):
 
     def _command(self, message: Any) -> None:
         if self._stock:
-            self._stock.accept(read_points(message))
+            points = read_points(message)
+            now = 0.0 if seconds(message.header.stamp) else self._epoch + self._plant.time
+            self._stock.accept(points._replace(time=points.time + now))
             return
         joints, places = self._matcher.match(message.name)
         if len(joints) == self._plant.robot.joints and len(message.effort) == len(message.name):

@@ -1,6 +1,8 @@
 """The FollowJointTrajectory action. Importing this needs ``control_msgs``."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Protocol
 
 import numpy as np
 from control_msgs.action import FollowJointTrajectory
@@ -12,24 +14,31 @@ from rclpy.node import Node
 from rclpy.task import Future
 from trajectory_msgs.msg import JointTrajectoryPoint
 
-from robodyn_control.nodes.common.messages import doubles, seconds, to_stamp
+from robodyn_control.nodes.common.messages import GOALS, doubles, seconds, to_stamp
 from robodyn_control.nodes.common.trajectory_messages import read_trajectory, to_duration
-from robodyn_control.trajectories.dispatcher import Dispatcher
-from robodyn_control.trajectories.goal import Outcome, Progress, Request, Tolerance
+from robodyn_control.trajectories.goal import Goal, Outcome, Progress, Request, Tolerance
 from robodyn_control.trajectories.waypoints import Code, Refusal
+
+
+class Follower(Protocol):
+    """The trajectory node's ``Dispatcher``, or in position mode the controller's ``Relay``."""
+
+    def start(self, request: Request, finish: Callable[[Outcome], None]) -> Goal: ...
+
+    def stop(self, outcome: Outcome) -> None: ...
 
 
 class GoalServer:
     """Accepts every goal, and aborts a bad one at once: a rejection could carry no code and no reason."""
 
-    def __init__(self, node: Node, dispatcher: Dispatcher, joint_names: list[str]) -> None:
-        self._node, self._dispatcher, self._joint_names = node, dispatcher, joint_names
+    def __init__(self, node: Node, follower: Follower, joint_names: list[str]) -> None:
+        self._node, self._follower, self._joint_names = node, follower, joint_names
         self._running: ServerGoalHandle | None = None
         self._start = 0.0
         self._server = ActionServer(
             node,
             FollowJointTrajectory,
-            "~/follow_joint_trajectory",
+            GOALS,
             self._execute,
             cancel_callback=self._cancel,
             callback_group=ReentrantCallbackGroup(),
@@ -72,9 +81,13 @@ class GoalServer:
     async def _follow(self, handle: ServerGoalHandle) -> Outcome:
         if handle.is_cancel_requested:
             return _CANCELLED
-        finished = Future(executor=self._node.executor)
+        executor = self._node.executor
+        finished = Future(executor=executor)
         try:
-            goal = self._dispatcher.start(_read_request(handle.request), finished.set_result)
+            # As a task, since the outcome may come from another thread while this one sleeps.
+            goal = self._follower.start(
+                _read_request(handle.request), partial(executor.create_task, finished.set_result)
+            )
         except Refusal as refusal:
             return Outcome(refusal.code, str(refusal))
         self._running, self._start = handle, goal.start
@@ -82,7 +95,7 @@ class GoalServer:
 
     def _cancel(self, handle: ServerGoalHandle) -> CancelResponse:
         if handle is self._running:
-            self._dispatcher.stop(_CANCELLED)
+            self._follower.stop(_CANCELLED)
         return CancelResponse.ACCEPT
 
 

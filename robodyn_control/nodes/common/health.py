@@ -90,14 +90,14 @@ class Health:
             self._publish_diagnostics()
 
     def _find_warnings(self) -> dict[str, str]:
-        found, states, commands = {}, self._link.states.topic, self._link.commands.topic_name
+        found, states, commands = {}, self._link.states.topic, self._link.commands
         if self._silent >= SILENT_TICKS:
             missing = ", ".join(self._link.missing())
             found["silence"] = f"no state on {states} has positions for {missing}"
         if (count := self._node.count_publishers(states)) > 1:
             found["states"] = f"{count} publishers on {states}: only one may report each controlled joint"
-        if (count := self._node.count_publishers(commands)) > 1:
-            found["commands"] = f"{count} publishers on {commands}: is another controller running?"
+        if commands and (count := self._node.count_publishers(commands.topic_name)) > 1:
+            found["commands"] = f"{count} publishers on {commands.topic_name}: is another controller running?"
         if mismatch := self._timing.mismatch(self._values.get("delay", 0.0)):
             found["timing"] = mismatch
         return found

@@ -4,22 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import rclpy
 from ament_index_python import get_package_share_path
 from launch.actions import GroupAction, IncludeLaunchDescription
 from launch.logging import launch_config
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
-from rclpy.wait_for_message import wait_for_message
-from std_msgs.msg import String
 
-from robodyn_control.errors import RobotError
 from robodyn_control.files import atomic_write
-from robodyn_control.nodes.common.messages import LATCHED
 from robodyn_control.nodes.common.processes import NodeSpec
-from robodyn_control.nodes.common.running import ros_context
-
-DESCRIPTION_PATIENCE = 20.0
 
 
 def shared_file(*parts: str) -> Path:
@@ -66,19 +58,3 @@ def view(**arguments: str) -> GroupAction:
     """``view.launch.py``, whose arguments do not leak into the including file's."""
     file = str(shared_file("launch", "view.launch.py"))
     return GroupAction([IncludeLaunchDescription(file, launch_arguments=arguments.items())])
-
-
-def fetch_description(namespace: str) -> str:
-    """The URDF that a running driver publishes."""
-    with ros_context([]):
-        node = rclpy.create_node("robodyn_launch", namespace=namespace or None)
-        topic = node.resolve_topic_name("robot_description")
-        _, message = wait_for_message(
-            String, node, topic, qos_profile=LATCHED, time_to_wait=DESCRIPTION_PATIENCE
-        )
-        node.destroy_node()
-    if message is None:
-        raise RobotError(
-            f"no URDF on {topic} in {DESCRIPTION_PATIENCE:g} s: start the driver first, or give robot:="
-        )
-    return message.data

@@ -21,6 +21,7 @@ from robodyn_control.nodes.common.timing import Timing
 from robodyn_control.nodes.common.trajectory_messages import write_points
 from robodyn_control.nodes.common.wire import CommandWriter, StateReader
 from robodyn_control.parameters import Parameter
+from robodyn_control.trajectories.waypoints import Waypoints
 
 if TYPE_CHECKING:
     from robodyn_control.nodes.controller import ControllerNode
@@ -28,6 +29,15 @@ if TYPE_CHECKING:
 STOCK_STATES, STOCK_POINTS = "stock_controller/state", "stock_controller/joint_trajectory"
 BATCH = 0.02
 """Seconds for which states gather, where robodyn is outside the loop. Waking for each costs twice the CPU."""
+
+
+def take_batch(inbox: Inbox, gather: bool, timeout: float) -> list[tuple[Any, int]]:
+    """All that has come, after ``BATCH`` seconds if ``gather``; waits up to ``timeout`` for the first."""
+    time.sleep(BATCH if gather else 0.0)
+    arrivals: list[tuple[Any, int]] = []
+    while len(arrivals) < ALL_STATES.depth and (taken := inbox.take(0 if arrivals else timeout)):
+        arrivals.append(taken)
+    return arrivals
 
 
 class Link(ABC):
@@ -38,7 +48,8 @@ class Link(ABC):
     waits: ClassVar[bool] = False
     """Whether it has an ``open``, which needs the node to spin."""
     states: Inbox
-    commands: Publisher
+    commands: Publisher | None = None
+    """None where they go to an action."""
     timing: Timing
 
     def __init__(self, node: "ControllerNode") -> None:
@@ -60,6 +71,16 @@ class Link(ABC):
     def send(self, output: Any) -> None:
         """Publish what ``Mode.update`` has returned."""
 
+    def add(self, start: float, waypoints: Waypoints | None) -> None:
+        """A trajectory from the node's topic, or None to brake. The callbacks' thread calls this."""
+        if waypoints:
+            self.mode.add(start, waypoints)
+        else:
+            self.mode.stop()
+
+    def review(self) -> None:  # noqa: B027
+        """Called after each ``take``, once the mode has had the states."""
+
     def missing(self) -> list[str]:
         """The joints that the states lack."""
         return list(self.joint_names)
@@ -70,6 +91,8 @@ class Link(ABC):
 
 class TorqueLink(Link):
     """``joint_states`` in, and ``torque_command`` out for each."""
+
+    commands: Publisher
 
     def __init__(self, node: "ControllerNode") -> None:
         super().__init__(node)
@@ -116,21 +139,18 @@ class PointsLink(Link):
 
     state_type: ClassVar[type] = JointTrajectory
     topics: ClassVar[tuple[str, str]] = STOCK_STATES, STOCK_POINTS
+    commands: Publisher
 
     def __init__(self, node: "ControllerNode") -> None:
         super().__init__(node)
         self.commands = node.create_publisher(JointTrajectory, self.topics[1], 1)
         self.timing = Timing(self.values["rate"], in_loop=False)
-        self._pause = BATCH if self.values["batch_states"] else 0.0
 
     def listen(self) -> None:
         self.states = Inbox(self.node, self.state_type, self.topics[0], ALL_STATES)
 
     def take(self, timeout: float) -> list[State]:
-        time.sleep(self._pause)
-        arrivals: list[tuple[Any, int]] = []
-        while len(arrivals) < ALL_STATES.depth and (taken := self.states.take(0 if arrivals else timeout)):
-            arrivals.append(taken)
+        arrivals = take_batch(self.states, self.values["batch_states"], timeout)
         # Points that nobody hears would be taken for sent.
         if not arrivals or not self.commands.get_subscription_count():
             return []

@@ -12,6 +12,9 @@ from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.errors import RobodynError
 from robodyn_msgs.msg import Samples
 
+GOALS = "trajectory/follow_joint_trajectory"
+"""The action that robodyn serves."""
+
 STATES = QoSProfile(depth=8, reliability=ReliabilityPolicy.BEST_EFFORT)
 """Hears any publisher. Deep enough for split states and a gripper's, and too shallow for a backlog."""
 ALL_STATES = QoSProfile(depth=1000, reliability=ReliabilityPolicy.BEST_EFFORT)

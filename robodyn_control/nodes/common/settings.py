@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from robodyn_control.hardware import relay
 from robodyn_control.laws.feedforward import Feedforward
 from robodyn_control.learning import online
 from robodyn_control.modes import MODE, mode_class, mode_parameters
@@ -46,10 +47,11 @@ _NODE = (
 
 def controller_parameters(mode: str) -> tuple[Parameter, ...]:
     """What the controller node declares in ``mode``."""
-    return (replace(MODE, default=mode), *mode_class(mode).declarations(), *_NODE)
+    relayed = relay.PARAMETERS if mode == "position" else ()
+    return (replace(MODE, default=mode), *mode_class(mode).declarations(), *_NODE, *relayed)
 
 
-CONTROLLER_NODE_PARAMETERS = LiveParameters(lambda: (*mode_parameters(), *_NODE))
+CONTROLLER_NODE_PARAMETERS = LiveParameters(lambda: (*mode_parameters(), *_NODE, *relay.PARAMETERS))
 """What it declares in any mode."""
 
 TRAINER_NODE_PARAMETERS = (

@@ -15,8 +15,8 @@ from robodyn_control import Controller, Law, Parameter, Setpoint, load_robot, re
 from robodyn_control.errors import LawError
 from robodyn_control.laws import LAWS, registry
 from robodyn_sim.experiments.sweep import Sweep, compare
-from robodyn_sim.hardware_graph import PARAMETERS
 from robodyn_sim.parallel import Workers
+from robodyn_sim.scenario import LAUNCH_PARAMETERS as PARAMETERS
 from robodyn_sim.scenario import Scenario
 from robodyn_sim.simulation import simulate
 

@@ -1,3 +1,7 @@
+import re
+import subprocess
+import sys
+import xml.etree.ElementTree as ET
 from pathlib import Path
 
 import numpy as np
@@ -5,16 +9,19 @@ import pytest
 
 from robodyn_control import load_robot
 from robodyn_control.errors import ParameterError
+from robodyn_control.hardware.graph import HardwareGraph
+from robodyn_control.hardware.options import gather, read_parameter_file
 from robodyn_control.trajectories import make_trajectory
-from robodyn_sim.hardware_graph import HardwareGraph, read_parameter_file
+from robodyn_sim.drives import rehearsal_node
 
-ARMS = Path(__file__).parents[2] / "config" / "arms"
+ARMS = Path(__file__).parents[3] / "config" / "arms"
 
 
 def nodes(robot="scara", **given):
-    graph = HardwareGraph(load_robot(robot), robot, given)
+    graph = HardwareGraph(load_robot(robot), robot, gather(given, ARMS))
     graph.urdf()
-    return {spec.executable: spec.plain_parameters() for spec in graph.nodes()}
+    specs = [*graph.nodes(), *([rehearsal_node(graph)] if graph.simulated else [])]
+    return {spec.executable: spec.plain_parameters() for spec in specs}
 
 
 def test_by_default_nothing_moves_and_python_is_outside_the_loop():
@@ -56,6 +63,11 @@ def test_a_law_alone_chooses_the_mode_that_it_always_has():
         ({"interfaces": "velocity"}, "effort or position,effort"),
         ({"mode": "force"}, "feedforward, torque"),
         ({"limits.efort": 3}, "did you mean limits.effort"),
+        ({"arm": "kinowa"}, "did you mean kinova"),
+        ({"plant.srvo": "soft"}, "did you mean plant.servo"),
+        ({"mode": "position", "attach": True}, "no driver answers"),
+        ({"action": "/trajectory"}, "robodyn's own action"),
+        ({"action": "arm_controller", "law": "mlp"}, "position mode runs servo, none"),
         ({"plugin": "urdf"}, "has none"),
         ({"plugin_parameters": "port /dev/ttyUSB0"}, "NAME=VALUE"),
     ],
@@ -86,7 +98,56 @@ def test_nodes_may_not_disagree(tmp_path):
 
 
 @pytest.mark.parametrize("file", ["universal_robots.yaml", "franka.yaml"])
-def test_the_example_settings_attach_and_count_gravity_once(file):
-    started = nodes("arm6", mode="torque", **read_parameter_file(ARMS / file))
+def test_the_effort_settings_attach_and_count_gravity_once(file):
+    started = nodes("arm6", params_file=ARMS / file, law="mba")
     assert "drives" not in started
     assert all(started[node]["gravity_compensated"] for node in ("controller", "watchdog", "trainer"))
+
+
+@pytest.mark.parametrize("file", sorted(ARMS.glob("*.yaml")), ids=lambda file: file.stem)
+def test_each_arm_file_is_marked_and_starts_its_mode(file):
+    assert "NOT TRIED ON THE ARM" in file.read_text()
+    started = nodes("arm6", arm=file.stem.upper(), **({"action": "a"} if file.stem in ("ur", "xarm") else {}))
+    if file.stem in ("franka", "universal_robots"):
+        assert started["feedforward"]["law"] == "composite"
+    else:
+        assert started.keys() == {"controller", "trajectory"} and started["controller"]["law"] == "servo"
+
+
+@pytest.mark.parametrize(
+    ("given", "mode", "law"),
+    [
+        ({"law": "pid"}, "feedforward", "pid"),
+        ({"mode": "torque"}, "torque", "composite"),
+        ({"mode": "position", "action": "fr3_arm_controller"}, "position", None),
+    ],
+)
+def test_an_argument_overrides_an_arm_files_mode_or_law(given, mode, law):
+    graph = HardwareGraph(load_robot("arm6"), "arm6", gather({"arm": "franka", **given}, ARMS))
+    assert (graph.mode, graph.parameters.get("law")) == (mode, law)
+
+
+def test_position_mode_is_one_command_and_leaves_the_users_speed_alone():
+    started = nodes(mode="position", action="/left/arm_controller")
+    controller = started["controller"]
+    assert started.keys() == {"controller", "trajectory"} and controller["autostart"] is True
+    assert controller["action"] == "/left/arm_controller/follow_joint_trajectory"
+    assert "limits.velocity" not in controller and started["trajectory"]["trajectory.kind"] == "none"
+
+
+def test_plant_values_reach_a_rehearsal_and_are_ignored_on_an_arm():
+    assert nodes(mode="position", **{"plant.servo": "Soft"})["drives"]["plant.servo"] == "soft"
+    assert "drives" not in nodes(attach=True, **{"plant.servo": "soft"})
+
+
+def test_the_graph_for_a_real_arm_does_not_import_the_simulator():
+    code = "import sys, robodyn_control.hardware.graph; sys.exit('robodyn_sim' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_robot_files_limits_reach_the_controller_manager(tmp_path):
+    (tmp_path / "arm.urdf").write_text(re.sub(r'effort="[^"]*"', 'effort="0"', load_robot("scara").urdf))
+    (tmp_path / "arm.yaml").write_text("urdf: arm.urdf\neffort_limit: [300, 80]\nvelocity_limit: [9, 7]")
+    graph = HardwareGraph(load_robot(tmp_path / "arm.yaml"), "", {"effort_scale": 2})
+    limits = [limit.attrib for limit in ET.fromstring(graph.urdf()).findall("joint/limit")]
+    assert [(float(each["effort"]), float(each["velocity"])) for each in limits] == [(150, 9), (40, 7)]

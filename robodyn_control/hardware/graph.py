@@ -1,0 +1,280 @@
+"""The graph of ``hardware.launch.py``. All is checked before any process starts."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from robodyn_control.errors import ParameterError, RobotError
+from robodyn_control.hardware import configuration
+from robodyn_control.hardware.configuration import TOPIC_PLUGINS
+from robodyn_control.hardware.options import OPTIONS, read_options
+from robodyn_control.hardware.settings import (
+    ACTION,
+    FEEDFORWARD_LAWS,
+    MANAGER_PARAMETERS,
+    TRAJECTORY_CONTROLLER,
+    WATCHDOG_PARAMETERS,
+)
+from robodyn_control.hardware.survey import LoadedController, Survey
+from robodyn_control.modes import mode_laws, require_law
+from robodyn_control.nodes.common.processes import NodeSpec
+from robodyn_control.nodes.common.settings import (
+    CONTROLLER_NODE_PARAMETERS,
+    TRAINER_NODE_PARAMETERS,
+    controller_parameters,
+    split_names,
+)
+from robodyn_control.parameters import Parameter, Parameters, select
+from robodyn_control.robot import Robot, load_robot
+from robodyn_control.trajectories import dispatcher
+from robodyn_control.tuning import LiveParameters, merged
+
+PARAMETERS = LiveParameters(
+    lambda: merged(
+        CONTROLLER_NODE_PARAMETERS, TRAINER_NODE_PARAMETERS, dispatcher.PARAMETERS, WATCHDOG_PARAMETERS
+    )
+)
+
+RATE = 500.0
+_DELAY_CYCLES = {"torque": 3, "feedforward": 1, "position": 1}
+"""Through two topics and the next cycle of the controller_manager, or within one cycle."""
+_HANDOVER = 0.08
+"""Seconds: a batch of states, planning and an action call, with as much again to spare."""
+_SIMULATION = ("plant.", "stock.")
+
+
+def driven_robot(given: Mapping[str, Any], survey: Survey | None, file: str) -> tuple[Robot, str]:
+    """The robot that the options name, and its name or file. ``file`` holds the driver's description."""
+    options = read_options(given)
+    source = options["robot"] or ("robot_description" if options["attach"] else "scara")
+    joints = split_names(options["joints"])
+    if source == "robot_description":
+        if not (survey and survey.description):
+            raise RobotError("no URDF came on robot_description: start the driver first, or give robot:=")
+        driver = survey.server(survey.choose_action(options["action"], [])) or survey.holder([])
+        source, joints = file, joints or (driver.joints if driver and driver.parameters else [])
+    return load_robot(source, joints or None), source
+
+
+class HardwareGraph:
+    """The nodes and the controllers' settings for one arm.
+
+    Args:
+        robot: The arm.
+        source: The name or file by which the nodes load it.
+        given: Options and parameters.
+        survey: With ``attach``, what the running driver offers.
+
+    Attributes:
+        notes: What the check of the driver has found, for a person.
+        simulation: The values that only a rehearsal uses.
+
+    Raises:
+        ParameterError: A value is not valid, or the arm cannot have the mode.
+    """
+
+    def __init__(
+        self, robot: Robot, source: str, given: Mapping[str, Any], survey: Survey | None = None
+    ) -> None:
+        self.robot, self._source = robot, source
+        self._options = options = read_options(given)
+        self.simulation = {name: value for name, value in given.items() if name.startswith(_SIMULATION)}
+        given = {name: value for name, value in given.items() if name not in self.simulation}
+        # A robot's YAML describes its full-speed path, and may set limits of its own.
+        own = select(
+            PARAMETERS, {k: v for k, v in robot.parameters.items() if not k.startswith("trajectory.")}
+        )
+        chosen = Parameters((*PARAMETERS, *OPTIONS), robot.joints, own, given)
+        self.interfaces = sorted(split_names(options["interfaces"].lower().replace("+", ",")), reverse=True)
+        self.mode = self._choose_mode(chosen["law"] if "law" in {*given, *own} else "")
+        if self.mode == "position" and "law" in own and chosen["law"] not in mode_laws("position"):
+            del own["law"]
+        self.simulated = options["simulate"] and not options["attach"] and options["plugin"] in TOPIC_PLUGINS
+        self.notes: list[str] = []
+        self._survey = survey if survey and survey.heard and options["attach"] else Survey()
+        self.action = self._choose_action()
+
+        found = self._found(chosen["holding_controller"])
+        rate = chosen["rate"] if "rate" in {*given, *own} else found.get("rate", RATE)
+        layers = self._defaults(rate, chosen["gravity_compensated"]) | found | own
+        layers |= {"trajectory.kind": "none", "autostart": self.mode == "position"}
+        layers |= select(PARAMETERS, given) | {"mode": self.mode}
+        self._values = Parameters(PARAMETERS, robot.joints, layers)
+        self.parameters = {name: self._values[name] for name in layers}
+        self._check()
+        if self._survey.heard:
+            self._check_driver(found.get("rate", rate))
+        elif options["attach"]:
+            self.notes.append("the driver does not answer, so nothing was checked: the nodes wait for it")
+
+    def urdf(self) -> str:
+        """The description for the controller_manager that the launch starts."""
+        urdf = self.robot.urdf
+        if self._options["plugin"].lower() != "urdf":
+            pairs = [word.partition("=") for word in self._options["plugin_parameters"].split()]
+            for word, _, _ in (pair for pair in pairs if not (pair[0] and pair[1])):
+                raise ParameterError(f"plugin_parameters must be NAME=VALUE words, not '{word}'")
+            options = {name: value for name, _, value in pairs}
+            urdf = configuration.with_hardware(self.robot, self._options["plugin"], self.interfaces, options)
+        return configuration.with_limits(urdf, self.robot, self._values["effort_scale"])
+
+    def controllers(self) -> dict[str, Any]:
+        """The parameters of robodyn's controllers."""
+        settings = configuration.controller_parameters(self.robot, self.parameters, self.interfaces)
+        if gains := self._drivers_gains():
+            settings[f"/**/{TRAJECTORY_CONTROLLER}"]["ros__parameters"]["gains"] = gains
+        return settings
+
+    def nodes(self) -> list[NodeSpec]:
+        """All but the drives of a rehearsal."""
+        declared = controller_parameters(self.mode)
+        trajectory = self.node("trajectory", dispatcher.PARAMETERS, {"mode": self.mode})
+        if self.mode == "position":
+            driver = {"action": self.action, "trajectory_topic": self._options["trajectory_topic"]}
+            return [trajectory, self.node("controller", declared, driver)]
+        specs = [trajectory, self.node("trainer", TRAINER_NODE_PARAMETERS)]
+        if self.mode == "feedforward":
+            return [*specs, self.node("feedforward", (*declared, *MANAGER_PARAMETERS))]
+        # The controller must not start before the watchdog can pass its torque on.
+        output = {"autostart": False, "command_joints": ",".join(self.robot.joint_names)}
+        return [
+            *specs,
+            self.node("controller", declared, output),
+            self.node("watchdog", WATCHDOG_PARAMETERS, {"watchdog.activate": self.parameters["autostart"]}),
+        ]
+
+    def node(
+        self, executable: str, declarations: Sequence[Parameter], fixed: Mapping[str, Any] | None = None
+    ) -> NodeSpec:
+        """A node with the robot, its share of the parameters, and the values ``fixed``."""
+        robot = {"robot": self._source, "joints": ",".join(self.robot.joint_names)}
+        return NodeSpec(executable, {**robot, **select(declarations, self.parameters), **(fixed or {})})
+
+    def _choose_mode(self, law: str) -> str:
+        options = self._options
+        mode: str = options["mode"]
+        named = options["action"] or options["trajectory_topic"]
+        if mode == "auto" and (named or law in mode_laws("position") or self.interfaces == ["position"]):
+            mode = "position"
+        elif mode == "auto":
+            mode = "torque" if law and law not in FEEDFORWARD_LAWS else "feedforward"
+        if mode == "position":
+            self.interfaces = ["position"]
+        return mode
+
+    def _choose_action(self) -> str:
+        options = self._options
+        if not options["attach"]:
+            return f"{TRAJECTORY_CONTROLLER}/{ACTION}"
+        if options["trajectory_topic"]:
+            return ""
+        return self._survey.choose_action(options["action"], self.robot.joint_names)
+
+    def _defaults(self, rate: float, gravity_compensated: bool) -> dict[str, Any]:
+        defaults = {"rate": rate, "delay": min(_DELAY_CYCLES[self.mode] / rate, 0.1)}
+        defaults |= {"stream.horizon": 0.9, "stream.lead": 0.2, "use_velocity": False}
+        if self.mode == "feedforward":
+            defaults |= {"law": "mlp"}
+        if self.mode == "position":
+            defaults |= {"stream.horizon": 1.5, "stream.lead": 0.4, "position.handover": _HANDOVER}
+        if self._options["limits"] == "low":
+            defaults |= configuration.slow_paths(self.robot)
+            # In position mode the user's goals must run as they do without robodyn.
+            if self.mode != "position":
+                defaults |= configuration.low_limits(self.robot, gravity_compensated)
+        return defaults
+
+    def _found(self, holder: str) -> dict[str, Any]:
+        """The parameters that the driver itself settles."""
+        survey, names = self._survey, self.robot.joint_names
+        found: dict[str, Any] = {}
+        if rate := survey.update_rate or round(survey.states_rate):
+            found["rate"] = max(rate, 10)
+        if self.mode != "position":
+            if survey.update_rate:
+                found["holding_controller"] = survey.require_holder(holder, names)
+        elif (server := survey.server(self.action)) and server.parameters:
+            found |= _goal_tolerances(server, names)
+            found["rate"] = server.parameters.get("update_rate") or found["rate"]
+        return found
+
+    def _drivers_gains(self) -> dict[str, dict[str, float]]:
+        holder, names = self._survey.holder(self.robot.joint_names), self.robot.joint_names
+        if self._options["stock_gains"] != "driver" or not holder:
+            return {}
+        if not all(
+            f"{name}/effort" in holder.claimed and f"gains.{name}.p" in holder.parameters for name in names
+        ):
+            return {}
+        return {
+            name: {
+                key.rpartition(".")[2]: value
+                for key, value in holder.parameters.items()
+                if key.startswith(f"gains.{name}.")
+            }
+            for name in names
+        }
+
+    def _check(self) -> None:
+        options = self._options
+        if self.mode != "position" and self.interfaces not in (["effort"], ["position", "effort"]):
+            raise ParameterError(
+                f"interfaces must be effort or position,effort, not '{options['interfaces']}'"
+            )
+        if self.mode == "torque" and self.interfaces != ["effort"]:
+            raise ParameterError("torque mode takes the effort interface alone; use mode:=feedforward")
+        if "law" in self.parameters:
+            require_law(self.mode, self.parameters["law"], "mode:=")
+        if options["plugin"].lower() == "urdf" and "<ros2_control" not in self.robot.urdf:
+            raise ParameterError(
+                f"plugin:=urdf needs a <ros2_control> element, and {self.robot.name} has none"
+            )
+        if self.mode == "position" and not (self.action or options["trajectory_topic"] or self._survey.heard):
+            raise ParameterError("no driver answers: start it first, or name its server as action:=")
+        if f"/{self.action}".endswith(f"/trajectory/{ACTION}"):
+            raise ParameterError(f"{self.action} is robodyn's own action: name the driver's")
+
+    def _check_driver(self, rate: float) -> None:
+        survey, names, values = self._survey, self.robot.joint_names, self._values
+        obstacles = survey.obstacles(
+            names, self.interfaces if self.mode == "feedforward" else ["effort"], self.action
+        )
+        if self._options["trajectory_topic"]:
+            obstacles["position"] = ""
+        self.notes += survey.report(names, obstacles)
+        if obstacles[self.mode]:
+            raise ParameterError("\n  ".join([f"this arm cannot have {self.mode} mode:", *self.notes]))
+        if not 0.8 < values["rate"] / rate < 1.25:
+            self.notes.append(
+                f"rate is {values['rate']:g} Hz, but the driver runs at {rate:g} Hz: leave it out"
+            )
+        if self.mode == "position":
+            self.notes.append(f"corrected goals go to {self.action or self._options['trajectory_topic']}")
+            return
+        if self._options["stock_gains"] == "driver":
+            whose = (
+                "the driver's gains"
+                if self._drivers_gains()
+                else "derived gains: the driver runs none on effort"
+            )
+            self.notes.append(f"{TRAJECTORY_CONTROLLER} gets {whose}")
+        # Clamping first keeps learning true to what acts.
+        clamps = values["effort_scale"] * survey.effort_clamps(names)
+        wanted = np.where(values["limits.effort"] > 0, values["limits.effort"], self.robot.effort_limit)
+        if (clamps < wanted).any():
+            self.parameters["limits.effort"] = np.minimum(clamps, wanted)
+            self.notes.append(
+                "limits.effort is lowered to the driver's URDF, which its controller_manager enforces"
+            )
+
+
+def _goal_tolerances(server: LoadedController, joints: Sequence[str]) -> dict[str, Any]:
+    """The driver's own tolerances, which robodyn now judges against the user's path."""
+    given = server.parameters
+    found: dict[str, Any] = {
+        ours: [max(given.get(f"constraints.{name}.{theirs}", 0.0), 0.0) for name in joints]
+        for ours, theirs in (("goal.path_tolerance", "trajectory"), ("goal.tolerance", "goal"))
+    }
+    seconds = given.get("constraints.goal_time", 0.0)
+    return found | ({"goal.time_tolerance": seconds} if seconds > 0 else {})

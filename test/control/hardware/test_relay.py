@@ -1,0 +1,281 @@
+"""The relay in front of drivers that behave as the real ones' sources say, on a servo that lags and sags."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.interpolate import CubicHermiteSpline
+
+from robodyn_control import State, load_robot, make_mode
+from robodyn_control.errors import TrajectoryError
+from robodyn_control.hardware import relay
+from robodyn_control.hardware.driver_goal import thinned
+from robodyn_control.hardware.relay import Relay
+from robodyn_control.modes import Points
+from robodyn_control.parameters import Parameters
+from robodyn_control.trajectories.goal import Outcome, Request, Tolerance
+from robodyn_control.trajectories.waypoints import Code, Refusal, read_waypoints
+
+ROBOT = load_robot("scara")
+NAMES = ROBOT.joint_names
+PERIOD, LAG, LATENCY = 0.01, 0.08, 0.03
+CANCELLED = Outcome(Code.SUCCESSFUL, "cancelled")
+
+
+class Rig:
+    """A joint_trajectory_controller; ``late_start`` as from 6.8, which starts a past stamp on arrival."""
+
+    answers = reports_reference = True
+    late_start, sag = False, 0.03
+
+    def __init__(self, state=None, **parameters):
+        self.mode = make_mode("position", ROBOT, {"rate": 1 / PERIOD, "position.handover": 0.08})
+        self.mode.restore(state or {})
+        self.time, self.speed, self.blocked, self.silent, self.refusal = 100.0, 1.0, False, False, None
+        self.relay = Relay(self.mode, Parameters(relay.PARAMETERS, 2, parameters), self, lambda: self.time)
+        self.command, self.position = ROBOT.home.copy(), ROBOT.home - self.sag
+        self.curve = self.number = None
+        self.mail, self.goals, self.commands, self.cancels = [], [], [], 0
+        self.relay.connect()
+        self.run(0.5)
+
+    def obstacle(self):
+        return ""
+
+    def send(self, number, goal):
+        self.goals.append(goal)
+        self.mail.append((self.time + LATENCY, lambda: self.receive(number, goal)))
+
+    def cancel(self):
+        self.cancels += 1
+        self.mail.append((self.time + LATENCY, self.halt))
+
+    def halt(self, failure=None):
+        if self.curve:
+            self.curve, self.command = None, self.position.copy()
+            self.relay.ended(self.number, failure or Outcome(0, "cancelled"))
+
+    def receive(self, number, goal):
+        if self.refusal:
+            return self.relay.ended(number, self.refusal)
+        (stamp, times, (q, v, _)), columns = goal.piece, [goal.joint_names.index(name) for name in NAMES]
+        assert not v[-1].any() and (np.diff(times) > 0).all()
+        self.clock = self.time - (max(stamp, self.time) if self.late_start or not stamp else stamp)
+        assert times[0] <= self.clock, "a first point in the future is approached from the measured pose"
+        self.curve, self.number = CubicHermiteSpline(times, q[:, columns], v[:, columns]), number
+        return self.relay.accepted(number)
+
+    def run(self, seconds):
+        for _ in range(round(seconds / PERIOD)):
+            self.time += PERIOD
+            if self.curve:
+                self.clock += self.speed * PERIOD
+            while self.mail and self.mail[0][0] <= self.time + 1e-9:
+                self.mail.pop(0)[1]()
+            if self.curve:
+                self.command = self.curve(min(self.clock, self.curve.x[-1]))
+                if self.clock >= self.curve.x[-1]:
+                    self.curve = None
+                    self.relay.ended(self.number, None)
+            self.commands.append(self.command)
+            state = State(
+                self.time, self.position, reference=self.command if self.reports_reference else None
+            )
+            if not self.silent and (points := self.mode.update(self.relay.completed(state))):
+                self.relay.forward(points)
+            self.relay.review()
+            if not self.blocked:
+                self.position = self.position + PERIOD / LAG * (self.command - self.sag - self.position)
+
+    def start(self, offset, seconds=2.0, names=NAMES, **tolerances):
+        """A goal as MoveIt writes it: from the measured pose, with no stamp. Returns its outcomes."""
+        times, columns = np.linspace(0, seconds, 21), [NAMES.index(name) for name in names]
+        self.target, phase = ROBOT.home + offset, np.pi * times[:, None] / seconds
+        q = self.position + (self.target - self.position) * (1 - np.cos(phase)) / 2
+        v = (self.target - self.position) * np.sin(phase) * np.pi / seconds / 2
+        outcomes = []
+        self.relay.start(
+            Request(0.0, names, times, q[:, columns], v[:, columns], **tolerances), outcomes.append
+        )
+        return outcomes
+
+    def finish(self, outcomes, patience=10.0):
+        began = self.time
+        while not outcomes and self.time < began + patience:
+            self.run(PERIOD)
+        (outcome,) = outcomes
+        return outcome
+
+    def roughness(self):
+        """The largest second difference of the command, in rad: a step shows at its own size."""
+        return np.abs(np.diff(self.commands, 2, axis=0)).max()
+
+
+class NewestRig(Rig):
+    late_start = True
+
+
+class StrictRig(Rig):
+    """As MotoROS2: no reference, no second goal, few points, and a start at the present command."""
+
+    reports_reference, sag = False, 0.0
+
+    def receive(self, number, goal):
+        start = goal.piece.points.position[0][[goal.joint_names.index(name) for name in NAMES]]
+        assert not goal.piece.start and 2 <= len(goal.piece.times) <= 200
+        assert not goal.piece.points.acceleration[-1].any()
+        if self.curve or np.abs(start - self.command).max() > 5e-4:
+            return self.relay.ended(number, Outcome(-500103, "already moving, or not at the start"))
+        return super().receive(number, goal)
+
+
+@pytest.fixture(scope="module")
+def learnt():
+    rig = Rig(**{"excite.duration": 14})
+    assert rig.relay.excite() == 14
+    rig.run(16)
+    assert rig.mode.status().learnt["correcting"]
+    return rig.mode.state()
+
+
+def test_a_goal_is_corrected_and_ends_within_moveits_time(learnt):
+    rig, tight = Rig(learnt), [Tolerance(name, 0.01) for name in NAMES]
+    for offset in (0.3, -0.1):
+        began = rig.time
+        outcome = rig.finish(rig.start(offset, 1.0, path_tolerance=tight, goal_tolerance=tight))
+        assert outcome == (Code.SUCCESSFUL, "") and rig.time - began < 1.1 * 1.0 + 0.5
+        rig.run(0.4)
+        assert_allclose(rig.position, rig.target, atol=3e-3)
+    assert rig.roughness() < 2e-3
+    for goal in rig.goals:
+        assert goal.piece.start == 0 and goal.piece.times[0] == 0
+        assert (goal.path_tolerance > 0.01 + rig.sag).all(), "the driver measures against the corrected path"
+
+
+@pytest.mark.parametrize("kind", [Rig, NewestRig])
+def test_preemption_and_cancel_have_no_step_and_keep_the_offset(learnt, kind):
+    rig = kind(learnt)
+    first = rig.start(0.4)
+    rig.run(1.0)
+    second = []
+    rig.relay.start(Request(0.0, NAMES, [2.0], [ROBOT.home - 0.3]), second.append)
+    assert first == [(Code.INVALID_GOAL, "replaced by a newer goal")]
+    rig.run(1.3)
+    rig.relay.stop(CANCELLED)
+    assert second == [CANCELLED]
+    rig.run(1.5)
+    # A stamp of 0 would set the command back by its speed of 0.3 to 0.8 rad/s, times the latency.
+    assert rig.roughness() < 0.1 * 0.3 * LATENCY + 1e-3 and not rig.cancels
+    assert_allclose(rig.position, rig.mode.status().reference.position, atol=3e-3)
+    assert (np.abs(rig.position - (ROBOT.home - 0.3)) > 0.05).all()
+
+
+def test_the_drivers_verdict_is_passed_on_and_the_next_goal_runs():
+    rig, verdict = Rig(), Outcome(-500301, "alarm")
+    outcomes = rig.start(0.4)
+    rig.run(1.0)
+    rig.halt(verdict)
+    assert outcomes == [verdict]
+    rig.run(1.0)
+    assert len(rig.goals) == 1
+    assert rig.finish(rig.start(0.1)).code == Code.SUCCESSFUL
+
+
+def test_a_rejected_goal_also_stops_the_one_before_it():
+    rig = Rig()
+    rig.start(0.4)
+    rig.run(0.8)
+    rig.refusal = Outcome(Code.INVALID_GOAL, "rejected")
+    assert rig.finish(rig.start(0.2)) == rig.refusal
+    rig.run(0.1)
+    assert rig.curve is None
+
+
+def test_a_bad_goal_leaves_the_running_one_alone():
+    rig = Rig()
+    outcomes = rig.start(0.3)
+    rig.run(0.5)
+    with pytest.raises(Refusal, match="unknown joints"):
+        rig.relay.start(Request(0.0, ["elbow"], [1.0], [[0.0]]), print)
+    with pytest.raises(TrajectoryError, match="a goal is running"):
+        rig.relay.add(0.0, read_waypoints(ROBOT, NAMES, [1.0], [ROBOT.home]))
+    assert rig.finish(outcomes).code == Code.SUCCESSFUL and len(rig.goals) == 1
+
+
+def test_the_driver_gets_all_joints_in_the_order_of_the_last_whole_goal():
+    rig = Rig()
+    for names, offset in ((NAMES[::-1], [0.2, -0.1]), (NAMES[:1], [0.0, -0.1])):
+        assert rig.finish(rig.start(np.array(offset), 1.0, names)).code == Code.SUCCESSFUL
+        assert rig.goals[-1].joint_names == NAMES[::-1]
+        assert_allclose(rig.goals[-1].piece.points.position[-1], rig.target[::-1])
+
+
+def test_a_slowed_and_paused_goal_has_no_timeout():
+    rig = Rig()
+    outcomes = rig.start(0.4, path_tolerance=[Tolerance(name, 0.1) for name in NAMES])
+    for rig.speed, seconds in ((0.4, 2.0), (0.0, 7.0), (0.4, 2.0)):
+        rig.run(seconds)
+        assert not outcomes
+    assert rig.finish(outcomes) == (Code.SUCCESSFUL, "")
+    assert_allclose(rig.command, rig.target, atol=5e-3)
+
+
+def test_a_blocked_arm_fails_the_users_tolerance_and_stops_pushing():
+    rig = Rig()
+    outcomes = rig.start(0.5, path_tolerance=[Tolerance(NAMES[0], 0.12)])
+    rig.run(0.7)
+    rig.blocked = True
+    assert rig.finish(outcomes).code == Code.PATH_TOLERANCE_VIOLATED
+    rig.run(1.5)
+    assert_allclose(rig.command, rig.position, atol=0.01)
+
+
+def test_silence_ends_a_goal_but_is_no_fault_at_rest():
+    rig = Rig()
+    rig.silent = True
+    rig.run(6.0)
+    with pytest.raises(Refusal, match="no new state"):
+        rig.start(0.1)
+    rig.command = rig.command + 0.6
+    rig.position, rig.silent = rig.position + 0.6, False
+    rig.run(0.2)
+    outcomes = rig.start(0.3)
+    rig.run(0.5)
+    assert_allclose(rig.goals[0].piece.points.position[0], ROBOT.home + 0.6)
+    rig.silent = True
+    assert "no new state" in rig.finish(outcomes).message and rig.cancels == 1
+
+
+def test_a_driver_that_takes_no_second_goal_is_stopped_first():
+    rig = StrictRig(**{"driver.max_points": 200})
+    assert rig.finish(rig.start(0.3, 5.0)) == (Code.SUCCESSFUL, "") and rig.curve is None
+    first, second = rig.start(-0.3), []
+    rig.run(1.0)
+    rig.relay.start(Request(0.0, NAMES, [1.5], [ROBOT.home + 0.2]), second.append)
+    assert rig.finish(second) == (Code.SUCCESSFUL, "") and "replaced" in first[0].message
+    rig.start(-0.3)
+    rig.run(PERIOD)
+    rig.relay.stop(CANCELLED)  # Before the driver has accepted.
+    rig.run(1.0)
+    assert_allclose(rig.position, ROBOT.home + 0.2, atol=0.01)
+
+
+def test_a_driver_with_no_reference_may_be_jogged_or_slow():
+    rig = StrictRig(**{"driver.max_points": 200})
+    for _ in range(150):
+        rig.command = rig.command + 0.008
+        rig.run(PERIOD)
+    rig.speed, outcomes = 0.7, rig.start(0.8)
+    assert rig.finish(outcomes) == (Code.SUCCESSFUL, "") and not rig.mode.fault
+
+
+@pytest.mark.parametrize(("limits", "count", "spacing"), [((200, 0.0), 200, 0.01), ((0, 0.025), 1001, 0.025)])
+def test_thinned_points_keep_the_curve_and_its_ends(limits, count, spacing):
+    time = np.arange(1001)[:, None] / 100
+    ripple = 2e-4 * np.sin(2 * np.pi * 25 * time) * np.sin(np.pi * time / 10) ** 2
+    position = 1 - np.cos(np.pi * time / 5) + ripple
+    velocity = np.gradient(position, 0.01, axis=0)
+    velocity[[0, -1]] = 0
+    few = thinned(Points(time[:, 0], position, velocity, 0 * position), *limits)
+    assert len(few.time) <= count and np.diff(few.time).min() >= spacing and not few.velocity[-1].any()
+    assert_allclose(few.position[[0, -1]], position[[0, -1]])
+    assert_allclose(CubicHermiteSpline(few.time, *few[1:3])(time[:, 0]), position, atol=5e-4)

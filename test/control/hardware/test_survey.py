@@ -1,0 +1,140 @@
+"""The check before the first motion, on drivers as their makers configure them."""
+
+import re
+from dataclasses import replace
+
+import pytest
+
+from robodyn_control import load_robot
+from robodyn_control.errors import ParameterError, RobotError
+from robodyn_control.hardware.configuration import with_hardware
+from robodyn_control.hardware.graph import HardwareGraph, driven_robot
+from robodyn_control.hardware.survey import LoadedController, Survey
+
+ROBOT = load_robot("arm6")
+NAMES = ROBOT.joint_names
+ACTION = "follow_joint_trajectory"
+
+
+def interfaces(*kinds):
+    return [f"{name}/{kind}" for name in NAMES for kind in kinds]
+
+
+def driver(plugin, commands, holder="arm_controller", claims="position", rate=500.0, **parameters):
+    return Survey(
+        update_rate=rate,
+        description=with_hardware(ROBOT, plugin, commands, {}),
+        command_interfaces=interfaces(*commands),
+        state_interfaces=interfaces("position", "velocity", "effort"),
+        controllers=[
+            LoadedController("gripper", True, ["finger/position"]),
+            LoadedController("joint_trajectory_controller", False),
+            LoadedController(holder, True, interfaces(claims), {"joints": NAMES, **parameters}),
+        ],
+        actions=[f"{name}/{ACTION}" for name in ("gripper", "joint_trajectory_controller", holder)],
+        states_rate=rate,
+        efforts=dict.fromkeys(NAMES, True),
+    )
+
+
+ALL = ["position", "velocity", "effort"]
+SCALED = "scaled_joint_trajectory_controller"
+UR = driver(
+    "ur_robot_driver/URPositionHardwareInterface",
+    ALL,
+    SCALED,
+    rate=125.0,
+    **{f"constraints.{n}.{kind}": size for n in NAMES for kind, size in (("trajectory", 0.2), ("goal", 0.1))},
+)
+GAINS = {f"gains.{name}.{gain}": size for name in NAMES for gain, size in (("p", 600.0), ("d", 30.0))}
+FRANKA = replace(
+    driver("franka_hardware/FrankaHardwareInterface", ALL, claims="effort", **GAINS), states_rate=30.0
+)
+FANUC = driver("fanuc_robot_driver/FanucHardwareInterface", ["position"])
+KINOVA = driver("kortex_driver/KortexMultiInterfaceHardware", ALL)
+YASKAWA = Survey(actions=[ACTION], states_rate=50.2, efforts=dict.fromkeys(NAMES, True))
+
+
+def attach(survey, **given):
+    return HardwareGraph(ROBOT, "arm6", {"attach": True, **given}, survey)
+
+
+def without_effort_limits(survey, value):
+    return replace(survey, description=re.sub(r'effort="[^"]*"', f'effort="{value}"', survey.description))
+
+
+@pytest.mark.parametrize(
+    ("survey", "modes"),
+    [
+        (UR, ["position", "feedforward", "torque"]),
+        (FRANKA, ["position", "feedforward"]),
+        (FANUC, ["position"]),
+        (KINOVA, ["position"]),
+        (YASKAWA, ["position"]),
+    ],
+)
+def test_the_check_says_which_modes_an_arm_can_have(survey, modes):
+    notes = attach(survey, mode="position").notes
+    assert [note.split()[0] for note in notes if note.endswith("mode: yes")] == modes
+
+
+@pytest.mark.parametrize(
+    ("survey", "given", "words"),
+    [
+        (
+            FANUC,
+            {},
+            "cannot have feedforward mode(.|\n)*position mode: yes(.|\n)*no effort command interface",
+        ),
+        (KINOVA, {"mode": "torque"}, "does not act on an effort"),
+        (YASKAWA, {}, "needs a controller_manager"),
+        (FRANKA, {"mode": "torque"}, "joint_states comes at 30 Hz"),
+        (UR, {"interfaces": "position,effort"}, "one command interface at a time"),
+        (UR, {"holding_controller": "joint_trajectory_controller"}, f"{SCALED} has the arm"),
+        (replace(UR, controllers=UR.controllers[:2]), {"holding_controller": SCALED}, "is not loaded"),
+        (UR, {"action": "joint_trajectory_controller"}, f"not active, and {SCALED} has the arm"),
+        (UR, {"action": "arm_controller"}, f"nothing serves arm_controller/{ACTION}; there are"),
+        (UR, {"action": "gripper"}, "takes goals for finger"),
+        (replace(without_effort_limits(UR, 0), enforces_limits=True), {}, "no effort limit"),
+    ],
+)
+def test_what_an_arm_cannot_have_is_refused_with_the_reason(survey, given, words):
+    with pytest.raises(ParameterError, match=words):
+        attach(survey, **given)
+
+
+def test_position_mode_takes_the_drivers_action_rate_and_tolerances():
+    graph = attach(UR, mode="position", **{"goal.tolerance": 0.02})
+    assert graph.action == f"{SCALED}/{ACTION}" and graph.parameters["rate"] == 125
+    assert (graph.parameters["goal.path_tolerance"][0], graph.parameters["goal.tolerance"][0]) == (0.2, 0.02)
+    graph = attach(YASKAWA, mode="position")
+    assert (graph.action, graph.parameters["rate"]) == (ACTION, 50)
+
+
+def test_the_effort_modes_find_the_holder_and_may_keep_its_gains():
+    assert attach(UR, mode="torque").parameters["holding_controller"] == SCALED
+
+    def gains(survey):
+        settings = attach(survey, stock_gains="driver").controllers()
+        return settings["/**/robodyn_trajectory_controller"]["ros__parameters"]["gains"][NAMES[0]]
+
+    assert gains(FRANKA) == {"p": 600.0, "d": 30.0}
+    assert gains(UR)["i"] > 0
+
+
+@pytest.mark.parametrize("enforced", [True, False])
+def test_a_limit_that_the_controller_manager_enforces_becomes_robodyns(enforced):
+    graph = attach(replace(without_effort_limits(UR, 3), enforces_limits=enforced), effort_scale=2)
+    assert (max(graph.parameters["limits.effort"]) == 6) == enforced
+
+
+def test_a_driver_that_is_not_up_yet_is_waited_for():
+    assert "nothing was checked" in attach(Survey()).notes[0]
+    with pytest.raises(RobotError, match="start the driver first"):
+        driven_robot({"attach": True}, Survey(), "")
+
+
+def test_the_joints_are_those_of_the_drivers_controller(tmp_path):
+    survey = driver("vendor/Arm", ["position"], joints=NAMES[:5])
+    (tmp_path / "arm.urdf").write_text(survey.description)
+    assert driven_robot({"attach": True}, survey, str(tmp_path / "arm.urdf"))[0].joint_names == NAMES[:5]
