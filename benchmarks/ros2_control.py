@@ -1,105 +1,170 @@
-"""Tracking and the watchdog through the real controller_manager, at 500 Hz in real time.
+"""The effort modes and the watchdog through the real controller_manager, at 500 Hz in real time.
 
 Run it with robodyn and ros2_control sourced, on a computer set up as docs/real-arm.md says.
-Errors are the mean tip error over a run's last 10 s, as the encoders see it.
+Errors are the mean tip error, as the encoders see it.
 """
 
 import argparse
-import contextlib
-import io
+import os
 import signal
-import sys
-import tempfile
 import time
 from collections.abc import Iterator
-from pathlib import Path
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from control_msgs.msg import JointTrajectoryControllerState
+from rehearsal import Client, Launch, Recorder, rehearsal
+from results import record
 from sensor_msgs.msg import JointState
+from trajectory_msgs.msg import JointTrajectory
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "test"))
-
-from goal_support import Client
-from hardware_support import Launch
-from ros_support import Ros
-
+from robodyn_control import load_robot
 from robodyn_control.hardware.settings import TRAJECTORY_CONTROLLER
 from robodyn_control.nodes.common.inbox import Inbox
 from robodyn_control.nodes.common.messages import seconds
+from robodyn_control.nodes.common.trajectory_messages import read_points
+from robodyn_sim.scenario import Scenario
+from robodyn_sim.simulation import simulate
+from robodyn_sim.stock_controller import StockController
 
 PERIOD = 10.0
 """Both robots' paths repeat after this many seconds."""
+RATE = 500.0
 MODES = {
-    "torque": ({"mode": "torque", "delay": 0.004}, "composite"),
-    "feedforward": ({"mode": "feedforward"}, "mlp"),
-    "position": ({"mode": "feedforward", "interfaces": "position,effort"}, "mlp"),
+    "torque": ("Torque", {"mode": "torque", "delay": 0.004}),
+    "feedforward": ("Feed-forward on `effort`", {"mode": "feedforward"}),
+    "position": (
+        "Feed-forward on `position,effort`",
+        {"mode": "feedforward", "interfaces": "position,effort"},
+    ),
 }
+GEARS = {"plant.stiction": 1.5, "plant.load_friction": 0.1}
 
 
-@contextlib.contextmanager
-def rehearsal(**arguments: Any) -> Iterator[Launch]:
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        contextlib.redirect_stdout(io.StringIO()),
-        Ros(Path(folder)) as ros,
-    ):
-        launch = Launch(ros, limits="full", **{"trajectory.kind": "cosine"}, **arguments)
-        try:
-            launch.wait_until_held()
-            ros.wait_for(lambda: ros.node.count_publishers("/trainer/status"), "the trainer")
-            start(launch)
-            yield launch
-        except AssertionError as error:
-            sys.exit(f"{launch.process.output[-3000:]}\n{error}")
+@contextmanager
+def under_pid(robot: str, **arguments: Any) -> Iterator[Launch]:
+    """The trainer is off, so that the next law starts with nothing learnt."""
+    path = {"limits": "full", "trajectory.kind": "cosine", "trainer.enabled": False}
+    with rehearsal(robot=robot, law="pid", **path | arguments) as launch:
+        launch.wait_until_held()
+        launch.ros.wait_for(lambda: launch.ros.node.count_publishers("/trainer/status"), "the trainer")
+        time.sleep(1)
+        launch.transition("activate")
+        launch.wait_until_running()
+        yield launch
 
 
-def start(launch: Launch) -> None:
-    time.sleep(1)
-    launch.transition("activate")
-    launch.wait_until_running()
-
-
-def error_after(launch: Launch, duration: float) -> float:
-    """In mm."""
+def run_law(launch: Launch, law: str, duration: float) -> float:
+    """The error over the last period, in mm."""
+    launch.ros.set_parameter("trainer", "trainer.enabled", law == "mlp")
+    launch.ros.set_parameter("controller", "law", law)
     time.sleep(duration)
     assert launch.status.active and not launch.status.fault, "the run was interrupted"
     return 1e3 * launch.tip_error(PERIOD)
 
 
-def tracking(robot: str, mode: str, law: str, duration: float) -> str:
-    """PID runs first. The trainer is off meanwhile, so that the other law starts with nothing learnt."""
-    arguments, default = MODES[mode]
-    with rehearsal(robot=robot, law="pid", **{"trainer.enabled": False}, **arguments) as launch:
-        baseline = error_after(launch, PERIOD + 3)
-        launch.ros.set_parameter("trainer", "trainer.enabled", (law or default) == "mlp")
-        launch.ros.set_parameter("controller", "law", law or default)
-        error, status = error_after(launch, duration), launch.status
-    line = f"{robot} {mode}: pid {baseline:.3f} mm, {status.law} {error:.3f} mm, 1/{baseline / error:.1f}"
-    if mode == "torque":
-        line += f"; delay {1e3 * status.measured_delay:.0f} ms"
-        line += f", {status.missed_cycles} of {status.cycles} cycles missed"
-    return line
+def tracking(robot: str, part: str, given: argparse.Namespace) -> None:
+    title, arguments = MODES[part]
+    with under_pid(robot, **arguments) as launch:
+        baseline = run_law(launch, "pid", PERIOD + 3)
+        error = run_law(launch, given.law, given.duration)
+    row = [f"{title}, `{given.law}`", f"`{robot}`", baseline, error, f"1/{baseline / error:.0f}"]
+    record("ros2-control", ["Mode", "Robot", "`pid`, mm", "Learning law, mm", "Ratio"], [row], keys=2)
 
 
-def handover(robot: str, trials: int) -> str:
+def stock(robot: str, part: str, given: argparse.Namespace) -> None:
+    """The simulated stock controller against the real one: on the same inputs, and in closed loop."""
+    with under_pid(robot, mode="feedforward") as launch:
+        errors = {"pid": run_law(launch, "pid", PERIOD + 3), "mlp": run_law(launch, "mlp", 2 * PERIOD)}
+        inbox = Inbox(launch.ros.node, JointTrajectory, f"{TRAJECTORY_CONTROLLER}/joint_trajectory", 100)
+        recorder = Recorder(launch)
+        time.sleep(4)
+        states, windows = recorder.take(), [(m, 1e-9 * at) for m, at in iter(inbox.take, None)]
+
+    first = int(np.searchsorted(states.time, windows[0][1]))
+    model = StockController(
+        load_robot(robot), {"rate": RATE, "delay": 1 / RATE}, 1 / RATE, states.position[0]
+    )
+    rows, cycles = [], 0
+    for now, reference, _, position, velocity, effort in list(zip(*states, strict=True))[first:]:
+        while windows and windows[0][1] <= now:
+            model.accept(read_points(windows.pop(0)[0]))
+        wanted = model.reference(now).position
+        # The model's integral counts cycles, so it repeats a state in place of each that was not published.
+        while cycles <= (now - states.time[first]) * RATE + 0.5:
+            torque, cycles, fresh = model.effort(position, velocity), cycles + 1, now
+        if fresh == now:
+            rows.append((wanted - reference, torque - effort, effort))
+    apart, mismatch, effort = np.array(rows).transpose(1, 0, 2)
+    # The real integral began earlier, which is a constant.
+    share = (mismatch.std(axis=0) / effort.std(axis=0)).max()
+    row = [f"`{robot}`", float(1e6 * np.abs(apart).max()), f"{share:.2%}"]
+    for law, duration in (("pid", PERIOD + 3), ("mlp", 2 * PERIOD)):
+        run = simulate(Scenario(robot, law, duration, {"mode": "feedforward", "rate": RATE}))
+        row += [errors[law], run.error_mm]
+    header = ["Robot", "Reference, largest gap, µrad", "Effort, rms gap"]
+    record(
+        "stock", [*header, *(f"`{law}` {how}, mm" for law in errors for how in ("real", "simulated"))], [row]
+    )
+
+
+def endurance(robot: str, part: str, given: argparse.Namespace) -> None:
+    """``composite`` in feed-forward mode, with the node frozen for 0.3 s once a minute."""
+    for run in given.runs:
+        with under_pid(robot, mode="feedforward", **GEARS, **{"trajectory.kind": "wander"}) as launch:
+            recorder, node = Recorder(launch), launch.node("feedforward")
+            time.sleep(3)
+            recorder.take(1000)
+            time.sleep(2 * PERIOD)
+            baseline = recorder.tip_errors(robot).mean()
+            run_law(launch, "composite", PERIOD)
+            recorder.take(1000)
+            began, used, errors = time.monotonic(), sum(node.cpu_times()[:2]), []
+            for step in range(6 * given.minutes):
+                if step % 6 == 3:
+                    node.suspend()
+                    time.sleep(0.3)
+                    node.resume()
+                time.sleep(began + 10 * (step + 1) - time.monotonic())
+                errors += list(recorder.tip_errors(robot))
+                if launch.status.fault:
+                    break
+            cpu = (sum(node.cpu_times()[:2]) - used) / (time.monotonic() - began)
+            fault, error = launch.status.fault, np.mean(errors)
+        ending = f"`{fault}` in minute {step // 6 + 1}" if fault else f"Finished {given.minutes} minutes"
+        row = [f"`{robot}`", run, ending, float(baseline), float(error), f"1/{baseline / error:.0f}"]
+        header = ["Robot", "Run", "Outcome", "`pid`, mm", "`composite`, mm", "Ratio", "Node's CPU", "Load"]
+        record("endurance", header, [[*row, f"{cpu:.0%}", f"{os.getloadavg()[1]:.0f}"]], keys=2)
+
+
+def newcomers(robot: str, part: str, given: argparse.Namespace) -> None:
+    """Feed-forward mode while ``ros2`` commands start beside it, three at a time."""
+    rows = []
+    for title, memory in (("Loopback profile", False), ("Shared memory", True)):
+        with under_pid(robot, mode="feedforward", shared_memory=memory) as launch:
+            run_law(launch, "composite", 5)
+            recorder, count, gap = Recorder(launch), 0, 0.0
+            while count < given.commands and not launch.status.fault:
+                started = [launch.ros.run("ros2", "topic", "list", "--no-daemon") for _ in range(3)]
+                count += sum(process.wait() == 0 for process in started)
+                gap = max(gap, float(np.diff(recorder.take().time).max()))
+            rows.append([title, count, launch.status.fault or "None", 1e3 * gap])
+    record("newcomers", ["Transport", "Commands", "Fault", "Longest gap in the states, ms"], rows)
+
+
+def handover(robot: str, part: str, given: argparse.Namespace) -> None:
     """From the signal to the holding controller's first cycle, and how far any joint travels after it."""
     delays, travels = [], []
-    with rehearsal(robot=robot, mode="torque", law="pid", **{"trainer.enabled": False}) as launch:
-        ros = launch.ros
-        holder = Inbox(
-            ros.node, JointTrajectoryControllerState, f"{TRAJECTORY_CONTROLLER}/controller_state", 5000
-        )
-        states = Inbox(ros.node, JointState, "joint_states", 5000)
-        for trial in range(trials):
+    with under_pid(robot, mode="torque") as launch:
+        holder, states = Recorder(launch), Inbox(launch.ros.node, JointState, "joint_states", 5000)
+        for trial in range(given.trials):
             time.sleep(2.5 + 0.17 * trial)
             assert launch.status.active and not launch.status.fault, "the run was interrupted"
             controller, lost = launch.node("controller"), signal.SIGKILL if trial % 2 else signal.SIGSTOP
             sent = time.time()
             controller.send_signal(lost)
             time.sleep(1.5)
-            stamps = [seconds(taken[0].header.stamp) for taken in iter(holder.take, None)]
+            stamps = holder.take().time.tolist()
             delays.append(min(stamp for stamp in stamps if stamp > sent) - sent)
             poses = np.array(
                 [m.position for m, _ in iter(states.take, None) if seconds(m.header.stamp) > sent]
@@ -108,10 +173,9 @@ def handover(robot: str, trials: int) -> str:
             if lost == signal.SIGSTOP:
                 controller.resume()
             go_home(launch)
-    return (
-        f"{robot} watchdog, {trials} trials: hand-over after {1e3 * np.median(delays):.0f} ms (median),"
-        f" {1e3 * max(delays):.0f} ms (worst); a joint travels at most {max(travels):.2f} rad"
-    )
+    header = ["Robot", "Hand-over, median, ms", "Worst, ms", "Furthest that a joint travels on, rad"]
+    row = [f"`{robot}`", float(1e3 * np.median(delays)), 1e3 * max(delays), float(max(travels))]
+    record("watchdog", header, [row])
 
 
 def go_home(launch: Launch) -> None:
@@ -124,21 +188,28 @@ def go_home(launch: Launch) -> None:
     launch.ros.set_parameter("trajectory", "trajectory.kind", "cosine")
 
 
+PARTS = dict.fromkeys(MODES, tracking) | {
+    "watchdog": handover,
+    "stock": stock,
+    "endurance": endurance,
+    "newcomers": newcomers,
+}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--robots", nargs="+", default=["scara", "arm6"])
-    parser.add_argument("--parts", nargs="+", default=[*MODES, "watchdog"], choices=[*MODES, "watchdog"])
-    parser.add_argument("--law", default="", help="in place of composite or mlp")
+    parser.add_argument("--parts", nargs="+", default=list(MODES), choices=PARTS)
+    parser.add_argument("--law", default="composite", help="of the modes' parts")
     parser.add_argument("--duration", type=float, default=40.0, help="seconds that the law learns")
     parser.add_argument("--trials", type=int, default=6, help="of the watchdog: SIGSTOP and SIGKILL in turn")
+    parser.add_argument("--runs", type=int, nargs="+", default=[1, 2, 3, 4, 5], help="their numbers")
+    parser.add_argument("--minutes", type=int, default=10, help="of each endurance run")
+    parser.add_argument("--commands", type=int, default=30, help="that start beside the arm")
     given = parser.parse_args()
     for part in given.parts:
         for robot in given.robots:
-            timed = part == "watchdog"
-            print(
-                handover(robot, given.trials) if timed else tracking(robot, part, given.law, given.duration),
-                flush=True,
-            )
+            PARTS[part](robot, part, given)
 
 
 if __name__ == "__main__":

@@ -9,9 +9,9 @@ from robodyn_control.nodes.common.trajectory_messages import to_duration
 
 
 class Client:
-    def __init__(self, ros, names, namespace=""):
+    def __init__(self, ros, names, namespace="", server="trajectory"):
         self.ros, self.names, self.feedback = ros, names, []
-        action = f"{namespace}/trajectory/follow_joint_trajectory"
+        action = f"{namespace}/{server}/follow_joint_trajectory"
         self._client = ActionClient(ros.node, FollowJointTrajectory, action)
         ros.wait_for(self._client.server_is_ready, action)
 

@@ -44,9 +44,10 @@ def program(package, name):
 class Launch:
     """One launch file, ended with ``ros`` as Ctrl-C would end it."""
 
-    def __init__(self, ros, file="hardware.launch.py", **arguments):
+    def __init__(self, ros, file="hardware.launch.py", shared_memory=False, **arguments):
         self.ros = ros
-        ros.avoid_shared_memory()
+        if not shared_memory:
+            ros.avoid_shared_memory()
         self.prefix = f"/{arguments['namespace']}" if "namespace" in arguments else ""
         words = [f"{name}:={value}" for name, value in arguments.items()]
         # A shell's background job inherits an ignored SIGINT.

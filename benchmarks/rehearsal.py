@@ -1,0 +1,80 @@
+"""What the benchmarks on ros2_control share: a launch, and a record of the stock controller's states."""
+
+import contextlib
+import io
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from control_msgs.msg import JointTrajectoryControllerState
+from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.serialization import deserialize_message
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "test"))
+
+from goal_support import Client
+from hardware_support import Launch
+from ros_support import Ros
+
+from robodyn_control import load_robot
+from robodyn_control.arrays import Matrix, Vector
+from robodyn_control.hardware.settings import TRAJECTORY_CONTROLLER
+from robodyn_control.nodes.common.inbox import Inbox
+from robodyn_control.nodes.common.messages import seconds
+
+__all__ = ["Client", "Launch", "Recorder", "rehearsal"]
+
+
+class States(NamedTuple):
+    time: Vector
+    reference: Matrix
+    reference_velocity: Matrix
+    position: Matrix
+    velocity: Matrix
+    effort: Matrix
+
+
+class Recorder:
+    """The stock controller's own report, which goes on whatever happens to robodyn's node."""
+
+    def __init__(self, launch: Launch) -> None:
+        qos = QoSProfile(depth=50000, reliability=ReliabilityPolicy.BEST_EFFORT)
+        topic = f"{TRAJECTORY_CONTROLLER}/controller_state"
+        self._inbox = Inbox(launch.ros.node, JointTrajectoryControllerState, topic, qos, raw=True)
+
+    def take(self, every: int = 1) -> States:
+        """Every n-th state since the last call."""
+        rows = []
+        for raw, _ in list(iter(self._inbox.take, None))[::every]:
+            m = deserialize_message(raw, JointTrajectoryControllerState)
+            motion = [
+                getattr(p, kind) for p in (m.reference, m.feedback) for kind in ("positions", "velocities")
+            ]
+            rows.append((seconds(m.header.stamp), *motion, m.output.effort))
+        return States(*map(np.array, list(zip(*rows, strict=True)) or [()] * 6))
+
+    def tip_errors(self, robot: str) -> Vector:
+        """In mm, since the last call."""
+        states, tip = self.take(10), load_robot(robot).dynamics().tip_position
+        pairs = zip(states.position, states.reference, strict=True)
+        return 1e3 * np.array([np.linalg.norm(tip(q) - tip(wanted)) for q, wanted in pairs])
+
+
+@contextlib.contextmanager
+def rehearsal(**arguments: Any) -> Iterator[Launch]:
+    """``hardware.launch.py`` with these arguments. A failed assertion shows the end of its output."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        contextlib.redirect_stdout(io.StringIO()),
+        Ros(Path(folder)) as ros,
+    ):
+        launch = Launch(ros, **arguments)
+        try:
+            yield launch
+            lines = launch.process.output.splitlines()
+            print(*(line for line in lines if "WARN" in line or "ERROR" in line), sep="\n", file=sys.stderr)
+        except AssertionError as error:
+            sys.exit(f"{launch.process.output[-3000:]}\n{error}")
