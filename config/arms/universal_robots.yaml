@@ -13,7 +13,7 @@
     # is set. It cancels 70 to 90% of the friction, unless its friction_model_controller is told otherwise.
     gravity_compensated: true
     friction_compensated: true
-    friction_share: 0.9
+    feedforward.friction_share: 0.9
     # A first guess. In torque mode the controller reports what it measures.
     delay: 0.008
     # Commands are in Nm, so leave effort_scale at 1: it scales them too. Learning uses the commands.

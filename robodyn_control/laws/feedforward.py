@@ -19,8 +19,18 @@ from robodyn_control.tuning import Tuning, given_or
 PRETRAINED = Path(__file__).parents[1] / "models" / "pretrained"
 DEFAULT_LIMIT = 0.8
 
+FRICTION_SHARE = Parameter(
+    "feedforward.friction_share",
+    1.0,
+    "",
+    "With friction_compensated, how much of its friction the arm cancels. A model supplies the rest.",
+    0,
+    1,
+    live=False,
+)
 _SHARED = (
     *ProportionalIntegralDerivative.parameters,
+    FRICTION_SHARE,
     Parameter(
         "feedforward.torque_limit",
         0.0,
@@ -87,7 +97,8 @@ class Feedforward(ProportionalIntegralDerivative):
         """The model's torque less what the arm adds itself, faded by the least trusted of its terms."""
         if not (self._drops_friction or self._drops_gravity):
             return model.trusted(q, v, a)
-        terms = [(0.5, v, a), (0.5, -v, a)] if self._drops_friction else [(1.0, v, a)]
+        half = self.tuning.parameters[FRICTION_SHARE.name] / 2
+        terms = [(1 - half, v, a), (half, -v, a)] if self._drops_friction else [(1.0, v, a)]
         if self._drops_gravity:
             terms.append((-1.0, self._rest, self._rest))
         total, least = self._rest, 1.0

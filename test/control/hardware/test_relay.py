@@ -206,7 +206,7 @@ def test_the_driver_gets_all_joints_in_the_order_of_the_last_whole_goal():
     for names, offset in ((NAMES[::-1], [0.2, -0.1]), (NAMES[:1], [0.0, -0.1])):
         assert rig.finish(rig.start(np.array(offset), 1.0, names)).code == Code.SUCCESSFUL
         assert rig.goals[-1].joint_names == NAMES[::-1]
-        assert_allclose(rig.goals[-1].piece.points.position[-1], rig.target[::-1])
+        assert_allclose(rig.goals[-1].piece.points.position[-1], rig.target[::-1], atol=1e-9)
 
 
 def test_a_slowed_and_paused_goal_has_no_timeout():

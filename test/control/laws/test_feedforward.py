@@ -57,6 +57,13 @@ def test_gravity_and_friction_each_count_once(
     assert added(AXIS, model, [[1], [1], [1]], **facts) == pytest.approx([expected], abs=1e-3)
 
 
+def test_a_model_supplies_the_friction_that_the_arm_leaves():
+    model = Pendulum(AXIS.joint_names)
+    model.kind, model.includes_gravity, model.includes_friction = "pendulum", False, True
+    facts = {"friction_compensated": True, "feedforward.friction_share": 0.75}
+    assert added(AXIS, model, [[1], [1], [1]], **facts) == pytest.approx([8 * np.sin(1) + 5.5], abs=1e-3)
+
+
 def test_joints_are_matched_by_name():
     reference = [[0, 0], [0, 0], [1, 3]]
     assert added(SCARA, standard(), reference) == pytest.approx([2, 1.5])
