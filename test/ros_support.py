@@ -56,11 +56,11 @@ class Process(subprocess.Popen):
 class Ros(ExitStack):
     """``node`` spins in a second thread, so a test only publishes, calls and waits."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, domain=None):
         super().__init__()
         self.folder = folder
         self.processes = []
-        self.domain = claim_domain(self)
+        self.domain = domain or claim_domain(self)
         os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
         self.environment = os.environ | {"ROS_DOMAIN_ID": str(self.domain), "ROS_LOG_DIR": str(folder)}
         context = rclpy.Context()

@@ -137,8 +137,8 @@ class Dispatcher:
         self.whole_repeats = False
         """Whether a task goes out a repeat at a time, however far past ``stream.horizon`` that reaches."""
         self.restarts = True
-        """Whether any new epoch starts the path. In position mode a driver's abort begins one too, so there
-        only a controller that was inactive or had stopped does."""
+        """Whether each new epoch starts the path again. In position mode none may, since a driver's abort
+        begins one, and so does a node that comes back."""
         self._obstacle = "the controller has not reported yet"
         self._epoch: int | None = None
         self._stream: _Stream | None = None
@@ -149,13 +149,14 @@ class Dispatcher:
     def update(self, progress: Progress) -> None:
         if self.progress is None or progress.time != self.progress.time:
             self._advanced = self._clock()
-        resumed, self.progress = self.progress is None, progress
+        self.progress = progress
         if progress.epoch != self._epoch:
+            self._path_due |= self.restarts or self._epoch is None
             self._epoch = progress.epoch
             self._end(
                 Outcome(Code.INVALID_GOAL, "the controller was restarted or reset, or the clock set back")
             )
-            self._path_due, self._braking = self.restarts or resumed, False
+            self._braking = False
         if self._goal and (outcome := self._goal[0].judge(progress)):
             if outcome.code is Code.SUCCESSFUL:
                 self._end(outcome)

@@ -138,7 +138,7 @@ def test_feedforward_mode_learns_and_outlives_its_node(ros, name, interfaces):
     assert launch.active_controllers() == {TRAJECTORY_CONTROLLER}
 
 
-@pytest.mark.parametrize("mode", ["torque", "feedforward"])
+@pytest.mark.parametrize("mode", ["torque", "feedforward", "position"])
 def test_attaching_to_a_drivers_controller_manager(ros, tmp_path, mode):
     robot = load_robot("scara")
     vendor = {
@@ -167,18 +167,40 @@ def test_attaching_to_a_drivers_controller_manager(ros, tmp_path, mode):
     ros.wait_for(lambda: states.take(1), "the drives")
     assert ros.run(spawner, "joint_state_broadcaster", "vendor", "--param-file", file).wait(60) == 0
 
-    launch = Launch(ros, attach=True, mode=mode, holding_controller="vendor", **PATIENT)
+    if mode == "position":
+        refused = Launch(ros, attach=True, interfaces="position,effort").process
+        assert refused.wait(60) != 0 and "process started" not in refused.output
+        assert "no position command interface" in refused.output and "position mode: yes" in refused.output
+    launch = Launch(ros, attach=True, mode=mode, autostart=False, **PATIENT)
     launch.wait_for(lambda: "activate" in launch.process.output.partition("ready; start")[2], "the node")
     if mode == "torque":
         launch.wait_until_held()
     assert launch.status.joint_names == robot.joint_names and launch.active_controllers() == {"vendor"}
     ros.wait_for(lambda: launch.transition("activate"))
-    handed_to(launch, EFFORT_CONTROLLER if mode == "torque" else TRAJECTORY_CONTROLLER)
+    handed_to(launch, {"torque": EFFORT_CONTROLLER, "feedforward": TRAJECTORY_CONTROLLER}.get(mode, "vendor"))
     launch.wait_until_running()
     reach(launch, robot, 0.25)
     launch.end()
-    assert launch.active_controllers() == {"vendor" if mode == "torque" else TRAJECTORY_CONTROLLER}
+    assert launch.active_controllers() == {TRAJECTORY_CONTROLLER if mode == "feedforward" else "vendor"}
     assert resting_pose(ros) == pytest.approx(robot.home + 0.25, abs=0.1)
+
+
+def test_in_position_mode_a_goal_replaces_the_path_and_outlives_the_node(ros):
+    from goal_support import Client
+
+    robot = load_robot("scara")
+    launch = Launch(ros, mode="position", rate=250, **{"trajectory.kind": "cosine"})
+    launch.wait_until_running()
+    launch.wait_for(lambda: max(map(abs, launch.status.velocity)) > 0.05, "the path")
+    reach(launch, robot, 0.25)
+    assert resting_pose(ros) == pytest.approx(robot.home + 0.25, abs=0.01)
+    client = Client(ros, robot.joint_names)
+    client.send([3.0], [robot.home - 0.2])
+    launch.run_for(1)
+    launch.node("controller").kill()
+    assert resting_pose(ros) == pytest.approx(robot.home - 0.2, abs=0.01)
+    time.sleep(10)
+    assert resting_pose(ros) == pytest.approx(robot.home - 0.2, abs=0.01), "the new node starts no path"
 
 
 def test_nodes_that_come_and_go_do_not_stop_the_arm(ros):
