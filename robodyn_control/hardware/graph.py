@@ -172,7 +172,7 @@ class HardwareGraph:
         return self._survey.choose_action(options["action"], self.robot.joint_names)
 
     def _defaults(self, rate: float, gravity_compensated: bool) -> dict[str, Any]:
-        defaults = {"rate": rate, "delay": min(_DELAY_CYCLES[self.mode] / rate, 0.1)}
+        defaults: dict[str, Any] = {"rate": rate, "delay": min(_DELAY_CYCLES[self.mode] / rate, 0.1)}
         defaults |= {"stream.horizon": 0.9, "stream.lead": 0.2, "use_velocity": False}
         if self.mode == "feedforward":
             defaults |= {"law": "mlp"}

@@ -54,7 +54,7 @@ class _Reader:
         self._spin(DESCRIPTION_PATIENCE - PATIENCE if needs_description else 0.0, descriptions)
 
         # A gripper may publish on the same topic, so the longest list of joints is taken for the arm.
-        arm = max((state.name for state in states), key=len, default=[])
+        arm: list[str] = max((state.name for state in states), key=len, default=[])
         steps = np.diff([seconds(state.header.stamp) for state in states if state.name == arm])
         efforts = {
             name: len(state.effort) == len(state.name) and bool(np.isfinite(state.effort[index]))
