@@ -1,6 +1,7 @@
-"""Write an MLP model file as ONNX.
+"""Write what was learnt for other programs: a rigid model as URDF or MJCF, or an MLP as ONNX.
 
-The graph takes float32 position, velocity and acceleration of shape (N, joints), and gives the torque.
+The output's suffix picks the format: .urdf, .xml for MJCF, or .onnx. The ONNX graph takes float32 position,
+velocity and acceleration of shape (N, joints), and gives the torque.
 """
 
 import argparse
@@ -8,23 +9,82 @@ import importlib.util
 from pathlib import Path
 
 from robodyn_cli import options
+from robodyn_cli.log_options import number, print_table, tell
 from robodyn_control.errors import RobodynError
+from robodyn_control.files import atomic_write
+
+DESCRIPTIONS = (".urdf", ".xml", ".mjcf")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, metavar="FILE.npz", help="a model of the kind mlp")
-    parser.add_argument("-o", "--output", type=Path, metavar="FILE.onnx", help="default: beside the model")
+    about = "a rigid model, or a state_file of composite; for ONNX, an mlp"
+    parser.add_argument("model", type=Path, metavar="FILE.npz", help=about)
+    options.add_robot(parser, default=None)
+    about = "OUT.urdf, OUT.xml or OUT.onnx (default: beside the model; with --robot a URDF, or else ONNX)"
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help=about)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from robodyn_control.files import atomic_write
-    from robodyn_control.models import load_model
-
-    model = load_model(arguments.model)
-    output = arguments.output or arguments.model.with_suffix(".onnx")
-    if output.exists() and output.samefile(arguments.model.expanduser()):
+    output = arguments.output or arguments.model.with_suffix(".urdf" if arguments.robot else ".onnx")
+    if (
+        output.exists()
+        and arguments.model.expanduser().exists()
+        and output.samefile(arguments.model.expanduser())
+    ):
         raise RobodynError(f"{output} is the model itself: give another file with -o")
     options.require_writable(output)
+    if output.suffix.lower() in DESCRIPTIONS:
+        _description(arguments, output)
+    elif arguments.robot and output.suffix.lower() != ".onnx":
+        raise RobodynError(f"the output must end in .urdf, .xml or .onnx, and {output} does not")
+    else:
+        _onnx(arguments.model, output)
+
+
+def _description(arguments: argparse.Namespace, output: Path) -> None:
+    from robodyn_cli.learnt import load_learnt
+    from robodyn_control.models.describe import describe
+    from robodyn_control.robot.export import to_urdf
+    from robodyn_control.robot.export_mjcf import to_mjcf
+    from robodyn_control.robot.loading import description_path, listing, robot_settings
+
+    if not arguments.robot:
+        raise RobodynError(f"writing {output} needs the arm's description: give --robot")
+    model, robot = load_learnt(arguments.model, arguments.robot)
+    source, notes = description_path(arguments.robot), list[str]()
+    if output.exists() and output.samefile(source):
+        raise RobodynError(f"{output} is the description itself: give another file with -o")
+    identified = describe(model, robot, notes)
+    if output.suffix.lower() == ".urdf":
+        content = to_urdf(robot, identified, source)
+        notes.append(
+            f"a URDF has no place for rotors: set rotor_inertia: {listing(identified.rotor)} in a robot YAML"
+        )
+        if robot.mjcf:
+            notes.append("the URDF has the MJCF's links and joints, and no shapes")
+        if robot.model.gravity.linear[2] > -9.8:
+            notes.append("a URDF has no place for gravity's direction: keep base_rpy in the robot YAML")
+    else:
+        content = to_mjcf(robot, identified, output.parent, notes)
+    if scales := sorted(robot_settings(arguments.robot).keys() & {"mass_scale", "inertia_scale"}):
+        notes.append(f"{' and '.join(scales)} is applied: leave it out of a robot YAML for the new file")
+    if model.scores.get("deploy") is False:
+        notes.append("train said not to deploy this model, and the same holds for this file")
+    with atomic_write(output) as file:
+        file.write(content)
+
+    links = identified.changed_links(robot)
+    rows = [(name, number(robot.inertias[name].mass), number(link.mass)) for name, link in links.items()]
+    print_table(("link", "described mass, kg", "written"), rows)
+    print("Torque reveals only sums of the links' parameters. The rest stay near the description.")
+    print(f"Wrote {output}", flush=True)
+    tell("note", notes)
+
+
+def _onnx(path: Path, output: Path) -> None:
+    from robodyn_control.models import load_model
+
+    model = load_model(path)
     if importlib.util.find_spec("onnx") is None:
         raise RobodynError("exporting needs the onnx package: pip install onnx")
     from robodyn_control.models.onnx_export import to_onnx

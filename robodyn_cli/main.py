@@ -17,6 +17,7 @@ COMMANDS = (
     "train",
     "evaluate",
     "export",
+    "payload",
     "search",
     "pretrain",
     "parameters",

@@ -11,7 +11,7 @@ from robodyn_control.arrays import Mask, Matrix, Vector
 from robodyn_control.errors import RobotError
 from robodyn_control.parameters import suggest
 from robodyn_control.robot.dynamics import RigidBody
-from robodyn_control.robot.inertia import GRAVITY, body_of
+from robodyn_control.robot.inertia import GRAVITY, scaled
 from robodyn_control.robot.mjcf import Mjcf
 
 
@@ -54,7 +54,7 @@ class Robot:
     mass_scale: float = 1.0
     """The factor on the URDF's masses and inertias that ``model`` already has."""
     inertias: dict[str, pin.Inertia] = field(default_factory=dict, repr=False, kw_only=True)
-    """Each link's own, in its frame, before ``mass_scale``."""
+    """Each link's own, in its frame, as ``model`` has it."""
     oversized_links: list[str] = field(default_factory=list, kw_only=True)
     """Those whose inertia seems to be in another unit."""
     chains: list[list[str]] = field(default_factory=list, kw_only=True)
@@ -89,17 +89,19 @@ class Robot:
         Returns:
             The copy.
         """
-        model = self.model.copy()
+        model, inertias = self.model.copy(), dict(self.inertias)
         if base_rpy is not None:
             model.gravity.linear = pin.rpy.rpyToMatrix(np.array(base_rpy, float)).T @ [0, 0, -GRAVITY]
         if mass_scale is not None:
             factor = mass_scale / self.mass_scale
             for index, link in enumerate(list(model.inertias)):
-                model.inertias[index] = body_of(factor * link.mass, link.lever, factor * link.inertia)
+                model.inertias[index] = scaled(link, factor)
+            inertias = {name: scaled(link, factor) for name, link in inertias.items()}
         if payload is not None:
             frame = model.frames[self.dynamics().tip_frame]
             model.appendBodyToJoint(frame.parentJoint, payload, frame.placement)
-        return replace(self, model=model, mass_scale=mass_scale or self.mass_scale)
+            inertias[self.tip] = inertias[self.tip] + payload
+        return replace(self, model=model, inertias=inertias, mass_scale=mass_scale or self.mass_scale)
 
     def require_inertias(self, job: str, remedy: str = "add <inertial> elements to the URDF") -> None:
         if self.massless_links:

@@ -60,6 +60,11 @@ def body_of(mass: float, centre: Vector, inertia: Matrix) -> pin.Inertia:
     return body
 
 
+def scaled(body: pin.Inertia, factor: float) -> pin.Inertia:
+    """The same shape, ``factor`` times as dense."""
+    return body_of(factor * body.mass, body.lever, factor * body.inertia)
+
+
 def solid(body: pin.Inertia) -> pin.Inertia:
     """The same mass and centre, with the nearest inertia that a body can have, rounding or not."""
     values, axes = np.linalg.eigh(np.trace(body.inertia) / 2 * np.eye(3) - body.inertia)

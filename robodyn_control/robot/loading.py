@@ -119,6 +119,16 @@ def robot_settings(source: str) -> dict[str, Any]:
     return settings
 
 
+def description_path(source: str) -> Path:
+    """The URDF, xacro or MJCF file behind a robot's name or YAML."""
+    urdf = robot_settings(source)["urdf"]
+    return (
+        BUNDLED_FOLDER / _read_settings(BUNDLED_FOLDER / f"{urdf}.yaml")["urdf"]
+        if urdf in BUNDLED
+        else Path(urdf)
+    )
+
+
 def _read_settings(path: Path) -> dict[str, Any]:
     settings = {k.strip().lower(): v for k, v in read_yaml(path, RobotError).items() if v is not None}
     if settings.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
@@ -170,10 +180,10 @@ def _describe(text: str, source: str, settings: Mapping[str, Any], wanted: Seque
     velocity_stated = velocity > 0
     if not velocity.all():
         velocity = np.where(velocity > 0, velocity, ASSUMED_VELOCITY / np.where(prismatic, 4, 1))
-        notes.append(f"a velocity limit is missing; assumed {_listing(velocity)}")
+        notes.append(f"a velocity limit is missing; assumed {listing(velocity)}")
     home = given.get("home", _home(lower, upper))
     if np.any((home < lower) | (home > upper)):
-        raise RobotError(f"{source}: home {_listing(home)} is outside the position limits")
+        raise RobotError(f"{source}: home {listing(home)} is outside the position limits")
     robot = Robot(
         name=urdf.name,
         joint_names=names,
@@ -191,7 +201,7 @@ def _describe(text: str, source: str, settings: Mapping[str, Any], wanted: Seque
         urdf=text,
         model=model,
         parameters=flatten(settings.get("parameters", {})),
-        massless_links=inspect_masses(model, [joint.child for joint in joints], notes),
+        massless_links=inspect_masses(model, urdf.inertias, [joint.child for joint in joints], notes),
         inertias=urdf.inertias,
         oversized_links=oversized_inertias(model, urdf.inertias, notes),
         chains=chains,
@@ -294,13 +304,14 @@ def _efforts(robot: Robot, notes: list[str]) -> tuple[Vector, Vector]:
     limit = np.where(given > 0, given, need)
     if not given.all():
         notes.append(
-            f"an effort limit is missing; assumed {_listing(limit)}. Give the true ones for a real arm"
+            f"an effort limit is missing; assumed {listing(limit)}. Give the true ones for a real arm"
         )
     rated = np.minimum(limit, MOST_OVERSIZED * need)
     if (rated < limit / 2).any():
-        notes.append(f"an effort limit looks like a placeholder; gains are scaled for {_listing(rated)}")
+        notes.append(f"an effort limit looks like a placeholder; gains are scaled for {listing(rated)}")
     return limit, rated
 
 
-def _listing(values: Vector) -> str:
+def listing(values: Vector) -> str:
+    """As a robot YAML takes them."""
     return "[" + ", ".join(f"{value:.3g}" for value in values) + "]"

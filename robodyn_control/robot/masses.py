@@ -28,11 +28,14 @@ def arm_size(model: pin.Model) -> float:
     return max(float(sum(map(np.linalg.norm, steps)) + end), LEAST_SIZE)
 
 
-def inspect_masses(model: pin.Model, links: Sequence[str], notes: list[str]) -> list[str]:
+def inspect_masses(
+    model: pin.Model, own: dict[str, pin.Inertia], links: Sequence[str], notes: list[str]
+) -> list[str]:
     """Note impossible links, and give a single massless end link a small inertia.
 
     Args:
         model: It is changed.
+        own: Each link's own inertia. It is changed too.
         links: The name of the link that each joint moves.
         notes: Gets what was found and assumed.
 
@@ -48,7 +51,8 @@ def inspect_masses(model: pin.Model, links: Sequence[str], notes: list[str]) -> 
     massless = [links[joint - 1] for joint in empty]
     if len(empty) == 1 and model.parents[empty[0]]:
         mass = END_LINK_SHARE * inertias[model.parents[empty[0]]].mass
-        model.inertias[empty[0]] = pin.Inertia.FromSphere(mass, END_LINK_RADIUS * arm_size(model))
+        own[massless[0]] = pin.Inertia.FromSphere(mass, END_LINK_RADIUS * arm_size(model))
+        model.inertias[empty[0]] = own[massless[0]]
         notes.append(
             f"no inertia for {massless[0]}; assumed {mass:.2g} kg, and the adaptive laws learn the rest"
         )

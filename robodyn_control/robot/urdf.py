@@ -75,19 +75,20 @@ def read_urdf(path: Path, arguments: Mapping[str, str], packages: Mapping[str, P
         raise RobotError(f"cannot expand {path}: {reason}") from cause
 
 
-def inertial_element(inertia: pin.Inertia) -> ET.Element:
+def inertial_element(inertia: pin.Inertia, digits: int = 17) -> ET.Element:
     """A link's ``<inertial>``."""
     inertial = ET.Element("inertial")
-    ET.SubElement(inertial, "origin", xyz=attribute_text(inertia.lever), rpy="0 0 0")
-    ET.SubElement(inertial, "mass", value=attribute_text(inertia.mass))
-    entries = map(attribute_text, inertia.inertia[np.triu_indices(3)])
+    ET.SubElement(inertial, "origin", xyz=attribute_text(inertia.lever, digits), rpy="0 0 0")
+    ET.SubElement(inertial, "mass", value=attribute_text(inertia.mass, digits))
+    entries = (attribute_text(entry, digits) for entry in inertia.inertia[np.triu_indices(3)])
     ET.SubElement(inertial, "inertia", dict(zip(_INERTIA, entries, strict=True)))
     return inertial
 
 
-def attribute_text(numbers: ArrayLike) -> str:
-    """With every digit."""
-    return " ".join(map(repr, np.ravel(numbers).astype(float).tolist()))
+def attribute_text(numbers: ArrayLike, digits: int = 17) -> str:
+    """Numbers as XML has them. With 17 digits they stay exact, and with fewer, rounding dust goes."""
+    numbers = numbers if digits == 17 else np.round(numbers, 15)
+    return " ".join(repr(float(f"{number:.{digits}g}") + 0.0) for number in np.ravel(numbers))
 
 
 def _parse(content: str | bytes, source: str) -> ET.Element:
@@ -164,6 +165,15 @@ class Urdf:
             ):
                 raise RobotError(f"{self._source}: the axis of {joint.name} is zero")
         return pin.buildModelFromXML(ET.tostring(root, encoding="unicode"))
+
+    def geometry(self, joint: Joint) -> tuple[pin.SE3, list[float]]:
+        """The joint's origin in its parent link, and its axis."""
+        scratch, owner = ET.Element("joint"), joint.name
+        origin = np.array(
+            self._copy(joint.element, scratch, "origin", {"xyz": "0 0 0", "rpy": "0 0 0"}, owner)
+        )
+        axis = self._copy(joint.element, scratch, "axis", {"xyz": "1 0 0"}, owner) if joint.movable else []
+        return pin.SE3(pin.rpy.rpyToMatrix(origin[3:]), origin[:3]), axis
 
     def _inertia(self, link: str, scale: float) -> pin.Inertia:
         inertial, scratch = self._inertials[link], ET.Element("inertial")

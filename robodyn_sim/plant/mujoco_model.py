@@ -11,6 +11,7 @@ from robodyn_control.arrays import Vector
 from robodyn_control.errors import RobotError, one_line
 from robodyn_control.robot.mjcf import compile_mjcf, floats, home_key, home_pose
 from robodyn_control.robot.mjcf_urdf import actuated_joints, link_names
+from robodyn_control.robot.urdf import inertial_element
 
 PAYLOAD = "robodyn_payload"
 """A body that is fixed to the tip, in a frame at the tip."""
@@ -153,8 +154,11 @@ def _bare_urdf(robot: Robot) -> str:
         if element.tag not in ("link", "joint"):
             root.remove(element)
         for child in list(element):
-            if child.tag in ("visual", "collision", "mimic", "dynamics", "limit"):
+            if child.tag in ("visual", "collision", "mimic", "dynamics", "limit", "inertial"):
                 element.remove(child)
+        # Loading may have scaled the inertias, or assumed one.
+        if element.tag == "link" and (link := robot.inertias[element.attrib["name"]]).mass:
+            element.append(inertial_element(link))
         if element.tag == "joint" and element.get("name") not in robot.joint_names:
             element.set("type", "fixed")
     # MuJoCo refuses a moving link of no mass, which a URDF may have between two joints.

@@ -15,7 +15,7 @@ from robodyn_control.errors import LogError, ModelError
 from robodyn_control.estimation.least_squares import posterior_factor
 from robodyn_control.learning.dataset import Dataset
 from robodyn_control.learning.offline.evidence import LEAST_NOISE, count_facts, facts_in, sizes
-from robodyn_control.learning.offline.structured import FIRST_NOISE, speed_weights
+from robodyn_control.learning.offline.structured import FIRST_NOISE, fit_rigid, speed_weights
 from robodyn_control.learning.offline.verdict import informative_joints
 from robodyn_control.learning.preprocess import Examples
 from robodyn_control.learning.scores import stored_number
@@ -144,6 +144,21 @@ def estimate_payload(dataset: Dataset, robot: Robot, model: Model | None = None)
     strong = used & (usual[0] >= 0.3 * usual[0][used].max())
     unexplained = float(np.max(np.sqrt(np.mean(error**2, axis=0))[strong] / usual[0][strong]))
     return _payload(found * spread, covariance * spread * spread[:, None], spread, unexplained)
+
+
+def unloaded_model(dataset: Dataset, robot: Robot) -> Model:
+    """What ``estimate_payload`` needs of logs without the load. Unlike ``train``, it scores nothing.
+
+    Args:
+        dataset: Motion without the load.
+        robot: The description.
+
+    Returns:
+        A ``rigid`` model.
+    """
+    model = fit_rigid(robot, dataset.examples, dataset.gravity, dataset.couplings or None)
+    model.units, model.scores = dataset.units, {"seconds": dataset.examples.duration}
+    return model
 
 
 def _structure(

@@ -1,0 +1,113 @@
+"""Identified inertias and friction, written into the robot's own URDF. ``export_mjcf`` writes an MJCF."""
+
+import xml.etree.ElementTree as ET
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from xml.dom import minidom
+
+import numpy as np
+import pinocchio as pin
+
+from robodyn_control.arrays import Vector
+from robodyn_control.robot.description import Robot
+from robodyn_control.robot.urdf import Urdf, attribute_text, inertial_element, is_xacro
+
+DIGITS = 9
+"""Few enough to read, and enough for a thin body to stay possible."""
+
+
+@dataclass(frozen=True)
+class Identified:
+    """An arm in the terms that descriptions have.
+
+    Attributes:
+        inertias: Each link's own, in its frame.
+        rotor: Each joint's, in kg m^2.
+        viscous: Each joint's, in Nm s/rad. None if friction was not learnt.
+        coulomb: Likewise, in Nm.
+    """
+
+    inertias: dict[str, pin.Inertia]
+    rotor: Vector
+    viscous: Vector | None
+    coulomb: Vector | None
+
+    def changed_links(self, robot: Robot) -> dict[str, pin.Inertia]:
+        """Those whose inertia is not what the robot's file says."""
+        published = Urdf(robot.urdf, robot.name).inertias
+        return {
+            name: link
+            for name, link in self.inertias.items()
+            if not np.allclose(link.toDynamicParameters(), published[name].toDynamicParameters(), 1e-7, 1e-12)
+        }
+
+
+def to_urdf(robot: Robot, identified: Identified, source: Path) -> bytes:
+    """The robot's URDF with other ``<inertial>`` and ``<dynamics>`` elements, and all else as it was.
+
+    Args:
+        robot: The description.
+        identified: What to write.
+        source: The file that it was read from. A xacro file is expanded, and an MJCF gives only its links.
+
+    Returns:
+        The content of the file.
+    """
+    plain = robot.mjcf is None and not is_xacro(source, ET.fromstring(source.read_bytes().lstrip()))
+    document = minidom.parseString(source.read_bytes().lstrip() if plain else robot.urdf)
+    links, joints = (
+        {element.getAttribute("name"): element for element in children(document.documentElement, tag)}
+        for tag in ("link", "joint")
+    )
+    for name, inertia in identified.changed_links(robot).items():
+        put(links[name], inertial_element(inertia, DIGITS))
+    if identified.viscous is not None and identified.coulomb is not None:
+        for name, viscous, coulomb in zip(
+            robot.joint_names, identified.viscous, identified.coulomb, strict=True
+        ):
+            dynamics = children(joints[name], "dynamics") or [put(joints[name], ET.Element("dynamics"))]
+            set_numbers(dynamics[0], damping=viscous, friction=coulomb)
+    if robot.mjcf:
+        # An MJCF has no velocity limit, and programs take a URDF's zero at its word.
+        for name, velocity, effort in zip(
+            robot.joint_names, robot.velocity_limit, robot.effort_limit, strict=True
+        ):
+            set_numbers(children(joints[name], "limit")[0], velocity=velocity, effort=effort)
+        return document.toprettyxml("  ", encoding="utf-8")
+    return content_of(document)
+
+
+def children(parent: Any, tag: str) -> list[Any]:
+    """The elements of that name directly in a DOM element."""
+    return [
+        node for node in parent.childNodes if node.nodeType == node.ELEMENT_NODE and node.localName == tag
+    ]
+
+
+def put(parent: Any, element: ET.Element) -> Any:
+    """Put ``element`` in place of its namesake in a DOM element, or else first, indented like the others."""
+    document, first = parent.ownerDocument, parent.firstChild
+    indent = first.data if first and first.nodeType == first.TEXT_NODE and not first.data.strip() else ""
+    if len(element) and indent:
+        element.text, element[-1].tail = indent + "  ", indent
+        for child in element[:-1]:
+            child.tail = element.text
+    node = document.importNode(minidom.parseString(ET.tostring(element)).documentElement, deep=True)
+    if old := children(parent, element.tag):
+        parent.replaceChild(node, old[0])
+    else:
+        parent.insertBefore(document.createTextNode(indent), parent.insertBefore(node, first))
+    return node
+
+
+def set_numbers(element: Any, **numbers: float) -> None:
+    """Set attributes of a DOM element."""
+    for name, value in numbers.items():
+        element.setAttribute(name, attribute_text(value, 6))
+
+
+def content_of(document: Any) -> bytes:
+    """With the comments around the root element each on their own lines."""
+    parts = ['<?xml version="1.0" encoding="utf-8"?>', *(node.toxml() for node in document.childNodes), ""]
+    return "\n".join(parts).encode()
