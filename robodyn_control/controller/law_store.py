@@ -56,9 +56,17 @@ class LawStore:
         tuning: The gains and parameters that the laws share.
         supervisor: Gets the faults and messages.
         blend: Called when the running law's torque may have changed by a step.
+        classes: Each law's class, by its name.
     """
 
-    def __init__(self, tuning: Tuning, supervisor: Supervisor, blend: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        tuning: Tuning,
+        supervisor: Supervisor,
+        blend: Callable[[], None],
+        classes: Mapping[str, type[Law]] = LAWS,
+    ) -> None:
+        self._classes = classes
         self._tuning, self._supervisor, self._blend = tuning, supervisor, blend
         self._shape = (tuning.robot.joints,)
         self.name: str = tuning.parameters["law"]
@@ -78,7 +86,7 @@ class LawStore:
             robot = self._tuning.robot
             law: Law = type(name, (_Unbuilt,), {"name": name})(robot, self._tuning)
             with self._preparing(name):
-                built = LAWS[name](robot, self._tuning)
+                built = self._classes[name](robot, self._tuning)
                 built.configure()
                 law = self._laws[name] = built
                 self._checkpoints[name] = deque(maxlen=_CHECKPOINTS)
@@ -166,8 +174,18 @@ class LawStore:
     def roll_back(self) -> None:
         """Return the running law to its oldest checkpoint."""
         if checkpoints := self._checkpoints.get(self.name):
+            self.return_to(checkpoints[0])
+
+    def snapshot(self) -> Arrays | None:
+        """The running law's state, for ``return_to``."""
+        with self._guard(self.name):
+            return self._state(self.name)
+        return None
+
+    def return_to(self, state: Arrays | None) -> None:
+        if state is not None:
             with self._guard(self.name):
-                self.law.restore(checkpoints[0])
+                self.law.restore(state)
                 self.commit(self.name)
 
     def undo(self) -> None:

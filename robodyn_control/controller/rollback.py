@@ -1,6 +1,10 @@
-"""Whether a new model made tracking worse."""
+"""Whether a new model, or an adapting one, made tracking worse."""
 
+import math
 from collections import deque
+from enum import Enum
+
+import numpy as np
 
 _SECONDS_COMPARED = 10
 """Long enough to hold the hardest part of a task."""
@@ -10,6 +14,10 @@ _WORSE = 3.0
 """A faster move than any before can double the feedback by itself."""
 _NEGLIGIBLE = 0.005
 """Of the effort limit: encoder noise alone causes this much."""
+_WORSE_THAN_START = 1.2
+"""About what the median error of three seconds varies by, on one kind of motion."""
+_FIRST_PAUSE = 60.0
+"""Seconds of motion before adaptation is tried again. It doubles each time, so trials cost ever less."""
 
 
 class ModelTrial:
@@ -45,3 +53,57 @@ class ModelTrial:
         self._remaining -= self.running
         self._before.append(effort)
         return False
+
+
+class Verdict(Enum):
+    CONTINUE = "continue"
+    SUSPEND = "suspend"
+    """Go back to the first estimate, to compare."""
+    RESUME = "resume"
+    REJECT = "reject"
+
+
+class AdaptationTrial:
+    """Whether an estimate that changes all the time tracks worse than the one that it started from.
+
+    A harder motion or a push raises the error too. So an estimate that seems worse is first suspended, and
+    is rejected only if the error then falls.
+
+    Args:
+        window: Seconds of motion that each error stands for.
+    """
+
+    def __init__(self, window: float) -> None:
+        self._window = window
+        self._baseline = math.inf
+        self._errors: deque[float] = deque(maxlen=round(_TRIAL_SECONDS / window))
+        self._suspect: float | None = None
+        self._pause, self._next_pause = 0.0, _FIRST_PAUSE
+        self._adapted = False
+
+    @property
+    def withheld(self) -> bool:
+        return self._suspect is not None or self._pause > 0
+
+    def add(self, error: float, adapted: bool) -> Verdict:
+        """Take one window's tracking error, and whether adaptation has begun."""
+        errors = self._errors
+        if (adapted := adapted and not self.withheld) and not self._adapted:
+            self._baseline = float(np.median(errors)) if errors else math.inf
+            errors.clear()
+        self._adapted, self._pause = adapted, self._pause - self._window
+        errors.append(error)
+        if len(errors) < (errors.maxlen or 0):
+            return Verdict.CONTINUE
+        # The lower quartile outlasts the transient of a payload step.
+        if adapted and np.quantile(errors, 0.25) > _WORSE_THAN_START * self._baseline:
+            self._suspect = float(np.median(errors))
+            errors.clear()
+            return Verdict.SUSPEND
+        if self._suspect is None:
+            return Verdict.CONTINUE
+        suspect, self._suspect = self._suspect, None
+        if _WORSE_THAN_START * np.median(errors) > suspect:
+            return Verdict.RESUME
+        self._pause, self._next_pause = self._next_pause, 2 * self._next_pause
+        return Verdict.REJECT

@@ -12,8 +12,13 @@ from robodyn_control.arrays import Arrays, Matrix, Vector
 from robodyn_control.controller.law_store import LawStore, law_parameters
 from robodyn_control.controller.status import Status
 from robodyn_control.controller.tracker import Tracker
-from robodyn_control.laws import DEFAULT_LAW, LAWS
+from robodyn_control.errors import ModelError, StateError
+from robodyn_control.laws import DEFAULT_LAW, LAWS, Law
+from robodyn_control.laws.composite_feedforward import SPACING, CompositeFeedforward
+from robodyn_control.learning.corrections.repeated_effort import RepeatedEffort
 from robodyn_control.models import Model
+from robodyn_control.models.stored import Stored
+from robodyn_control.modes.adaptation import Adaptation
 from robodyn_control.modes.base import LawMode, Mode, Points, State
 from robodyn_control.modes.streaming import StreamingMode
 from robodyn_control.parameters import Parameter
@@ -32,14 +37,28 @@ from robodyn_control.tracking import Setpoint, Tracking
 from robodyn_control.trajectories.joining import brake
 from robodyn_control.tuning import Tuning, merged
 
-SPACING = 0.01
-"""Seconds between points. The stock controller interpolates effort linearly."""
 HORIZON = 1.0
 """Seconds that a window of points covers, and so how long the arm moves on if this process is lost."""
+REFRESH = 0.2
+"""Seconds between windows while the law adapts. It is short beside the slew, and costs 3% of a core."""
+_REPEATS = "feedforward.repeats"
+"""Where a state file holds them. No law can have this name."""
+_LEARN_REPEATS = Parameter(
+    "feedforward.learn_repeats",
+    True,
+    "",
+    "In feed-forward mode, learn the effort of a path that comes again.",
+)
 _DISAGREEMENT = 0.03
 """Radians between the stock controller's reference and ours that timing alone cannot explain."""
 _SATURATED = 0.99
 """Of the effort limit. A reading of a clamped torque is never exact."""
+
+
+def _laws() -> dict[str, type[Law]]:
+    """Those that give an effort ahead of time, and ``pid``, which leaves the stock controller alone."""
+    laws = {**LAWS, CompositeFeedforward.name: CompositeFeedforward}
+    return {name: law for name, law in laws.items() if law.takes_model or law.feeds_forward or name == "pid"}
 
 
 class FeedforwardMode(StreamingMode, LawMode):
@@ -54,7 +73,8 @@ class FeedforwardMode(StreamingMode, LawMode):
     def __init__(self, robot: Robot, parameters: Mapping[str, Any]) -> None:
         super().__init__(robot, parameters)
         self.tuning = gains = Tuning(robot, self.parameters)
-        self.laws = LawStore(gains, self.supervisor, self._send_again)
+        self.laws = LawStore(gains, self.supervisor, self._send_again, _laws())
+        self._adaptation = Adaptation(gains, self.supervisor, self.laws, self._demand)
         self._stall = StallMonitor(gains)
         monitors = self._stall, DivergenceMonitor(gains), OscillationMonitor(gains, self.history)
         self.supervisor.monitors += monitors
@@ -65,19 +85,14 @@ class FeedforwardMode(StreamingMode, LawMode):
         """The times and efforts of the last window."""
         self._due = self._agreed_by = self._window_end = -math.inf
         self._errors: list[Vector] = []
-        self._fell_back = False
+        self._fell_back = self._was_held = False
         self.effort_is_command = False
         """``State.effort`` is the stock controller's command, and so lacks whatever the arm adds itself."""
         self._begin()
 
     @classmethod
     def declarations(cls) -> tuple[Parameter, ...]:
-        able = {
-            name: law
-            for name, law in LAWS.items()
-            if law.takes_model or law.feeds_forward or name in ("pid", "composite")
-        }
-        laws = law_parameters(DEFAULT_LAW, able)
+        laws = (*law_parameters(DEFAULT_LAW, _laws()), *LAWS["wn_plus"].parameters, _LEARN_REPEATS)
         # The stock controller took its gains from these when it was launched.
         gains = {each.name for each in (*tuning.PARAMETERS, *LAWS["pid"].parameters)}
         fixed = gains - {"delay", "limits.effort"}
@@ -95,7 +110,7 @@ class FeedforwardMode(StreamingMode, LawMode):
             feedback=torque - added,
             held=self._stall.held,
             rollbacks=self.laws.rollbacks,
-            learnt=learnt,
+            learnt=learnt | {"reading": str(self._adaptation.reading)},
         )
 
     def set_parameters(self, changes: Mapping[str, Any]) -> None:
@@ -104,21 +119,38 @@ class FeedforwardMode(StreamingMode, LawMode):
         if self.laws.name != before:
             self.laws.restart()
             self._drop_integral()
+        if self.laws.name != before or f"{before}.model" in changes:
+            self._adaptation.begin()
+            self._adaptation.repeats.clear()
 
     def reset(self) -> None:
         super().reset()
         self._send_again()
 
     def sample_facts(self) -> dict[str, Any]:
-        return Mode.sample_facts(self) if self.effort_is_command else super().sample_facts()
+        facts = Mode.sample_facts(self) if self.effort_is_command else super().sample_facts()
+        lacks = self.parameters["gravity_compensated"] and not self._adaptation.reading.includes_gravity
+        return facts | {"gravity_compensated": lacks}
+
+    def state(self) -> dict[str, Arrays]:
+        return super().state() | {_REPEATS: self._adaptation.repeats.state()}
 
     def restore(self, state: Mapping[str, Arrays]) -> None:
+        repeats = RepeatedEffort(self.tuning.effort_scale)
+        try:
+            if _REPEATS in state:
+                repeats.restore(Stored(state[_REPEATS], "the saved effort of repeats"))
+        except ModelError as cause:
+            raise StateError(str(cause)) from cause
         super().restore(state)
+        self._adaptation.repeats = repeats
+        self._adaptation.begin()
         self._drop_integral()
 
     def _take_model(self, model: Model, law: str | None) -> None:
         if self.laws.update_model(model, law, self._on_path(self.buffer.sample(self.time))) is not None:
             self._due = min(self._due, self.time + HORIZON / 3)
+            self._adaptation.begin()
 
     def _drop_integral(self) -> None:
         """One that was saved in torque mode would be added to the stock controller's own."""
@@ -138,6 +170,7 @@ class FeedforwardMode(StreamingMode, LawMode):
     def _restart(self, state: State) -> None:
         super()._restart(state)
         self._tracker.restart()
+        self._adaptation.record.restart(state.time)
         self.laws.restart()
         self._errors, self._window_end = [], state.time + WINDOW
         self._support_at_once()
@@ -157,6 +190,16 @@ class FeedforwardMode(StreamingMode, LawMode):
                 self.buffer.hold(state.reference)
                 self.changed = -math.inf
                 self._support_at_once()
+        if self._adaptation.reading.problem:
+            self._stall.restart(state.time, state.position)
+        if self._stall.held and not self._was_held and not self.fault:
+            self.events.append("the arm is held or saturated; learning pauses")
+            self.laws.roll_back()
+        self._was_held = self._stall.held
+        if state.effort is not None:
+            tracking.applied = state.effort - self._arms_share(state.position)
+            self._adaptation.adapt(tracking, self.supervisor.filter.dt)
+        self._adaptation.review(state.time)
         self._errors.append(tracking.s)
         if state.time >= self._window_end:
             self.laws.review(np.array(self._errors))
@@ -164,18 +207,22 @@ class FeedforwardMode(StreamingMode, LawMode):
 
     def _signals(self, state: State) -> Signals:
         signals = super()._signals(state)
-        if state.effort is None:
+        if state.effort is None or self._adaptation.reading.problem:
             return signals
         command = state.effort - self._arms_share(state.position)
+        sends = self.laws.law.takes_model or self.laws.law.feeds_forward
         return signals._replace(
             torque=command - self._support.gravity(state.position),
-            feedback=-self.tuning.damping * self._tracker.last.s,
+            feedback=command - self._sent_effort(np.array([state.time]))[0] if sends else None,
             saturated=bool((np.abs(command) >= _SATURATED * self.tuning.effort_limit).any()),
         )
 
+    def _learnable(self) -> bool:
+        return super()._learnable() and self._adaptation.reading.agrees
+
     def _arms_share(self, position: Vector) -> Vector:
         """What ``State.effort`` holds beyond the stock controller's command."""
-        added = self.parameters["gravity_compensated"] and not self.effort_is_command
+        added = self.parameters["gravity_compensated"] and self._adaptation.reading.includes_gravity
         return self._body.gravity(position) if added else self._zero
 
     def _react(self, fault: Fault, first: bool) -> None:
@@ -194,9 +241,10 @@ class FeedforwardMode(StreamingMode, LawMode):
         begin, end = SPACING * first, SPACING * (first - 1) + HORIZON
         path = self.buffer.spline
         path = path.since(begin).then(brake(self.robot, path.at(end)).delayed(end))
-        times = SPACING * np.arange(first, math.ceil(path.end / SPACING) + 2)
+        rows = np.arange(first, math.ceil(path.end / SPACING) + 2)
+        times = SPACING * rows
         points = path.sample(times)
-        wanted = self._demand(points)
+        wanted = self._demand(points) + self._adaptation.correction(rows, path)
 
         # What was sent stands up to a point where the reference is still the same. The difference there
         # comes from the model alone, and fades out.
@@ -211,7 +259,8 @@ class FeedforwardMode(StreamingMode, LawMode):
         effort = effort.clip(-self.tuning.effort_limit, self.tuning.effort_limit)
         self._sent, self.changed = (times, effort), math.inf
         settled = self.buffer.end < begin + HORIZON / 2 and np.allclose(effort[-1], wanted[-1])
-        self._due = now + (HORIZON if settled else HORIZON / 3)
+        self._due = now + (REFRESH if self._adaptation.running else HORIZON if settled else HORIZON / 3)
+        self._adaptation.record.note(rows, points, effort)
         return Points(times.copy(), *points, effort.copy())
 
     def _sent_effort(self, times: Vector) -> Matrix:

@@ -151,9 +151,12 @@ class StreamingMode(Mode):
         """Pair each position with the effort that followed it, which the next state reports."""
         if self._previous:
             time, position = self._previous
-            learnable = self.supervisor.learnable and state.effort is not None
+            learnable = self._learnable() and state.effort is not None
             self.history.append(time, position, self._effort, self.buffer.sample(time).position, learnable)
         self._previous = state.time, state.position
+
+    def _learnable(self) -> bool:
+        return self.supervisor.learnable
 
     def _react(self, fault: Fault, first: bool) -> None:
         if fault.stops and self.started:

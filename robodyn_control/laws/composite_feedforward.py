@@ -1,0 +1,38 @@
+"""``composite`` behind a stock controller."""
+
+import numpy as np
+
+from robodyn_control.arrays import Vector
+from robodyn_control.laws.composite import Composite
+from robodyn_control.robot.regressor import STRIBECK_SPEEDS
+from robodyn_control.tracking import Tracking
+
+SPACING = 0.01
+"""Seconds between points. The stock controller interpolates their effort linearly."""
+
+
+class CompositeFeedforward(Composite):
+    """u = Y(q_d, qd_d, qdd_d) p, where p follows the torque's prediction error alone.
+
+    The stock controller gives the feedback, and its integral would fight one of ours. The learnt state is
+    the same as in torque mode.
+    """
+
+    feeds_forward = True
+
+    def torque(self, tracking: Tracking) -> Vector:
+        # The stock controller already takes each effort one period early.
+        (q, qd, qdd), lead = tracking.reference, self.tuning.lead - self.tuning.period
+        q, qd = q + lead * qd, qd + lead * qdd
+        # Near a reversal a point carries the mean friction of its interval, which keeps the impulse.
+        direction = np.clip(qd / (self.reversal_speed + np.abs(qdd) * SPACING / 2), -1, 1)
+        steps = np.vstack([direction, np.abs(direction) * np.tanh(qd / STRIBECK_SPEEDS[:, None])])
+        regressor = self.estimator.regressor
+        return regressor.geared(q, qd, qdd, steps, self.p).dot(self.p) - regressor.held
+
+    def adapt(self, tracking: Tracking, dt: float) -> None:
+        self.estimator.observe(tracking.time, tracking.q, tracking.applied)
+        self.p = self.estimator.p
+
+    def pause(self, tracking: Tracking, dt: float) -> None:
+        self.estimator.observe(tracking.time, tracking.q, tracking.applied, learn=False)

@@ -1,0 +1,101 @@
+"""Identifies the stock controller's gains, and how the torque reading relates to what was commanded.
+
+The stock controller adds a PID to the effort f that it is sent. So each joint's reading is
+
+    r(t + lag) = gain f - (p e + i integral(e) + d de/dt) + weight G(q)
+
+whatever the arm carries or touches. G is the description's gravity torque. Both sides are band-passed,
+which removes the integral's unknown start, and the rest is recursive least squares.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from robodyn_control.arrays import Matrix, Vector
+from robodyn_control.learning.corrections.loop_record import MOVING, OWN, ROWS, Block
+from robodyn_control.learning.corrections.signals import STEP, derivative, smooth
+from robodyn_control.tuning import Tuning
+
+GAIN, WEIGHT, P, D, INTEGRAL = range(5)
+"""The first coefficients. Further ones absorb what a servo adds or a sensor misses."""
+SMOOTHING = 0.015
+"""Seconds. It passes a PID's bandwidth, and leaves a fifth of the noise of a reading at 500 Hz."""
+_LAGS = np.array([0, 1, 2, 3, 5, 8, 12, 16])
+"""In steps."""
+_MEMORY = 10.0
+"""Seconds of motion: several reversals of every joint."""
+_LEAST_CHANGE = 2e-4
+"""Of the effort limit in one step: about what noise gives. A quieter block gets no more weight."""
+_HIGH_PASS = 1.0
+"""Seconds. Gravity shows in slow changes, and an integral that is clamped or leaks is soon forgotten."""
+_CLEARLY = 30.0
+"""A longer lag must fit better by this much in twice the log-likelihood: over five standard deviations."""
+_CORRELATED = 5.0
+"""Rows that the low-pass makes alike, so that they count as one."""
+
+
+class Fit(NamedTuple):
+    """The coefficients, as (joints, coefficients), with their covariances."""
+
+    lag: float
+    values: Matrix
+    covariance: Matrix
+
+    def sum_of(self, *terms: int) -> tuple[Vector, Vector]:
+        """The sum of these coefficients for each joint, and its standard deviation."""
+        variance = self.covariance[:, terms][:, :, terms].sum(axis=(1, 2))
+        return self.values[:, terms].sum(axis=1), np.sqrt(np.maximum(variance, 1e-24))
+
+
+class LoopFit:
+    """Give it each block in which the arm moves.
+
+    Args:
+        tuning: Its gains and limits only scale the priors.
+    """
+
+    def __init__(self, tuning: Tuning) -> None:
+        self._limit, self._body = tuning.effort_scale, tuning.robot.dynamics()
+        stiffness, one = tuning.damping * tuning.slope, np.ones_like(self._limit)
+        wide = [one, one, stiffness, tuning.damping, stiffness * tuning.bandwidth, tuning.inertia, one]
+        # A sensor behind the gear misses the rotor and the friction, and a servo may damp the whole velocity.
+        rotor = tuning.robot.rotor_inertia + 0.1 * tuning.inertia
+        self._spread = np.transpose([*(100 * np.array(wide)), rotor, 0.05 * self._limit, tuning.damping])
+        size, joints = self._spread.shape[1] + len(_LAGS), len(one)
+        self._products = np.zeros((joints, size, size))
+        self._level = np.zeros((joints, size))
+        self._count = 0.0
+
+    def add(self, block: Block) -> Fit:
+        """Learn from a block, and return the fit so far."""
+        (position, velocity, acceleration), error = block.reference, block.error
+        gravity = np.array([self._body.gravity(q) for q in position + error])
+        rate, direction = derivative(error), np.sign(velocity) * (np.abs(velocity) > MOVING)
+        terms = block.sent, gravity, -error, -rate, -STEP * (error.cumsum(axis=0) - error / 2)
+        others = derivative(rate), derivative(block.sent) * STEP, acceleration, direction, velocity
+        changes = np.diff(smooth(np.stack([*terms, *others, block.reading], axis=-1), SMOOTHING), axis=0)
+        readings = np.stack([changes[lag:, :, -1][OWN] for lag in _LAGS], axis=-1)
+        size = np.sqrt(np.square(readings).mean(axis=(0, 2))) + _LEAST_CHANGE * self._limit
+        table = np.concatenate([changes[OWN, :, :-1] * self._spread, readings], axis=-1)
+        for row in table:
+            row += (1 - STEP / _HIGH_PASS) * self._level
+            self._level = row
+        table = table / size[:, None]
+        keep = 1 - ROWS * STEP / _MEMORY
+        self._products = keep * self._products + np.einsum("rja,rjb->jab", table, table)
+        self._count = keep * self._count + ROWS
+        return self._solve()
+
+    def _solve(self) -> Fit:
+        n = self._spread.shape[1]
+        inputs, cross = self._products[:, :n, :n], self._products[:, :n, n:]
+        total = self._products.diagonal(axis1=1, axis2=2)[:, n:]
+        unexplained = total - (cross * np.linalg.solve(inputs + 1e-3 * np.eye(n), cross)).sum(axis=1)
+        variance = np.maximum(unexplained / max(self._count - _CORRELATED * n, self._count / 4), 1e-4)
+        costs = np.log(variance).sum(axis=0) * self._count / _CORRELATED
+        best = int(np.argmax(costs < costs.min() + _CLEARLY))
+        noise = _CORRELATED * variance[:, best, None, None]
+        covariance = np.linalg.inv(inputs / noise + np.eye(n))
+        values = (covariance @ (cross[:, :, best, None] / noise))[:, :, 0] * self._spread
+        return Fit(STEP * _LAGS[best], values, covariance * self._spread[:, None] * self._spread[:, :, None])

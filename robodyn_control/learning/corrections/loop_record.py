@@ -1,0 +1,90 @@
+"""What was sent to the stock controller and what came of it, in blocks on the grid of the points."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robodyn_control.arrays import Matrix
+from robodyn_control.learning.corrections import signals
+from robodyn_control.learning.corrections.signals import STEP
+from robodyn_control.safety.history import History
+from robodyn_control.tracking import Setpoint
+
+ROWS, BEFORE, AFTER = 25, 10, 26
+"""A block's own rows, and those on each side: for the filters, and afterwards for a late reading too."""
+OWN = slice(BEFORE, BEFORE + ROWS)
+RING = 512
+"""Rows that are kept of what was sent: a window of points with its braking, and two blocks."""
+MOVING = 1e-3
+"""Rad/s. A reference below this counts as resting."""
+_LONGEST_GAP = 0.03
+"""Seconds, or three periods if that is more. A torque cannot be interpolated across a longer gap."""
+
+
+class Block(NamedTuple):
+    """Arrays are (``BEFORE + ROWS + AFTER``, joints)."""
+
+    rows: NDArray[np.int64]
+    """Each row's time, in steps."""
+    reference: Setpoint
+    sent: Matrix
+    error: Matrix
+    reading: Matrix
+    """NaN where the states have no effort."""
+    raw_reading: Matrix
+    """As it came, at the states' own rate."""
+    learnable: bool
+
+    @property
+    def moves(self) -> bool:
+        return bool(np.abs(self.reference.velocity[OWN]).max() > MOVING)
+
+
+class LoopRecord:
+    """Cuts the history into blocks.
+
+    Args:
+        history: The states, with the effort that followed each.
+        joints: How many the arm has.
+        period: Seconds between states.
+        nearest: Wraps the error of a continuous joint.
+    """
+
+    def __init__(
+        self, history: History, joints: int, period: float, nearest: Callable[[Matrix], Matrix]
+    ) -> None:
+        self._history, self._period, self._nearest = history, period, nearest
+        self._sent = np.zeros((4, RING, joints))
+        self._rows = np.zeros(RING, np.int64)
+        self._first = 0
+
+    def restart(self, time: float) -> None:
+        self._first = math.ceil(time / STEP) + 1
+
+    def note(self, rows: NDArray[np.int64], reference: Setpoint, effort: Matrix) -> None:
+        """Take a window of points."""
+        kept = slice(RING // 2)
+        self._sent[:, rows[kept] % RING] = np.array([*reference, effort])[:, kept]
+        self._rows[rows[kept] % RING] = rows[kept]
+
+    def take(self, time: float) -> Block | None:
+        """The next block, once the states up to ``time`` cover it with no gap."""
+        count = BEFORE + ROWS + AFTER
+        if time < STEP * (self._first + count) + 2 * self._period:
+            return None
+        rows, self._first = self._first + np.arange(count), self._first + ROWS
+        samples = self._history.snapshot(math.ceil(1.2 * (time - STEP * rows[0]) / self._period) + 3)
+        times, longest = STEP * rows, max(_LONGEST_GAP, 3 * self._period)
+        gaps = np.diff(samples.time, prepend=times[0], append=times[-1])
+        if gaps.max() > longest or not np.array_equal(self._rows[rows % RING], rows):
+            return None
+        error = signals.resample(times, samples.time, self._nearest(samples.position - samples.reference))
+        reading = np.full_like(error, np.nan)
+        if np.isfinite(samples.torque).all():
+            reading = signals.resample(times, samples.time + self._period / 2, samples.torque)
+        *reference, sent = self._sent[:, rows % RING]
+        learnable = samples.learnable is None or bool(samples.learnable.all())
+        return Block(rows, Setpoint(*reference), sent, error, reading, samples.torque, learnable)

@@ -1,0 +1,139 @@
+"""Iterative learning of the effort that a model leaves, along any stretch of path that comes again.
+
+    w <- Q(w - gain G (M d2e/dt2 + d de/dt + p e))
+
+The bracket is the torque that caused the error e: the inverse of the stock controller's loop, with its
+identified gains. It needs no reading, so neither its noise nor its scale limits the result. Q is a zero-phase
+low-pass, and G is one only where the joint should move, as in position mode.
+
+Goals reach this mode in pieces, so w is kept along the path itself, and not for each goal.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.ndimage import maximum_filter1d
+
+from robodyn_control.arrays import Arrays, Matrix, Vector
+from robodyn_control.learning.corrections.loop_fit import D, Fit, P
+from robodyn_control.learning.corrections.loop_record import MOVING, OWN, RING, Block
+from robodyn_control.learning.corrections.repeats import GAIN
+from robodyn_control.learning.corrections.signals import LEAST_SMOOTHING, STEP, derivative, smooth_unbiased
+from robodyn_control.models.stored import Stored
+from robodyn_control.trajectories.spline import Spline
+
+CAPACITY = 12_000
+"""Rows: two minutes of distinct motion. Beyond it, the oldest are overwritten."""
+_SPAN = 0.08
+"""Seconds. A place on the path is its position, and its travel in this time before and after."""
+_NEAR, _NEAR_SHARE = 1e-3, 0.1
+"""Two places are the same within this many radians, plus this share of their travel."""
+_LARGEST_STEP, _LARGEST = 0.01, 0.1
+"""Of the effort limit. The first bounds what a push in one run can leave in the next."""
+_KEPT = 0.99
+"""Of w in each run, so that it is bounded where the error does not answer to it."""
+
+
+class RepeatedEffort:
+    """Keeps w at each place of the paths so far. A place is learnt from its second run on, since in the first
+    the model was still learning it.
+
+    Args:
+        limit: Each joint's effort limit.
+    """
+
+    def __init__(self, limit: Vector) -> None:
+        self._limit, joints = limit, len(limit)
+        self._places, self._effort = np.zeros((CAPACITY, 3 * joints)), np.zeros((CAPACITY, joints))
+        self._squares = np.zeros(CAPACITY)
+        self._planned, self._found = np.zeros((RING, 3 * joints)), np.full(RING, np.nan)
+        """Each recent point's place, and where between two kept rows it lies."""
+        self.clear()
+
+    def clear(self) -> None:
+        self._count, self._found[:] = 0, np.nan
+
+    def recall(self, rows: NDArray[np.int64], path: Spline) -> Matrix:
+        """w at the times ``STEP * rows`` of ``path``; zero where the path is new."""
+        before, now, after = (path.sample(STEP * rows + shift).position for shift in (-_SPAN, 0, _SPAN))
+        places = np.hstack([now, now - before, after - now])
+        found = self._find(places)
+        self._planned[rows % RING], self._found[rows % RING] = places, found
+        return self._at(found)
+
+    def learn(self, block: Block, fit: Fit, inertia: Matrix) -> None:
+        """Take a block in which the arm moved undisturbed, with the inertia matrix of its middle."""
+        places, found = self._planned[block.rows % RING], self._found[block.rows % RING]
+        moving = maximum_filter1d(np.abs(block.reference.velocity) > MOVING, 3, axis=0)
+        (p, p_spread), d = fit.sum_of(P), np.maximum(fit.sum_of(D)[0], 0)
+        rate, w = derivative(block.error), self._at(found)
+        cause = derivative(rate).dot(inertia) + d * rate + p * block.error
+        step = -GAIN * cause * moving * (p > 4 * p_spread)
+        step = step.clip(-_LARGEST_STEP * self._limit, _LARGEST_STEP * self._limit)
+        change = (smooth_unbiased(_KEPT * w + step, LEAST_SMOOTHING) - w)[OWN]
+        known = np.isfinite(found[OWN])
+        self._spread(found[OWN][known], change[known])
+        # What was kept since this block was planned must not be kept twice.
+        new = places[OWN][~known & (_travel(places[OWN]) > 0)]
+        self._keep(new[np.isnan(self._find(new))], 0.0)
+
+    def state(self) -> Arrays:
+        rows = np.arange(max(self._count - CAPACITY, 0), self._count) % CAPACITY
+        return {"places": self._places[rows], "effort": self._effort[rows]}
+
+    def restore(self, stored: Stored) -> None:
+        """Fill a new instance from a ``state``. Raises ``ModelError`` if that is malformed."""
+        joints = len(self._limit)
+        places = stored.numbers("places", None, 3 * joints)
+        effort = stored.numbers("effort", len(places), joints)
+        self._keep(
+            places[-CAPACITY:], effort[-CAPACITY:].clip(-_LARGEST * self._limit, _LARGEST * self._limit)
+        )
+
+    def _keep(self, places: Matrix, effort: Matrix | float) -> None:
+        rows = (self._count + np.arange(len(places))) % CAPACITY
+        self._places[rows], self._effort[rows] = places, effort
+        self._squares[rows] = np.square(places).sum(axis=1)
+        self._count += len(places)
+
+    def _find(self, places: Matrix) -> Vector:
+        """For each place its row among those kept, with a fraction; NaN if none is near."""
+        size, travel, found = min(self._count, CAPACITY), _travel(places), np.full(len(places), np.nan)
+        moving = np.flatnonzero(travel > 0)
+        if size < 3 or not len(moving):
+            return found
+        kept, places = self._places[:size], places[moving]
+        rows = (self._squares[:size] - 2 * places.dot(kept.T)).argmin(axis=1)
+        # Project on the segment towards the nearer neighbour.
+        sides = np.stack([np.maximum(rows - 1, 0), np.minimum(rows + 1, size - 1)])
+        apart = np.square(kept[sides] - places).sum(axis=2) + np.where(sides == rows, np.inf, 0)
+        other = sides[apart.argmin(axis=0), np.arange(len(rows))]
+        along, offset = kept[other] - kept[rows], places - kept[rows]
+        share = ((offset * along).sum(axis=1) / (np.square(along).sum(axis=1) + 1e-30)).clip(0, 1)
+        near = np.linalg.norm(offset - share[:, None] * along, axis=1) < _NEAR + _NEAR_SHARE * travel[moving]
+        found[moving[near]] = (rows + share * (other - rows))[near]
+        return found
+
+    def _at(self, found: Vector) -> Matrix:
+        first, second, share = _neighbours(np.nan_to_num(found))
+        effort = (1 - share) * self._effort[first] + share * self._effort[second]
+        return effort * np.isfinite(found)[:, None]
+
+    def _spread(self, found: Vector, change: Matrix) -> None:
+        """The transpose of ``_at``. A row that several points share gets their mean."""
+        first, second, share = _neighbours(found)
+        rows, where = np.unique(np.r_[first, second], return_inverse=True)
+        weights, sums = np.vstack([1 - share, share]), np.zeros((len(rows), 1 + change.shape[1]))
+        np.add.at(sums, where, weights * np.c_[np.ones(len(weights)), np.vstack([change, change])])
+        effort = self._effort[rows] + sums[:, 1:] / np.maximum(sums[:, :1], 1)
+        self._effort[rows] = effort.clip(-_LARGEST * self._limit, _LARGEST * self._limit)
+
+
+def _travel(places: Matrix) -> Vector:
+    """Zero at rest."""
+    travel = np.linalg.norm(places[:, places.shape[1] // 3 :], axis=1)
+    return travel * (travel > 1e-3 * MOVING * _SPAN)
+
+
+def _neighbours(found: Vector) -> tuple[NDArray[np.intp], NDArray[np.intp], Matrix]:
+    first = found.astype(np.intp)
+    return first, (first + 1) % CAPACITY, (found - first)[:, None]
