@@ -1,4 +1,4 @@
-"""Score a model on logs, and plot measured against predicted torque."""
+"""Score a model on logs, and plot measured against predicted torque, or a servo model's command."""
 
 import argparse
 import json
@@ -9,13 +9,14 @@ from robodyn_cli import log_options, options
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="FILE.npz", help="a model file")
-    parser.add_argument("--plot", type=Path, metavar="FILE.png", help="draw the torques, as PNG, PDF or SVG")
+    parser.add_argument("--plot", type=Path, metavar="FILE.png", help="draw the result, as PNG, PDF or SVG")
     log_options.add_logs(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     import numpy as np
 
+    from robodyn_control.learning.corrections.servo_file import is_servo_file
     from robodyn_control.learning.dataset import load_dataset
     from robodyn_control.learning.scores import evaluate, stored_number
     from robodyn_control.models import load_model
@@ -23,6 +24,10 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.plot:
         log_options.require_suffix(arguments.plot, (".png", ".pdf", ".svg"), "--plot")
         options.require_writable(arguments.plot)
+    if is_servo_file(arguments.model):
+        from robodyn_cli import servo
+
+        return servo.evaluate(arguments)
     model = load_model(arguments.model)
     layout = log_options.layout(arguments, {"cutoff": stored_number(model, "cutoff")})
     dataset = load_dataset(arguments.logs, layout, model.joint_names, np.array(model.units) == "N")

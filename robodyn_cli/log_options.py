@@ -15,6 +15,10 @@ def add_logs(parser: argparse.ArgumentParser) -> None:
         "logs", nargs="+", type=Path, metavar="LOG", help="a bag, CSV or MATLAB file, or a folder"
     )
     parser.add_argument("--json", action="store_true", help="print the scores as JSON, and nothing else")
+    add_layout(parser)
+
+
+def add_layout(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
         "what a log does not say", "Separate values by commas; before a negative one, write --option=-1,2."
     )

@@ -16,6 +16,7 @@ COMMANDS = (
     "excite",
     "train",
     "evaluate",
+    "correct",
     "export",
     "payload",
     "search",

@@ -15,7 +15,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--model",
         default="auto",
         type=str.lower,
-        help="rigid (needs --robot), lagrangian, mlp, residual, or auto, which picks the best (default)",
+        help="rigid (needs --robot), lagrangian, mlp, residual, or auto, which picks the best (default);"
+        " or servo, which learns a position servo from commands and positions",
     )
     options.add_robot(parser, default=None)
     held_out = parser.add_mutually_exclusive_group()
@@ -47,9 +48,13 @@ def run(arguments: argparse.Namespace) -> None:
         raise ParameterError("a log cannot be both trained on and held out")
     layout = log_options.layout(arguments)
     robot = load_robot(arguments.robot, layout.joints or None) if arguments.robot else None
-    check_request(arguments.model, robot)
     if robot and layout.joints and list(layout.joints) != robot.joint_names:
         raise ParameterError(f"list the joints in the order of the chain: {', '.join(robot.joint_names)}")
+    if arguments.model == "servo":
+        from robodyn_cli import servo
+
+        return servo.train(arguments, layout, robot)
+    check_request(arguments.model, robot)
     if robot:
         # A robot's YAML says what the arm adds itself.
         added = {name: value for name, value in robot.parameters.items() if name.endswith("_compensated")}

@@ -1,5 +1,6 @@
 """Reading and writing users' files: nothing is half written, and loading never runs code."""
 
+import csv
 import fcntl
 import glob
 import io
@@ -8,7 +9,7 @@ import os
 import uuid
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -16,7 +17,7 @@ from typing import Any, BinaryIO
 import numpy as np
 import yaml
 
-from robodyn_control.arrays import Arrays
+from robodyn_control.arrays import Arrays, Matrix
 from robodyn_control.errors import RobodynError, one_line
 
 MAX_YAML_BYTES = 1 << 20
@@ -57,6 +58,18 @@ def _remove_abandoned(target: Path) -> None:
         with suppress(OSError), partial.open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
             partial.unlink()
+
+
+def write_table(path: str | Path, names: Sequence[str], table: Matrix, digits: int = 6) -> None:
+    """A CSV, atomically. Its first column is a time, with this many ``digits`` after the point."""
+    header = io.StringIO()
+    # A spreadsheet would run a joint's name that starts like a formula.
+    csv.writer(header, lineterminator="\n").writerow(
+        f"'{name}" if name.startswith(("=", "+", "-", "@")) else name for name in names
+    )
+    with atomic_write(path) as file:
+        file.write(header.getvalue().encode())
+        np.savetxt(file, table, [f"%.{digits}f"] + ["%.9g"] * (table.shape[1] - 1), delimiter=",")
 
 
 def read_bytes(path: str | Path, limit: int, error: type[RobodynError] = RobodynError) -> bytes:

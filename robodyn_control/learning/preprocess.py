@@ -106,8 +106,7 @@ def make_examples(
     spacing = 0.05 / cutoff if spacing is None else spacing
     nothing = np.empty((0, position.shape[1]))
     parts = [Examples(np.empty(0), nothing, nothing, nothing, nothing, np.empty(0, np.int64))]
-    rows = _usable_rows(time, position, torque, notes)
-    for stretch, step in _stretches(time, position, torque, rows, notes):
+    for stretch, step in unbroken_stretches(time, position, torque, notes):
         # A slow log cannot carry the cutoff that was asked for.
         usable = min(cutoff, 0.4 / step)
         if time[stretch[-1]] - time[stretch[0]] > 2.4 * EDGE_PERIODS / usable + 8 * step:
@@ -169,10 +168,11 @@ def _stale(time: Vector, signals: Matrix, rows: NDArray[np.intp]) -> Mask:
     return repeats & np.repeat(held < LONGEST_HOLD, lengths)
 
 
-def _stretches(
-    time: Vector, position: Matrix, torque: Matrix, rows: NDArray[np.intp], notes: list[str]
+def unbroken_stretches(
+    time: Vector, position: Matrix, torque: Matrix, notes: list[str]
 ) -> Iterator[tuple[NDArray[np.intp], float]]:
-    """The rows of each unbroken stretch, and the usual step."""
+    """The usable rows of each unbroken stretch, and the usual step. A command may stand for ``torque``."""
+    rows = _usable_rows(time, position, torque, notes)
     if len(rows) < 10:
         return
     stale = _stale(time, position, rows) & _stale(time, torque, rows)

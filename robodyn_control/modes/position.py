@@ -15,7 +15,7 @@ from robodyn_control.controller.status import Status
 from robodyn_control.errors import TrajectoryError
 from robodyn_control.learning.corrections import repeats
 from robodyn_control.learning.corrections.law import BLOCK_TIMES, ServoLaw
-from robodyn_control.learning.corrections.limits import CommandLimits, stated_limits
+from robodyn_control.learning.corrections.limits import CommandLimits, clamp_message, stated_limits
 from robodyn_control.learning.corrections.planner import BLEND, Leg, Planner
 from robodyn_control.learning.corrections.recorder import Recorder
 from robodyn_control.learning.corrections.servo_learner import BLOCK
@@ -26,7 +26,7 @@ from robodyn_control.modes.driver_clock import DriverClock
 from robodyn_control.modes.streaming import StreamingMode
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
-from robodyn_control.safety.monitors import Signals, joint_list
+from robodyn_control.safety.monitors import Signals
 from robodyn_control.trajectories import make_trajectory
 from robodyn_control.trajectories.buffer import TrajectoryBuffer
 from robodyn_control.trajectories.goal import Progress
@@ -401,6 +401,5 @@ class PositionMode(StreamingMode):
     def _report_clamps(self, clamped: Mapping[str, Mask]) -> None:
         names = [name for name, joints in clamped.items() if joints.any()]
         if names and names != self._clamped:
-            causes = (f"{name} limit of {joint_list(self.robot, clamped[name])}" for name in names)
-            self.events.append(f"the command is clamped by the {' and the '.join(causes)}")
+            self.events.append(clamp_message(self.robot.joint_names, clamped))
         self._clamped = names

@@ -1,7 +1,5 @@
 """The last ten seconds of states and torques, and the CSV log that robodyn writes."""
 
-import csv
-import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robodyn_control.arrays import Mask, Matrix, Vector
-from robodyn_control.files import atomic_write
+from robodyn_control.files import write_table
 
 SECONDS = 10.0
 
@@ -65,12 +63,4 @@ def write_log(
         "time",
         *(f"{j}/{signal}" for signal in ("position", "effort", "reference") for j in joint_names),
     ]
-    header = io.StringIO()
-    # A spreadsheet would run a joint's name that starts like a formula.
-    csv.writer(header, lineterminator="\n").writerow(
-        f"'{name}" if name.startswith(("=", "+", "-", "@")) else name for name in (*names, *extra)
-    )
-    table = np.column_stack([*samples[:4], *extra.values()])
-    with atomic_write(path) as file:
-        file.write(header.getvalue().encode())
-        np.savetxt(file, table, ["%.6f"] + ["%.9g"] * (table.shape[1] - 1), delimiter=",")
+    write_table(path, [*names, *extra], np.column_stack([*samples[:4], *extra.values()]))

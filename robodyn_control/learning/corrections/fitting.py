@@ -1,7 +1,8 @@
 """Fits a servo model to blocks of recorded motion, by ridge regression that cross-validation tunes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +10,15 @@ from scipy.ndimage import maximum_filter1d, minimum_filter1d
 
 from robodyn_control.arrays import Mask, Matrix, Vector
 from robodyn_control.learning.corrections import signals
-from robodyn_control.learning.corrections.columns import CONSTANT, Columns
-from robodyn_control.learning.corrections.servo_model import CONTEXT, LONGEST_DELAY, ServoModel
+from robodyn_control.learning.corrections.columns import (
+    ACCELERATION,
+    BREAKAWAY,
+    CONSTANT,
+    JERK,
+    VELOCITY,
+    Columns,
+)
+from robodyn_control.learning.corrections.servo_model import CONTEXT, LONGEST_DELAY, Regression, ServoModel
 from robodyn_control.learning.corrections.signals import STEP, steps
 
 BEFORE, AFTER = steps(CONTEXT), steps(0.25)
@@ -28,10 +36,15 @@ _SIMPLER = 0.95
 """A freer model must lower the held-out mean square to this share."""
 _BEATS = 0.8
 """A model is used if its held-out mean square is below this share of no correction's."""
+_LEAST_MOTION = 1e-3
+"""The integral of a joint's squared speed, in rad^2/s: a move of 2 degrees in 1 s. At rest, sag and friction
+cannot be told apart."""
 _RESTING_WEIGHT = 0.02
 """Of a joint that rests while others move. It shows the sag, but only to within its friction."""
-_CORRELATED = 20
-"""Samples over which a model's errors are alike, and so count as one."""
+_PLAIN_RIDGE = 1e-3
+"""Of the fit that serves away from the data, and of the sag and friction that the lag is found beside."""
+_DELAY_MARGIN = 2
+"""Samples by which d may exceed the lag. A longer one needs a negative damping, which only fits by chance."""
 _BLOCKED_SECONDS, _BLOCKED_TRAVEL = 0.7, 0.06
 """A command that travels this many rad in the first half of this time moves any free joint by its end."""
 _FINEST = 1e-6
@@ -60,13 +73,17 @@ class Moments(NamedTuple):
 
     def errors(self, model: ServoModel) -> Vector:
         """``squares`` of a model."""
-        return self.squares(model.weights, np.rint(model.delay / STEP).astype(int))
+        return self.squares(model.full.weights, np.rint(model.delay / STEP).astype(int))
 
     def scaled(self, factor: Vector) -> "Moments":
         return Moments(*((part.T * factor).T for part in self))
 
     def plus(self, other: "Moments") -> "Moments":
         return Moments(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))
+
+    @staticmethod
+    def total(parts: Iterable["Moments"]) -> "Moments":
+        return reduce(Moments.plus, parts)
 
 
 @dataclass(eq=False)
@@ -144,7 +161,7 @@ def _static_friction(direction: Matrix, pull: Matrix, moving: Mask, sliding: Mas
     the fit would find too little friction.
     """
     for sign, force, moves, slides in zip(direction.T, pull.T, moving.T, sliding.T, strict=True):
-        for start, end in np.flatnonzero(np.diff(slides, prepend=True, append=True)).reshape(-1, 2):
+        for start, end in signals.pauses(slides):
             if end < len(sign) and np.count_nonzero(~moves[start:end]) > 1:
                 before, after = np.sign(sign[[max(start - 1, 0), end]])
                 built = np.maximum.accumulate(after * (force[start:end] - force[start]))
@@ -160,7 +177,8 @@ def innovation(model: ServoModel, moments: Moments) -> Vector:
     """
     squares = moments.errors(model)
     # A joint that hardly moved is judged as if the rest of a tenth of a second had been usual.
-    expected = (moments.samples + 10) * model.error**2 + np.einsum("jab,jab->j", model.covariance, moments.ff)
+    novelty = np.einsum("jab,jab->j", model.full.leverage, moments.ff)
+    expected = ((moments.samples + novelty) / 2 + 10) * model.full.error**2
     ratio = squares / expected
     return np.maximum(ratio, ratio.mean())
 
@@ -193,82 +211,80 @@ def fit(
         prior: Evidence that is never held out.
     """
     count, joints = len(blocks), np.arange(columns.joints)
-    fold_of = np.arange(count) // np.clip(count // (2 * _FOLDS), 1, 3) % _FOLDS
+    fold_of = np.arange(count) * min(_FOLDS, count) // count
     folds = [_sum(blocks, weights * (fold_of == k)[:, None]) for k in range(fold_of.max() + 1)]
     data = _sum(folds, np.ones((len(folds), len(joints))))
     total = data.plus(prior) if prior else data
     samples = np.maximum(data.samples, 1e-9)
 
-    candidates, delays, solutions, scores = [], [], [], []
     stacked = Moments(*map(np.array, zip(total, *folds, strict=True)))
-    for mask in _column_sets(columns):
-        ridges = np.multiply.outer(_RIDGES, samples)
-        for ridge, (delay, held_out) in zip(ridges, _cross_validate(stacked, mask, ridges), strict=True):
-            candidates.append(mask / ridge[:, None])
-            delays.append(delay)
-            solutions.append(held_out)
-            scores.append(
-                sum(fold.squares(theta, delay) for fold, theta in zip(folds, held_out, strict=True))
-            )
-    best = np.zeros(len(joints), int)
-    for index, score in enumerate(scores):
-        best[score < _SIMPLER * np.array(scores)[best, joints]] = index
-    variances, delay, score = (np.array(each)[best, joints] for each in (candidates, delays, scores))
-    held_out = np.array(solutions)[best, :, joints].transpose(1, 0, 2)
+    simplest, *sets = _column_sets(columns)
+    lag = _lag(data, simplest / (_PLAIN_RIDGE * samples[:, None]))
+    allowed = lag[:, None] / STEP + _DELAY_MARGIN >= DELAYS
 
-    inverse = _inverse(total.ff, variances)
-    theta = (inverse @ total.fz[joints, :, delay][..., None])[..., 0]
-    error = np.sqrt(score / samples) + _FINEST
-    used = (score < _BEATS * data.zz[:, 0]) & (samples > steps(0.5))
-    lag, shifted = best_shift(data)
+    def validated(mask: Matrix, ridges: Sequence[float], allowed: Mask) -> Iterator[tuple[Matrix, ...]]:
+        scaled = np.multiply.outer(ridges, samples)
+        for ridge, (delay, thetas) in zip(
+            scaled, _cross_validate(stacked, mask, scaled, allowed), strict=True
+        ):
+            score = sum(fold.squares(theta, delay) for fold, theta in zip(folds, thetas, strict=True))
+            yield mask / ridge[:, None], delay, thetas.swapaxes(0, 1), np.sqrt(score / samples) + _FINEST
+
+    def regression(variances: Matrix, error: Vector) -> Regression:
+        inverse = _inverse(total.ff, variances)
+        theta = (inverse @ total.fz[joints, :, delay][..., None])[..., 0]
+        freedom = np.maximum(np.einsum("jab,jab->j", inverse, data.ff), 1)
+        return Regression(theta, inverse * (samples / freedom)[:, None, None], error)
+
+    options = [each for mask in (simplest, *sets) for each in validated(mask, _RIDGES, allowed)]
+    best, scores = np.zeros(len(joints), int), np.array([each[-1] for each in options]) ** 2
+    for index, score in enumerate(scores):
+        best[score < _SIMPLER * scores[best, joints]] = index
+    variances, delay, held_out, error = (np.array(each)[best, joints] for each in zip(*options, strict=True))
+    [(few, _, _, rough)] = validated(simplest, [_PLAIN_RIDGE], delay[:, None] == DELAYS)
+    full, plain = regression(variances, error), regression(few, rough)
+
+    moved = (samples > steps(0.5)) & (data.ff[:, VELOCITY, VELOCITY] * STEP > _LEAST_MOTION)
+    used = moved & (error**2 * samples < _BEATS * data.zz[:, 0])
+    size = np.sqrt(data.zz[joints, np.rint(lag / STEP).astype(int)] / samples) + error
     model = ServoModel(
-        columns,
-        used,
-        theta,
-        inverse * (_CORRELATED * error**2)[:, None, None],
-        delay * STEP,
-        lag * used,
-        np.sqrt(shifted / samples) + error,
-        error,
-        smoothing,
-        pose_range,
-        origin,
+        columns, used, full, plain, delay * STEP, lag * used, size, smoothing, pose_range, origin
     )
     sizes = np.array([block.samples for block in blocks]) + 10
-    errors = np.array([b.squares(held_out[k], delay) for b, k in zip(blocks, fold_of, strict=True)]) / sizes
-    fitted = np.array([block.squares(theta, delay) for block in blocks]) / sizes
+    errors = (
+        np.array([b.squares(held_out[:, k], delay) for b, k in zip(blocks, fold_of, strict=True)]) / sizes
+    )
+    fitted = np.array([block.squares(full.weights, delay) for block in blocks]) / sizes
     usual = _weighted_median(errors, weights * sizes * (sizes > 10)) + _FINEST**2
     ratio = fitted / np.maximum(usual, np.minimum(error**2, 4 * usual))
     return Fit(model, errors, robustness(np.maximum(ratio, ratio.mean(axis=1, keepdims=True))))
 
 
-def best_shift(moments: Moments) -> tuple[Vector, Vector]:
-    """Each joint's lag in s, with any constant sag set aside, and the sum of squares that a shift leaves."""
-    spread = moments.zz - np.square(moments.fz[:, CONSTANT]) / np.maximum(moments.samples, 1e-9)[:, None]
+def _lag(moments: Moments, variances: Matrix) -> Vector:
+    """Each joint's best shift in s, once the columns that are no derivatives have explained what they can."""
+    variances = variances.copy()
+    variances[:, [VELOCITY, ACCELERATION]] = 0
+    spread = moments.zz - (moments.fz * (_inverse(moments.ff, variances) @ moments.fz)).sum(axis=1)
     joints, middle = np.arange(len(spread)), np.clip(spread.argmin(axis=1), 1, len(DELAYS) - 2)
     left, center, right = (spread[joints, middle + k] for k in (-1, 0, 1))
     vertex = (left - right) / np.maximum(2 * (left - 2 * center + right), 1e-30)
-    return (middle + np.clip(vertex, -1, 1)) * STEP, moments.zz.min(axis=1)
+    return (middle + np.clip(vertex, -1, 1)) * STEP
 
 
 def _column_sets(columns: Columns) -> list[Matrix]:
     """The columns that are used, as (joints, columns), from the simplest model to the freest."""
     groups, n = columns.groups, columns.joints
     own_pose = np.hstack([np.zeros((n, columns.count - n)), np.eye(n)])
-    plain = groups.lag + groups.friction + np.zeros((n, 1))
-    if not columns.loads:
-        return [
-            plain,
-            plain + own_pose,
-            plain + own_pose + groups.memory,
-            plain + groups.memory + groups.pose,
-        ]
-    loaded = plain + groups.load
-    return [plain, loaded, loaded + groups.memory, loaded + groups.memory + groups.pose]
+    static = groups.lag + groups.friction + (groups.load + 0 * own_pose if columns.loads else own_pose)
+    simplest = static.copy()
+    simplest[:, [JERK, BREAKAWAY]] = 0
+    return [simplest, static, static + groups.memory, np.maximum(static + groups.memory, groups.pose)]
 
 
-def _cross_validate(stacked: Moments, mask: Matrix, ridges: Matrix) -> Iterator[tuple[Matrix, Matrix]]:
-    """For each row of ``ridges``: the delay that fits best, and theta without each fold.
+def _cross_validate(
+    stacked: Moments, mask: Matrix, ridges: Matrix, allowed: Mask
+) -> Iterator[tuple[Matrix, Matrix]]:
+    """For each row of ``ridges``: the ``allowed`` delay that fits best, and theta without each fold.
 
     ``stacked`` holds the total and then each fold. Theta is (folds, joints, columns).
     """
@@ -279,7 +295,8 @@ def _cross_validate(stacked: Moments, mask: Matrix, ridges: Matrix) -> Iterator[
     ff[1:], fz[1:] = ff[0] - ff[1:], fz[0] - fz[1:]
     for ridge in ridges:
         left = ff + ridge[:, None, None] * np.eye(len(kept))
-        delay = (stacked.zz[0] - (fz[0] * np.linalg.solve(left[0], fz[0])).sum(axis=1)).argmin(axis=1)
+        squares = stacked.zz[0] - (fz[0] * np.linalg.solve(left[0], fz[0])).sum(axis=1)
+        delay = np.where(allowed, squares, np.inf).argmin(axis=1)
         theta = np.zeros((len(ff) - 1, *mask.shape))
         theta[..., kept] = np.linalg.solve(left[1:], fz[1:, joints, :, delay].swapaxes(0, 1)[..., None])[
             ..., 0

@@ -55,7 +55,7 @@ class IterativeLearning:
         direction = _direction(model, path, run.direction)
         plain = model.command(path, direction)
         known = self.recall(model, changes, run.duration, path)
-        expected = _EXPECTED * float(np.linalg.norm(model.error))
+        expected = _EXPECTED * float(np.linalg.norm(model.full.error))
         repeat = known.moved_to(run.duration, path) if known else Repeat.first(run.duration, path, expected)
 
         w = repeat.correction
@@ -64,7 +64,7 @@ class IterativeLearning:
         gate = maximum_filter1d(moving, 2 * signals.steps(model.smoothing) + 1, axis=0).astype(float)
         gate = signals.smooth(signals.advance(gate, model.delay), model.smoothing)
         # At rest, only what is beyond friction's reach is sag that a correction can remove.
-        band = 2 * np.abs(model.weights[:, FRICTION]) + model.error
+        band = 2 * np.abs(model.full.weights[:, FRICTION]) + model.full.error
         step -= (1 - gate) * np.clip(step, -band, band)
         proposed = model.used * signals.smooth_unbiased(w + repeat.gain * step, _Q * model.smoothing)
 

@@ -1,6 +1,8 @@
 """Keeps a corrected command within the arm's limits, and near the user's path, with no step."""
 
 import math
+from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -108,6 +110,16 @@ def keep_feasible(
     rows = max(map(len, columns))
     result = np.column_stack([np.pad(column, (0, rows - len(column)), "edge") for column in columns])
     return result.clip(lower, upper), clamped
+
+
+def clamp_message(joint_names: Sequence[str], clamped: Mapping[str, Mask]) -> str:
+    """Which limits held which joints back; empty if none did."""
+    causes = [
+        f"the {limit} limit of {', '.join(compress(joint_names, joints))}"
+        for limit, joints in clamped.items()
+        if joints.any()
+    ]
+    return f"the command is clamped by {' and '.join(causes)}" if causes else ""
 
 
 def _acceleration_bound(path: Matrix, limits: CommandLimits, step: float) -> Vector:

@@ -39,8 +39,7 @@ class Recording(NamedTuple):
         period = float(np.median(gaps))
         learnable = allowed.all() and gaps.max() < max(_LONGEST_GAP, 3 * period)
         command, position, path = np.hsplit(signals.resample(times, time, table[:, 3:]), 3)
-        stride = max(1, round(signals.STEP / period / 2))
-        noise = signals.noise_density(table[::stride, 3 + n : 3 + 2 * n], stride * period)
+        noise = signals.recorded_noise(table[:, 3 + n : 3 + 2 * n], period)
         return Stretch(
             command, position, path, noise, period, learnable and np.ptp(slip) < _SLIP + 2 * period
         )

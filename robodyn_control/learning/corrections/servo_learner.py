@@ -1,6 +1,6 @@
 """Learns a servo model while the arm works, in bounded memory, and follows a changed payload."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,6 +34,15 @@ class _Entry:
     moments: Moments
     number: int
     robustness: Vector
+
+
+def learner_state(blocks: Sequence[Block], smoothing: float, origin: Vector) -> Arrays:
+    """The state of a learner that has seen these blocks, and nothing else."""
+    if not blocks:
+        return {}
+    arrays = {name: np.array([getattr(block, name) for block in blocks]) for name in vars(blocks[0])}
+    arrays |= {"number": 1 + np.arange(len(blocks)), "robustness": np.ones((len(blocks), len(origin)))}
+    return arrays | {"counts": np.zeros(2, int), "origin": origin, "smoothing": np.array(smoothing)}
 
 
 class ServoLearner:
@@ -98,12 +107,9 @@ class ServoLearner:
         entries, prior = self._entries, self._prior
         if not entries:
             return {}
-        arrays = {
-            name: np.array([getattr(e.block, name) for e in entries]) for name in vars(entries[0].block)
-        }
+        arrays = learner_state([entry.block for entry in entries], self._smoothing, self._origin)
         arrays |= {name: np.array([getattr(e, name) for e in entries]) for name in ("number", "robustness")}
-        arrays |= {"counts": np.array([self.changes, self._worse]), "origin": self._origin}
-        arrays |= {"smoothing": np.array(self._smoothing)}
+        arrays["counts"] = np.array([self.changes, self._worse])
         return arrays | ({f"prior_{name}": part for name, part in prior._asdict().items()} if prior else {})
 
     def restore(self, stored: Stored) -> None:
@@ -184,8 +190,8 @@ class ServoLearner:
             trials.append((None, "the servos have changed"))
         for prior, cause in trials:
             fit = self._fit(recent, prior)
-            after = sum(entry.moments.samples for entry in recent) * fit.model.error**2
-            left = np.sum(after / model.error**2) / np.sum(before / model.error**2)
+            after = sum(entry.moments.samples for entry in recent) * fit.model.full.error**2
+            left = np.sum(after / model.full.error**2) / np.sum(before / model.full.error**2)
             if left < _EXPLAINED or (prior is None and left < 0.5):
                 self._entries, self._prior, self._streak, self._worse = recent, prior, 0, 0
                 self.changes += 1
@@ -214,10 +220,9 @@ class ServoLearner:
         """Drop the older block that adds least, so that a goal that repeats does not crowd out the others."""
         older, model = self._entries[: -2 * _SERVO_STREAK], self.model
         assert model
-        precision = model.covariance / model.error[:, None, None] ** 2
         leverage = [
             e.robustness
-            @ np.einsum("jab,jab->j", precision, e.moments.ff)
+            @ np.einsum("jab,jab->j", model.full.leverage, e.moments.ff)
             / (self.seconds - e.number) ** 0.25
             for e in older
         ]

@@ -1,6 +1,7 @@
 """The inverse of a position servo: the command that gives a wanted motion."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,37 +13,55 @@ LONGEST_DELAY = 0.5
 """Seconds. Users report servos that lag by up to 0.2."""
 CONTEXT = 0.8
 """Seconds of the past that a command depends on: the longest delay, and the memory columns."""
+_POSE_REACH = 0.8
+"""Rad. The pose columns go on beyond their data by its own width, and as far as a sine is about straight."""
+_FADE = 2
+"""A fit that is expected to be off by half as much as its rival gets 94% of the say."""
 _CHUNK = 2000
 """Samples whose columns are in memory at once."""
+
+
+class Regression(NamedTuple):
+    """One fit for each joint."""
+
+    weights: Matrix
+    """theta, as (joints, columns)."""
+    leverage: Matrix
+    """(joints, columns, columns). f' leverage f is about one on the data, and grows away from them."""
+    error: Vector
+    """The rms error of the predicted command, on held-out motion."""
+
+    def predict(self, f: Matrix) -> Matrix:
+        """theta . f and its variance, as (2, N, joints), from the columns as (joints, N, columns)."""
+        kept = np.flatnonzero(self.weights.any(axis=0))
+        f = f[..., kept]
+        novelty = np.einsum("jnc,jnc->nj", f @ self.leverage[:, kept[:, None], kept], f)
+        return np.array([(f @ self.weights[:, kept, None])[..., 0].T, self.error**2 * (1 + novelty) / 2])
 
 
 @dataclass(frozen=True, eq=False)
 class ServoModel:
     """u(t - d) - y(t) = theta . f(y)(t) for each joint, with the command u and the position y.
 
-    Where the prediction's standard deviation nears the size of the correction itself, which is far from
-    the data, the command fades to the path shifted by ``lag``.
+    Away from its data a fit's variance grows. The command then fades from the ``full`` fit to the ``plain``
+    one, which has few columns, and from that to the path shifted by ``lag``.
     """
 
     columns: Columns
     used: Mask
     """The joints on which the model beat no correction on held-out motion. The others get none."""
-    weights: Matrix
-    """theta, as (joints, columns)."""
-    covariance: Matrix
-    """Of theta, as (joints, columns, columns)."""
+    full: Regression
+    plain: Regression
     delay: Vector
     """d, in s."""
     lag: Vector
-    """The time shift, in s, that best explains the position by the command."""
+    """The time shift, in s, that best explains the position by the command, sag and friction aside."""
     size: Vector
     """The rms of what the command differs from the position by, beyond that shift."""
-    error: Vector
-    """The rms error of the predicted command, on held-out motion."""
     smoothing: float
     """Of the data, in s."""
     pose_range: Matrix
-    """(2, joints): the least and greatest position in the data. The pose columns stop there."""
+    """(2, joints): the least and greatest position in the data."""
     origin: Vector
     """Where the pose columns are zero."""
 
@@ -77,17 +96,25 @@ class ServoModel:
         if error is not None:
             path = path + error
             smooth = signals.smooth_unbiased(path, smoothing)
-        offset, variance = np.empty((2, *path.shape))
+        full, plain = np.empty((2, 2, *path.shape))
+        reach = np.minimum(np.ptp(self.pose_range, axis=0), _POSE_REACH)
+        lowest, highest = self.pose_range[0] - reach, self.pose_range[1] + reach
         margin = signals.steps(2 * CONTEXT)
         for first in range(0, len(path), _CHUNK):
             start = max(first - margin, 0)
             rows, kept = slice(start, first + _CHUNK + margin), slice(first - start, first - start + _CHUNK)
-            pose = signals.smooth(np.clip(smooth[rows], *self.pose_range), 4 * smoothing) - self.origin
+            pose = signals.smooth(np.clip(smooth[rows], lowest, highest), 4 * smoothing) - self.origin
             f = self.columns(smooth[rows], direction[rows], pose, smoothing, speed[rows])
             f = f[kept].transpose(1, 0, 2)
-            offset[first : first + _CHUNK] = (f @ self.weights[:, :, None])[..., 0].T
-            variance[first : first + _CHUNK] = np.einsum("jnc,jnc->nj", f @ self.covariance, f)
-        share = signals.smooth(1 / (1 + np.square(variance / self.size**2)), 8 * smoothing)
-        shifted = self.shifted(path)
-        share, full = signals.advance(share, self.delay), signals.advance(path + offset, self.delay)
-        return shifted + self.used * share * (full - shifted)
+            full[:, first : first + _CHUNK] = self.full.predict(f)
+            plain[:, first : first + _CHUNK] = self.plain.predict(f)
+        command = shifted = self.shifted(path)
+        rival = self.size**2
+        for offset, variance in (plain, full):
+            share = signals.smooth(1 / (1 + (variance / rival) ** _FADE), 8 * smoothing)
+            change = signals.advance(path + offset, self.delay) - command
+            command, rival = (
+                command + signals.advance(share, self.delay) * change,
+                np.minimum(rival, variance),
+            )
+        return np.where(self.used, command, shifted)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.ndimage import gaussian_filter1d, uniform_filter1d
 
-from robodyn_control.arrays import Matrix, Vector
+from robodyn_control.arrays import Mask, Matrix, Vector
 
 STEP = 0.01
 """Seconds between samples. A position servo passes little above 10 Hz."""
@@ -76,6 +76,12 @@ def noise_density(values: Matrix, period: float) -> Vector:
     return np.array(size) / (1.15 * np.sqrt(70)) * np.sqrt(period)
 
 
+def recorded_noise(values: Matrix, period: float) -> Vector:
+    """``noise_density`` of a recording. A fast one is thinned, since its errors are alike in neighbours."""
+    stride = max(1, round(STEP / period / 2))
+    return noise_density(values[::stride], stride * period)
+
+
 def smoothing_for(noise: Vector, period: float = 0.0) -> float:
     """The filter, in s, that leaves a usable acceleration of a signal with this ``noise_density``."""
     needed = max((float(np.median(noise)) / _ACCELERATION_NOISE) ** 0.4, 0.8 * period)
@@ -85,6 +91,11 @@ def smoothing_for(noise: Vector, period: float = 0.0) -> float:
 def resting_speed(noise: Vector, smoothing: float) -> Vector:
     """The speed that noise alone does not reach: four standard deviations after ``smooth``."""
     return np.maximum(4 * 0.375 * noise / smoothing**1.5, _SLOWEST)
+
+
+def pauses(moving: Mask) -> list[list[int]]:
+    """The first index of each run in which ``moving`` is false, and the one after its last."""
+    return np.flatnonzero(np.diff(moving, prepend=True, append=True)).reshape(-1, 2).tolist()
 
 
 def last_direction(velocity: Matrix, resting: Vector, before: Vector) -> Matrix:

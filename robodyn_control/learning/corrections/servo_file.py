@@ -1,0 +1,96 @@
+"""The file of a servo model: an ``.npz`` with no pickle, and the header that every model file has."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from robodyn_control.arrays import Arrays
+from robodyn_control.errors import ModelError
+from robodyn_control.files import atomic_write, pack_arrays, read_arrays
+from robodyn_control.learning.corrections.columns import Columns
+from robodyn_control.learning.corrections.limits import CommandLimits
+from robodyn_control.learning.corrections.loads import Loads
+from robodyn_control.learning.corrections.servo_model import LONGEST_DELAY, Regression, ServoModel
+from robodyn_control.learning.corrections.signals import LEAST_SMOOTHING, MOST_SMOOTHING
+from robodyn_control.learning.dataset import MAX_JOINTS
+from robodyn_control.models.stored import Stored, nest
+
+KIND, FORMAT_VERSION = "servo", 1
+_FITS = ("full", "plain")
+_UNLIMITED = 1e20
+"""Stands for infinity, which no stored array may hold."""
+
+
+@dataclass(frozen=True)
+class ServoFile:
+    """A trained model, and what ``correct`` and position mode need beside it."""
+
+    joint_names: list[str]
+    model: ServoModel
+    limits: CommandLimits
+    """Those that the robot stated; infinite if there was none."""
+    motion: Arrays
+    """A ``ServoLearner``'s state, from which position mode goes on learning."""
+    scores: dict[str, Any]
+
+    def save(self, path: str | Path) -> None:
+        """Replace ``path`` atomically."""
+        header = {"format_version": FORMAT_VERSION, "kind": KIND, "joint_names": self.joint_names}
+        arrays = {name: value for name, value in vars(self.model).items() if name not in ("columns", *_FITS)}
+        for name in _FITS:
+            arrays |= nest(name, getattr(self.model, name)._asdict())
+        arrays |= {"limits": np.clip(self.limits, -_UNLIMITED, _UNLIMITED), "scores": json.dumps(self.scores)}
+        loads = self.model.columns.loads
+        parts = nest("motion", self.motion) | nest("loads", loads.arrays if loads else {})
+        with atomic_write(path) as file:
+            file.write(pack_arrays(header | arrays | parts))
+
+
+def is_servo_file(path: str | Path) -> bool:
+    """Whether a model file is of this kind. Raises ``ModelError`` if it cannot be read."""
+    return str(read_arrays(path, ModelError).get("kind")) == KIND
+
+
+def load_servo_file(path: str | Path) -> ServoFile:
+    """What ``ServoFile.save`` wrote. Raises ``ModelError`` if the file is malformed, or of another kind."""
+    stored = Stored(read_arrays(path, ModelError), str(path))
+    if (kind := stored.text("kind")) != KIND:
+        raise ModelError(f"{path} is a {kind:.40} model, which gives torques: train one with --model servo")
+    if (version := int(stored.integers("format_version"))) != FORMAT_VERSION:
+        raise stored.refusal(f"its format is version {version}, and this robodyn reads {FORMAT_VERSION}")
+    names = stored.texts("joint_names")
+    if not 0 < (n := len(names)) <= MAX_JOINTS or len(set(names)) != n:
+        raise stored.refusal(f"it must name 1 to {MAX_JOINTS} joints, each once")
+    columns = Columns(n, Loads.read(stored.section("loads"), n) if "loads/axes" in stored else None)
+    full, plain = (
+        Regression(
+            stored.numbers(f"{name}/weights", n, columns.count),
+            stored.numbers(f"{name}/leverage", n, columns.count, columns.count),
+            stored.numbers(f"{name}/error", n, positive=True),
+        )
+        for name in _FITS
+    )
+    model = ServoModel(
+        columns,
+        stored.flags("used", n),
+        full,
+        plain,
+        stored.numbers("delay", n).clip(0, LONGEST_DELAY),
+        stored.numbers("lag", n).clip(0, LONGEST_DELAY),
+        stored.numbers("size", n, positive=True),
+        float(stored.numbers("smoothing").clip(LEAST_SMOOTHING, MOST_SMOOTHING)),
+        stored.numbers("pose_range", 2, n),
+        stored.numbers("origin", n),
+    )
+    limits = stored.numbers("limits", len(CommandLimits._fields), n)
+    if (limits[0] > limits[1]).any() or (limits[2:] <= 0).any():
+        raise stored.refusal("its limits leave no room")
+    limits = np.where(np.abs(limits) < _UNLIMITED, limits, np.copysign(np.inf, limits))
+    try:
+        scores = dict(json.loads(stored.text("scores")))
+    except (ValueError, TypeError, RecursionError) as cause:
+        raise stored.refusal("'scores' must be a JSON object") from cause
+    return ServoFile(names, model, CommandLimits(*limits), stored.section("motion").arrays, scores)
