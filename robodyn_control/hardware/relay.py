@@ -181,8 +181,7 @@ class Relay:
             tolerance = (
                 np.where(allowed > 0, allowed, np.inf) + np.abs(points.position - path).max(0) + _GUARD
             )
-            stamped = mode.stamps and mode.continues
-            stamp = points.time[0] + mode.parameters["position.handover"] if stamped else None
+            stamp = points.time[0] + mode.parameters["position.handover"] if mode.stamped else None
             points = thinned(points, given["driver.max_points"], given["driver.min_spacing"])
             self._number += 1
             self._unaccepted = self._unfinished = self._driver.answers

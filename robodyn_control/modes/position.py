@@ -79,9 +79,9 @@ class PositionMode(StreamingMode):
         self.speed_scaling = 1.0
         """The driver's, if it reports one. Goals are then corrected for the speed that they will run at."""
         self.stamps = False
-        """Set by a caller whose driver runs the points that continue a motion exactly at their times."""
-        self.continues = False
-        """Whether the last points took over from a command that was still running."""
+        """Set by a caller whose driver can run points exactly at their times."""
+        self.stamped = self._timed = False
+        """Whether the last points must run so: they continue a motion, or their goal has a start time."""
         self._law = self._new_law()
         self._other_laws: dict[str, Arrays] = {}
         self._driver, self._planner, self._recorder = DriverClock(robot), Planner(robot), Recorder()
@@ -123,8 +123,8 @@ class PositionMode(StreamingMode):
         if self.changed == math.inf or not self.started:
             return None
         model, driver = self._model, self._driver
-        self.continues = not (driver.idle or driver.halted)
-        latency = driver.expect_latency(self.stamps and self.continues)
+        self.stamped = self.stamps and (self._timed or not (driver.idle or driver.halted))
+        latency, self._timed = driver.expect_latency(self.stamped), False
         self._align()
         now, speed = self.time + latency, max(self._speed, 0.1) if model else 1.0
         while len(self._legs) > 1 and self._legs[1].start <= now - CONTEXT:
@@ -329,6 +329,7 @@ class PositionMode(StreamingMode):
             raise Refusal(f"the goal lasts {duration:g} s, and the limit is {LONGEST_GOAL:g} s: split it")
         self._align()
         now, draft = self.time, copy.copy(self.buffer)
+        self._timed = start > now + self.lead + self.parameters["position.handover"]
         start, soonest = (
             start or now + self.lead,
             now + self._driver.latency + self._handover * (not self._resting),
