@@ -14,7 +14,7 @@ from robodyn_control import load_robot
 from robodyn_control.errors import ParameterError
 from robodyn_control.laws import feedforward
 from robodyn_control.laws.nn import network
-from robodyn_control.laws.nn.search import Search
+from robodyn_control.laws.nn.search import GeneticSearch
 from robodyn_control.robot import BUNDLED
 
 _SHIPPED = {"nn": network.PRETRAINED, "mlp": feedforward.PRETRAINED}
@@ -34,7 +34,7 @@ def run(arguments: argparse.Namespace) -> None:
     from robodyn_sim.pretrain.mlp import pretrain_mlp
     from robodyn_sim.pretrain.nn import pretrain_nn
 
-    search = Search(seed=arguments.seed)
+    search = GeneticSearch(seed=arguments.seed)
     robots = {source: load_robot(source) for source in ([arguments.robot] if arguments.robot else BUNDLED)}
     if not arguments.output and not all(source.strip().lower() in BUNDLED for source in robots):
         raise ParameterError(f"{arguments.robot} is not a bundled robot: give -o DIR")

@@ -8,7 +8,7 @@ import argparse
 from pathlib import Path
 
 from robodyn_cli import log_options, options
-from robodyn_control.laws.nn.search import Search
+from robodyn_control.laws.nn.search import GeneticSearch
 
 _SETTINGS = {
     "population": "networks in each generation",
@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(
             f"--{name.replace('_', '-')}",
             type=int,
-            default=getattr(Search, name),
+            default=getattr(GeneticSearch, name),
             metavar="N",
             help=f"{about} (default: %(default)s)",
         )
@@ -38,7 +38,7 @@ def run(arguments: argparse.Namespace) -> None:
     from robodyn_sim.parallel import Workers
     from robodyn_sim.pretrain.nn import DENSE, PAPER, SPEEDS, collect, evolve
 
-    search = Search(**{name: getattr(arguments, name) for name in _SETTINGS})
+    search = GeneticSearch(**{name: getattr(arguments, name) for name in _SETTINGS})
     robot = load_robot(arguments.robot)
     if arguments.output:
         log_options.require_suffix(arguments.output, (".npz",), "the output")

@@ -49,3 +49,8 @@ def test_sweep():
 def test_own_law(numbers, own_laws):
     pid, own = numbers("own_law")
     assert own < pid
+
+
+def test_own_loop(numbers):
+    pid, composite = numbers("own_loop")
+    assert composite < pid / 10

@@ -14,7 +14,7 @@ from robodyn_control.errors import RobodynError
 from robodyn_control.laws.nn import training
 from robodyn_control.laws.nn.network import SigmoidNetwork
 from robodyn_control.laws.nn.perceptron import Perceptron
-from robodyn_control.laws.nn.search import Search
+from robodyn_control.laws.nn.search import GeneticSearch
 from robodyn_control.laws.nn.training import Structure
 from robodyn_control.learning.preprocess import Examples, join_examples, make_examples
 from robodyn_sim.parallel import Failure, Workers
@@ -87,7 +87,9 @@ def collect(robot: str | Path, workers: Workers, seed: int = 0, progress: Progre
     return TrainingSet(blank, *rows)
 
 
-def evolve(data: TrainingSet, search: Search, workers: Workers, progress: Progress = None) -> SigmoidNetwork:
+def evolve(
+    data: TrainingSet, search: GeneticSearch, workers: Workers, progress: Progress = None
+) -> SigmoidNetwork:
     """The best network that the search finds; ``progress`` is told of each candidate."""
 
     def score(structures: list[Structure]) -> list[float]:
@@ -101,7 +103,7 @@ def evolve(data: TrainingSet, search: Search, workers: Workers, progress: Progre
 
 
 def pretrain_nn(
-    robot: str | Path, search: Search, workers: Workers, progress: Callable[[float], object]
+    robot: str | Path, search: GeneticSearch, workers: Workers, progress: Callable[[float], object]
 ) -> dict[str, SigmoidNetwork]:
     """The networks to ship, by the suffix of their file's name. ``progress`` is told shares of the work.
 

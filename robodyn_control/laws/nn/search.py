@@ -19,7 +19,7 @@ _MUTATION = 0.3
 
 
 @dataclass(frozen=True)
-class Search:
+class GeneticSearch:
     population: int = 16
     generations: int = 10
     max_layers: int = 2

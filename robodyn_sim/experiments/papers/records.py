@@ -83,16 +83,16 @@ class Verdict(Enum):
 
 
 @dataclass(frozen=True)
-class Finding:
+class Assessment:
     verdict: Verdict
     measured: str
     conditions: str = ""
 
 
-def finding(holds: bool, measured: str, conditions: str = "", elsewhere: bool = False) -> Finding:
+def assessment(holds: bool, measured: str, conditions: str = "", elsewhere: bool = False) -> Assessment:
     """``holds`` is for the main experiment, and ``elsewhere`` for one of its variations."""
     otherwise = Verdict.CONDITIONAL if elsewhere else Verdict.FAILS
-    return Finding(Verdict.HOLDS if holds else otherwise, measured, conditions)
+    return Assessment(Verdict.HOLDS if holds else otherwise, measured, conditions)
 
 
 @dataclass(frozen=True)
@@ -102,13 +102,13 @@ class Claim:
     name: str
     statement: str
     test: str
-    judge: Callable[[Records], Finding]
+    judge: Callable[[Records], Assessment]
 
-    def judged(self, records: Records) -> Finding:
+    def judged(self, records: Records) -> Assessment:
         try:
             return self.judge(records)
         except MissingRecord as cause:
-            return Finding(Verdict.UNKNOWN, str(cause))
+            return Assessment(Verdict.UNKNOWN, str(cause))
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from robodyn_sim.experiments.papers.adaptive.comparisons import (
     threshold_matters_less,
 )
 from robodyn_sim.experiments.papers.adaptive.measure import DOMAIN, SECONDS, TIGHT, VARIANTS
-from robodyn_sim.experiments.papers.records import Claim, Finding, Records, finding, listed
+from robodyn_sim.experiments.papers.records import Assessment, Claim, Records, assessment, listed
 
 PAPER_NODES = {"wn_plus": (9, 5, 0), "wn_plus_tight": (9, 28, 5)}
 """Table 4, by scale from -1 to 1."""
@@ -24,82 +24,84 @@ def _errors(records: Records, *names: str, key: str = "error_mm") -> tuple[list[
     )
 
 
-def _mba_is_best(records: Records) -> Finding:
+def _mba_is_best(records: Records) -> Assessment:
     (mba, *others), measured = _errors(records, "mba", "mba_minus", "nn", "wn_plus")
     bare = records["mba_frictionless"].numbers["error_mm"]
     conditions = f"MBA learns friction here. With the paper's regressor it gives {bare:.3g} mm."
-    return finding(mba < min(others), measured, conditions)
+    return assessment(mba < min(others), measured, conditions)
 
 
-def _load_matters(records: Records) -> Finding:
+def _load_matters(records: Records) -> Assessment:
     (mba, minus), measured = _errors(records, "mba", "mba_minus")
     (bare, bare_minus), _ = _errors(records, "mba_frictionless", "mba_minus_frictionless")
     conditions = f"With no friction terms in either, MBA gives {bare:.3g} mm and MBA- {bare_minus:.3g} mm."
-    return finding(mba <= minus / 2, measured, conditions)
+    return assessment(mba <= minus / 2, measured, conditions)
 
 
-def _nn_learns_load(records: Records) -> Finding:
+def _nn_learns_load(records: Records) -> Assessment:
     (learning, frozen), _ = _errors(records, "nn", "nn_frozen")
-    return finding(
+    return assessment(
         learning <= frozen / 2,
         f"{learning:.3g} mm when its weights learn online; {frozen:.3g} mm when they are frozen",
     )
 
 
-def _nn_starts_lower(records: Records) -> Finding:
+def _nn_starts_lower(records: Records) -> Assessment:
     (nn, wavelet), measured = _errors(records, "nn", "wn_plus", key="error_mm_first")
-    return finding(nn < wavelet, measured)
+    return assessment(nn < wavelet, measured)
 
 
-def _learns_from_nothing(records: Records) -> Finding:
+def _learns_from_nothing(records: Records) -> Assessment:
     (wavelet, pd, _), measured = _errors(records, "wn_plus", "pd", "pid")
-    return finding(wavelet <= pd / 10, measured)
+    return assessment(wavelet <= pd / 10, measured)
 
 
-def _beats_mba_minus(records: Records) -> Finding:
+def _beats_mba_minus(records: Records) -> Assessment:
     (wavelet, bare), measured = _errors(records, "wn_plus", "mba_minus_frictionless")
     minus = records["mba_minus"].numbers["error_mm"]
     conditions = f"The paper's MBA- has no friction terms. With them it gives {minus:.3g} mm."
-    return finding(wavelet < min(minus, bare), measured, conditions, wavelet < bare)
+    return assessment(wavelet < min(minus, bare), measured, conditions, wavelet < bare)
 
 
-def _tighter_threshold(records: Records) -> Finding:
+def _tighter_threshold(records: Records) -> Assessment:
     loose, tight = records["wn_plus"].numbers, records["wn_plus_tight"].numbers
     measured = "; ".join(f"{run['nodes']} nodes and {run['error_mm']:.3g} mm" for run in (loose, tight))
     ratio = tight["error_mm"] / loose["error_mm"]
-    return finding(
+    return assessment(
         tight["nodes"] > loose["nodes"] and ratio <= 0.8, f"{measured}: {ratio:.2f} times the error"
     )
 
 
-def _coarse_nodes(records: Records) -> Finding:
+def _coarse_nodes(records: Records) -> Assessment:
     counts = [records[name].numbers["nodes_by_scale"][0] for name in PAPER_NODES]
-    return finding(counts == [nodes[0] for nodes in PAPER_NODES.values()], f"{listed(counts)} coarse nodes")
+    return assessment(
+        counts == [nodes[0] for nodes in PAPER_NODES.values()], f"{listed(counts)} coarse nodes"
+    )
 
 
-def _total_nodes(records: Records) -> Finding:
+def _total_nodes(records: Records) -> Assessment:
     totals = [records[name].numbers["nodes"] for name in PAPER_NODES]
     ratios = [total / sum(nodes) for total, nodes in zip(totals, PAPER_NODES.values(), strict=True)]
-    return finding(all(1 / NEAR <= ratio <= NEAR for ratio in ratios), f"{listed(totals)} nodes", _CHOSEN)
+    return assessment(all(1 / NEAR <= ratio <= NEAR for ratio in ratios), f"{listed(totals)} nodes", _CHOSEN)
 
 
-def _smaller_than_nn(records: Records) -> Finding:
+def _smaller_than_nn(records: Records) -> Assessment:
     wavelet, nn = records["wn_plus"].numbers, records["nn"].numbers
     measured = f"WN+ adapts {wavelet['weights']} weights and NN {nn['weights']}"
     conditions = (
         f"The paper sets WN+'s nodes (here {wavelet['nodes']}) against NN's weights."
         f" NN has {sum(nn['layers'][1:-1])} hidden neurons."
     )
-    return finding(wavelet["weights"] < nn["weights"], measured, conditions)
+    return assessment(wavelet["weights"] < nn["weights"], measured, conditions)
 
 
-def _sliding_helps(records: Records) -> Finding:
+def _sliding_helps(records: Records) -> Assessment:
     (sliding, equivalent, plain), _ = _errors(records, *DOMAIN, key="error_mm_outside")
     conditions = (
         "Here the term is a learnt equivalent control plus switching, where the paper's only switches."
         f" With the switching off the error is {equivalent:.3g} mm."
     )
-    return finding(
+    return assessment(
         sliding < plain, f"{sliding:.3g} mm with the sliding term; {plain:.3g} mm without it", conditions
     )
 

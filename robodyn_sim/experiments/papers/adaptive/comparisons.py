@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from robodyn_sim.experiments.papers.adaptive.measure import GAINS, MAIN, THRESHOLDS, VARIANTS, VARIATIONS
-from robodyn_sim.experiments.papers.records import Finding, Records, finding, listed
+from robodyn_sim.experiments.papers.records import Assessment, Records, assessment, listed
 
 MATCHES = {
     "As shipped": ("wn_plus", "nn"),
@@ -25,7 +25,7 @@ def _finished(
     return {name: records[name].numbers for name in names if VARIANTS[name].law == law and name in records}
 
 
-def overtakes_nn(records: Records) -> Finding:
+def overtakes_nn(records: Records) -> Assessment:
     wavelets, networks = (
         {name: run["error_mm"] for name, run in _finished(records, law).items()} for law in ("wn_plus", "nn")
     )
@@ -47,7 +47,7 @@ def overtakes_nn(records: Records) -> Finding:
         VARIANTS[name].label for name, error in networks.items() if error > wavelet and name != "nn"
     ]:
         conditions.append(f"WN+ as shipped beats these, which is no fair match: {'; '.join(weaker)}.")
-    return finding(wavelet < nn, f"WN+ {wavelet:.3g} mm; NN {nn:.3g} mm", " ".join(conditions), bool(won))
+    return assessment(wavelet < nn, f"WN+ {wavelet:.3g} mm; NN {nn:.3g} mm", " ".join(conditions), bool(won))
 
 
 def by_threshold(records: Records, law: str, key: str) -> list[float]:
@@ -63,7 +63,7 @@ def _beaten(ours: list[tuple[int, float]], theirs: list[tuple[int, float]]) -> l
     return cases
 
 
-def smaller_than_wn(records: Records) -> Finding:
+def smaller_than_wn(records: Records) -> Assessment:
     plus, plain = by_threshold(records, "wn_plus", "nodes"), by_threshold(records, "wn", "nodes")
     smaller = [theta for theta, ours, theirs in zip(THRESHOLDS, plus, plain, strict=True) if ours < theirs]
     measured = (
@@ -86,14 +86,14 @@ def smaller_than_wn(records: Records) -> Finding:
     sizes = [f"{run['nodes']} nodes at {run['error_mm']:.3g} mm" for run in shipped]
     conditions.append("With their own default thresholds, WN+ has {} and WN {}.".format(*sizes))
     holds = len(smaller) > len(THRESHOLDS) / 2
-    return finding(holds, measured, " ".join(conditions), bool(smaller or plus_smaller))
+    return assessment(holds, measured, " ".join(conditions), bool(smaller or plus_smaller))
 
 
-def threshold_matters_less(records: Records) -> Finding:
+def threshold_matters_less(records: Records) -> Assessment:
     def span(law: str, key: str) -> float:
         values = by_threshold(records, law, key)
         return max(values) / min(values)
 
     nodes, errors = ([span(law, key) for law in ("wn_plus", "wn")] for key in ("nodes", "error_mm"))
     measured = "Nodes vary {:.1f}-fold in WN+ and {:.1f}-fold in WN; the error {:.1f}-fold and {:.1f}-fold"
-    return finding(nodes[0] < nodes[1] and errors[0] < errors[1], measured.format(*nodes, *errors))
+    return assessment(nodes[0] < nodes[1] and errors[0] < errors[1], measured.format(*nodes, *errors))

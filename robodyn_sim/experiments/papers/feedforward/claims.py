@@ -3,7 +3,7 @@
 from functools import partial
 from statistics import fmean
 
-from robodyn_sim.experiments.papers.records import Claim, Finding, Records, finding, listed
+from robodyn_sim.experiments.papers.records import Assessment, Claim, Records, assessment, listed
 
 # The paper judges by eye. These stand for its words: two bounds on the NMSE, and a ratio of lag errors.
 CLOSE = 0.05
@@ -12,9 +12,9 @@ CLEARLY = 2 / 3
 PAPER_PARAMETERS = 12606
 
 
-def _size(records: Records) -> Finding:
+def _size(records: Records) -> Assessment:
     size = records["six_axes"].numbers["parameters"]
-    return finding(size == PAPER_PARAMETERS, f"{size} parameters")
+    return assessment(size == PAPER_PARAMETERS, f"{size} parameters")
 
 
 def _both_models(records: Records) -> tuple[float, float, str]:
@@ -23,20 +23,20 @@ def _both_models(records: Records) -> tuple[float, float, str]:
     return mlp, standard, f"NMSE {mlp:.2g} for the MLP and {standard:.2g} for the standard model"
 
 
-def _similar(records: Records) -> Finding:
+def _similar(records: Records) -> Assessment:
     mlp, standard, measured = _both_models(records)
-    return finding(max(mlp, standard) <= CLOSE, measured)
+    return assessment(max(mlp, standard) <= CLOSE, measured)
 
 
-def _standard_is_finer(records: Records) -> Finding:
+def _standard_is_finer(records: Records) -> Assessment:
     mlp, standard, measured = _both_models(records)
-    return finding(standard < mlp, measured)
+    return assessment(standard < mlp, measured)
 
 
-def _predicts_load(records: Records) -> Finding:
+def _predicts_load(records: Records) -> Assessment:
     nmse = records["asymmetric_load"].numbers["nmse"]
     measured = f"NMSE {nmse['mlp'][0]:.2g}; the standard model's is {nmse['standard'][0]:.2g}"
-    return finding(nmse["mlp"][0] <= CLOSE, measured)
+    return assessment(nmse["mlp"][0] <= CLOSE, measured)
 
 
 def _lag(records: Records, name: str) -> tuple[float, float]:
@@ -44,14 +44,14 @@ def _lag(records: Records, name: str) -> tuple[float, float]:
     return lag["pid"][0], lag["mlp"][0]
 
 
-def _less_lag(records: Records) -> Finding:
+def _less_lag(records: Records) -> Assessment:
     plain, fed = _lag(records, "lag_mrad")
-    return finding(
+    return assessment(
         fed <= CLEARLY * plain, f"{plain:.3g} mrad without feed-forward and {fed:.3g} mrad with it"
     )
 
 
-def _less_lag_accelerating(records: Records) -> Finding:
+def _less_lag_accelerating(records: Records) -> Assessment:
     hard, soft = _lag(records, "lag_mrad_accelerating"), _lag(records, "lag_mrad_otherwise")
     measured = "{:.3g} to {:.3g} mrad at high acceleration; {:.3g} to {:.3g} mrad at low".format(*hard, *soft)
     level = records["constant_inertia"].numbers
@@ -62,34 +62,34 @@ def _less_lag_accelerating(records: Records) -> Finding:
     conditions = (
         "With the load on the axis the lag falls by {:.2g} mrad at high acceleration and {:.2g} at low."
     )
-    return finding(
+    return assessment(
         hard[0] - hard[1] > soft[0] - soft[1], measured, conditions.format(*cuts), cuts[0] > cuts[1]
     )
 
 
-def _predicts_six_axes(records: Records) -> Finding:
+def _predicts_six_axes(records: Records) -> Assessment:
     numbers = records["six_axes"].numbers
     nmse = numbers["nmse"]["mlp"]
     measured = f"NMSE {fmean(nmse):.2g}; by joint {listed(nmse, '.2g')}"
     conditions = f"The paper's random 10% of the training movement scores {numbers['validation_nmse']:.2g}."
-    return finding(fmean(nmse) <= FAIR, measured, conditions)
+    return assessment(fmean(nmse) <= FAIR, measured, conditions)
 
 
-def _less_lag_on_each_axis(records: Records) -> Finding:
+def _less_lag_on_each_axis(records: Records) -> Assessment:
     lag = records["six_axes"].numbers["lag_mrad"]
     ratios = [fed / plain for fed, plain in zip(lag["mlp"], lag["pid"], strict=True)]
-    return finding(
+    return assessment(
         max(ratios) < 1, f"lag error with feed-forward over that without, by joint: {listed(ratios, '.2f')}"
     )
 
 
-def _adapts(change: str, records: Records) -> Finding:
+def _adapts(change: str, records: Records) -> Assessment:
     online, frozen = (records[f"{change}_{how}"].numbers for how in ("online", "frozen"))
     measured = (
         f"{online['error_mm_before']:.3g} mm before the change; after it {online['error_mm']:.3g} mm when"
         f" learning goes on and {frozen['error_mm']:.3g} mm when it stops"
     )
-    return finding(online["error_mm"] <= CLEARLY * frozen["error_mm"], measured)
+    return assessment(online["error_mm"] <= CLEARLY * frozen["error_mm"], measured)
 
 
 _ADAPTS = "Learning leaves at most two thirds of the frozen network's error."

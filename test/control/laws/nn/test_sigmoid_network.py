@@ -10,7 +10,7 @@ from robodyn_control.files import read_arrays
 from robodyn_control.laws.nn import training
 from robodyn_control.laws.nn.network import PRETRAINED
 from robodyn_control.laws.nn.perceptron import Perceptron
-from robodyn_control.laws.nn.search import Search
+from robodyn_control.laws.nn.search import GeneticSearch
 
 
 def sparse(random):
@@ -63,7 +63,7 @@ def test_the_search_finds_the_least_of_a_known_cost_and_outlives_failures():
             return math.nan
         return abs(structure.neurons[0] - 14) / 20 + abs(structure.connectivity[0] - 0.57)
 
-    search = Search(population=30, generations=30)
+    search = GeneticSearch(population=30, generations=30)
     best = search.run(lambda structures: [cost(each) for each in structures])
     assert len(scored) == search.candidates
     assert best[-1].neurons == (14,)
