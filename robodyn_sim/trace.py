@@ -84,7 +84,7 @@ def _changes(changes: list[tuple[float, Mapping[str, Any]]]) -> list[tuple[float
     found = []
     for time, change in sorted(changes, key=lambda entry: entry[0]):
         for name, value in flatten(change).items():
-            if time > 0 and not np.array_equal(values.get(name), value):
+            if time > 0 and not np.array_equal(values.get(name, ()), value):
                 kinds = (kind for kind in ("payload", "push") if name.startswith(f"plant.{kind}"))
                 found.append((time, next(kinds, "a parameter")))
             values[name] = value

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib import rc_context
@@ -66,7 +67,7 @@ def save_animation(robot: Robot, trace: Trace, path: Path, title: str = "", tip:
         draw_error(panels["error"], [trace], labelled=False)
         panels["error"].set(xlabel="time [s]")
 
-        moving = {"color": COLOURS[0], "animated": True}
+        moving: dict[str, Any] = {"color": COLOURS[0], "animated": True}
         (arm,) = panels["arm"].plot([], [], "o-", linewidth=6, markersize=8, markerfacecolor="w", **moving)
         (trail,) = panels["tip"].plot([], [], "o-", linewidth=1, markevery=[-1], **moving)
         cursor = panels["error"].axvline(0, color="k", linewidth=1, animated=True)

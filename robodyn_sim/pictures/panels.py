@@ -3,6 +3,7 @@
 import math
 import textwrap
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,7 +11,7 @@ from matplotlib.axes import Axes
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_sim.trace import Trace
 
-STYLE = {"text.parse_math": False, "font.size": 9, "axes.titlesize": 10, "legend.fontsize": 8.5}
+STYLE: Any = {"text.parse_math": False, "font.size": 9, "axes.titlesize": 10, "legend.fontsize": 8.5}
 COLOURS = (
     "#d55e00",
     "#0072b2",

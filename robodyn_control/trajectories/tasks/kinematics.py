@@ -124,14 +124,14 @@ class Kinematics:
 
     def _gap(self, point: Vector, rotation: Matrix, rows: int, near: Vector) -> float:
         """How near the tip can come, searched from several poses."""
-        gap = np.inf
+        gap = math.inf
         for q in (near, *self._robot.random_positions(3)):
             found = scipy.optimize.least_squares(
                 lambda q: self._error(q, point, rotation)[:rows], q, max_nfev=60
             )
             if (gap := min(gap, np.linalg.norm(found.fun))) < _REACHED:
                 break
-        return float(gap)
+        return gap
 
     def _clearance(self, position: Vector) -> float:
         return float(np.linalg.svd(self._jacobian(position), compute_uv=False)[self._rank - 1])
