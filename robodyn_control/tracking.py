@@ -48,3 +48,5 @@ class Tracking:
     """The rate of the reference's acceleration, smoothed, to look ahead by ``Tuning.lead``."""
     noise: Vector | float = 0.0
     """How far a position sample usually lies from where the previous ones pointed."""
+    resolution: Vector | float = 0.0
+    """One count of each encoder, once motion has shown it."""

@@ -33,6 +33,9 @@ VELOCITY_LIMIT = Parameter(
     1e4,
     per_joint=True,
 )
+GEAR_STIFFNESS = Parameter(
+    "gear_stiffness", 0.0, "Nm/rad", "From each encoder to its link; 0 is rigid.", 0, 1e10, per_joint=True
+)
 ARM_PARAMETERS = (RATE, DELAY, GRAVITY_COMPENSATED, FRICTION_COMPENSATED)
 """Facts about the arm, which the controller, the trainer and the plant share."""
 
@@ -45,14 +48,21 @@ PARAMETERS = (
         "inertia", 0.0, "kg m^2", "Typical inertia; 0 takes the description's.", 0, 1e6, per_joint=True
     ),
     VELOCITY_FILTER,
+    GEAR_STIFFNESS,
     Parameter("limits.effort", 0.0, "Nm", "Torque clamp; 0 takes the description's.", 0, 1e7, per_joint=True),
 )
 
 NOMINAL_BANDWIDTH = 40.0
+INTEGRAL_GAIN = 26.0
+"""1/s at that bandwidth: about the highest that stays stable on the SCARA when it is doubled."""
 _PHASE_LAG = 0.22
 """Radians that the loop's latency may cost at the derived bandwidth."""
 _FASTEST_MODE = 4.0
 """Coupling makes some modes faster than any joint alone; they are kept within this many bandwidths."""
+_SLOWEST_MODE = 0.28
+"""In bandwidths. The integral of ``pid`` makes a mode below 0.18 unstable, and a payload slows each."""
+LARGEST_TWIST = 0.05
+"""Radians: ten times what a gear twists under its full torque, so only a wrong stiffness reaches it."""
 
 
 def merged(*tables: Iterable[Parameter]) -> tuple[Parameter, ...]:
@@ -101,10 +111,24 @@ class Tuning:
         self.robot = robot
         self.parameters = parameters
         self.period: float = 1 / parameters["rate"]
-        self.backoff = np.ones(robot.joints)
-        """The share of K_D that each joint keeps after plain feedback has oscillated."""
-        self._described_inertia = _described_inertia(robot)
+        self._links = _link_inertias(robot)
+        self._described_inertia = np.zeros(robot.joints)
+        if len(self._links):
+            self._described_inertia = typical_inertia(self._links + np.diag(robot.rotor_inertia + 1e-9))
+        self._slowest = b"", np.inf
+        self.restore_gains()
         self.refresh()
+
+    def restore_gains(self) -> None:
+        """Undo every back-off."""
+        self.backoff = np.ones(self.robot.joints)
+        """The share of K_D that each joint keeps."""
+        self.scale = self.slowdown = self.coupling_share = 1.0
+        """The shares that are kept of the bandwidth, of the pace within it, and of ``coupling``."""
+
+    def twist(self, load: Vector) -> Vector:
+        """How far each motor must lead its link, when the gear passes ``load`` to it."""
+        return np.minimum(np.maximum(self._compliance * load, -LARGEST_TWIST), LARGEST_TWIST)
 
     def refresh(self) -> None:
         given = self.parameters
@@ -112,12 +136,10 @@ class Tuning:
         self.lead = self.delay + self.period / 2
         """From a state to the middle of the period in which its torque acts."""
         self.latency: float = self.lead + given["velocity_filter"]
-        self.bandwidth: float = given["bandwidth"] or min(NOMINAL_BANDWIDTH, _PHASE_LAG / self.latency)
-        self.pace = self.bandwidth / NOMINAL_BANDWIDTH
-        """1 at 1 kHz with one sample of delay. Laws scale their adaptation with it."""
+        full = given["bandwidth"] or min(NOMINAL_BANDWIDTH, _PHASE_LAG / self.latency)
+        self.bandwidth: float = self.scale * full
         self.inertia = given_or(given["inertia"], self._described_inertia)
-        self.damping = self.backoff * given_or(given["damping"], self.bandwidth * self.inertia)
-        self.slope: float = given["slope"] or self.bandwidth / 4
+        self.damping = self.scale * self.backoff * given_or(given["damping"], full * self.inertia)
         described = self.robot.effort_limit
         wanted = given_or(given["limits.effort"], described)
         self.effort_limit = np.minimum(wanted, given_or(described, wanted))
@@ -125,6 +147,27 @@ class Tuning:
         self.effort_scale = given_or(self.robot.rated_effort, wanted)
         """What each drive is built for, however low the clamp is set."""
         self._require_complete()
+        stiffness = given.get("gear_stiffness", np.zeros(self.robot.joints))
+        self._compliance, self.elastic = (stiffness > 0) / given_or(stiffness, described + 1), stiffness.any()
+
+        slowest, bandwidth = self._slowest_mode(), self.bandwidth * self.slowdown
+        lacking = max(0.0, _SLOWEST_MODE * bandwidth - slowest) * (not given["damping"].any())
+        self.coupling: float = 2 * self.coupling_share * lacking
+        """c in the further feedback -c B(q) s, which lifts modes that K_D alone leaves too slow."""
+        if self.backoff.min() < 1:
+            bandwidth = min(bandwidth, (slowest + self.coupling) / _SLOWEST_MODE)
+        self.pace = bandwidth / NOMINAL_BANDWIDTH
+        """1 at 1 kHz with one sample of delay. Laws scale their adaptation with it."""
+        self.slope: float = (given["slope"] or full / 4) * bandwidth / full
+
+    def _slowest_mode(self) -> float:
+        """The least K_D / B over all poses and directions, in rad/s. A back-off suggests lighter rotors."""
+        if not len(self._links):
+            return self.bandwidth * self.backoff.min()
+        if self._slowest[0] != (key := self.damping.tobytes()):
+            root, rotors = self.damping**-0.5, np.diag(self.backoff * self.robot.rotor_inertia)
+            self._slowest = key, 1 / np.linalg.eigvalsh((self._links + rotors) * root * root[:, None]).max()
+        return self._slowest[1]
 
     def _require_complete(self) -> None:
         missing = []
@@ -152,11 +195,12 @@ def given_or(given: Vector, derived: Vector) -> Vector:
     return np.where(given != 0, given, derived)
 
 
-def _described_inertia(robot: Robot) -> Vector:
+def _link_inertias(robot: Robot) -> Matrix:
+    """The links' inertia matrix in random poses; none for a description without masses."""
     if robot.massless_links:
-        return np.zeros(robot.joints)
-    body, rotors = robot.dynamics(), np.diag(robot.rotor_inertia + 1e-9)
-    return typical_inertia(np.array([body.inertia(q) + rotors for q in robot.random_positions(64)]))
+        return np.empty((0, robot.joints, robot.joints))
+    body = robot.dynamics()
+    return np.array([body.inertia(q).copy() for q in robot.random_positions(64)])
 
 
 def typical_inertia(matrices: Matrix) -> Vector:

@@ -10,12 +10,15 @@ from numpy.typing import ArrayLike
 from robodyn_control import tuning
 from robodyn_control.arrays import Arrays, Vector
 from robodyn_control.controller import supervisor
+from robodyn_control.controller.backoff import Backoff
 from robodyn_control.controller.law_store import LawStore, law_parameters
+from robodyn_control.controller.ringing import Ringing, RingingDetector
 from robodyn_control.controller.state_file import Persistent
 from robodyn_control.controller.state_filter import Observation
 from robodyn_control.controller.status import Status
 from robodyn_control.controller.supervisor import Supervisor
 from robodyn_control.controller.tracker import Tracker
+from robodyn_control.controller.twist import Twist
 from robodyn_control.laws import DEFAULT_LAW, LAWS, Law
 from robodyn_control.models import Model
 from robodyn_control.parameters import Parameter
@@ -30,12 +33,13 @@ from robodyn_control.safety.monitors import (
     OscillationMonitor,
     Signals,
     StallMonitor,
-    joint_list,
 )
 from robodyn_control.safety.output import Output
 from robodyn_control.tracking import Setpoint, Tracking
 from robodyn_control.tuning import Tuning, top_speed
 
+_CHECKS_PER_COUNT = 3
+"""Checks between two looks at the encoders' resolution. Each look covers the states since the last."""
 _LONGEST_STEP = 5
 """Periods. A longer step is a gap, and the law does not adapt across it."""
 
@@ -84,6 +88,8 @@ class Controller(Persistent):
         self._body = robot.dynamics(tip=self.parameters["tip"])
         self._support = Support(robot, gains)
         self._tracker = Tracker(self._filter, self._support, gains)
+        self._twist, self._ringing = Twist(gains), RingingDetector(gains)
+        self._backoff = Backoff(gains, self.events.append)
         self._output = Output(gains)
         self.laws = LawStore(gains, self.supervisor, self._output.blend)
         self._commanded = False
@@ -172,9 +178,14 @@ class Controller(Persistent):
         torque = output.send(self._command(tracking), dt or period)
         self._tracker.sent.append(torque)
         self._commanded, learnable = True, self.supervisor.learnable
-        self.history.append(tracking.time, tracking.q, torque, tracking.reference.position, learnable)
+        self.history.append(tracking.time, self.position, torque, tracking.reference.position, learnable)
         if 0 < dt < _LONGEST_STEP * period:
-            self.laws.adapt(tracking, dt, learnable and not (output.saturated or output.slewing))
+            free = not (output.saturated or output.slewing)
+            self.laws.adapt(tracking, dt, learnable and free)
+            if self.fault and not self.fault.stops and free and self._stall.learnable:
+                self._support.integrate(tracking.s, dt)
+        if ringing := self._ringing.observe(tracking):
+            self._back_off(ringing)
         if self.supervisor.due():
             self._monitor(tracking, torque)
         return torque.copy()
@@ -197,8 +208,8 @@ class Controller(Persistent):
             RobodynError: One of them cannot be used. The controller then carries on as before.
         """
         before = self.parameters.try_out(changes, self._configure)
-        if "damping" in before:
-            self.tuning.backoff[:] = 1
+        if before.keys() & {"damping", "bandwidth", "inertia", "delay"}:
+            self.tuning.restore_gains()
             self._configure()
         if "law" in before:
             self.laws.restart()
@@ -279,6 +290,7 @@ class Controller(Persistent):
         self.tuning.refresh()
         for part in (self.laws, self.supervisor, self._tracker, self._output):
             part.configure()
+        self._ringing.restart()
 
     def _default_limits(self) -> tuple[Vector, Vector]:
         """PD alone answers a load by lagging: these are the speed and the error at which it pushes hard."""
@@ -288,6 +300,8 @@ class Controller(Persistent):
     def _restart(self) -> None:
         """The arm is somewhere new, or time is."""
         self._tracker.restart()
+        self._twist.restart()
+        self._ringing.restart()
         self.laws.restart()
         self._window_end = self.time + WINDOW
         self._window: list[tuple[Vector, Vector]] = []
@@ -301,21 +315,41 @@ class Controller(Persistent):
     def _reference(self, given: Setpoint) -> Setpoint:
         if self._braking is None:
             if (checked := self._filter.checked(given)) is not None:
-                return checked
+                return self._twisted(checked) if self.tuning.elastic else checked
             self.supervisor.latch(Fault("bad_reference", "the reference is not finite", True))
         assert self._braking is not None
         return self._braking.advance(self._filter.dt)
 
+    def _twisted(self, reference: Setpoint) -> Setpoint:
+        load = None if self.fault else self.laws.link_torque()
+        return self._twist.shift(
+            reference, self._body.torque(*reference) if load is None else load, self._filter.dt
+        )
+
     def _command(self, tracking: Tracking) -> Vector:
-        if self.fault is None and (torque := self.laws.torque(tracking)) is not None:
-            return torque if self.law.supports_arm or not self._support.needed else torque + tracking.gravity
-        return tracking.gravity + self._support.load - self.tuning.damping * tracking.s
+        support, tuning = self._support, self.tuning
+        if self.fault or (torque := self.laws.torque(tracking)) is None:
+            torque = tracking.gravity + support.load + support.integral - tuning.damping * tracking.s
+        elif support.needed and not self.law.supports_arm:
+            torque = torque + tracking.gravity
+        if tuning.coupling:
+            torque = torque - tuning.coupling * self._body.inertia(tracking.q).dot(tracking.s)
+        return torque
+
+    def _back_off(self, ringing: Ringing) -> None:
+        inertia = self._body.inertia(self.position)
+        if self._backoff.after_ringing(self.time, ringing, inertia, self.fault is not None):
+            self._configure()
+            # Each step gets its chance before the oscillation counts as a fault.
+            self._oscillation.restart(self.time, self.position)
 
     def _monitor(self, tracking: Tracking, torque: Vector) -> None:
         surplus, feedback = torque - tracking.gravity, -self.tuning.damping * tracking.s
         self._window.append((tracking.s, surplus))
+        if len(self._window) % _CHECKS_PER_COUNT == 0:
+            recent = self.history.snapshot(max(3, round(0.035 / self.tuning.period)))
+            self._tracker.quantisation.measure(recent.position)
         was_held, ended = self._stall.held, tracking.time >= self._window_end
-        plain = ended and not self._oscillation.settled and (self.fault or self._is_plain(tracking))
         motion = tracking.time, tracking.q, tracking.qd, tracking.reference, tracking.error
         self.supervisor.check(Signals(*motion, surplus, feedback, self._output.saturated))
         if self._stall.held and not was_held and self.fault is None:
@@ -324,22 +358,15 @@ class Controller(Persistent):
             self._output.blend()
         if not ended:
             return
-        if plain and (swinging := self._oscillation.joints).any():
-            self.tuning.backoff[swinging] = np.maximum(self.tuning.backoff[swinging] / 2, 1e-4)
+        found = self.laws.identify(tracking.q) if self.supervisor.learnable else None
+        if found and self._backoff.after_identification(*found):
             self._configure()
-            names = joint_list(self.robot, swinging)
-            self.events.append(f"plain feedback oscillates on {names}; halved its damping")
         s, surplus = np.array(self._window).transpose(1, 0, 2)
         self._window, self._window_end = [], tracking.time + WINDOW
         if not (self.law.supports_arm or self.fault or self._stall.held):
             self._support.average(surplus.mean(axis=0))
         if self.laws.review(s):
             self._estimate_load()
-
-    def _is_plain(self, tracking: Tracking) -> bool:
-        """Whether the law adds nothing to the feedback, so that falling back from it would not help."""
-        torque = self.laws.torque(tracking)
-        return torque is not None and np.array_equal(torque, -self.tuning.damping * tracking.s)
 
     def _estimate_load(self) -> None:
         """Ask a model what it would add to the description's gravity, to hold the arm where it is."""
@@ -352,5 +379,6 @@ class Controller(Persistent):
             self.laws.undo()
             self._estimate_load()
         self._output.cancel_blend()
+        self._support.integral = np.zeros(self.robot.joints)
         if fault.stops:
             self._braking = Braking(self.robot, self.position, self._filter.velocity)

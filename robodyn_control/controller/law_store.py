@@ -125,6 +125,22 @@ class LawStore:
         except _FAILURES as cause:
             self._failed(self.name, cause)
 
+    def link_torque(self) -> Vector | None:
+        try:
+            torque = self.law.link_torque()
+            return None if torque is None else self._checked(torque)
+        except _FAILURES as cause:
+            self._failed(self.name, cause)
+            return None
+
+    def identify(self, position: Vector) -> tuple[Matrix, float] | None:
+        with self._guard(self.name):
+            if (found := self.law.identify(position)) is not None:
+                return np.array([self._checked(row) for row in found[0]]).reshape(2 * self._shape), float(
+                    found[1]
+                )
+        return None
+
     def reset(self) -> None:
         with self._guard(self.name):
             self.law.reset()
@@ -275,7 +291,10 @@ class LawStore:
     def _torque(self, tracking: Tracking) -> Vector:
         if self.name in self._broken:
             raise self._broken[self.name].with_traceback(None)
-        torque = np.asarray(self.law.torque(tracking), float)
+        return self._checked(self.law.torque(tracking))
+
+    def _checked(self, torque: Vector) -> Vector:
+        torque = np.asarray(torque, float)
         if torque.shape != self._shape:
             raise ValueError(f"its torque has the shape {torque.shape}, not {self._shape}")
         if not isfinite(torque.dot(torque)):

@@ -65,7 +65,7 @@ class MotionFilter:
         self.velocity = velocity if usable and velocity is not None else np.zeros(n)
         self.travel: Vector = np.zeros(n)
         """How far the arm moved since the previous good sample, by its velocity sensor if that is sound."""
-        self.knows_velocity = usable
+        self.sensed, self.knows_velocity = False, usable
         self.settled = self._moved = False
         """The filter has started from a first difference."""
         self._outliers, self._outlier = 0, position
@@ -90,9 +90,9 @@ class MotionFilter:
         self._outliers = 0
         self.spread += _SPREAD_MEMORY * (innovation - self.spread)
         self.position = position if self._turns is None else self.position + moved
-        self.travel = (
-            moved if velocity is None or not self._sensor_agrees else self._sensed(moved, velocity, gate, dt)
-        )
+        self.travel, self.sensed = moved, False
+        if velocity is not None and self._sensor_agrees:
+            self.travel, self.sensed = self._sensed(moved, velocity, gate, dt), True
         memory = self.smoothing * self._moved
         self.velocity = (memory * self.velocity + self.travel) / (dt + memory)
         self.settled, self._moved, self.knows_velocity = self._moved, True, True

@@ -5,6 +5,7 @@ from collections import deque
 import numpy as np
 
 from robodyn_control.arrays import Vector
+from robodyn_control.controller.quantisation import Quantisation
 from robodyn_control.controller.state_filter import StateFilter
 from robodyn_control.safety.fallback import Support
 from robodyn_control.tracking import Setpoint, Tracking
@@ -18,6 +19,7 @@ class Tracker:
         self._filter, self._support, self._tuning = estimate, support, tuning
         self._zero: Vector = np.zeros(tuning.robot.joints)
         self.sent: deque[Vector] = deque([self._zero])
+        self.quantisation = Quantisation(tuning)
         self.restart()
 
     def configure(self) -> None:
@@ -40,15 +42,18 @@ class Tracker:
         estimate, tuning, last = self._filter, self._tuning, self.last
         q_d, qd_d, qdd_d = reference
         q, dt, rate, jerk = estimate.position, estimate.dt, self._rate, self._zero
+        error, counts = estimate.nearest(q - q_d), self.quantisation
+        within = counts.correct(error, last.error)
+        q, error = q + counts.offset, error + counts.offset
         # A filtered velocity lags whenever the arm accelerates. The error's filtered rate does not.
         if estimate.settled:
             planned = (0.5 * dt) * (qd_d + last.reference.velocity)
-            rate = (estimate.smoothing * rate + estimate.travel - planned) / (dt + estimate.smoothing)
+            travel = estimate.travel if estimate.sensed else estimate.travel + within
+            rate = (estimate.smoothing * rate + travel - planned) / (dt + estimate.smoothing)
         elif estimate.knows_velocity:
             rate = estimate.velocity - qd_d
         if dt:
             jerk = (tuning.latency * last.jerk + qdd_d - last.reference.acceleration) / (dt + tuning.latency)
-        error = estimate.nearest(q - q_d)
         correction = tuning.slope * error
         self._rate = rate
         self.last = Tracking(
@@ -64,5 +69,6 @@ class Tracker:
             applied=self.sent[0],
             jerk=jerk,
             noise=estimate.spread,
+            resolution=counts.resolution,
         )
         return self.last

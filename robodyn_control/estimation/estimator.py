@@ -9,6 +9,7 @@ import pinocchio as pin
 from robodyn_control.arrays import Arrays, Matrix, Vector
 from robodyn_control.errors import StateError
 from robodyn_control.estimation.change import SURPRISE, Change
+from robodyn_control.estimation.cogging import Cogging
 from robodyn_control.estimation.kalman import KalmanFilter, Measurement
 from robodyn_control.estimation.prior import Prior
 from robodyn_control.estimation.window import Window
@@ -27,6 +28,8 @@ _NOISE_MEMORY = 1.0
 """Seconds: a dozen windows."""
 _TIMING = 0.005
 """Seconds by which an unknown delay or an elastic gear may set torque and motion apart."""
+_LATEST = 0.03
+"""Seconds. No loop that is this late runs at a useful bandwidth."""
 _CREEP = 0.004
 """Rad/s. A joint that is slower, or within its encoder's noise, may be stuck."""
 _CHECKPOINT = 0.25
@@ -49,6 +52,7 @@ class KalmanEstimator:
     Attributes:
         p: The parameters to use, in the order of ``regressor``. An update replaces the array.
         noise: The running variance of each joint's prediction error.
+        cogging: A torque beside W p.
         change: The test that is under way, if any.
     """
 
@@ -61,6 +65,7 @@ class KalmanEstimator:
         self.noise = (_FIRST_NOISE * tuning.effort_scale) ** 2
         self._tuning, self._body = tuning, robot.dynamics(tip=tuning.parameters["tip"])
         self.window = Window(robot.joints, 0)
+        self.cogging = Cogging(tuning.effort_scale)
         self.p = self._filter.p.copy()
         self.configure(WINDOW, FORGETTING)
         self._restart()
@@ -81,6 +86,21 @@ class KalmanEstimator:
         """Whether ``p`` is following a new payload, which then explains the whole prediction error."""
         return self.change is not None and self.change.new_payload
 
+    @property
+    def latency(self) -> float:
+        """The seconds by which torque surely acts later than the caller has allowed for, lags included."""
+        i = self.regressor.latency
+        return min(max(float(self.p[i] - 2 * abs(self.P[i, i]) ** 0.5), 0.0), _LATEST)
+
+    def inertia(self, position: Vector) -> Matrix:
+        """The inertia matrix at ``position``, with two standard deviations more on its diagonal."""
+        regressor, (rest, *units) = self.regressor, np.eye(len(position) + 1, len(position), -1)
+        still = regressor.ordinary(position, rest, rest, rest).copy()
+        columns = np.array([regressor.ordinary(position, rest, unit, rest) - still for unit in units])
+        own = columns.diagonal().T
+        variance = np.abs((own.dot(self.P) * own).sum(axis=1))
+        return columns.dot(self._filter.p) + np.diag(2 * np.sqrt(variance))
+
     def configure(self, window: float, forgetting: float) -> None:
         """Set the window, in s, and the forgetting rate lambda, in 1/s."""
         length = min(max(2 * _UPDATES, round(window / self._tuning.period)), 2000)
@@ -88,16 +108,20 @@ class KalmanEstimator:
             self.window = Window(self._tuning.robot.joints, length)
         self._interval, self._forgetting = (length // _UPDATES - 0.5) * self._tuning.period, forgetting
 
-    def observe(self, time: float, position: Vector, torque: Vector, learn: bool = True) -> None:
+    def observe(
+        self, time: float, position: Vector, torque: Vector, learn: bool = True, planned: Vector | float = 0.0
+    ) -> None:
         """Take one state, and the torque that acted since the last. An update takes several calls.
 
         Without ``learn``, changes are still detected and tested, but ``p`` and ``P`` stay as they are.
+        The latency is found from ``planned``, the feed-forward in the torque. The feedback would bias it, as
+        it answers the very errors that the filter sees.
         """
         if not 0 < time - self._time < 5 * self._tuning.period:
             self.window.clear()
         self._time = time
         self._unlearnable = self._unlearnable - 1 if learn else self.window.length
-        self.window.append(time, position, torque)
+        self.window.append(time, position, torque, planned)
         if next(self._work, True) and self.window.full and abs(time - self._updated) > self._interval:
             self._work = self._update(min(abs(time - self._updated), 4 * self._interval))
             self._updated = time
@@ -126,8 +150,10 @@ class KalmanEstimator:
         friction = regressor.breakaway(self.p) + 2 * np.sqrt(np.abs(kalman.P.diagonal()[regressor.coulomb]))
         stiction = stuck * friction
         R = self.least_noise + self.noise + (_TIMING * mean.torque_rate) ** 2 + (stiction / 2) ** 2
-        measurement = Measurement(W.copy(), mean.torque + regressor.held, R, 1.1 * stiction)
+        W, torque = W.copy(), mean.torque + regressor.held
+        W[:, regressor.latency] = mean.planned_rate * (stuck < 0.05)
         yield
+        measurement = Measurement(W, torque - self.cogging.mean(mean, self.latency), R, 1.1 * stiction)
         # The filter would learn a gradual change away, so the older checkpoint judges.
         before = self._checkpoints[0]
         before.predict(measurement)
@@ -145,6 +171,10 @@ class KalmanEstimator:
                 yield
                 self._tend(dt, moving)
                 self.p = kalman.p.copy()
+                yield
+                self.cogging.learn(mean, kalman.error, kalman.variance, stuck < 0.05, dt)
+                yield
+                self.cogging.search()
             return
         yield
         body, axes = self._body, pin.LOCAL_WORLD_ALIGNED
@@ -180,6 +210,7 @@ class KalmanEstimator:
             "noise": self.noise.copy(),
             "gear_parameters": p[n:].copy(),
             "gear_covariance": P[n:].copy(),
+            "cogging": self.cogging.state(),
         }
 
     def restore(self, state: Arrays) -> None:
@@ -188,17 +219,16 @@ class KalmanEstimator:
         shapes = {"parameters": (n,), "covariance": (n, n), "noise": self.noise.shape}
         if "gear_parameters" in state:
             shapes |= {"gear_parameters": p[n:].shape, "gear_covariance": P[n:].shape}
+            shapes["cogging"] = self.cogging.state().shape
         for name, shape in shapes.items():
             if name not in state or state[name].shape != shape or state[name].dtype.kind not in "fiu":
                 raise StateError(f"the state of composite needs '{name}' with shape {shape}")
         p[:n], P[:n, :n] = state["parameters"], state["covariance"]
         if "gear_parameters" in state:
-            p[n:], P[n:], P[:, n:] = (
-                state["gear_parameters"],
-                state["gear_covariance"],
-                state["gear_covariance"].T,
-            )
-        if "gear_parameters" not in state and self._tuning.parameters["gravity_compensated"]:
+            p[n:], P[n:] = state["gear_parameters"], state["gear_covariance"]
+            P[:, n:] = P[n:].T
+            self.cogging.restore(state["cogging"])
+        elif self._tuning.parameters["gravity_compensated"]:
             p = self._with_described_weights(p, P)
         self._filter, self.noise = KalmanFilter(p, P), np.abs(state["noise"]).astype(float)
         self._restart()

@@ -18,6 +18,8 @@ _FRICTION, _STICTION, _OFFSET = 0.05, 0.01, 0.005
 """Of the effort limit, as geared arms have them."""
 _LOAD_FRICTION = 0.05
 """Of the load: gears are 85 to 95% efficient."""
+_LATENCY = 0.005
+"""Seconds: a few cycles of a bus, and a current loop."""
 _LOAD = 0.3
 """Of the weakest joint's effort limit: about a rated payload."""
 _LOAD_SIZE = 0.1
@@ -112,4 +114,5 @@ def _spread(robot: Robot, tuning: Tuning, regressor: GearedRegressor) -> Vector:
     spread[regressor.rotor] = _ROTOR * tuning.inertia
     spread[regressor.load_friction] = _LOAD_FRICTION
     spread[regressor.stribeck].reshape(-1, robot.joints)[:] = _STICTION * effort
+    spread[regressor.latency] = _LATENCY
     return spread

@@ -20,6 +20,7 @@ class Average(NamedTuple):
     qdd: Vector
     torque: Vector
     torque_rate: Vector
+    planned_rate: Vector
     seconds: float
     positions: Matrix
     """(steps, joints), in the middle of each step."""
@@ -44,7 +45,7 @@ class Window:
         self.length = length
         self._joints = joints
         # Each row is written twice, so that the newest rows are always one slice.
-        self._rows = np.zeros((2 * (length + 1), 1 + 2 * joints))
+        self._rows = np.zeros((2 * (length + 1), 1 + 3 * joints))
         self._count = 0
 
     @property
@@ -54,11 +55,11 @@ class Window:
     def clear(self) -> None:
         self._count = 0
 
-    def append(self, time: float, position: Vector, torque: Vector) -> None:
-        """``torque`` acted during the step that ended at ``time``."""
+    def append(self, time: float, position: Vector, torque: Vector, planned: Vector | float = 0.0) -> None:
+        """``torque`` acted during the step that ended at ``time``. ``planned`` is the feed-forward in it."""
         index, n = self._count % (self.length + 1), self._joints
         row = self._rows[index]
-        row[0], row[1 : n + 1], row[n + 1 :] = time, position, torque
+        row[0], row[1 : n + 1], row[n + 1 : -n], row[-n:] = time, position, torque, planned
         self._rows[index + self.length + 1] = row
         self._count += 1
 
@@ -82,7 +83,7 @@ class Window:
         rough = dq[2:] - 2 * dq[1:-1] + dq[:-2]
         jitter = np.sqrt(np.square(rough).sum(axis=0) * (2 / 20 / len(rough))) * (len(edges) / seconds)
         motion = positions, weight, spans[:, 1:] / spans[:, :1], np.add.reduceat(weight, edges), jitter
-        return Average(weight.dot(positions), qd, qdd, torque, rate, seconds, *motion)
+        return Average(weight.dot(positions), qd, qdd, torque[:n], rate[:n], rate[n:], seconds, *motion)
 
 
 @cache

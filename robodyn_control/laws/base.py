@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from robodyn_control.arrays import Arrays, Vector
+from robodyn_control.arrays import Arrays, Matrix, Vector
 from robodyn_control.errors import ModelError, StateError
 from robodyn_control.models import Model
 from robodyn_control.parameters import Parameter
@@ -80,6 +80,25 @@ class Law(ABC):
 
     def reset(self) -> None:  # noqa: B027
         """Drop what belongs to the present motion, such as an integral. Keep what was learnt."""
+
+    def link_torque(self) -> Vector | None:
+        """What the gears pass to the links by the law's own model, as of the last ``torque``.
+
+        ``gear_stiffness`` turns it into a twist. With None, the description's is used.
+        """
+        return None
+
+    def identify(self, position: Vector) -> tuple[Matrix, float] | None:
+        """What the law knows of the loop, so that the controller can lower gains that are too high for it.
+
+        Args:
+            position: The present pose.
+
+        Returns:
+            An upper estimate of the inertia matrix there, and the seconds by which the torque acts later
+            than ``delay`` says; or None.
+        """
+        return None
 
     def set_model(self, model: Model | None, what: str = "the model") -> None:
         """Run a model from now on. Only a law that ``takes_model`` needs this.

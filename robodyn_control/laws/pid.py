@@ -7,7 +7,7 @@ from robodyn_control.laws.base import Law
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
 from robodyn_control.tracking import Tracking
-from robodyn_control.tuning import Tuning
+from robodyn_control.tuning import INTEGRAL_GAIN, Tuning
 
 
 class ProportionalIntegralDerivative(Law):
@@ -18,7 +18,14 @@ class ProportionalIntegralDerivative(Law):
 
     name = "pid"
     parameters = (
-        Parameter("pid.integral_gain", 26.0, "1/s", "k_i at the nominal bandwidth, which scales it.", 0, 500),
+        Parameter(
+            "pid.integral_gain",
+            INTEGRAL_GAIN,
+            "1/s",
+            "k_i at the nominal bandwidth, which scales it.",
+            0,
+            500,
+        ),
     )
 
     def __init__(self, robot: Robot, tuning: Tuning) -> None:

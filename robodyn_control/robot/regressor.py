@@ -98,10 +98,12 @@ class GearedRegressor(Regressor):
 
     def __init__(self, robot: Robot, gravity_compensated: bool) -> None:
         n, curves = robot.joints, len(STRIBECK_SPEEDS)
-        super().__init__(robot, gravity_compensated, (1 + curves) * n)
+        super().__init__(robot, gravity_compensated, (1 + curves) * n + 1)
         start = self.weight.stop
         self.load_friction = slice(start, start + n)
         self.stribeck = slice(start + n, start + (1 + curves) * n)
+        self.latency = self.stribeck.stop
+        """The seconds by which a torque acts later than it is said to. The estimator fills its column."""
         self._own = np.tile(np.arange(n), 1 + curves), np.arange(start, self.stribeck.stop)
         self._holding = self._diagonals[-1]
         self._before_last = slice(0, self.last_link.start)

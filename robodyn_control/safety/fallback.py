@@ -5,7 +5,7 @@ import numpy as np
 from robodyn_control.arrays import Vector
 from robodyn_control.robot import Robot
 from robodyn_control.tracking import Setpoint
-from robodyn_control.tuning import Tuning, top_speed
+from robodyn_control.tuning import INTEGRAL_GAIN, Tuning, top_speed
 
 _MEMORY = 0.15
 """The share of the load that one ``average`` replaces: a time constant of 1.7 s, longer than most moves."""
@@ -26,6 +26,11 @@ class Support:
         self._bearing = np.abs(weights).max(axis=(0, 2)) > 1e-6
         self.needed = bool(self._bearing.any()) and not tuning.parameters["gravity_compensated"]
         self.load: Vector = self._zero
+        self.integral: Vector = self._zero
+        """That of ``pid``, for as long as a fall-back follows the reference."""
+
+    def integrate(self, s: Vector, dt: float) -> None:
+        self.integral = self.integral - dt * INTEGRAL_GAIN * self._tuning.pace * self._tuning.damping * s
 
     def gravity(self, position: Vector) -> Vector:
         return self._body.gravity(position) if self.needed else self._zero

@@ -6,6 +6,7 @@ import numpy as np
 
 from robodyn_control.arrays import Arrays, Matrix, Vector
 from robodyn_control.estimation.estimator import FORGETTING, KalmanEstimator
+from robodyn_control.laws.composite.rest import DeadBand
 from robodyn_control.laws.composite.rigid import estimate_from_model, model_from_estimate
 from robodyn_control.laws.model_based import ModelBased
 from robodyn_control.laws.model_file import ModelFile
@@ -16,7 +17,7 @@ from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
 from robodyn_control.robot.regressor import STRIBECK_SPEEDS
 from robodyn_control.tracking import Tracking
-from robodyn_control.tuning import Tuning
+from robodyn_control.tuning import INTEGRAL_GAIN, Tuning
 
 _WINDOW = 3.0
 """The averaging window, in units of 1 / bandwidth."""
@@ -25,10 +26,10 @@ _WINDOW = 3.0
 class Composite(ModelBased):
     """A model from the torque's prediction error, and an integral of the tracking error for the rest:
 
-        u = Y(q, qd_d, qdd_d) p + z - K_D s - B Lambda de/dt
+        u = Y(q, qd_d, qdd_d) p + z - K_D s - B(q) Lambda de/dt
         dz/dt = -k K_D s - Y dp/dt
 
-    p is a Kalman filter's estimate, and B each joint's typical inertia. No estimate multiplies the error,
+    p is a Kalman filter's estimate, and B the described inertia. No estimate multiplies the error,
     and z cancels each change of p. So whatever the filter concludes, a push meets a loop like ``pid``'s.
     Only in the moment after a possible payload has explained a sudden error does z give way to it.
 
@@ -46,7 +47,12 @@ class Composite(ModelBased):
     parameters = (
         *ModelBased.parameters,
         Parameter(
-            "composite.tracking_gain", 26.0, "1/s", "k at the nominal bandwidth, which scales it.", 0, 200
+            "composite.tracking_gain",
+            INTEGRAL_GAIN,
+            "1/s",
+            "k at the nominal bandwidth, which scales it.",
+            0,
+            200,
         ),
         Parameter(
             "composite.forgetting", FORGETTING, "1/s", "Forgetting rate of the covariance in motion.", 0, 10
@@ -62,6 +68,8 @@ class Composite(ModelBased):
         self.P0, self.load, self.least_noise = estimator.P0, estimator.prior.load, estimator.least_noise
         self.wavelets = WaveletPlus(robot, tuning)
         self.wavelets.events = self.events
+        self._dead_band = DeadBand(robot, tuning)
+        self._body = robot.dynamics()
         self._file = ModelFile("composite.model")
         self.reset()
 
@@ -91,6 +99,7 @@ class Composite(ModelBased):
         tuning, given = self.tuning, self.tuning.parameters
         self._sharpness = 1 / np.r_[self.reversal_speed, STRIBECK_SPEEDS][:, None]
         self.tracking_gain = given["composite.tracking_gain"] * tuning.pace * tuning.damping
+        self._rate_gain = tuning.slope * tuning.backoff
         self.with_wavelets, self.forgetting = given["composite.wavelets"], given["composite.forgetting"]
         self.wavelets.configure()
         if self.with_wavelets:
@@ -103,24 +112,36 @@ class Composite(ModelBased):
     def reset(self) -> None:
         self.wavelets.reset()
         self.integral = np.zeros(self.robot.joints)
+        self._cancelled = np.zeros(self.robot.joints)
+        """The sum of the steps that changes of p would have made."""
+        self._load: Vector | None = None
+        self._dead_band.reset()
 
     def torque(self, tracking: Tracking) -> Vector:
-        t, tuning, lead = tracking, self.tuning, self.tuning.lead
+        t, estimator, regressor = tracking, self.estimator, self.estimator.regressor
         _, qd_d, qdd_d = t.reference
-        qd, qdd = qd_d + lead * qdd_d, qdd_d + lead * t.jerk
-        steps = np.tanh(self._sharpness * qd)
-        self.direction = steps[0]
-        self._Y = self.estimator.regressor.geared(t.q + lead * qd_d, qd, qdd, steps, self.p).copy()
-        feedback = tuning.slope * tuning.inertia * (qd_d - t.qd) - tuning.damping * t.s
-        torque = self._Y.dot(self.p) - self.estimator.regressor.held + self.integral + feedback
+        lead = self.tuning.lead + estimator.latency
+        q, qd, qdd = t.q + lead * qd_d, qd_d + lead * qdd_d, qdd_d + lead * t.jerk
+        self.direction = self._dead_band.direction(t, qd, self.reversal_speed)
+        # The Stribeck curve is taken at the measured speed, so that a stuck joint gets its breakaway torque.
+        steps = self.direction * np.tanh(self._sharpness * np.abs(qd + t.qd - qd_d))
+        steps[0] = self.direction
+        self._Y = regressor.geared(q, qd, qdd, steps, self.p).copy()
+        self._load = regressor.load
+        self._planned = self._Y.dot(self.p) - regressor.held + estimator.cogging.torque(q)
+        behind = qd_d - t.qd
+        momentum = self._body.inertia(t.q).dot(behind) + self.robot.rotor_inertia * behind
+        torque = self._planned + self.integral + self._rate_gain * momentum - self.tuning.damping * t.s
         return torque + self.wavelets.compensation(tracking) if self.with_wavelets else torque
 
     def adapt(self, tracking: Tracking, dt: float) -> None:
         estimator = self.estimator
-        self.integral -= dt * self.tracking_gain * tracking.s
-        estimator.observe(tracking.time, tracking.q, tracking.applied)
+        self.integral -= dt * self.tracking_gain * tracking.s * self._dead_band.update(tracking)
+        planned = self._planned + self._cancelled
+        estimator.observe(tracking.time, tracking.q, tracking.applied, planned=planned)
         if estimator.p is not self.p:
-            self.integral -= self._Y.dot(estimator.p - self.p)
+            step = self._Y.dot(estimator.p - self.p)
+            self.integral, self._cancelled = self.integral - step, self._cancelled - step
             self.p = estimator.p
         if estimator.learning_payload:
             self.integral *= np.exp(-dt * self.tuning.bandwidth)
@@ -133,6 +154,12 @@ class Composite(ModelBased):
         self.integral = np.clip(z - dt * self.tracking_gain * tracking.s, np.minimum(z, 0), np.maximum(z, 0))
         self.estimator.observe(tracking.time, tracking.q, tracking.applied, learn=False)
 
+    def link_torque(self) -> Vector | None:
+        return self._load
+
+    def identify(self, position: Vector) -> tuple[Matrix, float]:
+        return self.estimator.inertia(position), self.estimator.latency
+
     def state(self) -> Arrays:
         return self.estimator.state() | self._file.state() | nest("wavelets", self.wavelets.state())
 
@@ -144,5 +171,9 @@ class Composite(ModelBased):
         self.p, self.integral = self.estimator.p, np.zeros(self.robot.joints)
 
     def status(self) -> dict[str, Any]:
-        status = super().status() | {"payload": self.estimator.payload}
+        status = super().status() | {
+            "payload": self.estimator.payload,
+            "latency": self.tuning.delay + self.estimator.latency,
+            "cogging": self.estimator.cogging.frequencies.max(axis=0),
+        }
         return status | self.wavelets.status() if self.with_wavelets else status

@@ -1,0 +1,82 @@
+"""Lowers the gains to what the real loop can bear: from what a law has identified, and when it rings."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from robodyn_control.arrays import Mask, Matrix, Vector
+from robodyn_control.controller.ringing import Ringing
+from robodyn_control.safety.monitors import joint_list
+from robodyn_control.tuning import NOMINAL_BANDWIDTH, Tuning
+
+_STEPS, _QUIET = 7, 2.0
+"""Halvings, which cover a joint with no rotor at all, and the seconds without one that renew them."""
+_LEAST = 1e-4
+_BY_INTEGRAL, _BY_LATENCY = 2.0, 4.0
+"""In bandwidths. Ringing below the first is the integral's. Below the second, every joint is too late."""
+_PHASE_LAG = 0.5
+"""Radians that a measured latency may cost at the bandwidth. An assumed one gets twice this margin."""
+_FASTEST, _AIM = 1.8, 1.2
+"""A mode's crossover times the latency: where it nears ringing, and what it is lowered to."""
+
+
+class Backoff:
+    """Changes ``tuning.backoff``, ``scale``, ``slowdown`` and ``coupling_share``, and only ever downwards.
+
+    Each method returns whether it did, and then ``tuning`` needs a refresh.
+    """
+
+    def __init__(self, tuning: Tuning, report: Callable[[str], None]) -> None:
+        self._tuning, self._report = tuning, report
+        self._steps, self._last = 0, -np.inf
+
+    @property
+    def exhausted(self) -> bool:
+        """Lowering the gains has not ended the ringing, so the law is to blame."""
+        return self._steps >= _STEPS
+
+    def after_ringing(self, time: float, ringing: Ringing, inertia: Matrix, falling_back: bool) -> bool:
+        """One step. ``inertia`` is the links' at the present pose."""
+        tuning, (joints, frequency) = self._tuning, ringing
+        self._steps, self._last = self._steps * (abs(time - self._last) < _QUIET), time
+        if self.exhausted and not falling_back:
+            return False
+        self._steps += 1
+        bandwidths = frequency / (tuning.pace * NOMINAL_BANDWIDTH)
+        if bandwidths < _BY_INTEGRAL:
+            tuning.slowdown, step = max(tuning.slowdown / 2, _LEAST), "halved the rate of adaptation"
+        elif frequency < _BY_LATENCY * tuning.bandwidth and not falling_back:
+            tuning.scale = max(tuning.scale / 2, _LEAST)
+            step = f"halved the bandwidth, for a latency of about {1e3 * np.pi / 2 / frequency:.0f} ms"
+        else:
+            if (tuning.coupling * inertia.diagonal() > tuning.damping / 2)[joints].any():
+                tuning.coupling_share /= 2
+            self._lower(joints, 0.5)
+            step = "halved its damping"
+        self._report(f"{joint_list(tuning.robot, joints)} rings at {frequency / 2 / np.pi:.0f} Hz; {step}")
+        return True
+
+    def after_identification(self, inertia: Matrix, latency: float) -> bool:
+        """Fit the gains to an estimate of the inertia at the present pose, and of the undeclared latency."""
+        tuning, given = self._tuning, self._tuning.parameters
+        latency = tuning.latency + max(latency, 0.0)
+        # A tenth less is not worth a change of gains.
+        if not given["bandwidth"] and (share := _PHASE_LAG / latency / tuning.bandwidth) < 0.9:
+            tuning.scale *= share
+            self._report(
+                f"the loop's latency is {1e3 * latency:.0f} ms; lowered the bandwidth to"
+                f" {share * tuning.bandwidth:.0f} rad/s"
+            )
+            return True
+        root = tuning.damping**-0.5
+        values, modes = np.linalg.eigh(inertia * root * root[:, None])
+        lightest = np.arange(len(root)) == np.abs(modes[:, 0]).argmax()
+        if not 0 < values[0] < latency / _FASTEST or given["damping"][lightest].any():
+            return False
+        self._lower(lightest, max(0.5, _AIM * values[0] / latency))
+        self._report(f"{joint_list(tuning.robot, lightest)} is lighter than described; lowered its damping")
+        return True
+
+    def _lower(self, joints: Mask, share: float) -> None:
+        backoff: Vector = self._tuning.backoff
+        backoff[joints] = np.maximum(share * backoff[joints], _LEAST)

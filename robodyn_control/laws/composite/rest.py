@@ -1,0 +1,53 @@
+"""Where an integral must stop at rest. With stiction it would wind until the joint slips past its goal."""
+
+import numpy as np
+
+from robodyn_control.arrays import Mask, Vector
+from robodyn_control.robot import Robot
+from robodyn_control.tracking import Tracking
+from robodyn_control.tuning import Tuning
+
+_RESTING = 1e-3
+"""Rad/s: above what a settling estimate of the gears' twist adds to a reference."""
+_AT_TIP, _WIDEST = 1e-4, 5e-4
+"""The first band moves the tip this many metres, an arm's usual repeatability, up to these radians."""
+_WIDENING, _WIDENINGS = 1.5, 6
+"""With each slip through the band. Ten times the first band stops any hunting."""
+_NUDGE = 0.9
+"""Of its sliding friction, with which a resting joint is pushed to its goal. All of it would overshoot."""
+
+
+class DeadBand:
+    """A band about each resting joint's goal. It widens whenever the joint slips right through it."""
+
+    def __init__(self, robot: Robot, tuning: Tuning) -> None:
+        points = robot.dynamics(tip=tuning.parameters["tip"]).skeleton(robot.home)[1:]
+        reach = np.cumsum(np.linalg.norm(np.diff(points, axis=0), axis=1)[::-1])[::-1][: robot.joints]
+        self._first = np.where(robot.prismatic, _AT_TIP, _AT_TIP / np.maximum(reach, _AT_TIP / _WIDEST))
+        self._tuning = tuning
+        self.reset()
+
+    def reset(self) -> None:
+        self._side, self._slips = np.zeros((2, len(self._first)))
+        self._rested = False
+
+    def direction(self, tracking: Tracking, velocity: Vector, reversal_speed: float) -> Vector:
+        """The sign of the friction to supply: that of ``velocity``, or at rest the way back into the band."""
+        if not self._rested:
+            return np.tanh(velocity / reversal_speed)
+        back = self._tuning.slope * tracking.error * self._outside
+        return np.tanh((velocity - back) / reversal_speed) * np.where(self._resting, _NUDGE, 1)
+
+    def update(self, tracking: Tracking) -> Mask | bool:
+        """Take one cycle. Returns the joints whose integral may go on."""
+        resting = np.abs(tracking.reference.velocity) < _RESTING
+        if not np.count_nonzero(resting):
+            if self._rested:
+                self.reset()
+            return True
+        band = np.maximum(self._first * _WIDENING**self._slips, tracking.resolution)
+        side = np.sign(tracking.error) * (np.abs(tracking.error) > band)
+        self._slips = resting * np.minimum(self._slips + (side * self._side < 0), _WIDENINGS)
+        self._side, self._rested = resting * np.where(side, side, self._side), True
+        self._resting, self._outside = resting, resting & (side != 0)
+        return ~resting | self._outside
