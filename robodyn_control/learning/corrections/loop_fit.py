@@ -13,12 +13,13 @@ from typing import NamedTuple
 import numpy as np
 
 from robodyn_control.arrays import Matrix, Vector
-from robodyn_control.learning.corrections.loop_record import MOVING, OWN, ROWS, Block
+from robodyn_control.learning.corrections.loop_record import MOVING, OWN, ROWS, Block, leaky_sum
 from robodyn_control.learning.corrections.signals import STEP, derivative, smooth
 from robodyn_control.tuning import Tuning
 
-GAIN, WEIGHT, P, D, INTEGRAL = range(5)
-"""The first coefficients. Further ones absorb what a servo adds or a sensor misses."""
+GAIN, WEIGHT, P, D, INTEGRAL, INERTIA = range(6)
+"""The first coefficients. The last is of d2e/dt2, and stands for the lag of the velocity's filter. Further
+ones absorb what a servo adds or a sensor misses."""
 SMOOTHING = 0.015
 """Seconds. It passes a PID's bandwidth, and leaves a fifth of the noise of a reading at 500 Hz."""
 _LAGS = np.array([0, 1, 2, 3, 5, 8, 12, 16])
@@ -27,8 +28,6 @@ _MEMORY = 10.0
 """Seconds of motion: several reversals of every joint."""
 _LEAST_CHANGE = 2e-4
 """Of the effort limit in one step: about what noise gives. A quieter block gets no more weight."""
-_HIGH_PASS = 1.0
-"""Seconds. Gravity shows in slow changes, and an integral that is clamped or leaks is soon forgotten."""
 _CLEARLY = 30.0
 """A longer lag must fit better by this much in twice the log-likelihood: over five standard deviations."""
 _CORRELATED = 5.0
@@ -60,7 +59,8 @@ class LoopFit:
         stiffness, one = tuning.damping * tuning.slope, np.ones_like(self._limit)
         wide = [one, one, stiffness, tuning.damping, stiffness * tuning.bandwidth, tuning.inertia, one]
         # A sensor behind the gear misses the rotor and the friction, and a servo may damp the whole velocity.
-        rotor = tuning.robot.rotor_inertia + 0.1 * tuning.inertia
+        # The check allows four standard deviations, which then cover the whole rotor.
+        rotor = (tuning.robot.rotor_inertia + 0.1 * tuning.inertia) / 4
         self._spread = np.transpose([*(100 * np.array(wide)), rotor, 0.05 * self._limit, tuning.damping])
         size, joints = self._spread.shape[1] + len(_LAGS), len(one)
         self._products = np.zeros((joints, size, size))
@@ -73,15 +73,13 @@ class LoopFit:
         gravity = np.array([self._body.gravity(q) for q in position + error])
         rate, direction = derivative(error), np.sign(velocity) * (np.abs(velocity) > MOVING)
         terms = block.sent, gravity, -error, -rate, -STEP * (error.cumsum(axis=0) - error / 2)
-        others = derivative(rate), derivative(block.sent) * STEP, acceleration, direction, velocity
+        others = -derivative(rate), derivative(block.sent) * STEP, acceleration, direction, velocity
         changes = np.diff(smooth(np.stack([*terms, *others, block.reading], axis=-1), SMOOTHING), axis=0)
         readings = np.stack([changes[lag:, :, -1][OWN] for lag in _LAGS], axis=-1)
         size = np.sqrt(np.square(readings).mean(axis=(0, 2))) + _LEAST_CHANGE * self._limit
         table = np.concatenate([changes[OWN, :, :-1] * self._spread, readings], axis=-1)
-        for row in table:
-            row += (1 - STEP / _HIGH_PASS) * self._level
-            self._level = row
-        table = table / size[:, None]
+        table = leaky_sum(table, self._level)
+        self._level, table = table[-1], table / size[:, None]
         keep = 1 - ROWS * STEP / _MEMORY
         self._products = keep * self._products + np.einsum("rja,rjb->jab", table, table)
         self._count = keep * self._count + ROWS

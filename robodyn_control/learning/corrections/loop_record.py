@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from robodyn_control.arrays import Matrix
+from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.learning.corrections import signals
 from robodyn_control.learning.corrections.signals import STEP
 from robodyn_control.safety.history import History
@@ -20,6 +20,8 @@ RING = 512
 """Rows that are kept of what was sent: a window of points with its braking, and two blocks."""
 MOVING = 1e-3
 """Rad/s. A reference below this counts as resting."""
+HIGH_PASS = 1.0
+"""Seconds. Gravity shows in slow changes, and an integral that is clamped or leaks is soon forgotten."""
 _LONGEST_GAP = 0.03
 """Seconds, or three periods if that is more. A torque cannot be interpolated across a longer gap."""
 
@@ -32,6 +34,8 @@ class Block(NamedTuple):
     reference: Setpoint
     sent: Matrix
     error: Matrix
+    integral: Matrix
+    """Of the error, forgetting over ``HIGH_PASS``, so that its unknown start does not matter."""
     reading: Matrix
     """NaN where the states have no effort."""
     raw_reading: Matrix
@@ -41,6 +45,12 @@ class Block(NamedTuple):
     @property
     def moves(self) -> bool:
         return bool(np.abs(self.reference.velocity[OWN]).max() > MOVING)
+
+
+def leaky_sum(values: Matrix, before: Vector) -> Matrix:
+    """The running sum along the first axis, from ``before`` on, which forgets over ``HIGH_PASS``."""
+    kept = (1 - STEP / HIGH_PASS) ** np.arange(1, len(values) + 1).reshape(-1, *[1] * before.ndim)
+    return kept * (before + np.cumsum(values / kept, axis=0))
 
 
 class LoopRecord:
@@ -59,7 +69,7 @@ class LoopRecord:
         self._history, self._period, self._nearest = history, period, nearest
         self._sent = np.zeros((4, RING, joints))
         self._rows = np.zeros(RING, np.int64)
-        self._first = 0
+        self._first, self._integral = 0, np.zeros(joints)
 
     def restart(self, time: float) -> None:
         self._first = math.ceil(time / STEP) + 1
@@ -82,9 +92,20 @@ class LoopRecord:
         if gaps.max() > longest or not np.array_equal(self._rows[rows % RING], rows):
             return None
         error = signals.resample(times, samples.time, self._nearest(samples.position - samples.reference))
+        integral = leaky_sum(STEP * error, self._integral)
+        self._integral = integral[ROWS - 1]
         reading = np.full_like(error, np.nan)
         if np.isfinite(samples.torque).all():
             reading = signals.resample(times, samples.time + self._period / 2, samples.torque)
         *reference, sent = self._sent[:, rows % RING]
         learnable = samples.learnable is None or bool(samples.learnable.all())
-        return Block(rows, Setpoint(*reference), sent, error, reading, samples.torque, learnable)
+        return Block(
+            rows,
+            Setpoint(*reference),
+            sent,
+            error,
+            integral - STEP * error / 2,
+            reading,
+            samples.torque,
+            learnable,
+        )

@@ -88,12 +88,15 @@ class ReadingCheck:
         if block.moves and self.fit and self._motion >= _LEAST_MOTION:
             self.problem, self._joints = self._disagreement(self.fit) or ("", None)
             self.agrees = not self.problem and (self.agrees or self._confirmed(self.fit))
+            if not (self.agrees or self.problem) and self._motion >= 2 * _MOST_MOTION:
+                self.problem = "does not follow the torque that was sent"
 
     def _confirmed(self, fit: Fit) -> bool:
         """Where the description's torque hardly changes, only a learnt one can show the scale."""
         scales = (self._of_gravity(fit), fit.sum_of(GAIN))[not self.includes_gravity :]
-        scale, spread = min(map(_pooled, scales), key=lambda estimate: estimate[1])
-        if _LOWEST + 2 * spread < scale < _HIGHEST - 2 * spread:
+        scale, spread = np.transpose([_pooled(each) for each in scales])
+        margin = np.minimum(scale - _LOWEST, _HIGHEST - scale) / spread
+        if margin.max() > 2 and margin.min() > -1:
             return True
         return self._motion >= _MOST_MOTION and bool(_above(fit.sum_of(P), 0.0).any())
 

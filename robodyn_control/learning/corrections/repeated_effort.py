@@ -1,6 +1,6 @@
 """Iterative learning of the effort that a model leaves, along any stretch of path that comes again.
 
-    w <- Q(w - gain G (M d2e/dt2 + d de/dt + p e))
+    w <- Q(w - gain G (M d2e/dt2 + d de/dt + p e + i integral(e)))
 
 The bracket is the torque that caused the error e: the inverse of the stock controller's loop, with its
 identified gains. It needs no reading, so neither its noise nor its scale limits the result. Q is a zero-phase
@@ -14,10 +14,16 @@ from numpy.typing import NDArray
 from scipy.ndimage import maximum_filter1d
 
 from robodyn_control.arrays import Arrays, Matrix, Vector
-from robodyn_control.learning.corrections.loop_fit import D, Fit, P
+from robodyn_control.learning.corrections.loop_fit import INERTIA, INTEGRAL, D, Fit, P
 from robodyn_control.learning.corrections.loop_record import MOVING, OWN, RING, Block
 from robodyn_control.learning.corrections.repeats import GAIN
-from robodyn_control.learning.corrections.signals import LEAST_SMOOTHING, STEP, derivative, smooth_unbiased
+from robodyn_control.learning.corrections.signals import (
+    LEAST_SMOOTHING,
+    STEP,
+    derivative,
+    rms,
+    smooth_unbiased,
+)
 from robodyn_control.models.stored import Stored
 from robodyn_control.trajectories.spline import Spline
 
@@ -29,6 +35,10 @@ _NEAR, _NEAR_SHARE = 1e-3, 0.1
 """Two places are the same within this many radians, plus this share of their travel."""
 _LARGEST_STEP, _LARGEST = 0.01, 0.1
 """Of the effort limit. The first bounds what a push in one run can leave in the next."""
+_WORSE = 1.3
+"""A run with this many times the error of the model alone is disturbed, or w has begun to do harm. Either way
+nothing is learnt, w is halved, and the gain falls until runs are good again."""
+_LEAST_GAIN = 0.1
 _KEPT = 0.99
 """Of w in each run, so that it is bounded where the error does not answer to it."""
 
@@ -44,13 +54,14 @@ class RepeatedEffort:
     def __init__(self, limit: Vector) -> None:
         self._limit, joints = limit, len(limit)
         self._places, self._effort = np.zeros((CAPACITY, 3 * joints)), np.zeros((CAPACITY, joints))
-        self._squares = np.zeros(CAPACITY)
+        self._squares, self._gain, self._plain = np.zeros((3, CAPACITY))
+        """Each place's squared length and gain, and its error under the model alone: NaN until known."""
         self._planned, self._found = np.zeros((RING, 3 * joints)), np.full(RING, np.nan)
         """Each recent point's place, and where between two kept rows it lies."""
         self.clear()
 
     def clear(self) -> None:
-        self._count, self._found[:] = 0, np.nan
+        self._count, self._level, self._found[:] = 0, 0.0, np.nan
 
     def recall(self, rows: NDArray[np.int64], path: Spline) -> Matrix:
         """w at the times ``STEP * rows`` of ``path``; zero where the path is new."""
@@ -63,15 +74,24 @@ class RepeatedEffort:
     def learn(self, block: Block, fit: Fit, inertia: Matrix) -> None:
         """Take a block in which the arm moved undisturbed, with the inertia matrix of its middle."""
         places, found = self._planned[block.rows % RING], self._found[block.rows % RING]
-        moving = maximum_filter1d(np.abs(block.reference.velocity) > MOVING, 3, axis=0)
-        (p, p_spread), d = fit.sum_of(P), np.maximum(fit.sum_of(D)[0], 0)
-        rate, w = derivative(block.error), self._at(found)
-        cause = derivative(rate).dot(inertia) + d * rate + p * block.error
-        step = -GAIN * cause * moving * (p > 4 * p_spread)
-        step = step.clip(-_LARGEST_STEP * self._limit, _LARGEST_STEP * self._limit)
-        change = (smooth_unbiased(_KEPT * w + step, LEAST_SMOOTHING) - w)[OWN]
-        known = np.isfinite(found[OWN])
-        self._spread(found[OWN][known], change[known])
+        if (known := np.isfinite(found[OWN])).any():
+            rows, error, w = (
+                np.rint(found[OWN][known]).astype(np.intp),
+                rms(block.error[OWN]),
+                self._at(found),
+            )
+            # The error of one block comes from those before it too, so the level is that of a longer stretch.
+            self._level += 0.5 * (error - self._level)
+            self._plain[rows] = np.where(np.isnan(self._plain[rows]), self._level, self._plain[rows])
+            gain = self._gain[rows].mean()
+            if self._level > _WORSE * self._plain[rows].mean():
+                self._gain[rows], wanted = max(0.7 * gain, _LEAST_GAIN), w / 2
+            else:
+                self._gain[rows] = min(1.05 * gain, GAIN)
+                step = -gain * _cause(block, fit, inertia)
+                step = step.clip(-_LARGEST_STEP * self._limit, _LARGEST_STEP * self._limit)
+                wanted = smooth_unbiased(_KEPT * w + step, LEAST_SMOOTHING)
+            self._spread(found[OWN][known], (wanted - w)[OWN][known])
         # What was kept since this block was planned must not be kept twice.
         new = places[OWN][~known & (_travel(places[OWN]) > 0)]
         self._keep(new[np.isnan(self._find(new))], 0.0)
@@ -92,7 +112,7 @@ class RepeatedEffort:
     def _keep(self, places: Matrix, effort: Matrix | float) -> None:
         rows = (self._count + np.arange(len(places))) % CAPACITY
         self._places[rows], self._effort[rows] = places, effort
-        self._squares[rows] = np.square(places).sum(axis=1)
+        self._squares[rows], self._gain[rows], self._plain[rows] = np.square(places).sum(axis=1), GAIN, np.nan
         self._count += len(places)
 
     def _find(self, places: Matrix) -> Vector:
@@ -126,6 +146,15 @@ class RepeatedEffort:
         np.add.at(sums, where, weights * np.c_[np.ones(len(weights)), np.vstack([change, change])])
         effort = self._effort[rows] + sums[:, 1:] / np.maximum(sums[:, :1], 1)
         self._effort[rows] = effort.clip(-_LARGEST * self._limit, _LARGEST * self._limit)
+
+
+def _cause(block: Block, fit: Fit, inertia: Matrix) -> Matrix:
+    """The torque that caused the error, on the joints that should move and whose gains are known."""
+    (p, spread), rate = fit.sum_of(P), derivative(block.error)
+    d, i, lag = fit.values[:, D], fit.values[:, INTEGRAL], fit.values[:, INERTIA]
+    cause = derivative(rate).dot(inertia + np.diag(lag)) + d * rate + p * block.error + i * block.integral
+    moving = maximum_filter1d(np.abs(block.reference.velocity) > MOVING, 3, axis=0)
+    return cause * moving * (p > 4 * spread)
 
 
 def _travel(places: Matrix) -> Vector:
