@@ -55,7 +55,7 @@ class ModelTrial:
         return False
 
 
-class Verdict(Enum):
+class TrialVerdict(Enum):
     CONTINUE = "continue"
     SUSPEND = "suspend"
     """Go back to the first estimate, to compare."""
@@ -67,7 +67,7 @@ class AdaptationTrial:
     """Whether an estimate that changes all the time tracks worse than the one that it started from.
 
     A harder motion or a push raises the error too. So an estimate that seems worse is first suspended, and
-    is rejected only if the error then falls.
+    is rejected only if the error then falls, and rises again as soon as it is resumed.
 
     Args:
         window: Seconds of motion that each error stands for.
@@ -79,31 +79,35 @@ class AdaptationTrial:
         self._errors: deque[float] = deque(maxlen=round(_TRIAL_SECONDS / window))
         self._suspect: float | None = None
         self._pause, self._next_pause = 0.0, _FIRST_PAUSE
-        self._adapted = False
+        self._adapted, self._probation = False, 0.0
 
     @property
     def withheld(self) -> bool:
         return self._suspect is not None or self._pause > 0
 
-    def add(self, error: float, adapted: bool) -> Verdict:
+    def add(self, error: float, adapted: bool) -> TrialVerdict:
         """Take one window's tracking error, and whether adaptation has begun."""
         errors = self._errors
         if (adapted := adapted and not self.withheld) and not self._adapted:
             self._baseline = float(np.median(errors)) if errors else math.inf
             errors.clear()
         self._adapted, self._pause = adapted, self._pause - self._window
+        self._probation -= self._window
         errors.append(error)
         if len(errors) < (errors.maxlen or 0):
-            return Verdict.CONTINUE
+            return TrialVerdict.CONTINUE
         # The lower quartile outlasts the transient of a payload step.
         if adapted and np.quantile(errors, 0.25) > _WORSE_THAN_START * self._baseline:
-            self._suspect = float(np.median(errors))
+            suspect = float(np.median(errors))
             errors.clear()
-            return Verdict.SUSPEND
+            if self._probation > 0:
+                self._pause, self._next_pause = self._next_pause, 2 * self._next_pause
+                return TrialVerdict.REJECT
+            self._suspect = suspect
+            return TrialVerdict.SUSPEND
         if self._suspect is None:
-            return Verdict.CONTINUE
-        suspect, self._suspect = self._suspect, None
-        if _WORSE_THAN_START * np.median(errors) > suspect:
-            return Verdict.RESUME
-        self._pause, self._next_pause = self._next_pause, 2 * self._next_pause
-        return Verdict.REJECT
+            return TrialVerdict.CONTINUE
+        if _WORSE_THAN_START * np.median(errors) < self._suspect:
+            self._probation = 1.5 * _TRIAL_SECONDS
+        self._suspect = None
+        return TrialVerdict.RESUME

@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from robodyn_control.arrays import Arrays, Matrix, Vector
 from robodyn_control.controller.law_store import LawStore
-from robodyn_control.controller.rollback import AdaptationTrial, Verdict
+from robodyn_control.controller.rollback import AdaptationTrial, TrialVerdict
 from robodyn_control.controller.supervisor import Supervisor
-from robodyn_control.learning.corrections.loop_record import OWN, ROWS, Block, LoopRecord
+from robodyn_control.learning.corrections.loop_record import OWN, ROWS, LoopBlock, LoopRecord
 from robodyn_control.learning.corrections.reading_check import ReadingCheck
 from robodyn_control.learning.corrections.repeated_effort import RepeatedEffort
 from robodyn_control.learning.corrections.signals import STEP, rms
@@ -82,7 +82,7 @@ class Adaptation:
         wanted = self._tuning.parameters["feedforward.learn_repeats"]
         return wanted and self.running and not self._supervisor.fault
 
-    def _check(self, block: Block) -> None:
+    def _check(self, block: LoopBlock) -> None:
         reading, had_gravity = self.reading, self.reading.includes_gravity
         reading.add(block)
         law = self._laws.law
@@ -97,12 +97,12 @@ class Adaptation:
 
     def _judge(self, error: float) -> None:
         verdict, events = self._trial.add(error, self._start is not None), self._supervisor.events
-        if verdict is Verdict.SUSPEND:
+        if verdict is TrialVerdict.SUSPEND:
             self._withheld = self._laws.snapshot()
             self._laws.return_to(self._start)
-        elif verdict is Verdict.RESUME:
+        elif verdict is TrialVerdict.RESUME:
             self._laws.return_to(self._withheld)
-        elif verdict is Verdict.REJECT:
+        elif verdict is TrialVerdict.REJECT:
             self._take_back()
             events.append("what was learnt made tracking worse, and was taken back: check the effort reading")
 

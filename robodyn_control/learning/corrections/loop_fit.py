@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robodyn_control.arrays import Matrix, Vector
-from robodyn_control.learning.corrections.loop_record import MOVING, OWN, ROWS, Block, leaky_sum
+from robodyn_control.learning.corrections.loop_record import MOVING, OWN, ROWS, LoopBlock, leaky_sum
 from robodyn_control.learning.corrections.signals import STEP, derivative, smooth
 from robodyn_control.tuning import Tuning
 
@@ -28,13 +28,13 @@ _MEMORY = 10.0
 """Seconds of motion: several reversals of every joint."""
 _LEAST_CHANGE = 2e-4
 """Of the effort limit in one step: about what noise gives. A quieter block gets no more weight."""
-_CLEARLY = 30.0
-"""A longer lag must fit better by this much in twice the log-likelihood: over five standard deviations."""
+_CLEARLY = 16.0
+"""A longer lag must fit better by this much in twice the log-likelihood: four standard deviations."""
 _CORRELATED = 5.0
 """Rows that the low-pass makes alike, so that they count as one."""
 
 
-class Fit(NamedTuple):
+class LoopEstimate(NamedTuple):
     """The coefficients, as (joints, coefficients), with their covariances."""
 
     lag: float
@@ -67,7 +67,7 @@ class LoopFit:
         self._level = np.zeros((joints, size))
         self._count = 0.0
 
-    def add(self, block: Block) -> Fit:
+    def add(self, block: LoopBlock) -> LoopEstimate:
         """Learn from a block, and return the fit so far."""
         (position, velocity, acceleration), error = block.reference, block.error
         gravity = np.array([self._body.gravity(q) for q in position + error])
@@ -85,7 +85,7 @@ class LoopFit:
         self._count = keep * self._count + ROWS
         return self._solve()
 
-    def _solve(self) -> Fit:
+    def _solve(self) -> LoopEstimate:
         n = self._spread.shape[1]
         inputs, cross = self._products[:, :n, :n], self._products[:, :n, n:]
         total = self._products.diagonal(axis1=1, axis2=2)[:, n:]
@@ -96,4 +96,6 @@ class LoopFit:
         noise = _CORRELATED * variance[:, best, None, None]
         covariance = np.linalg.inv(inputs / noise + np.eye(n))
         values = (covariance @ (cross[:, :, best, None] / noise))[:, :, 0] * self._spread
-        return Fit(STEP * _LAGS[best], values, covariance * self._spread[:, None] * self._spread[:, :, None])
+        return LoopEstimate(
+            STEP * _LAGS[best], values, covariance * self._spread[:, None] * self._spread[:, :, None]
+        )

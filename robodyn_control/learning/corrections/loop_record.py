@@ -26,7 +26,7 @@ _LONGEST_GAP = 0.03
 """Seconds, or three periods if that is more. A torque cannot be interpolated across a longer gap."""
 
 
-class Block(NamedTuple):
+class LoopBlock(NamedTuple):
     """Arrays are (``BEFORE + ROWS + AFTER``, joints)."""
 
     rows: NDArray[np.int64]
@@ -80,7 +80,7 @@ class LoopRecord:
         self._sent[:, rows[kept] % RING] = np.array([*reference, effort])[:, kept]
         self._rows[rows[kept] % RING] = rows[kept]
 
-    def take(self, time: float) -> Block | None:
+    def take(self, time: float) -> LoopBlock | None:
         """The next block, once the states up to ``time`` cover it with no gap."""
         count = BEFORE + ROWS + AFTER
         if time < STEP * (self._first + count) + 2 * self._period:
@@ -99,7 +99,7 @@ class LoopRecord:
             reading = signals.resample(times, samples.time + self._period / 2, samples.torque)
         *reference, sent = self._sent[:, rows % RING]
         learnable = samples.learnable is None or bool(samples.learnable.all())
-        return Block(
+        return LoopBlock(
             rows,
             Setpoint(*reference),
             sent,

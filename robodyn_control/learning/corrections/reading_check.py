@@ -3,8 +3,8 @@
 import numpy as np
 
 from robodyn_control.arrays import Mask, Vector
-from robodyn_control.learning.corrections.loop_fit import GAIN, WEIGHT, Fit, LoopFit, P
-from robodyn_control.learning.corrections.loop_record import MOVING, OWN, ROWS, Block
+from robodyn_control.learning.corrections.loop_fit import GAIN, WEIGHT, LoopEstimate, LoopFit, P
+from robodyn_control.learning.corrections.loop_record import MOVING, OWN, ROWS, LoopBlock
 from robodyn_control.learning.corrections.signals import STEP
 from robodyn_control.safety.monitors import joint_list
 from robodyn_control.tuning import Tuning
@@ -52,11 +52,11 @@ class ReadingCheck:
     def __init__(self, tuning: Tuning) -> None:
         self._tuning, self._body, self._loop = tuning, tuning.robot.dynamics(), LoopFit(tuning)
         self._compensated: bool = tuning.parameters["gravity_compensated"]
-        self._motion = 0.0
+        self._motion = self._found_at = 0.0
         self._clamped_until = np.zeros(tuning.robot.joints)
         self.agrees, self.problem, self.includes_gravity = False, "", True
         self._joints: Mask | None = None
-        self.fit: Fit | None = None
+        self.fit: LoopEstimate | None = None
 
     def __str__(self) -> str:
         """The rest of a sentence that begins with "the effort reading"."""
@@ -73,7 +73,7 @@ class ReadingCheck:
     def possible(self, reading: Vector) -> bool:
         return bool((np.abs(reading) < _IMPOSSIBLE * self._tuning.effort_scale).all())
 
-    def add(self, block: Block) -> None:
+    def add(self, block: LoopBlock) -> None:
         """Judge the reading again, with one more block."""
         if finding := self._implausible(block):
             self.agrees, (self.problem, self._joints) = False, finding
@@ -86,12 +86,15 @@ class ReadingCheck:
         if self._compensated and (block.moves or not self.fit):
             self.includes_gravity = self._has_gravity(block)
         if block.moves and self.fit and self._motion >= _LEAST_MOTION:
-            self.problem, self._joints = self._disagreement(self.fit) or ("", None)
+            if finding := self._disagreement(self.fit):
+                (self.problem, self._joints), self._found_at = finding, self._motion
+            elif self._motion >= self._found_at + _LEAST_MOTION:
+                self.problem, self._joints = "", None
             self.agrees = not self.problem and (self.agrees or self._confirmed(self.fit))
             if not (self.agrees or self.problem) and self._motion >= 2 * _MOST_MOTION:
                 self.problem = "does not follow the torque that was sent"
 
-    def _confirmed(self, fit: Fit) -> bool:
+    def _confirmed(self, fit: LoopEstimate) -> bool:
         """Where the description's torque hardly changes, only a learnt one can show the scale."""
         scales = (self._of_gravity(fit), fit.sum_of(GAIN))[not self.includes_gravity :]
         scale, spread = np.transpose([_pooled(each) for each in scales])
@@ -100,11 +103,13 @@ class ReadingCheck:
             return True
         return self._motion >= _MOST_MOTION and bool(_above(fit.sum_of(P), 0.0).any())
 
-    def _of_gravity(self, fit: Fit) -> tuple[Vector, Vector]:
+    def _of_gravity(self, fit: LoopEstimate) -> tuple[Vector, Vector]:
         """The scale of a reading with gravity, which changes far more than the rest of the effort."""
-        return fit.sum_of(WEIGHT) if self._compensated else fit.sum_of(GAIN, WEIGHT)
+        scale, spread = fit.sum_of(WEIGHT) if self._compensated else fit.sum_of(GAIN, WEIGHT)
+        # A joint that the description leaves almost weightless says nothing.
+        return scale, np.where(spread < 1 - _LOWEST, spread, 1e6)
 
-    def _implausible(self, block: Block) -> Finding | None:
+    def _implausible(self, block: LoopBlock) -> Finding | None:
         raw = block.raw_reading[np.isfinite(block.raw_reading).all(axis=1)]
         if not len(raw) or (block.moves and not raw.any()):
             return _MISSING, None
@@ -113,7 +118,7 @@ class ReadingCheck:
             return _TOO_LARGE, beyond
         return None
 
-    def _flat(self, block: Block) -> Mask:
+    def _flat(self, block: LoopBlock) -> Mask:
         size = np.abs(block.raw_reading)
         peak = size.max(axis=0)
         at_peak = (size[1:] == peak) & (size[:-1] == peak)
@@ -123,7 +128,7 @@ class ReadingCheck:
         leaves = np.ptp(size, axis=0) > 0.02 * self._tuning.effort_scale
         return long & moving & leaves & (peak < _BELOW_LIMIT * self._tuning.effort_limit)
 
-    def _has_gravity(self, block: Block) -> bool:
+    def _has_gravity(self, block: LoopBlock) -> bool:
         """By how the reading changes with the pose; until that is clear, by its level."""
         if (
             self.fit
@@ -137,7 +142,7 @@ class ReadingCheck:
         gravity = self._body.gravity(block.reference.position[OWN].mean(axis=0)) / limit
         return bool(gravity.dot(block.reading[OWN].mean(axis=0) / limit) >= 0.5 * gravity.dot(gravity))
 
-    def _disagreement(self, fit: Fit) -> Finding | None:
+    def _disagreement(self, fit: LoopEstimate) -> Finding | None:
         if (clamped := self._clamped_until > self._motion).any():
             return "is clamped below the effort limit", clamped
         if fit.lag > _LATEST + self._tuning.delay:

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from scipy.ndimage import maximum_filter1d
 
 from robodyn_control.arrays import Arrays, Matrix, Vector
-from robodyn_control.learning.corrections.loop_fit import INERTIA, INTEGRAL, D, Fit, P
-from robodyn_control.learning.corrections.loop_record import MOVING, OWN, RING, Block
+from robodyn_control.learning.corrections.loop_fit import INERTIA, INTEGRAL, D, LoopEstimate, P
+from robodyn_control.learning.corrections.loop_record import MOVING, OWN, RING, LoopBlock
 from robodyn_control.learning.corrections.repeats import GAIN
 from robodyn_control.learning.corrections.signals import (
     LEAST_SMOOTHING,
@@ -71,7 +71,7 @@ class RepeatedEffort:
         self._planned[rows % RING], self._found[rows % RING] = places, found
         return self._at(found)
 
-    def learn(self, block: Block, fit: Fit, inertia: Matrix) -> None:
+    def learn(self, block: LoopBlock, fit: LoopEstimate, inertia: Matrix) -> None:
         """Take a block in which the arm moved undisturbed, with the inertia matrix of its middle."""
         places, found = self._planned[block.rows % RING], self._found[block.rows % RING]
         if (known := np.isfinite(found[OWN])).any():
@@ -148,7 +148,7 @@ class RepeatedEffort:
         self._effort[rows] = effort.clip(-_LARGEST * self._limit, _LARGEST * self._limit)
 
 
-def _cause(block: Block, fit: Fit, inertia: Matrix) -> Matrix:
+def _cause(block: LoopBlock, fit: LoopEstimate, inertia: Matrix) -> Matrix:
     """The torque that caused the error, on the joints that should move and whose gains are known."""
     (p, spread), rate = fit.sum_of(P), derivative(block.error)
     d, i, lag = fit.values[:, D], fit.values[:, INTEGRAL], fit.values[:, INERTIA]
