@@ -278,7 +278,16 @@ def _column_sets(columns: Columns) -> list[Matrix]:
     static = groups.lag + groups.friction + (groups.load + 0 * own_pose if columns.loads else own_pose)
     simplest = static.copy()
     simplest[:, [JERK, BREAKAWAY]] = 0
-    return [simplest, static, static + groups.memory, np.maximum(static + groups.memory, groups.pose)]
+    # An integrator leaves no steady error, whatever the load.
+    integrating = groups.lag + groups.memory + 0 * own_pose
+    integrating[:, CONSTANT] = 0
+    return [
+        simplest,
+        static,
+        integrating,
+        static + groups.memory,
+        np.maximum(static + groups.memory, groups.pose),
+    ]
 
 
 def _cross_validate(

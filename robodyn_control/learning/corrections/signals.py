@@ -14,6 +14,8 @@ _ACCELERATION_NOISE = 0.2
 """Rad/s^2, roughly, that noise may leave after the filter. It gives 40 ms for 12 bits at 50 Hz."""
 _SLOWEST = 1e-3
 """Rad/s. A joint below this counts as resting, however clean the signal."""
+_ONSET = 0.003
+"""The share of a joint's top speed at which a slow, clean path counts as moving."""
 _TWICED_NOISE = 1.6
 """The noise in a velocity after ``smooth_unbiased``, over that after ``smooth``."""
 
@@ -88,9 +90,9 @@ def smoothing_for(noise: Vector, period: float = 0.0) -> float:
     return float(np.clip(needed, LEAST_SMOOTHING, MOST_SMOOTHING))
 
 
-def resting_speed(noise: Vector, smoothing: float) -> Vector:
+def resting_speed(noise: Vector, smoothing: float, slowest: float = _SLOWEST) -> Vector:
     """The speed that noise alone does not reach: four standard deviations after ``smooth``."""
-    return np.maximum(4 * 0.375 * noise / smoothing**1.5, _SLOWEST)
+    return np.maximum(4 * 0.375 * noise / smoothing**1.5, slowest)
 
 
 def pauses(moving: Mask) -> list[list[int]]:
@@ -117,7 +119,13 @@ def last_direction(velocity: Matrix, resting: Vector, before: Vector) -> Matrix:
 def path_direction(path: Matrix, before: Vector, noise: Vector, smoothing: float) -> Matrix:
     """``last_direction`` along a path with this ``noise_density``."""
     velocity = derivative(smooth_unbiased(path, smoothing))
-    return last_direction(velocity, _TWICED_NOISE * resting_speed(noise, smoothing), before)
+    # A slow move takes long to pass _SLOWEST. By then an integrator has broken the joint away by itself, and
+    # a correction for friction would kick it.
+    peak = np.abs(velocity).max(axis=0)
+    slowest = np.where(peak > _SLOWEST, np.minimum(_ONSET * peak, _SLOWEST), _SLOWEST)
+    return last_direction(
+        velocity, np.maximum(_TWICED_NOISE * resting_speed(noise, smoothing, 0), slowest), before
+    )
 
 
 def rms(values: Matrix) -> float:
