@@ -90,12 +90,27 @@ class Run:
         return task_figures(self.task, self.tip_time, self.tips(self.position), self.tips(self.reference))
 
     def tips(self, positions: Matrix) -> Matrix:
-        """The tip at ``tip_time``, as (N, 3), for ``positions`` with one row for each cycle."""
+        """The tip's path for any of the run's joint paths.
+
+        Args:
+            positions: One row for each cycle, such as ``position`` or ``reference``.
+
+        Returns:
+            (N, 3), in m, at ``tip_time``.
+        """
         tip = self.robot.dynamics(tip=self.tip_link).tip_position
         return np.array([tip(q) for q in positions[np.searchsorted(self.time, self.tip_time)]])
 
     def error_mm_at(self, time: float, window: float = SCORED_SECONDS) -> float:
-        """The mean tip error over the ``window`` that ends at ``time``."""
+        """The mean tip error over a part of the run.
+
+        Args:
+            time: When that part ends, in s.
+            window: Its length, in s.
+
+        Returns:
+            The error, in mm.
+        """
         return 1e3 * float(self.tip_error[(self.tip_time > time - window) & (self.tip_time <= time)].mean())
 
     @property
@@ -156,7 +171,17 @@ class Simulation:
         self._followed = -math.inf
 
     def run(self, progress: Callable[[float], object] | None = None) -> Run:
-        """Run the whole scenario. ``progress`` is told of the simulated seconds since its last call."""
+        """Run the whole scenario.
+
+        Args:
+            progress: Is told of the simulated seconds since its last call.
+
+        Returns:
+            The recording.
+
+        Raises:
+            ParameterError: The duration is less than a cycle, or too long to record.
+        """
         mode, plant, period = self.mode, self.plant, self._period
         longest = MAX_VALUES / self.robot.joints * period
         if not period <= self.duration <= longest:
@@ -272,5 +297,16 @@ class Simulation:
 
 
 def simulate(scenario: Scenario, progress: Callable[[float], object] | None = None) -> Run:
-    """Run a scenario. The same scenario always gives the same run."""
+    """Run a scenario. The same scenario always gives the same run.
+
+    Args:
+        scenario: The robot, law, duration and parameters.
+        progress: Is told of the simulated seconds since its last call.
+
+    Returns:
+        The recording.
+
+    Raises:
+        RobodynError: The robot, a parameter or a file that it names is invalid.
+    """
     return Simulation(scenario).run(progress)

@@ -100,14 +100,17 @@ class Controller(Persistent):
 
     @property
     def law(self) -> Law:
+        """The running law."""
         return self.laws.law
 
     @property
     def law_name(self) -> str:
+        """The name of the running law."""
         return self.laws.name
 
     @property
     def fault(self) -> Fault | None:
+        """The latched fault, or None."""
         return self.supervisor.fault
 
     @fault.setter

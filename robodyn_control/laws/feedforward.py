@@ -40,7 +40,7 @@ _SHARED = (
         1e7,
         per_joint=True,
     ),
-    Parameter("feedforward.integral_share", 0.4, "", "Of PID's K_I, kept while a model is trusted.", 0, 1),
+    Parameter("feedforward.integral_share", 0.4, "", "Of PID's K_I, kept while a model runs.", 0, 1),
 )
 
 
@@ -94,7 +94,7 @@ class Feedforward(ProportionalIntegralDerivative):
         self.integral -= dt * self.integral_gain * (tracking.s - self.share * self._relief * tracking.error)
 
     def _demand(self, model: Model, q: Vector, v: Vector, a: Vector) -> tuple[Vector, float]:
-        """The model's torque less what the arm adds itself, faded by the least trusted of its terms."""
+        """The model's torque less what the arm adds itself, faded as far as any of its terms is."""
         if not (self._drops_friction or self._drops_gravity):
             return model.trusted(q, v, a)
         half = self.tuning.parameters[FRICTION_SHARE.name] / 2

@@ -12,7 +12,7 @@ from robodyn_control.tuning import Tuning
 _FASTEST = 150.0
 """1/s at the nominal bandwidth: the most integral action that adaptation may put on any mode."""
 _LARGEST = 0.03
-"""Feedback beyond this share of the effort limit teaches no faster, or one jolt would undo all learning."""
+"""The update clips K_D s to this share of the effort limit, so a collision cannot corrupt the parameters."""
 _FRICTION = 3.0
 """Friction learns this much faster. It has two columns for each joint, against the links' ten."""
 

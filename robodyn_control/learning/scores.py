@@ -52,7 +52,19 @@ def distance(model: Model, examples: Examples) -> Vector | None:
 
 
 def evaluate(model: Model, dataset: Dataset) -> tuple[dict[str, Any], Matrix]:
-    """The scores as JSON types, and the predicted torque for each of the dataset's examples."""
+    """Score a model on logged motion.
+
+    Args:
+        model: Of any kind.
+        dataset: The examples, with the joints in the model's order.
+
+    Returns:
+        The scores as JSON types, and the predicted torque for each example, as (N, joints).
+
+    Raises:
+        ModelError: The model is for other joints.
+        LogError: The joints are in another order, or their torque is in another unit.
+    """
     model.columns(dataset.joint_names)
     if dataset.joint_names != model.joint_names:
         raise LogError(f"list the joints in the model's order: {', '.join(model.joint_names)}")

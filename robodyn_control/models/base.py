@@ -24,6 +24,9 @@ class Model(ABC):
 
     A new kind sets ``kind``, implements the three abstract methods and is imported by this package.
     Models keep work buffers, so each thread needs its own copy.
+
+    Args:
+        joint_names: The order of every array's columns.
     """
 
     kind: ClassVar[str]
@@ -44,6 +47,7 @@ class Model(ABC):
 
     @property
     def joints(self) -> int:
+        """The number of joints."""
         return len(self.joint_names)
 
     @abstractmethod
@@ -60,7 +64,19 @@ class Model(ABC):
         """The inverse of ``_arrays``."""
 
     def predict(self, position: ArrayLike, velocity: ArrayLike, acceleration: ArrayLike) -> Matrix:
-        """The bare model's torque: (N, joints) in and out, or (joints,) for one sample."""
+        """The model's torque, with no fading away from its training data.
+
+        Args:
+            position: (N, joints), or (joints,) for one sample, in rad (m for a prismatic joint).
+            velocity: The same, in rad/s.
+            acceleration: The same, in rad/s^2.
+
+        Returns:
+            The torque, in ``units`` and of the same shape.
+
+        Raises:
+            ModelError: The three are not arrays of numbers of that shape.
+        """
         try:
             q, v, a = (np.asarray(values, dtype=float) for values in (position, velocity, acceleration))
         except (TypeError, ValueError) as cause:
@@ -75,30 +91,77 @@ class Model(ABC):
         return self._predict(q, v, a) if len(q) else np.zeros_like(q)
 
     def torque(self, position: Vector, velocity: Vector, acceleration: Vector) -> Vector:
-        """``predict`` on one unchecked sample, for the control loop. The caller owns the result."""
+        """``predict`` on one unchecked sample, for the control loop.
+
+        Args:
+            position: (joints,), in rad (m for a prismatic joint).
+            velocity: The same, in rad/s.
+            acceleration: The same, in rad/s^2.
+
+        Returns:
+            (joints,). The caller owns it.
+        """
         return self._predict(position[None], velocity[None], acceleration[None])[0]
 
     def trusted(self, position: Vector, velocity: Vector, acceleration: Vector) -> tuple[Vector, float]:
-        """The torque that can be relied on at one sample, and the share of the model that it covers.
+        """The torque to feed forward at one sample. An MLP's fades to zero away from its training data.
 
-        Only a model that cannot extrapolate covers less than 1: it fades away from its training data.
+        Args:
+            position: (joints,), in rad (m for a prismatic joint).
+            velocity: The same, in rad/s.
+            acceleration: The same, in rad/s^2.
+
+        Returns:
+            The faded torque, and the share of the model that it holds, from 0 to 1.
         """
         return self.torque(position, velocity, acceleration), 1.0
 
     def updated(
         self, position: Matrix, velocity: Matrix, acceleration: Matrix, torque: Matrix, keep: float = 1.0
     ) -> "Model":
-        """A new model that has also learnt these examples, with what it knew weighted by ``keep``."""
+        """One step of recursive least squares. This model is left as it is.
+
+        Args:
+            position: (N, joints), in rad (m for a prismatic joint).
+            velocity: The same, in rad/s.
+            acceleration: The same, in rad/s^2.
+            torque: The same, as measured.
+            keep: The forgetting factor: the weight of all earlier examples, from 0 to 1.
+
+        Returns:
+            A new model that has also learnt these examples.
+
+        Raises:
+            ModelError: This kind has no recursive update.
+        """
         raise ModelError(f"a {self.kind} model has no recursive update")
 
     def described_like(self: AnyModel, other: "Model") -> AnyModel:
-        """This model, now with the units, scores and gravity and friction flags of ``other``."""
+        """Take over another model's units, scores, and gravity and friction flags.
+
+        Args:
+            other: A model for the same joints.
+
+        Returns:
+            This model.
+        """
         self.includes_gravity, self.includes_friction = other.includes_gravity, other.includes_friction
         self.units, self.scores = list(other.units), dict(other.scores)
         return self
 
     def columns(self, joint_names: Sequence[str], what: str = "the model") -> NDArray[np.intp]:
-        """Where each of this model's joints is among ``joint_names``, which must be the same joints."""
+        """Match this model's joints to another order.
+
+        Args:
+            joint_names: The same joints, in any order.
+            what: Names the model in an error message.
+
+        Returns:
+            The index in ``joint_names`` of each of the model's joints.
+
+        Raises:
+            ModelError: They are other joints.
+        """
         if sorted(joint_names) != sorted(self.joint_names):
             raise ModelError(
                 f"{what} is for the joints {', '.join(self.joint_names)}, not {', '.join(joint_names)}"
@@ -106,13 +169,21 @@ class Model(ABC):
         return np.array([list(joint_names).index(name) for name in self.joint_names])
 
     def require_torque_units(self, what: str = "the model") -> None:
-        """Refuse a model that predicts something else, such as motor current."""
+        """Refuse a model that predicts something else, such as motor current.
+
+        Args:
+            what: Names the model in an error message.
+
+        Raises:
+            ModelError: A joint's unit is neither Nm nor N.
+        """
         if others := sorted(set(self.units) - {"Nm", "N"}):
             raise ModelError(
                 f"{what} predicts {', '.join(others):.40}, not Nm: train it again with an effort scale"
             )
 
     def to_arrays(self) -> Arrays:
+        """The content of the model file, by name."""
         return self._arrays() | {
             "format_version": np.array(FORMAT_VERSION),
             "kind": np.array(self.kind),
@@ -125,7 +196,17 @@ class Model(ABC):
 
     @staticmethod
     def from_arrays(stored: Stored) -> "Model":
-        """The model, of whichever kind, that ``to_arrays`` gave."""
+        """The inverse of ``to_arrays``.
+
+        Args:
+            stored: The arrays, with the name of their source.
+
+        Returns:
+            The model, of whichever kind.
+
+        Raises:
+            ModelError: An array is missing or invalid, or the format or the kind is unknown.
+        """
         version = int(stored.integers("format_version"))
         if version != FORMAT_VERSION:
             raise stored.refusal(f"its format is version {version}, and this robodyn reads {FORMAT_VERSION}")

@@ -74,7 +74,11 @@ def _centre(motion: Matrix, mean: Vector, angles: Any) -> Matrix:
 class Mlp(Model):
     """tau = W3 relu(W2 relu(W1 x + b1) + b2) + b3 on standardised signals, with x = (q, qd, qdd).
 
-    Each of the three ``layers`` is [W b], of shape (outputs, inputs + 1).
+    Args:
+        joint_names: The order of every array's columns.
+        layers: Three matrices [W b], each of shape (outputs, inputs + 1).
+        scaling: Standardises the inputs and the torque.
+        coverage: Where the training data lie.
     """
 
     kind = "mlp"
@@ -94,7 +98,16 @@ class Mlp(Model):
         return sum(layer.size for layer in self.layers)
 
     def distance(self, position: Matrix, velocity: Matrix, acceleration: Matrix) -> Vector:
-        """Each sample's distance from the training data; compare it with ``coverage.reach``."""
+        """How far motion lies from the training data.
+
+        Args:
+            position: (N, joints), in rad (m for a prismatic joint).
+            velocity: The same, in rad/s.
+            acceleration: The same, in rad/s^2.
+
+        Returns:
+            (N,), to compare with ``coverage.reach``.
+        """
         return self.coverage.distance(self.scaling.inputs(np.hstack((position, velocity, acceleration))))
 
     def predict(self, position: ArrayLike, velocity: ArrayLike, acceleration: ArrayLike) -> Matrix:

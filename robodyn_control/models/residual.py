@@ -8,7 +8,12 @@ from robodyn_control.models.structured import Structured
 
 
 class Residual(Model):
-    """torque = base + network. Away from its training data only the network is faded out."""
+    """torque = base + network. Away from its training data only the network is faded out.
+
+    Args:
+        base: A rigid or lagrangian model.
+        network: Trained on the torque that ``base`` leaves unexplained.
+    """
 
     kind = "residual"
 

@@ -251,7 +251,17 @@ class Rigid(Structured):
     def prior(
         cls, robot: Robot, gravity: bool, drives: Drives, sizes: tuple[Vector, Vector, Vector]
     ) -> "Rigid":
-        """The description, and how wrong it may be. ``sizes``: the usual torque, speed, acceleration."""
+        """The description as a model, with the uncertainty that a fit starts from.
+
+        Args:
+            robot: The arm's description.
+            gravity: Whether the model includes the gravity torque.
+            drives: The form of the friction and rotor terms.
+            sizes: Each joint's usual torque, speed and acceleration.
+
+        Returns:
+            A model that has seen no example.
+        """
         chain, torque = Chain.of(robot, gravity), sizes[0]
         links = nearest_possible(robot.dynamics().parameters).reshape(-1, LINK_PARAMETERS)
         steps = np.linalg.norm(chain.arrays()["placements"][1:, :3, 3], axis=1)

@@ -18,12 +18,16 @@ class Standard(Model):
     """tau_i = J_i qdd_i + Fv_i qd_i + Fc_i tanh(qd_i / 0.02) + tau0_i, fitted by least squares.
 
     It knows no coupling between joints, and no load that changes with position.
+
+    Args:
+        joint_names: The order of every array's columns.
+        coefficients: (joints, 4): J, Fv, Fc and tau0.
+        information: (joints, 4, 4): each joint's normal matrix.
     """
 
     kind = "standard"
 
     def __init__(self, joint_names: Sequence[str], coefficients: Matrix, information: Matrix) -> None:
-        """``coefficients`` is (joints, 4); ``information`` is each joint's 4 x 4 normal matrix."""
         super().__init__(joint_names)
         self.coefficients = coefficients
         self.information = information
@@ -38,6 +42,18 @@ class Standard(Model):
         acceleration: Matrix,
         torque: Matrix,
     ) -> "Standard":
+        """Fit the four coefficients of each joint.
+
+        Args:
+            joint_names: The order of the arrays' columns.
+            position: (N, joints), in rad (m for a prismatic joint).
+            velocity: The same, in rad/s.
+            acceleration: The same, in rad/s^2.
+            torque: The same, as measured.
+
+        Returns:
+            The least-squares model.
+        """
         joints = len(joint_names)
         blank = cls(joint_names, np.zeros((joints, TERMS)), np.zeros((joints, TERMS, TERMS)))
         return blank.updated(position, velocity, acceleration, torque)

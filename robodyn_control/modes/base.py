@@ -106,10 +106,12 @@ class Mode(Persistent):
 
     @property
     def law_name(self) -> str:
+        """The name of the running law."""
         return self.parameters["law"]
 
     @property
     def fault(self) -> Fault | None:
+        """The latched fault, or None."""
         return self.supervisor.fault
 
     @abstractmethod

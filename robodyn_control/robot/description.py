@@ -62,9 +62,22 @@ class Robot:
 
     @property
     def joints(self) -> int:
+        """The number of controlled joints."""
         return len(self.joint_names)
 
     def dynamics(self, gravity: bool = True, tip: str = "") -> RigidBody:
+        """The links' dynamics and kinematics.
+
+        Args:
+            gravity: False for an arm that adds the gravity torque itself.
+            tip: The link that counts as the tip; by default the robot's own.
+
+        Returns:
+            A copy of its own, so that each thread can have one.
+
+        Raises:
+            RobotError: ``tip`` is not a link.
+        """
         model = self.model.copy()
         if not gravity:
             model.gravity = pin.Motion.Zero()
@@ -104,6 +117,15 @@ class Robot:
         return replace(self, model=model, inertias=inertias, mass_scale=mass_scale or self.mass_scale)
 
     def require_inertias(self, job: str, remedy: str = "add <inertial> elements to the URDF") -> None:
+        """Refuse a description that has links with no mass.
+
+        Args:
+            job: What needs the inertias, for the message.
+            remedy: What the user can do, for the message.
+
+        Raises:
+            RobotError: There are ``massless_links``.
+        """
         if self.massless_links:
             links = ", ".join(self.massless_links)
             raise RobotError(f"{job} needs inertias, and {self.name} has none for {links}: {remedy}")
@@ -114,4 +136,13 @@ class Robot:
         return np.maximum(self.lower, self.home - half), np.minimum(self.upper, self.home + half)
 
     def random_positions(self, count: int, seed: int = 0) -> Matrix:
+        """Draw poses uniformly from ``workspace``.
+
+        Args:
+            count: How many.
+            seed: The same seed gives the same poses.
+
+        Returns:
+            (count, joints).
+        """
         return np.random.default_rng(seed).uniform(*self.workspace(), (count, self.joints))

@@ -90,7 +90,12 @@ class Monitor(ABC):
         """
 
     def restart(self, time: float, position: Vector) -> None:  # noqa: B027
-        """Forget the past: the arm is at ``position`` at ``time``, after a gap, a reset or a start."""
+        """Forget the past, after a gap, a reset or a start.
+
+        Args:
+            time: Now, on the states' clock.
+            position: Where the arm is.
+        """
 
     def configure(self) -> None:  # noqa: B027
         """Read the parameters again."""

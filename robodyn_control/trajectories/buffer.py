@@ -38,6 +38,9 @@ class TrajectoryBuffer:
 
     Every piece ends in a stop, which the next piece replaces if it comes in time. All times are on the clock
     of the joint states.
+
+    Args:
+        robot: Gives the limits, and the pose that is held at first.
     """
 
     def __init__(self, robot: Robot) -> None:
@@ -50,17 +53,29 @@ class TrajectoryBuffer:
         return self.spline.end if len(self._breaks) > 2 else -math.inf
 
     def hold(self, position: ArrayLike) -> None:
-        """Drop every piece, and stay at ``position``."""
+        """Drop every piece, and stay in one pose.
+
+        Args:
+            position: (joints,), in the robot's order.
+        """
         self.follow(Spline.constant(position))
 
     def follow(self, spline: Spline) -> None:
-        """Replace the whole reference, unchecked."""
+        """Replace the whole reference, unchecked.
+
+        Args:
+            spline: The new reference, on the states' clock.
+        """
         self.spline = spline
         self._breaks = [*spline.breaks.tolist(), math.inf]
         self._select(0)
 
     def stop(self, now: float) -> None:
-        """Drop every piece, and brake."""
+        """Drop every piece, and brake.
+
+        Args:
+            now: When braking begins.
+        """
         self.follow(brake(self._robot, self.spline.at(now)).delayed(now))
 
     def add(
@@ -73,9 +88,19 @@ class TrajectoryBuffer:
         accelerations: Rows,
         now: float,
     ) -> None:
-        """Take a ``JointTrajectory``. A ``start_time`` of 0 means now, and no points mean stop.
+        """Take the fields of a ``JointTrajectory``. No points mean stop.
 
-        Rows may be empty, as in the message. A `Refusal` leaves the reference as it was.
+        Args:
+            start_time: What ``times`` count from; 0 means now.
+            joint_names: The order of the columns.
+            times: (N,), rising, in s.
+            positions: One row for each time.
+            velocities: The same. Rows may be empty, as in the message, or all may be None.
+            accelerations: Likewise.
+            now: The present time.
+
+        Raises:
+            Refusal: It is malformed, out of date or beyond a limit. The reference is then unchanged.
         """
         if not np.size(times):
             self.stop(now)
@@ -84,7 +109,19 @@ class TrajectoryBuffer:
         self.follow(self.plan(start_time or now, waypoints, now))
 
     def plan(self, start: float, waypoints: Waypoints, now: float) -> Spline:
-        """The reference from ``now`` on, if waypoints timed from ``start`` were added."""
+        """Work out what adding waypoints would give, and change nothing.
+
+        Args:
+            start: What their times count from.
+            waypoints: Checked, and in the robot's order.
+            now: The present time.
+
+        Returns:
+            The reference from ``now`` on.
+
+        Raises:
+            Refusal: They are out of date, too far ahead, too many or beyond a limit.
+        """
         if not start - now <= MAX_LEAD:
             raise Refusal(
                 f"the trajectory starts {start - now:.6g} s from now, more than {MAX_LEAD:g} s; {_CLOCK_HINT}"
@@ -99,7 +136,14 @@ class TrajectoryBuffer:
         return planned
 
     def sample(self, time: float) -> Setpoint:
-        """The reference at one time. This runs in every control cycle."""
+        """The reference at one time. This runs in every control cycle.
+
+        Args:
+            time: On the states' clock.
+
+        Returns:
+            Position, velocity and acceleration, for ``Controller.step``.
+        """
         if not self._from <= time < self._until:
             self._select(max(bisect_right(self._breaks, time, hi=len(self._breaks) - 1) - 1, 0))
         t = max(time - self._from, 0.0)

@@ -55,6 +55,7 @@ class Sweep:
 
     @property
     def runs(self) -> int:
+        """The number of runs: laws times seeds times the points of the grid."""
         return math.prod(map(len, (self.laws, self.seeds, *self.swept.values())))
 
 

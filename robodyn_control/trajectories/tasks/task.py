@@ -116,10 +116,13 @@ class Task(Trajectory):
         return Setpoint(values[0] + self._turns, values[1], values[2])
 
     def tip(self, times: Vector) -> Matrix:
-        """Where the tip should be, as (N, 3).
+        """Where the tip should be.
 
         Args:
-            times: From the beginning.
+            times: (N,), from the beginning.
+
+        Returns:
+            (N, 3), in m and the base's frame.
         """
         return np.array([self._arm.tip(position) for position in self.sample(times).position])
 
@@ -130,10 +133,13 @@ class Task(Trajectory):
         return sorted(changes, key=lambda change: change[0])
 
     def stops(self, repeat: int) -> list[tuple[float, float, float]]:
-        """When each motion of a repeat begins and ends, and until when the arm then rests in that repeat.
+        """The timing of a repeat's motions.
 
         Args:
             repeat: Its index, from 0.
+
+        Returns:
+            When each begins and ends, and until when the arm then rests in that repeat.
         """
         begin, own = float(self.edges[repeat]), self._passes[repeat + 1]
         following = [*(at for at, _ in own.motions[1:]), own.duration]
