@@ -1,0 +1,124 @@
+"""The rules of the source: imports point one way, a class name has one meaning, the API is explained."""
+
+import ast
+import importlib
+import inspect
+import re
+import textwrap
+from functools import cache
+from pathlib import Path
+from pkgutil import resolve_name
+
+import pytest
+from test_released_api import DOCUMENTED
+
+ROOT = Path(__file__).parents[1]
+FORBIDDEN = {
+    "robodyn_control": r"robodyn_(sim|cli)\b",
+    "robodyn_sim": r"robodyn_cli\b",
+    "robodyn_control.estimation": r"robodyn_control\.(laws|models|controller|modes|learning)\b",
+    "robodyn_control.models": r"robodyn_control\.(laws|controller|modes|learning)\b",
+    "robodyn_control.robot": r"robodyn_control\.(laws|models|controller|modes|learning|trajectories)\b",
+    r"(?!.*\.nodes\b)": r"rclpy\b",
+}
+"""For the modules that begin with each pattern, what they may not import."""
+INTERFACES = (
+    "robodyn_control:Law",
+    "robodyn_control:Mode",
+    "robodyn_control.learning.online:Learner",
+    "robodyn_control.safety.monitors:Monitor",
+    "robodyn_sim.plant:Plant",
+)
+
+
+@cache
+def modules():
+    """The syntax tree of each module of the source, by its dotted name."""
+    paths = (path for name in ("cli", "control", "sim") for path in ROOT.glob(f"robodyn_{name}/**/*.py"))
+    return {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): ast.parse(
+            path.read_text(encoding="utf-8")
+        )
+        for path in paths
+    }
+
+
+def imports(tree):
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+@pytest.mark.parametrize(("importer", "forbidden"), FORBIDDEN.items())
+def test_imports_point_one_way(importer, forbidden):
+    found = [
+        (name, each) for name, tree in modules().items() if re.match(importer, name) for each in imports(tree)
+    ]
+    assert found and [pair for pair in found if re.match(forbidden, pair[1])] == []
+
+
+def public():
+    """What an ``__all__`` exports or the manual imports, and the five interfaces."""
+    exporting = [
+        importlib.import_module(name)
+        for name, tree in modules().items()
+        if any(isinstance(node, ast.Name) and node.id == "__all__" for node in ast.walk(tree))
+    ]
+    things = [getattr(module, name) for module in exporting for name in module.__all__]
+    things += map(resolve_name, (*INTERFACES, *DOCUMENTED))
+    return {thing for thing in things if inspect.isclass(thing) or inspect.isfunction(thing)}
+
+
+def omissions(function, text):
+    """What ``text``, the docstring of ``function``, leaves out. With no arguments, a line will do."""
+    if not text:
+        return ["a docstring"]
+    if function is None:
+        return []
+    signature = inspect.signature(function)
+    body = ast.parse(textwrap.dedent(inspect.getsource(function)))
+    listed = re.findall(r"^    \**(\w+):", text.partition("Args:")[2], re.MULTILINE)
+    arguments = [name for name in signature.parameters if name not in ("self", "cls")]
+    missing = [f"Args: {name}" for name in arguments if name not in listed]
+    if (
+        arguments
+        and signature.return_annotation not in (None, "None")
+        and not re.search("Returns:|Yields:", text)
+    ):
+        missing.append("Returns")
+    raises = any(isinstance(node, ast.Raise) for node in ast.walk(body))
+    return missing + ["Raises"] * (raises and "Raises:" not in text)
+
+
+def documented(thing):
+    """Each function of ``thing`` with its name and its docstring. An override may leave that to its base."""
+    if inspect.isfunction(thing):
+        yield thing.__qualname__, thing, thing.__doc__ and inspect.getdoc(thing)
+        return
+    constructor = vars(thing).get("__init__")
+    written = inspect.isfunction(constructor) and constructor.__code__.co_filename.endswith(".py")
+    inherited = written and any(
+        list(inspect.signature(base.__init__).parameters) == list(inspect.signature(constructor).parameters)
+        for base in thing.__mro__[1:]
+    )
+    yield thing.__qualname__, constructor if written and not inherited else None, inspect.getdoc(thing)
+    for name, member in vars(thing).items():
+        if name.startswith("_") or any(hasattr(base, name) for base in thing.__mro__[1:]):
+            continue
+        if isinstance(member, property):
+            yield f"{thing.__qualname__}.{name}", None, member.__doc__
+        elif inspect.isfunction(function := inspect.unwrap(getattr(member, "__func__", member))):
+            yield f"{thing.__qualname__}.{name}", function, inspect.getdoc(function)
+
+
+def test_public_names_explain_their_arguments_results_and_errors():
+    found = {
+        f"{thing.__module__}:{name}": omissions(function, text)
+        for thing in public()
+        for name, function, text in documented(thing)
+    }
+    assert len(found) > 100
+    lines = [f"{name} lacks {', '.join(missing)}" for name, missing in sorted(found.items()) if missing]
+    assert not lines, "\n".join(lines)
