@@ -78,7 +78,7 @@ class DriverClock:
 
     @property
     def slowed(self) -> bool:
-        return abs(self._slip_in_motion) > _SLOWED or self.slip > _LATE
+        return bool(abs(self._slip_in_motion) > _SLOWED or self.slip > _LATE)
 
     @property
     def halted(self) -> bool:

@@ -87,7 +87,7 @@ class Moments(NamedTuple):
 
 
 @dataclass(eq=False)
-class Block:
+class ServoBlock:
     """A stretch of motion on the grid, with ``BEFORE`` and ``AFTER`` samples around it."""
 
     command: Matrix
@@ -134,7 +134,7 @@ class Block:
         return Moments(across @ f, across @ z, np.square(z).sum(axis=1))
 
 
-class Fit(NamedTuple):
+class ServoFit(NamedTuple):
     model: ServoModel
     errors: Matrix
     """(blocks, joints): each block's mean square error, while it was held out."""
@@ -196,7 +196,7 @@ def fit(
     pose_range: Matrix,
     origin: Vector,
     prior: Moments | None = None,
-) -> Fit:
+) -> ServoFit:
     """One round of iteratively reweighted least squares.
 
     For each joint, cross-validation over runs of blocks picks the groups of columns and the ridge.
@@ -257,7 +257,7 @@ def fit(
     fitted = np.array([block.squares(full.weights, delay) for block in blocks]) / sizes
     usual = _weighted_median(errors, weights * sizes * (sizes > 10)) + _FINEST**2
     ratio = fitted / np.maximum(usual, np.minimum(error**2, 4 * usual))
-    return Fit(model, errors, robustness(np.maximum(ratio, ratio.mean(axis=1, keepdims=True))))
+    return ServoFit(model, errors, robustness(np.maximum(ratio, ratio.mean(axis=1, keepdims=True))))
 
 
 def _lag(moments: Moments, variances: Matrix) -> Vector:

@@ -14,7 +14,7 @@ from scipy.ndimage import maximum_filter1d
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.learning.corrections import fitting, repeats, signals
 from robodyn_control.learning.corrections.columns import FRICTION
-from robodyn_control.learning.corrections.repeats import Repeat, RepeatStore
+from robodyn_control.learning.corrections.repeats import KnownGoal, RepeatStore
 from robodyn_control.learning.corrections.servo_model import ServoModel
 from robodyn_control.models.stored import Stored
 
@@ -42,7 +42,7 @@ class IterativeLearning:
     def __init__(self) -> None:
         self.store = RepeatStore()
 
-    def recall(self, model: ServoModel, changes: int, duration: float, path: Matrix) -> Repeat | None:
+    def recall(self, model: ServoModel, changes: int, duration: float, path: Matrix) -> KnownGoal | None:
         """The known goal that is near ``path``, with corrections that suit the present model."""
         known = self.store.find(duration, path)
         return _rebased(known, model) if known and known.extras["changes"] == changes else None
@@ -56,7 +56,9 @@ class IterativeLearning:
         plain = model.command(path, direction)
         known = self.recall(model, changes, run.duration, path)
         expected = _EXPECTED * float(np.linalg.norm(model.full.error))
-        repeat = known.moved_to(run.duration, path) if known else Repeat.first(run.duration, path, expected)
+        repeat = (
+            known.moved_to(run.duration, path) if known else KnownGoal.first(run.duration, path, expected)
+        )
 
         w = repeat.correction
         step = run.command - model.command(path, direction, error=error) - w
@@ -88,7 +90,7 @@ def _direction(model: ServoModel, path: Matrix, before: Vector) -> Matrix:
     return signals.path_direction(path, before, signals.noise_density(path, signals.STEP), model.smoothing)
 
 
-def _rebased(repeat: Repeat, model: ServoModel) -> Repeat:
+def _rebased(repeat: KnownGoal, model: ServoModel) -> KnownGoal:
     """The model has gone on learning, so its residual has changed by as much as its command has."""
     direction = _direction(model, repeat.path, repeat.extras["direction"])
     change = model.used * (repeat.extras["plain"] - model.command(repeat.path, direction))

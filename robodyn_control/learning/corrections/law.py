@@ -9,10 +9,10 @@ from robodyn_control.arrays import Arrays, Matrix, Vector
 from robodyn_control.errors import ModelError, StateError
 from robodyn_control.learning.corrections import fitting, repeats, signals
 from robodyn_control.learning.corrections.columns import Columns
-from robodyn_control.learning.corrections.fitting import Block
+from robodyn_control.learning.corrections.fitting import ServoBlock
 from robodyn_control.learning.corrections.iterative import Execution, IterativeLearning
 from robodyn_control.learning.corrections.loads import Loads
-from robodyn_control.learning.corrections.recorder import Recording
+from robodyn_control.learning.corrections.recorder import StateRows
 from robodyn_control.learning.corrections.servo_learner import BLOCK, ServoLearner
 from robodyn_control.learning.corrections.servo_model import ServoModel
 from robodyn_control.models.stored import Stored, nest
@@ -47,11 +47,11 @@ class ServoLaw:
         """The model, while it is fit for use."""
         return self.learner.usable
 
-    def learn_block(self, recording: Recording, start: float) -> None:
+    def learn_block(self, recording: StateRows, start: float) -> None:
         """Learn from the second that begins at ``start``. Blocks must come in their order."""
         stretch = recording.on_grid(start + BLOCK_TIMES)
         own = slice(fitting.BEFORE, -fitting.AFTER)
-        block = Block(stretch.command, stretch.position, self._direction, stretch.noise, stretch.period)
+        block = ServoBlock(stretch.command, stretch.position, self._direction, stretch.noise, stretch.period)
         self._direction = np.sign(block.directions(signals.smoothing_for(stretch.noise))[BLOCK])
         if not stretch.learnable or not np.ptp(stretch.command[own], axis=0).any():
             return
@@ -62,14 +62,14 @@ class ServoLaw:
         before = squares if self._squares is None else self._squares
         self._squares = before + _REPORTED * (squares - before)
 
-    def learn_goal(self, recording: Recording, start: float, duration: float, direction: Vector) -> None:
+    def learn_goal(self, recording: StateRows, start: float, duration: float, direction: Vector) -> None:
         """Learn from a run of a goal; ``direction`` is that of each joint's latest motion before it."""
         stretch = recording.on_grid(start + repeats.window(duration))
         if stretch.learnable and (model := self.model):
             run = Execution(duration, stretch.path, stretch.command, stretch.position, direction)
             self.iterative.learn(model, self.learner.changes, run)
 
-    def recall(self, duration: float, path: Matrix) -> repeats.Repeat | None:
+    def recall(self, duration: float, path: Matrix) -> repeats.KnownGoal | None:
         """What earlier runs say about a path on ``repeats.window(duration)``."""
         model = self.model
         return self.iterative.recall(model, self.learner.changes, duration, path) if model else None

@@ -12,7 +12,14 @@ from robodyn_control.arrays import Mask, Matrix, Vector
 from robodyn_control.errors import LogError
 from robodyn_control.learning.corrections import fitting, signals
 from robodyn_control.learning.corrections.columns import Columns
-from robodyn_control.learning.corrections.fitting import AFTER, BEFORE, DELAYS, LEAST_BLOCKS, Block, Moments
+from robodyn_control.learning.corrections.fitting import (
+    AFTER,
+    BEFORE,
+    DELAYS,
+    LEAST_BLOCKS,
+    Moments,
+    ServoBlock,
+)
 from robodyn_control.learning.corrections.limits import CommandLimits, keep_feasible, keep_near, stated_limits
 from robodyn_control.learning.corrections.loads import Loads
 from robodyn_control.learning.corrections.planner import BLEND, TAIL
@@ -51,7 +58,7 @@ class Track(NamedTuple):
     period: float
 
 
-class Correction(NamedTuple):
+class CorrectedPath(NamedTuple):
     """A path with its command: the path's own rows, and those that the command needs around them."""
 
     time: Vector
@@ -181,7 +188,7 @@ def read_path(
     return time, position
 
 
-def correct(model: ServoModel, limits: CommandLimits, time: Vector, position: Matrix) -> Correction:
+def correct(model: ServoModel, limits: CommandLimits, time: Vector, position: Matrix) -> CorrectedPath:
     """The command for a path, which may be a noisy recording.
 
     The command starts at rest on the path, and ends at rest with the offset that holds the arm there.
@@ -212,7 +219,7 @@ def correct(model: ServoModel, limits: CommandLimits, time: Vector, position: Ma
     curve = CubicSpline(longer, command)(at.clip(longer[0], longer[-1]))
     sampled = np.where(limited, signals.interpolate(at, longer, command), curve)
     times = np.r_[time[0] - before[::-1], time, time[-1] + after]
-    return Correction(
+    return CorrectedPath(
         times, wanted, sampled, {k: clamped.get(k, False) | more.get(k, False) for k in clamped | more}
     )
 
@@ -224,14 +231,14 @@ def _track(time: Vector, command: Matrix, position: Matrix, period: float) -> Tr
     return Track(u, y, signals.recorded_noise(position, period), period)
 
 
-def _blocks(track: Track, smoothing: float) -> Iterator[Block]:
+def _blocks(track: Track, smoothing: float) -> Iterator[ServoBlock]:
     """Those in which a command moves. The last may be short."""
     u, y = (np.pad(each, ((_PADDING, 0), (0, 0)), "edge") for each in track[:2])
-    directions = np.sign(Block(u, y, 0 * y[0], track.noise, track.period).directions(smoothing))
+    directions = np.sign(ServoBlock(u, y, 0 * y[0], track.noise, track.period).directions(smoothing))
     for first in range(0, len(y) - BEFORE - AFTER - BLOCK // 5, BLOCK):
         rows = slice(first, first + BEFORE + BLOCK + AFTER)
         if np.ptp(u[rows][BEFORE:-AFTER], axis=0).any():
-            yield Block(u[rows], y[rows], directions[first], track.noise, track.period)
+            yield ServoBlock(u[rows], y[rows], directions[first], track.noise, track.period)
 
 
 def _prepared(position: Matrix, noise: Vector, period: float) -> Matrix:

@@ -9,7 +9,7 @@ from scipy.interpolate import CubicSpline
 from robodyn_control.arrays import Mask, Matrix, Vector
 from robodyn_control.learning.corrections import repeats, signals
 from robodyn_control.learning.corrections.limits import CommandLimits, keep_feasible, keep_near
-from robodyn_control.learning.corrections.repeats import Repeat
+from robodyn_control.learning.corrections.repeats import KnownGoal
 from robodyn_control.learning.corrections.servo_model import CONTEXT, ServoModel
 from robodyn_control.learning.corrections.signals import STEP, rise, steps
 from robodyn_control.robot import Robot
@@ -32,7 +32,7 @@ class Leg(NamedTuple):
 
     start: float
     duration: float
-    repeat: Repeat | None
+    repeat: KnownGoal | None
 
 
 class Plan(NamedTuple):

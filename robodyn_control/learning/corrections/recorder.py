@@ -26,7 +26,7 @@ class Stretch(NamedTuple):
     """It has no gap, no fault and no change of the driver's speed."""
 
 
-class Recording(NamedTuple):
+class StateRows(NamedTuple):
     """Rows as they came: the time, the driver's slip so far, whether learnable, and three arrays."""
 
     rows: list[Vector]
@@ -58,14 +58,14 @@ class Recorder:
         self._times.append(time)
         self._rows.append(np.concatenate(((time, slip, learnable), command, position, path)))
 
-    def cut(self, start: float, end: float) -> Recording | None:
+    def cut(self, start: float, end: float) -> StateRows | None:
         """The rows that cover these times, if there are enough to differentiate."""
         first, last = (
             bisect_left(self._times, start - signals.STEP),
             bisect_right(self._times, end + signals.STEP),
         )
         rows = self._rows[max(first - 1, 0) : last + 1]
-        return Recording(rows) if len(rows) > 5 else None
+        return StateRows(rows) if len(rows) > 5 else None
 
     def forget(self, before: float) -> None:
         count = max(bisect_left(self._times, before - signals.STEP) - 1, 0)

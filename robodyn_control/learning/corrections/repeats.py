@@ -46,7 +46,7 @@ def stretch(values: Matrix, duration: float, times: Vector, new_duration: float)
 
 
 @dataclass(frozen=True, eq=False)
-class Repeat:
+class KnownGoal:
     """What is known of one goal. Arrays are (rows of ``window(duration)``, joints)."""
 
     duration: float
@@ -66,18 +66,18 @@ class Repeat:
     """Whatever else its user keeps with the goal."""
 
     @classmethod
-    def first(cls, duration: float, path: Matrix, expected_error: float) -> "Repeat":
+    def first(cls, duration: float, path: Matrix, expected_error: float) -> "KnownGoal":
         """A new goal. A first run well above ``expected_error`` counts as disturbed."""
         return cls(duration, path, np.zeros_like(path), np.zeros_like(path), expected_error)
 
-    def moved_to(self, duration: float, path: Matrix) -> "Repeat":
+    def moved_to(self, duration: float, path: Matrix) -> "KnownGoal":
         """The same corrections, for a path that is near."""
         correction, best = (
             stretch(each, self.duration, window(duration), duration) for each in (self.correction, self.best)
         )
         return replace(self, duration=duration, path=path, correction=correction, best=best)
 
-    def after(self, error: float, applied: Matrix, proposed: Matrix) -> "Repeat":
+    def after(self, error: float, applied: Matrix, proposed: Matrix) -> "KnownGoal":
         """What a run leaves.
 
         Args:
@@ -103,12 +103,12 @@ class RepeatStore:
     """The known goals. One thread may ``find`` while another calls ``keep``."""
 
     def __init__(self) -> None:
-        self._known: list[tuple[Repeat, Matrix]] = []
+        self._known: list[tuple[KnownGoal, Matrix]] = []
 
     def __len__(self) -> int:
         return len(self._known)
 
-    def find(self, duration: float, path: Matrix) -> Repeat | None:
+    def find(self, duration: float, path: Matrix) -> KnownGoal | None:
         """The nearest goal to a ``path`` on ``window(duration)``, if any is near."""
         signature = _signature(duration, path)
         nearest, least = None, _NEAR_PATH * rms(signature - signature.mean(axis=0))
@@ -118,7 +118,7 @@ class RepeatStore:
                 nearest, least = repeat, distance
         return nearest
 
-    def keep(self, repeat: Repeat, instead_of: Repeat | None = None) -> None:
+    def keep(self, repeat: KnownGoal, instead_of: KnownGoal | None = None) -> None:
         """Store a goal as the latest, and drop others to make room."""
         known = [each for each in self._known if each[0] is not instead_of]
         known.append((repeat, _signature(repeat.duration, repeat.path)))
@@ -145,12 +145,12 @@ class RepeatStore:
                 raise stored.refusal(f"a repeated goal lasts {given['duration']:g} s")
             given |= {name: int(given[name]) for name in ("runs", "strikes")}
             given |= {name: part.numbers(name, len(window(given["duration"])), joints) for name in _TABLES}
-            self.keep(Repeat(**given, extras=part.section("extras").arrays))
+            self.keep(KnownGoal(**given, extras=part.section("extras").arrays))
             index += 1
 
 
 _TABLES = ("path", "correction", "best")
-_NUMBERS = tuple(each.name for each in fields(Repeat) if each.name not in (*_TABLES, "extras"))
+_NUMBERS = tuple(each.name for each in fields(KnownGoal) if each.name not in (*_TABLES, "extras"))
 
 
 def _signature(duration: float, path: Matrix) -> Matrix:

@@ -8,7 +8,14 @@ import numpy as np
 from robodyn_control.arrays import Arrays, Vector
 from robodyn_control.learning.corrections import fitting, signals
 from robodyn_control.learning.corrections.columns import Columns
-from robodyn_control.learning.corrections.fitting import AFTER, BEFORE, LEAST_BLOCKS, Block, Fit, Moments
+from robodyn_control.learning.corrections.fitting import (
+    AFTER,
+    BEFORE,
+    LEAST_BLOCKS,
+    Moments,
+    ServoBlock,
+    ServoFit,
+)
 from robodyn_control.learning.corrections.servo_model import ServoModel
 from robodyn_control.models.stored import Stored
 
@@ -30,13 +37,13 @@ _WORSE, _WORSE_STREAK = 1.3, 2
 
 @dataclass(eq=False)
 class _Entry:
-    block: Block
+    block: ServoBlock
     moments: Moments
     number: int
     robustness: Vector
 
 
-def learner_state(blocks: Sequence[Block], smoothing: float, origin: Vector) -> Arrays:
+def learner_state(blocks: Sequence[ServoBlock], smoothing: float, origin: Vector) -> Arrays:
     """The state of a learner that has seen these blocks, and nothing else."""
     if not blocks:
         return {}
@@ -76,7 +83,7 @@ class ServoLearner:
         model = self.model
         return model if model and model.used.any() and self._worse < _WORSE_STREAK else None
 
-    def add(self, block: Block) -> None:
+    def add(self, block: ServoBlock) -> None:
         """Learn from ``BLOCK`` samples of motion, with their margins."""
         if not block.obeyed():
             return
@@ -129,7 +136,7 @@ class ServoLearner:
         self._origin, self.seconds = stored.numbers("origin", n), int(numbers.max())
         self.changes, self._worse = stored.integers("counts", 2).tolist()
         weights = stored.numbers("robustness", *short).clip(0, 1)
-        for block, number, weight in zip(map(Block, *parts), numbers.tolist(), weights, strict=True):
+        for block, number, weight in zip(map(ServoBlock, *parts), numbers.tolist(), weights, strict=True):
             moments = block.moments(self.columns, self._smoothing, self._origin)
             self._entries.append(_Entry(block, moments, number, weight))
         # A description that has gained or lost its masses since has other columns.
@@ -139,7 +146,7 @@ class ServoLearner:
             self._prior = Moments(*(stored.numbers(f"prior_{k}", *shape) for k, shape in shapes.items()))
         self._refit()
 
-    def _choose_filter(self, block: Block) -> None:
+    def _choose_filter(self, block: ServoBlock) -> None:
         """The first few blocks set the filter; they are then filtered again."""
         if not self._entries:
             self._origin = block.position[BEFORE]
@@ -161,7 +168,7 @@ class ServoLearner:
             self.rollbacks += 1
             self._report("the correction made tracking worse, and is taken back until it helps again")
 
-    def _fit(self, entries: list[_Entry], prior: Moments | None) -> Fit:
+    def _fit(self, entries: list[_Entry], prior: Moments | None) -> ServoFit:
         ages = self.seconds - np.array([entry.number for entry in entries])
         recency = np.maximum(0.5 ** (ages / _HALF_LIFE), _OLDEST_WEIGHT)
         weights = np.array([entry.robustness for entry in entries]) * recency[:, None]
@@ -174,7 +181,7 @@ class ServoLearner:
         if len(self._entries) >= LEAST_BLOCKS:
             self._adopt(self._fit(self._entries, self._prior))
 
-    def _adopt(self, fit: Fit) -> None:
+    def _adopt(self, fit: ServoFit) -> None:
         self.model, self._unfitted = fit.model, 0
         for entry, weight in zip(self._entries, fit.robustness, strict=True):
             entry.robustness = weight
