@@ -6,8 +6,11 @@ from enum import IntEnum
 import numpy as np
 
 from robodyn_control.arrays import Matrix, Vector
-from robodyn_control.estimation.kalman import KalmanFilter, Measurement
+from robodyn_control.estimation.innovation import Innovation
+from robodyn_control.estimation.kalman import KalmanFilter
 from robodyn_control.estimation.prior import Prior
+from robodyn_control.estimation.push import PushFilter
+from robodyn_control.robot.regressor import GearedRegressor
 
 SURPRISE = 6.0
 """The mean squared prediction error, in variances, that starts a test. Noise alone stays below 4."""
@@ -37,8 +40,6 @@ _SETTLING = 0.02
 """Seconds. A load takes time to come on, and the window to pass, so its covariance is reset gradually."""
 _NEW = 0.35
 """Seconds: as long as the error from a new payload takes to decay."""
-_PUSH_DRIFT = 0.3
-"""How far a push wanders in one second, as a share of the weight of the heaviest payload."""
 
 
 class Change:
@@ -50,32 +51,29 @@ class Change:
     Args:
         before: The estimate from before the change. It learns nothing here.
         prior: Gives the covariance resets, and keeps each estimate physically possible.
+        regressor: Gives the order of the parameters.
 
     Attributes:
         costs: Of each cause, over the last few measurements. The least leads.
         cause: The one that leads.
+        push: The force that would explain the prediction error.
     """
 
-    def __init__(self, before: KalmanFilter, prior: Prior) -> None:
-        self._before, self._prior = before, prior
-        self._strongest = 9.81 * prior.heaviest
-        self._push = KalmanFilter(np.zeros(3), self._strongest**2 * np.eye(3))
+    def __init__(self, before: KalmanFilter, prior: Prior, regressor: GearedRegressor) -> None:
+        self._before, self._prior, self._regressor = before, prior, regressor
+        self.push = PushFilter(before, regressor, 9.81 * prior.heaviest)
         self._resets = {Cause.PAYLOAD: prior.load, Cause.ARM: prior.description + prior.load}
         self._filters = {cause: self._reset(cause) for cause in self._resets}
         self._ages = dict.fromkeys(self._resets, 0.0)
         self.costs = np.zeros(len(Cause))
         self.costs[0] = min(before.cost, _WORST)
         self.cause, self._lead = Cause.NONE, 0.0
+        self._refuted = False
 
     @property
     def p(self) -> Vector:
         """The parameters to use meanwhile."""
         return (self._filters[self.cause] if self.cause is Cause.PAYLOAD else self._before).p
-
-    @property
-    def force(self) -> Vector:
-        """(3,), in N and the base's axes: the push that would explain the prediction error."""
-        return self._push.p
 
     @property
     def new_payload(self) -> bool:
@@ -84,26 +82,36 @@ class Change:
 
     @property
     def accepted(self) -> KalmanFilter | None:
-        """The filter to go on with, once the test is over."""
-        return self._filters.get(self.cause, self._before) if self._lead > _LEAD_NEEDED[self.cause] else None
+        """The filter to go on with, once the test is over.
 
-    def update(self, measurement: Measurement, jacobian: Matrix, dt: float, moving: bool) -> Iterator[None]:
-        """Give every filter a measurement, which ``before`` has predicted. Yields between the parts."""
-        W, y, R, dead_zone = measurement
-        before, push, costs = self._before, self._push, np.zeros(len(Cause))
-        uncertainty = (W.dot(before.P) * W).sum(axis=1)
-        push.P.flat[::4] += (_PUSH_DRIFT * self._strongest) ** 2 * dt
-        push.predict(Measurement(-jacobian.T, y - W.dot(before.p), R + uncertainty, dead_zone))
-        push.correct()
-        costs[Cause.NONE] = before.cost
-        costs[Cause.PUSH] = push.cost + np.log1p(uncertainty / R).dot(push.error != 0)
+        After a push has ended, a payload may lead only since its covariance was reset. That is no reason to
+        give up an estimate which still fits.
+        """
+        if self._lead <= _LEAD_NEEDED[self.cause]:
+            return None
+        if self.cause is Cause.PAYLOAD and not self._refuted:
+            return self._before
+        return self._filters.get(self.cause, self._before)
+
+    def update(self, innovation: Innovation, jacobian: Matrix, dt: float, moving: bool) -> Iterator[None]:
+        """Give every filter a window, which ``before`` has judged. Yields between the parts.
+
+        Args:
+            innovation: The window.
+            jacobian: The tip's.
+            dt: Seconds since the last window.
+            moving: Whether this time counts towards accepting a payload or a changed arm.
+        """
+        costs = np.zeros(len(Cause))
+        self.push.update(innovation, jacobian, dt)
+        costs[Cause.NONE], costs[Cause.PUSH] = self._before.cost, self.push.cost
         for cause in self._resets:
             yield
             kalman = self._filters[cause]
             self._ages[cause] += dt
             if (share := np.exp(-self._ages[cause] / _SETTLING)) > 1e-6:
                 kalman.P += share * dt / _SETTLING * self._prior.load
-            kalman.predict(measurement)
+            kalman.predict(innovation.measured_for(kalman.p, self._regressor)[0])
             costs[cause] = kalman.cost
             if kalman.surprise > SURPRISE:
                 # This cause is ruled out so far, but it may still begin now.
@@ -117,6 +125,9 @@ class Change:
         leader = Cause(int((self.costs + _HANDICAP).argmin()))
         self._lead = self._lead * (leader is self.cause) + dt * (moving or leader is Cause.NONE)
         self.cause = leader
+        self._refuted = self._lead > _LEAD_NEEDED[Cause.NONE] and (
+            self._refuted or self._before.surprise > SURPRISE / 2
+        )
 
     def _reset(self, cause: Cause) -> KalmanFilter:
         return KalmanFilter(self._before.p, self._before.P + self._resets[cause])

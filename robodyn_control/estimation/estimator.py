@@ -1,15 +1,15 @@
 """The arm's parameters from its motion and torque, through changes of payload and pushes from outside."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
-import pinocchio as pin
 
 from robodyn_control.arrays import Arrays, Matrix, Vector
 from robodyn_control.errors import StateError
 from robodyn_control.estimation.change import SURPRISE, Change
 from robodyn_control.estimation.cogging import Cogging
+from robodyn_control.estimation.innovation import Gears, Innovation
 from robodyn_control.estimation.kalman import KalmanFilter, Measurement
 from robodyn_control.estimation.prior import Prior
 from robodyn_control.estimation.window import Window
@@ -54,6 +54,9 @@ class KalmanEstimator:
         noise: The running variance of each joint's prediction error.
         cogging: A torque beside W p.
         change: The test that is under way, if any.
+        innovation: What the last window leaves unexplained; None until one is full.
+        expects_payload: A load was announced, so it is accepted even at rest.
+        links: A torque from q, qd and qdd that is taken as known, for a description with no inertias.
     """
 
     def __init__(self, robot: Robot, tuning: Tuning) -> None:
@@ -67,6 +70,12 @@ class KalmanEstimator:
         self.window = Window(robot.joints, 0)
         self.cogging = Cogging(tuning.effort_scale)
         self.p = self._filter.p.copy()
+        self.innovation: Innovation | None = None
+        self.expects_payload = False
+        self.links: Callable[[Vector, Vector, Vector], Vector] | None = None
+        self._time = -np.inf
+        self._unlearnable = 0
+        """Steps until the window holds no sample that must not be learnt."""
         self.configure(WINDOW, FORGETTING)
         self._restart()
 
@@ -101,6 +110,20 @@ class KalmanEstimator:
         variance = np.abs((own.dot(self.P) * own).sum(axis=1))
         return columns.dot(self._filter.p) + np.diag(2 * np.sqrt(variance))
 
+    def external(self) -> tuple[Vector, Vector]:
+        """What pushes on the arm: as a force at the tip, in the base's axes, and as each joint's torque."""
+        if self.change and self.change.push.torque.any():
+            return self.change.push.force.copy(), self.change.push.torque.copy()
+        if (last := self.innovation) is None:
+            return np.zeros(3), np.zeros(len(self.noise))
+        return last.force(self._body.tip_jacobian(last.position), self.prior.heaviest), last.torque.copy()
+
+    def weight(self, position: Vector) -> Vector:
+        """The torque that holds the arm still, by what has been accepted."""
+        p, rest = self._filter.p, np.zeros((1 + len(STRIBECK_SPEEDS), len(position)))
+        torque = self.regressor.geared(position, rest[0], rest[0], rest, p).dot(p) - self.regressor.held
+        return torque + self.links(position, rest[0], rest[0]) if self.links else torque
+
     def configure(self, window: float, forgetting: float) -> None:
         """Set the window, in s, and the forgetting rate lambda, in 1/s."""
         length = min(max(2 * _UPDATES, round(window / self._tuning.period)), 2000)
@@ -119,6 +142,7 @@ class KalmanEstimator:
         """
         if not 0 < time - self._time < 5 * self._tuning.period:
             self.window.clear()
+            self.innovation = None
         self._time = time
         self._unlearnable = self._unlearnable - 1 if learn else self.window.length
         self.window.append(time, position, torque, planned)
@@ -128,14 +152,11 @@ class KalmanEstimator:
             next(self._work)
 
     def _restart(self) -> None:
-        self.window.clear()
-        self._time = self._updated = -np.inf
+        self._updated = -np.inf
         self._work: Iterator[None] = iter(())
         self.change: Change | None = None
         self._checkpoints = deque([KalmanFilter(self._filter.p, self._filter.P)], maxlen=2)
         self._age = 0.0
-        self._unlearnable = 0
-        """Steps until the window holds no sample that must not be learnt."""
         self.p = self._filter.p.copy()
 
     def _update(self, dt: float) -> Iterator[None]:
@@ -151,19 +172,23 @@ class KalmanEstimator:
         stiction = stuck * friction
         R = self.least_noise + self.noise + (_TIMING * mean.torque_rate) ** 2 + (stiction / 2) ** 2
         W, torque = W.copy(), mean.torque + regressor.held
+        if self.links:
+            torque -= self.links(mean.q, mean.qd, mean.qdd)
         W[:, regressor.latency] = mean.planned_rate * (stuck < 0.05)
+        gears = Gears(steps[0], stuck, self.p, regressor.load, friction)
         yield
         measurement = Measurement(W, torque - self.cogging.mean(mean, self.latency), R, 1.1 * stiction)
         # The filter would learn a gradual change away, so the older checkpoint judges.
         before = self._checkpoints[0]
         before.predict(measurement)
+        self.innovation = judged = Innovation(-before.error, mean.q, mean.qd, gears, measurement, before.P)
         if before.surprise < SURPRISE:
             weight = learn * dt / _NOISE_MEMORY * (stuck < 0.05)
             unexplained = before.error**2 * R / before.variance
             self.noise = self.noise + weight * (np.minimum(unexplained, 4 * R) - self.noise)
         elif self.change is None:
             self._filter = before
-            self.change = Change(before, self.prior)
+            self.change = Change(before, self.prior, regressor)
         if self.change is None:
             if learn:
                 kalman.predict(measurement)
@@ -177,9 +202,8 @@ class KalmanEstimator:
                 self.cogging.search()
             return
         yield
-        body, axes = self._body, pin.LOCAL_WORLD_ALIGNED
-        jacobian = pin.computeFrameJacobian(body.model, body.data, mean.q, body.tip_frame, axes)
-        yield from self.change.update(measurement, jacobian.reshape(6, -1)[:3], dt, moving and learn)
+        telling = learn and (moving or self.expects_payload)
+        yield from self.change.update(judged, self._body.tip_jacobian(mean.q), dt, telling)
         self.p = self.change.p.copy() if learn else self.p
         if (accepted := self.change.accepted) is not None:
             self._filter, self.change = accepted, None

@@ -110,6 +110,12 @@ class RigidBody:
         pin.forwardKinematics(self.model, self.data, position)
         return pin.updateFramePlacement(self.model, self.data, self.tip_frame).translation.copy()
 
+    def tip_jacobian(self, position: Vector) -> Matrix:
+        """(3, joints): the tip's velocity in the base's axes, for a unit velocity of each joint."""
+        axes = pin.LOCAL_WORLD_ALIGNED
+        spatial = pin.computeFrameJacobian(self.model, self.data, position, self.tip_frame, axes)
+        return spatial.reshape(6, -1)[:3]
+
     def skeleton(self, position: Vector) -> Matrix:
         """The arm as a line to draw.
 
