@@ -11,6 +11,7 @@ from robodyn_control import tuning
 from robodyn_control.arrays import Arrays, Vector
 from robodyn_control.controller import supervisor
 from robodyn_control.controller.backoff import Backoff
+from robodyn_control.controller.contact_model import ContactModel
 from robodyn_control.controller.law_store import LawStore, law_parameters
 from robodyn_control.controller.ringing import Ringing, RingingDetector
 from robodyn_control.controller.state_file import Persistent
@@ -23,7 +24,8 @@ from robodyn_control.laws import DEFAULT_LAW, LAWS, Law
 from robodyn_control.models import Model
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
-from robodyn_control.safety import output
+from robodyn_control.safety import contact, output
+from robodyn_control.safety.contact import CONTACT, ContactMonitor
 from robodyn_control.safety.fallback import Braking, Support
 from robodyn_control.safety.monitors import (
     WINDOW,
@@ -35,6 +37,7 @@ from robodyn_control.safety.monitors import (
     StallMonitor,
 )
 from robodyn_control.safety.output import Output
+from robodyn_control.safety.yielding import Floating, Retreat
 from robodyn_control.tracking import Setpoint, Tracking
 from robodyn_control.tuning import Tuning, top_speed
 
@@ -47,7 +50,9 @@ _LONGEST_STEP = 5
 def declarations() -> tuple[Parameter, ...]:
     """The controller's parameters, with those of every law that is registered now."""
     law, *own = law_parameters(DEFAULT_LAW, LAWS)
-    return tuning.merged([law], tuning.PARAMETERS, supervisor.PARAMETERS, output.PARAMETERS, own)
+    return tuning.merged(
+        [law], tuning.PARAMETERS, supervisor.PARAMETERS, output.PARAMETERS, contact.PARAMETERS, own
+    )
 
 
 PARAMETERS = tuning.LiveParameters(declarations)
@@ -92,8 +97,10 @@ class Controller(Persistent):
         self._backoff = Backoff(gains, self.events.append)
         self._output = Output(gains)
         self.laws = LawStore(gains, self.supervisor, self._output.blend)
+        self._contact = ContactMonitor(gains, ContactModel(gains, self.laws), self.events.append)
+        self.supervisor.monitors.insert(0, self._contact)
         self._commanded = False
-        self._braking: Braking | None = None
+        self._braking: Braking | Floating | None = None
         self._restart()
         self._configure()
         self.load_initial_state()
@@ -181,10 +188,12 @@ class Controller(Persistent):
         torque = output.send(self._command(tracking), dt or period)
         self._tracker.sent.append(torque)
         self._commanded, learnable = True, self.supervisor.learnable
-        self.history.append(tracking.time, self.position, torque, tracking.reference.position, learnable)
+        untouched = learnable and not self._contact.detected
+        self.history.append(tracking.time, self.position, torque, tracking.reference.position, untouched)
         if 0 < dt < _LONGEST_STEP * period:
             free = not (output.saturated or output.slewing)
             self.laws.adapt(tracking, dt, learnable and free)
+            self._contact.model.observe(tracking, learnable and free)
             if self.fault and not self.fault.stops and free and self._stall.learnable:
                 self._support.integrate(tracking.s, dt)
         if ringing := self._ringing.observe(tracking):
@@ -224,6 +233,7 @@ class Controller(Persistent):
     def prepare(self) -> None:
         """Build every law now, so that no later change of law delays a cycle."""
         self.laws.prepare()
+        self._contact.model.prepare()
 
     def reset(self) -> None:
         """Clear any fault, and start afresh at the next state, with what was learnt but nothing wound up."""
@@ -239,6 +249,7 @@ class Controller(Persistent):
 
     def restore(self, state: Mapping[str, Arrays]) -> None:
         self.laws.restore(state)
+        self._contact.model.begin()
 
     def model(self, law: str | None = None) -> Model | None:
         """A law's inverse dynamics.
@@ -287,6 +298,7 @@ class Controller(Persistent):
             skipped=self._filter.skipped,
             rollbacks=self.laws.rollbacks,
             learnt=learnt,
+            **self._contact.status(),
         )
 
     def _configure(self) -> None:
@@ -321,6 +333,8 @@ class Controller(Persistent):
                 return self._twisted(checked) if self.tuning.elastic else checked
             self.supervisor.latch(Fault("bad_reference", "the reference is not finite", True))
         assert self._braking is not None
+        if isinstance(self._braking, Floating):
+            return self._braking.follow(self.position, self._filter.dt)
         return self._braking.advance(self._filter.dt)
 
     def _twisted(self, reference: Setpoint) -> Setpoint:
@@ -355,6 +369,8 @@ class Controller(Persistent):
         was_held, ended = self._stall.held, tracking.time >= self._window_end
         motion = tracking.time, tracking.q, tracking.qd, tracking.reference, tracking.error
         self.supervisor.check(Signals(*motion, surplus, feedback, self._output.saturated))
+        if self.fault and self.fault.kind == CONTACT:
+            self._estimate_load()
         if self._stall.held and not was_held and self.fault is None:
             self.events.append("the arm is held or saturated; learning pauses")
             self.laws.roll_back()
@@ -374,7 +390,9 @@ class Controller(Persistent):
     def _estimate_load(self) -> None:
         """Ask a model what it would add to the description's gravity, to hold the arm where it is."""
         rest = self._tracker.standing()
-        if self.law.supports_arm and (torque := self.laws.torque(rest)) is not None:
+        if self.fault and self.fault.kind == CONTACT and (weight := self._contact.weight(rest.q)) is not None:
+            self._support.set_load(weight - rest.gravity)
+        elif self.law.supports_arm and (torque := self.laws.torque(rest)) is not None:
             self._support.set_load(torque - rest.gravity)
 
     def _react(self, fault: Fault, first: bool) -> None:
@@ -383,5 +401,10 @@ class Controller(Persistent):
             self._estimate_load()
         self._output.cancel_blend()
         self._support.integral = np.zeros(self.robot.joints)
-        if fault.stops:
-            self._braking = Braking(self.robot, self.position, self._filter.velocity)
+        motion = self.position, self._filter.velocity
+        if fault.kind == CONTACT and self.parameters["contact.reaction"] == "float":
+            self._braking = Floating(self.tuning, *motion)
+        elif fault.kind == CONTACT and self._contact.innovation:
+            self._braking = Retreat(self.robot, *motion, self._contact.innovation)
+        elif fault.stops:
+            self._braking = Braking(self.robot, *motion)

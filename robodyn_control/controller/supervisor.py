@@ -101,7 +101,7 @@ class Supervisor:
         first, self.fault = self.fault is None, replace(fault, time=self.filter.time)
         self._react(self.fault, first)
         outcome = "braking and holding until reset" if fault.stops else "following with plain feedback"
-        self.events.append(f"{fault.message}; {outcome}")
+        self.events.append(f"{fault.message}; {fault.outcome or outcome}")
 
     def end_fall_back(self) -> None:
         """Clear a fault that does not stop the arm."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from robodyn_control import tuning
 from robodyn_control.arrays import Arrays, Matrix, Vector
+from robodyn_control.controller.contact_model import ContactModel
 from robodyn_control.controller.law_store import LawStore, law_parameters
 from robodyn_control.controller.status import Status
 from robodyn_control.controller.tracker import Tracker
@@ -23,7 +24,8 @@ from robodyn_control.modes.base import LawMode, Mode, Points, State
 from robodyn_control.modes.streaming import StreamingMode
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
-from robodyn_control.safety import output
+from robodyn_control.safety import contact, output
+from robodyn_control.safety.contact import CONTACT, ContactMonitor
 from robodyn_control.safety.fallback import Support
 from robodyn_control.safety.monitors import (
     WINDOW,
@@ -33,6 +35,7 @@ from robodyn_control.safety.monitors import (
     Signals,
     StallMonitor,
 )
+from robodyn_control.safety.yielding import clear_of
 from robodyn_control.tracking import Setpoint, Tracking
 from robodyn_control.trajectories.joining import brake
 from robodyn_control.tuning import Tuning, merged
@@ -78,6 +81,13 @@ class FeedforwardMode(StreamingMode, LawMode):
         self._stall = StallMonitor(gains)
         monitors = self._stall, DivergenceMonitor(gains), OscillationMonitor(gains, self.history)
         self.supervisor.monitors += monitors
+        # The law's own estimator waits for the reading's check, which takes motion.
+        self._contact = ContactMonitor(
+            gains, ContactModel(gains, self.laws, shared=False), self.events.append
+        )
+        self._contact.model.unusable = "no state has had an effort"
+        self.supervisor.monitors.insert(0, self._contact)
+        self._judged_with_gravity = True
         self._support = Support(robot, gains)
         self._tracker = Tracker(self.supervisor.filter, self._support, gains)
         self._zero = np.zeros(robot.joints)
@@ -96,7 +106,9 @@ class FeedforwardMode(StreamingMode, LawMode):
         # The stock controller took its gains from these when it was launched.
         gains = {each.name for each in (*tuning.PARAMETERS, *LAWS["pid"].parameters)}
         fixed = gains - {"delay", "limits.effort"}
-        declared = merged(laws, tuning.PARAMETERS, super().declarations(), output.PARAMETERS)
+        declared = merged(
+            laws, tuning.PARAMETERS, super().declarations(), output.PARAMETERS, contact.STREAMING_PARAMETERS
+        )
         return tuple(replace(each, live=False) if each.name in fixed else each for each in declared)
 
     def status(self) -> Status:
@@ -111,6 +123,7 @@ class FeedforwardMode(StreamingMode, LawMode):
             held=self._stall.held,
             rollbacks=self.laws.rollbacks,
             learnt=learnt | {"reading": str(self._adaptation.reading)},
+            **self._contact.status(),
         )
 
     def set_parameters(self, changes: Mapping[str, Any]) -> None:
@@ -122,6 +135,10 @@ class FeedforwardMode(StreamingMode, LawMode):
         if self.laws.name != before or f"{before}.model" in changes:
             self._adaptation.begin()
             self._adaptation.repeats.clear()
+
+    def prepare(self) -> None:
+        super().prepare()
+        self._contact.model.prepare()
 
     def reset(self) -> None:
         super().reset()
@@ -146,6 +163,7 @@ class FeedforwardMode(StreamingMode, LawMode):
         self._adaptation.repeats = repeats
         self._adaptation.begin()
         self._drop_integral()
+        self._contact.model.begin()
 
     def _take_model(self, model: Model, law: str | None) -> None:
         if self.laws.update_model(model, law, self._on_path(self.buffer.sample(self.time))) is not None:
@@ -199,11 +217,25 @@ class FeedforwardMode(StreamingMode, LawMode):
         if state.effort is not None:
             tracking.applied = state.effort - self._arms_share(state.position)
             self._adaptation.adapt(tracking, self.supervisor.filter.dt)
+        self._watch_contact(None if state.effort is None else tracking)
         self._adaptation.review(state.time)
         self._errors.append(tracking.s)
         if state.time >= self._window_end:
             self.laws.review(np.array(self._errors))
             self._errors, self._window_end = [], state.time + WINDOW
+
+    def _watch_contact(self, tracking: Tracking | None) -> None:
+        """Contact is judged from the first effort on, unless the check finds the reading wrong."""
+        reading, model = self._adaptation.reading, self._contact.model
+        if reading.problem:
+            model.unusable = f"the effort reading {reading}"
+        elif not reading.knows_gravity:
+            model.unusable = "it is not known yet whether the effort reading includes gravity"
+        elif tracking and reading.possible(tracking.applied):
+            if model.unusable or self._judged_with_gravity != reading.includes_gravity:
+                model.unusable, self._judged_with_gravity = "", reading.includes_gravity
+                model.begin()
+            model.observe(tracking, self.supervisor.learnable)
 
     def _signals(self, state: State) -> Signals:
         signals = super()._signals(state)
@@ -218,7 +250,7 @@ class FeedforwardMode(StreamingMode, LawMode):
         )
 
     def _learnable(self) -> bool:
-        return super()._learnable() and self._adaptation.reading.agrees
+        return super()._learnable() and self._adaptation.reading.agrees and not self._contact.detected
 
     def _arms_share(self, position: Vector) -> Vector:
         """What ``State.effort`` holds beyond the stock controller's command."""
@@ -231,6 +263,9 @@ class FeedforwardMode(StreamingMode, LawMode):
             self._fell_back = not fault.stops
             self.laws.undo()
         super()._react(fault, first)
+        if fault.kind == CONTACT and self._contact.innovation:
+            rest = self.buffer.sample(max(self.buffer.end, self.time)).position
+            self._give_way(clear_of(self.robot, self._contact.innovation, rest))
         self._send_again()
 
     def _points(self, state: State) -> Points | None:

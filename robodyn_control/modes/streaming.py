@@ -97,6 +97,7 @@ class StreamingMode(Mode):
             skipped=self.supervisor.filter.skipped,
             rollbacks=0,
             learnt={},
+            external_torque=self._unknown,
         )
 
     def set_parameters(self, changes: Mapping[str, Any]) -> None:
@@ -164,10 +165,11 @@ class StreamingMode(Mode):
             if fault.kind in _BLOCKED:
                 self._give_way()
 
-    def _give_way(self) -> None:
+    def _give_way(self, pose: Vector | None = None) -> None:
+        """Move the reference to ``pose``, or else to the arm."""
         robot, estimate = self.robot, self.supervisor.filter
-        target = self.buffer.sample(self.time).position
-        target = (target + estimate.nearest(estimate.position - target)).clip(robot.lower, robot.upper)
+        pose, target = estimate.position if pose is None else pose, self.buffer.sample(self.time).position
+        target = (target + estimate.nearest(pose - target)).clip(robot.lower, robot.upper)
         try:
             self._add(0.0, read_waypoints(robot, robot.joint_names, [0.0], [target]))
         except TrajectoryError as refusal:

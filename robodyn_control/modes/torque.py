@@ -54,6 +54,9 @@ class TorqueMode(LawMode):
         self._torque = controller.act(reference or self.buffer.sample(controller.time))
         return self._torque
 
+    def prepare(self) -> None:
+        self.controller.prepare()
+
     def status(self) -> Status:
         return self.controller.status()
 

@@ -50,6 +50,8 @@ class Fault:
     stops: bool
     time: float = field(default=0.0, compare=False)
     """When it latched, on the states' clock."""
+    outcome: str = field(default="", compare=False)
+    """What the arm does, if not what ``stops`` says."""
 
     def __str__(self) -> str:
         return f"{self.kind} at {self.time:.1f} s: {self.message}"

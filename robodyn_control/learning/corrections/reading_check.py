@@ -46,6 +46,7 @@ class ReadingCheck:
         agrees: Enough motion has shown nothing wrong.
         problem: What is wrong, or empty.
         includes_gravity: Whether the reading has the arm's weight. It may lack it if the arm adds it.
+        knows_gravity: Whether that has been looked at, or needs no look.
         fit: The last identification of the loop.
     """
 
@@ -55,6 +56,7 @@ class ReadingCheck:
         self._motion = self._found_at = 0.0
         self._clamped_until = np.zeros(tuning.robot.joints)
         self.agrees, self.problem, self.includes_gravity = False, "", True
+        self.knows_gravity = not self._compensated
         self._joints: Mask | None = None
         self.fit: LoopEstimate | None = None
 
@@ -84,7 +86,7 @@ class ReadingCheck:
             self._clamped_until[self._flat(block)] = self._motion + _CLAMP_MEMORY
             self.fit = self._loop.add(block)
         if self._compensated and (block.moves or not self.fit):
-            self.includes_gravity = self._has_gravity(block)
+            self.includes_gravity, self.knows_gravity = self._has_gravity(block), True
         if block.moves and self.fit and self._motion >= _LEAST_MOTION:
             if finding := self._disagreement(self.fit):
                 (self.problem, self._joints), self._found_at = finding, self._motion
