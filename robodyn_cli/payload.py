@@ -57,10 +57,10 @@ def run(arguments: argparse.Namespace) -> None:
     tell("note", dataset.notes)
     payload = estimate_payload(dataset, robot, model)
     # A model of currents, or of a misread log, fits a load as well as a right one does.
-    doubts = [
+    caveats = [
         f"{e.words}: {e.remedy}" for e in diagnose(dataset, robot).explanations if "mass_scale" not in e.kinds
     ]
-    report = _report(payload, robot, doubts, dataset.gravity)
+    report = _report(payload, robot, caveats, dataset.gravity)
     if arguments.json:
         print(json.dumps(report, indent=2))
         return
@@ -68,8 +68,8 @@ def run(arguments: argparse.Namespace) -> None:
     tell("warning", report["warnings"])
 
 
-def _report(payload: "Payload", robot: Robot, doubts: list[str], gravity: bool) -> dict[str, Any]:
-    warnings = [f"the mass is wrong if {doubt}" for doubt in doubts]
+def _report(payload: "Payload", robot: Robot, caveats: list[str], gravity: bool) -> dict[str, Any]:
+    warnings = [f"the mass is wrong if {caveat}" for caveat in caveats]
     if payload.unexplained > POOR_FIT:
         warnings.append(
             f"no load explains these logs: {payload.unexplained:.0%} of a joint's effort is left over. Are"

@@ -80,9 +80,9 @@ def run(arguments: argparse.Namespace) -> None:
     if model.scores["learnt"]:
         _print_learnt(model.scores)
     print(f"Wrote {arguments.output}", flush=True)
-    if doubts := model.scores["doubts"]:
+    if caveats := model.scores["doubts"]:
         tell(
-            "warning", [f"cannot tell the error on new motion: {'; '.join(doubts)}. Evaluate on another log"]
+            "warning", [f"cannot tell the error on new motion: {'; '.join(caveats)}. Evaluate on another log"]
         )
     tell("warning", model.scores["warnings"])
 

@@ -10,14 +10,14 @@ from logs_support import PENDULUM, examples_of, nmse, pendulum_torque, wander, w
 from robodyn_cli.main import main
 from robodyn_control import load_robot
 from robodyn_control.learning.logs.layout import load_layout
-from robodyn_control.learning.offline import contest
+from robodyn_control.learning.offline import cross_validation
 from robodyn_control.models import load_model
 
 
 @pytest.fixture
 def robodyn(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(contest, "NETWORK_STEPS", 300)
+    monkeypatch.setattr(cross_validation, "NETWORK_STEPS", 300)
     Path("arm.urdf").write_text(PENDULUM)
 
     def robodyn(command, status=0):
@@ -43,7 +43,7 @@ def test_auto_needs_no_urdf_and_its_score_holds_on_new_motion(robodyn):
 
 
 def test_auto_takes_the_network_when_the_structure_lacks_something(robodyn, monkeypatch):
-    monkeypatch.setattr(contest, "NETWORK_STEPS", 800)
+    monkeypatch.setattr(cross_validation, "NETWORK_STEPS", 800)
     time, q, v, a = wander(2, 60)
     write_csv("a.csv", time, q, pendulum_torque(q, v, a) + np.abs(v[:, ::-1]) * [3, 1])
     assert robodyn("train a.csv -o arm.npz --json")["kind"] == "residual"

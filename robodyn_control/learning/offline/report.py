@@ -7,7 +7,7 @@ import numpy as np
 
 from robodyn_control.learning import scores
 from robodyn_control.learning.dataset import Dataset
-from robodyn_control.learning.offline.contest import Candidate, Contest
+from robodyn_control.learning.offline.cross_validation import Candidate, CrossValidation
 from robodyn_control.learning.offline.diagnosis import Diagnosis
 from robodyn_control.learning.offline.diagnosis.described import outside_limits
 from robodyn_control.learning.offline.findings import identifiability, learnt
@@ -18,26 +18,33 @@ from robodyn_control.robot import Robot
 
 
 def report_of(
-    model: Model, contest: Contest, split: Split, best: Candidate, candidates: list[Candidate], random: bool
+    model: Model,
+    comparison: CrossValidation,
+    split: Split,
+    best: Candidate,
+    candidates: list[Candidate],
+    random: bool,
 ) -> dict[str, Any]:
     """The held-out scores of the ``best`` candidate, and what ``model`` has learnt, as JSON types."""
-    dataset = contest.dataset
-    weights = np.sqrt(contest.sizes / [len(error) for error in best.errors])
+    dataset = comparison.dataset
+    weights = np.sqrt(comparison.sizes / [len(error) for error in best.errors])
     error = np.vstack([weight * error for weight, error in zip(weights, best.errors, strict=True)])
-    error *= np.sqrt(len(error) / contest.sizes.sum())
+    error *= np.sqrt(len(error) / comparison.sizes.sum())
     distances = [
-        scores.distance(fit, fold.held_out) for fit, fold in zip(best.models, contest.folds, strict=True)
+        scores.distance(fit, fold.held_out) for fit, fold in zip(best.models, comparison.folds, strict=True)
     ]
-    report: dict[str, Any] = scores.summarise(dataset.joint_names, dataset.units, error, contest.torque) | {
+    report: dict[str, Any] = scores.summarise(
+        dataset.joint_names, dataset.units, error, comparison.torque
+    ) | {
         "validation": split.method,
         "folds": [
             scores.summarise(dataset.joint_names, dataset.units, error, fold.held_out.torque)["nmse"]
-            for error, fold in zip(best.errors, contest.folds, strict=True)
+            for error, fold in zip(best.errors, comparison.folds, strict=True)
             if not np.isnan(scores.variance(fold.held_out.torque)).all()
         ],
-        "by_log": _by_log(contest, best),
+        "by_log": _by_log(comparison, best),
         "candidates": {
-            c.kind: {"nmse": contest.nmse(c.errors), "complete": len(c.errors) == len(contest.folds)}
+            c.kind: {"nmse": comparison.nmse(c.errors), "complete": len(c.errors) == len(comparison.folds)}
             for c in candidates
         },
         "distance": float(np.median(np.concatenate([d for d in distances if d is not None]))),
@@ -50,7 +57,7 @@ def report_of(
     base = model.base if isinstance(model, Residual) else model
     if isinstance(base, Rigid):
         report["identifiability"] = identifiability(base, dataset)
-    report["doubts"] = _doubts(report, split, model, random)
+    report["doubts"] = _caveats(report, split, model, random)
     return report
 
 
@@ -108,12 +115,12 @@ def warnings_of(
     }
 
 
-def _by_log(contest: Contest, best: Candidate) -> dict[str, float]:
+def _by_log(comparison: CrossValidation, best: Candidate) -> dict[str, float]:
     """Each training log's held-out nMSE, over its own variance: what ``evaluate`` would give on its like."""
-    dataset, result = contest.dataset, {}
-    if len(contest.folds) == 1:
+    dataset, result = comparison.dataset, {}
+    if len(comparison.folds) == 1:
         return {}
-    held_out = [fold.held_out for fold in contest.folds]
+    held_out = [fold.held_out for fold in comparison.folds]
     stretch, torque = np.concatenate([e.stretch for e in held_out]), np.vstack([e.torque for e in held_out])
     log = np.searchsorted(dataset.examples.stretch[list(dataset.logs.values())], stretch, side="right") - 1
     for index, name in enumerate(dataset.logs):
@@ -124,19 +131,19 @@ def _by_log(contest: Contest, best: Candidate) -> dict[str, float]:
     return result
 
 
-def _doubts(report: dict[str, Any], split: Split, model: Model, random: bool) -> list[str]:
+def _caveats(report: dict[str, Any], split: Split, model: Model, random: bool) -> list[str]:
     """Why the held-out score may be more than a factor of three from the score on new motion."""
-    doubts, parts = [], [*report["folds"], *report["by_log"].values()]
+    caveats, parts = [], [*report["folds"], *report["by_log"].values()]
     if random:
-        doubts.append("a random split scores motion that was trained on, and reads far too low")
+        caveats.append("a random split scores motion that was trained on, and reads far too low")
     if split.repeated > 0.5:
-        doubts.append(f"{split.repeated:.0%} of the motion retraces earlier motion")
+        caveats.append(f"{split.repeated:.0%} of the motion retraces earlier motion")
     elif report["seconds"] < 10 + 5 * model.joints:
-        doubts.append(f"there is only {report['seconds']:.0f} s of motion")
+        caveats.append(f"there is only {report['seconds']:.0f} s of motion")
     if parts and not report["nmse"] / 3 < min(parts) <= max(parts) < 2.5 * report["nmse"]:
-        doubts.append(f"the held-out parts score from {min(parts):.2g} to {max(parts):.2g}")
+        caveats.append(f"the held-out parts score from {min(parts):.2g} to {max(parts):.2g}")
     if report["hardly_excited"]:
-        doubts.append("some joints are hardly excited")
+        caveats.append("some joints are hardly excited")
     if isinstance(model, Mlp):
-        doubts.append("an MLP's error grows with the distance from its training motion")
-    return doubts
+        caveats.append("an MLP's error grows with the distance from its training motion")
+    return caveats

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from robodyn_control.errors import LogError, ParameterError
 from robodyn_control.learning.dataset import Dataset
-from robodyn_control.learning.offline.contest import Contest
+from robodyn_control.learning.offline.cross_validation import CrossValidation
 from robodyn_control.learning.offline.diagnosis import Diagnosis, Explanation, diagnose
 from robodyn_control.learning.offline.folds import Fold, Split, block_split, random_split
 from robodyn_control.learning.offline.payload import Payload, estimate_payload
@@ -74,18 +74,18 @@ def train(
     loaded = robot.changed(payload=payload.body) if robot and payload and dataset.gravity else robot
     # In a log that was misread, a coupled drive would only be found to make up for that.
     couplings = dataset.couplings or ([] if diagnosis.explanations else None)
-    contest = Contest(dataset, loaded, split, seed, step, couplings)
-    candidates = [contest.rigid()] if robot and kind in ("auto", "rigid", "residual") else []
-    candidates += [contest.lagrangian()] if kind in ("auto", "lagrangian", "residual") else []
-    best = candidates[0] if candidates else contest.network(None, None)
-    if candidates and contest.beats(candidates[-1], best):
+    comparison = CrossValidation(dataset, loaded, split, seed, step, couplings)
+    candidates = [comparison.rigid()] if robot and kind in ("auto", "rigid", "residual") else []
+    candidates += [comparison.lagrangian()] if kind in ("auto", "lagrangian", "residual") else []
+    best = candidates[0] if candidates else comparison.network(None, None)
+    if candidates and comparison.beats(candidates[-1], best):
         best = candidates[-1]
     if kind == "residual":
-        best = contest.network(best, None)
+        best = comparison.network(best, None)
     elif kind == "auto":
-        candidates += [contest.network(best, best), contest.network(None, best)]
+        candidates += [comparison.network(best, best), comparison.network(None, best)]
         for challenger in candidates[-2:]:
-            best = challenger if contest.beats(challenger, best) else best
+            best = challenger if comparison.beats(challenger, best) else best
 
     model: Model = (
         best.models[0] if isinstance(validation, Dataset) else best.refit(dataset.examples.thinned(POOL))
@@ -96,8 +96,10 @@ def train(
             dataset.gravity,
             dataset.friction,
         )
-    report = report_of(model, contest, split, best, candidates, validation == "random")
-    remedied = [_remedied_score(explanation, contest, validation) for explanation in diagnosis.explanations]
+    report = report_of(model, comparison, split, best, candidates, validation == "random")
+    remedied = [
+        _remedied_score(explanation, comparison, validation) for explanation in diagnosis.explanations
+    ]
     model.scores = report | warnings_of(report, dataset, robot, diagnosis, remedied)
     model.scores["payload"] = payload and {
         "mass": payload.mass,
@@ -109,8 +111,8 @@ def train(
 
 def _payload(dataset: Dataset, robot: Robot | None, diagnosis: Diagnosis) -> Payload | None:
     """A load that the description clearly lacks, if the log can be taken at its word."""
-    doubtful = diagnosis.explanations or diagnosis.unexplained or set(dataset.units) - {"Nm", "N"}
-    if robot is None or robot.massless_links or doubtful:
+    suspect = diagnosis.explanations or diagnosis.unexplained or set(dataset.units) - {"Nm", "N"}
+    if robot is None or robot.massless_links or suspect:
         return None
     payload = estimate_payload(dataset, robot)
     return payload if payload.found else None
@@ -125,9 +127,11 @@ def _split(dataset: Dataset, validation: str | Dataset, seed: int) -> Split:
     return block_split(examples, [start / len(dataset.examples) for start in dataset.logs.values()])
 
 
-def _remedied_score(explanation: Explanation, contest: Contest, validation: str | Dataset) -> float | None:
+def _remedied_score(
+    explanation: Explanation, comparison: CrossValidation, validation: str | Dataset
+) -> float | None:
     """A structured model's held-out nMSE with the remedy, from the logs read as the user then would."""
-    dataset, robot = contest.dataset, contest.robot
+    dataset, robot = comparison.dataset, comparison.robot
     if not dataset.paths:
         return None
     try:
@@ -136,8 +140,10 @@ def _remedied_score(explanation: Explanation, contest: Contest, validation: str 
             if isinstance(validation, Dataset):
                 validation = validation.read_again(**explanation.layout)
         robot = robot and robot.changed(**explanation.robot)
-        split = _split(dataset, validation, contest.seed)
-        again = Contest(dataset, robot, split, contest.seed, contest.step, dataset.couplings or None)
+        split = _split(dataset, validation, comparison.seed)
+        again = CrossValidation(
+            dataset, robot, split, comparison.seed, comparison.step, dataset.couplings or None
+        )
         return again.nmse((again.rigid() if robot else again.lagrangian()).errors)
     except LogError:
         return None

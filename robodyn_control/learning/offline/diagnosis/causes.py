@@ -29,7 +29,7 @@ LENGTH_UNITS = {1e-3: "mm", 1e3: "m"}
 
 
 @dataclass(frozen=True)
-class Cause:
+class Hypothesis:
     kind: str
     joints: tuple[int, ...]
     correction: Callable[[Vector], Correction]
@@ -48,7 +48,7 @@ class Cause:
     """Whether the true value is nearly always among ``starts``, so that it shows with no refinement."""
 
 
-def causes(fit: DescribedFit, base: Correction) -> list[Cause]:
+def causes(fit: DescribedFit, base: Correction) -> list[Hypothesis]:
     """All that could be wrong with a log, after the correction ``base``."""
     return [*_of_efforts(fit, base), *_of_angles(fit, base), *_of_couplings(fit), *_of_the_arm(fit, base)]
 
@@ -88,7 +88,7 @@ def _scale_guesses(fit: DescribedFit, base: Correction) -> tuple[Vector, Vector]
     return np.array(signs), np.clip(np.where(np.array(clear) > 0.3, logarithms, usual), -12, 12)
 
 
-def _of_efforts(fit: DescribedFit, base: Correction) -> Iterator[Cause]:
+def _of_efforts(fit: DescribedFit, base: Correction) -> Iterator[Hypothesis]:
     names, count = fit.robot.joint_names, fit.robot.joints
     signs, guesses = _scale_guesses(fit, base)
     usual = float(np.median(guesses[fit.informative]))
@@ -104,7 +104,7 @@ def _of_efforts(fit: DescribedFit, base: Correction) -> Iterator[Cause]:
     for (joints, who), sign in product(_groups(range(count), names), (1.0, -1.0)):
         if fit.informative[list(joints)].any():
             guess = guesses[joints[0]] if len(joints) == 1 else usual
-            yield Cause(
+            yield Hypothesis(
                 "effort_scale",
                 joints,
                 partial(scaled, joints, sign),
@@ -115,7 +115,7 @@ def _of_efforts(fit: DescribedFit, base: Correction) -> Iterator[Cause]:
                 least_gain=COMMON_SCALE_GAIN if len(joints) == count and sign > 0 else LEAST_GAIN,
             )
     if count > 1:
-        yield Cause(
+        yield Hypothesis(
             "effort_scale",
             tuple(range(count)),
             partial(scaled, range(count), signs),
@@ -131,7 +131,7 @@ def _of_efforts(fit: DescribedFit, base: Correction) -> Iterator[Cause]:
             lambda values: _is_far(values) or bool(np.sum(signs < 0) > 1),
             scatter=1.0,
         )
-    yield Cause(
+    yield Hypothesis(
         "delay",
         (),
         lambda values: Correction.of(count, delay=float(np.clip(values[0], -1, 1))),
@@ -145,7 +145,7 @@ def delay_words(values: Sequence[float] | Vector) -> str:
     return f"the efforts are stamped {abs(1e3 * values[0]):.0f} ms too {'early' if values[0] > 0 else 'late'}"
 
 
-def _of_angles(fit: DescribedFit, base: Correction) -> Iterator[Cause]:
+def _of_angles(fit: DescribedFit, base: Correction) -> Iterator[Hypothesis]:
     robot, position = fit.robot, fit.corrected(base).position
     names, count = robot.joint_names, robot.joints
 
@@ -177,7 +177,7 @@ def _of_angles(fit: DescribedFit, base: Correction) -> Iterator[Cause]:
         span = np.ptp(position[:, joints], axis=0).max()
         # No log sweeps more than a few turns, or less than a hundredth of a radian.
         likely = [(np.log(size),) for size in (*units, 0.5, 2.0, 1.0) if 0.01 < size * span < 30]
-        yield Cause(
+        yield Hypothesis(
             "position_scale",
             joints,
             partial(scaled, joints),
@@ -187,21 +187,21 @@ def _of_angles(fit: DescribedFit, base: Correction) -> Iterator[Cause]:
             lambda values: bool(abs(values[0]) > 0.1),
             mostly_round=True,
         )
-        yield Cause(
+        yield Hypothesis(
             "position_sign",
             joints,
             partial(reversed_, joints, False),
             saying(f"the position of {who} has the opposite sign"),
         )
     for joint, name in enumerate(names):
-        yield Cause(
+        yield Hypothesis(
             "direction",
             (joint,),
             partial(reversed_, (joint,), True),
             saying(f"{name} turns the other way than in the URDF, in position and effort alike"),
         )
         quarters = [(0.0,)] if robot.prismatic[joint] else [(k * np.pi / 2,) for k in (0, 1, -1, 2)]
-        yield Cause(
+        yield Hypothesis(
             "position_offset",
             (joint,),
             partial(shifted, joint),
@@ -212,7 +212,7 @@ def _of_angles(fit: DescribedFit, base: Correction) -> Iterator[Cause]:
         )
 
 
-def _of_couplings(fit: DescribedFit) -> Iterator[Cause]:
+def _of_couplings(fit: DescribedFit) -> Iterator[Hypothesis]:
     names, count, slides = fit.robot.joint_names, fit.robot.joints, fit.robot.prismatic
 
     def coupled(joint: int, other: int, with_efforts: bool, values: Vector) -> Correction:
@@ -236,7 +236,7 @@ def _of_couplings(fit: DescribedFit) -> Iterator[Cause]:
         if abs(joint - other) > 2 or slides[joint] or slides[other]:
             continue
         for with_efforts in (False, True) if abs(joint - other) == 1 else (False,):
-            yield Cause(
+            yield Hypothesis(
                 "coupling" if with_efforts else "position_coupling",
                 (other, joint),
                 partial(coupled, joint, other, with_efforts),
@@ -248,7 +248,7 @@ def _of_couplings(fit: DescribedFit) -> Iterator[Cause]:
             )
         if other == joint + 1:
             for sign in (1, -1):
-                yield Cause(
+                yield Hypothesis(
                     "",
                     (joint, other),
                     partial(shared, np.eye(count)[joint] + sign * np.eye(count)[other]),
@@ -256,9 +256,9 @@ def _of_couplings(fit: DescribedFit) -> Iterator[Cause]:
                 )
 
 
-def _of_the_arm(fit: DescribedFit, base: Correction) -> Iterator[Cause]:
+def _of_the_arm(fit: DescribedFit, base: Correction) -> Iterator[Hypothesis]:
     count, has_gravity = fit.robot.joints, fit.dataset.gravity != base.flips_gravity
-    yield Cause(
+    yield Hypothesis(
         "gravity_compensated",
         (),
         lambda _: Correction.of(count, flips_gravity=True),
@@ -275,7 +275,7 @@ def _of_the_arm(fit: DescribedFit, base: Correction) -> Iterator[Cause]:
         return float(np.arccos(np.clip(down(values) @ described, -1, 1)))
 
     faces = np.vstack((np.eye(3), -np.eye(3))).tolist()
-    yield Cause(
+    yield Hypothesis(
         "base_rpy",
         (),
         lambda values: Correction.of(count, down=down(values)),

@@ -40,7 +40,7 @@ FREE = -100.0
 
 
 @dataclass(frozen=True)
-class Fit:
+class LinkFit:
     """The best fit under one correction.
 
     Attributes:
@@ -84,7 +84,7 @@ class DescribedFit:
         self._basis = np.hstack((self._base_parameters(links_uncertainty(robot, mass)), payload[:, ::-1]))
         self._cached: tuple[bytes, Matrix] = (b"", np.empty(0))
 
-    def __call__(self, correction: Correction, like: Fit | None = None) -> Fit:
+    def __call__(self, correction: Correction, like: LinkFit | None = None) -> LinkFit:
         """The best fit under ``correction``. Its noise and bulk are estimated, or ``like`` another's."""
         examples, used = self.corrected(correction), self.informative
         usual, links = sizes(examples), self._links(examples, correction)
@@ -127,7 +127,7 @@ class DescribedFit:
                 overlap[place] += np.sqrt(share) / deviation * terms[:, :-1].T @ more
             return np.sum(solve_triangular(factor, scale[:, None] * overlap, lower=True) ** 2, axis=0)
 
-        return Fit(
+        return LinkFit(
             float(cost),
             found,
             bulk,
@@ -167,7 +167,7 @@ class DescribedFit:
         down = np.linalg.lstsq(both[:, :3], both[:, 3], rcond=1e-3)[0]
         return down / np.linalg.norm(down) if down.any() else np.array([0.0, 0.0, -1.0])
 
-    def first_order_gain(self, correction: Correction, fit: Fit) -> float:
+    def first_order_gain(self, correction: Correction, fit: LinkFit) -> float:
         """The most that a small further correction would save, by the score test: with no search."""
         examples, used = self.corrected(correction), self.informative
         weight = np.sqrt(self.facts / len(examples)) / (fit.noise * sizes(examples)[0][used])
@@ -176,7 +176,7 @@ class DescribedFit:
         precision = np.sum(columns**2, axis=(0, 1)) - fit.explained(columns) + 1.0
         return float(np.max(0.5 * score**2 / precision * (np.abs(score) / precision > LEAST_CHANGE)))
 
-    def free_fits(self, correction: Correction, fit: Fit) -> list[JointFit]:
+    def free_fits(self, correction: Correction, fit: LinkFit) -> list[JointFit]:
         """Each informative joint alone, free of the description's masses and, to first order, of its angles.
 
         No explanation can do much better than these, so they show whether there is anything to explain.
@@ -193,7 +193,7 @@ class DescribedFit:
             fits.append(JointFit(own[:, own.any(axis=0)], effort, self.facts, size))
         return fits
 
-    def _slopes(self, correction: Correction, fit: Fit) -> Matrix:
+    def _slopes(self, correction: Correction, fit: LinkFit) -> Matrix:
         """How the torque changes with each scale, zero, coupling and tilt, and a delay: (N, joints, k)."""
         examples, gravity, step = self.corrected(correction), self._gravity_of(correction), 1e-4
         (q, v, a), axes = examples.motion, np.eye(self.robot.joints)

@@ -29,6 +29,8 @@ CLEARLY_SIGNED = 3.5
 """Standard deviations from zero, for friction and inertia together to show a joint's sign."""
 LEAST_SHARE = 0.05
 """Of a joint's usual effort. Less friction or inertia than this shows no sign: a compensated joint has it."""
+IN_STEP = 0.9
+"""Two joints whose velocities correlate by more move as one, as in a steady swing."""
 DELAY_GAIN = 0.75
 """A time offset must cut the joints' errors to this share on average."""
 
@@ -69,18 +71,22 @@ class JointPhysics:
         If all the joints that show a sign show that one, those that show none are taken to have it too.
         """
         q, v, a = self._examples.thinned(20).motion
-        signs, at_rest = np.zeros(len(self._informative)), self._terms(q, 0 * v, 0 * a)
+        (friction, inertia), at_rest = np.zeros((2, q.shape[1])), self._terms(q, 0 * v, 0 * a)
         for joint, (fit, used) in self._fits.items():
-            axis = np.eye(len(signs))[joint] + 0 * v
+            axis = np.eye(q.shape[1])[joint] + 0 * v
             speed, acceleration = axis * self._usual[1], axis * self._usual[2]
-            friction = (self._terms(q, speed, 0 * a) - self._terms(q, -speed, 0 * a)) / 2
-            inertia = self._terms(q, 0 * v, acceleration) - at_rest
-            scores = [
+            moving = (self._terms(q, speed, 0 * a) - self._terms(q, -speed, 0 * a)) / 2
+            accelerating = self._terms(q, 0 * v, acceleration) - at_rest
+            friction[joint], inertia[joint] = (
                 fit.significance(weights) * (abs(weights @ fit.coefficients) > LEAST_SHARE * fit.size)
-                for weights in (terms[:, joint, used].mean(axis=0) for terms in (friction, inertia))
-            ]
-            disputed = min(scores) < -2 and max(scores) > 2
-            signs[joint] = np.sign(sum(scores)) * (np.hypot(*scores) > CLEARLY_SIGNED and not disputed)
+                for weights in (terms[:, joint, used].mean(axis=0) for terms in (moving, accelerating))
+            )
+        disputed = (np.minimum(friction, inertia) < -2) & (np.maximum(friction, inertia) > 2)
+        signs = np.sign(friction + inertia) * ((np.hypot(friction, inertia) > CLEARLY_SIGNED) & ~disputed)
+        # A joint that another one swings along gives power back, which looks like negative friction.
+        directions = self._examples.velocity / (np.linalg.norm(self._examples.velocity, axis=0) + 1e-300)
+        swung = (np.abs(directions.T @ directions)[:, signs > 0] > IN_STEP).any(axis=1)
+        signs[(signs < 0) & swung & (inertia > -2)] = 0
         return np.full(len(signs), True) if signs.max() <= 0 and np.sum(signs < 0) > 1 else signs < 0
 
     def delay(self) -> float:

@@ -11,9 +11,9 @@ import numpy as np
 
 from robodyn_control.arrays import Mask, Vector
 from robodyn_control.learning.dataset import Dataset
-from robodyn_control.learning.offline.diagnosis.causes import LEAST_GAIN, Cause, causes
+from robodyn_control.learning.offline.diagnosis.causes import LEAST_GAIN, Hypothesis, causes
 from robodyn_control.learning.offline.diagnosis.correction import Correction
-from robodyn_control.learning.offline.diagnosis.described import DescribedFit, Fit
+from robodyn_control.learning.offline.diagnosis.described import DescribedFit, LinkFit
 from robodyn_control.robot import Robot
 from robodyn_control.robot.uncertainty import MASS_ERROR
 
@@ -39,7 +39,7 @@ MOST_SCALE_DEVIATION = 0.15
 
 @dataclass(frozen=True)
 class Finding:
-    cause: Cause
+    cause: Hypothesis
     values: Vector
     deviation: Vector
     """Of each value. Zero for a round one."""
@@ -55,7 +55,7 @@ class Account:
 
     findings: tuple[Finding, ...]
     correction: Correction
-    fit: Fit
+    fit: LinkFit
 
     @property
     def cost(self) -> float:
@@ -139,7 +139,7 @@ class Search:
         size = len(account.findings[index].values)
         centring = (np.eye(size) - 1 / max(size, 1)) / cause.scatter if cause.scatter else np.empty((0, size))
 
-        def at(values: Vector, deviation: Vector, like: Fit | None = None) -> Account:
+        def at(values: Vector, deviation: Vector, like: LinkFit | None = None) -> Account:
             return self._with(fit, account, index, Finding(cause, values, deviation), like)
 
         def cost(trial: Account) -> float:
@@ -170,12 +170,12 @@ class Search:
         return account
 
     def _with(
-        self, fit: DescribedFit, account: Account, index: int, finding: Finding, like: Fit | None = None
+        self, fit: DescribedFit, account: Account, index: int, finding: Finding, like: LinkFit | None = None
     ) -> Account:
         return self._account(fit, (*account.findings[:index], finding, *account.findings[index + 1 :]), like)
 
     @staticmethod
-    def _account(fit: DescribedFit, findings: Sequence[Finding], like: Fit | None = None) -> Account:
+    def _account(fit: DescribedFit, findings: Sequence[Finding], like: LinkFit | None = None) -> Account:
         parts = (finding.cause.correction(finding.values) for finding in findings)
         correction = reduce(Correction.then, parts, Correction.of(fit.robot.joints))
         return Account(tuple(findings), correction, fit(correction, like))

@@ -45,7 +45,7 @@ class Candidate:
     refit: Callable[[Examples], Any]
 
 
-class Contest:
+class CrossValidation:
     """Fits candidates to the folds of ``split``. With no ``couplings``, coupled drives are looked for."""
 
     def __init__(
