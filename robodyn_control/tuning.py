@@ -154,6 +154,8 @@ class Tuning:
         lacking = max(0.0, _SLOWEST_MODE * bandwidth - slowest) * (not given["damping"].any())
         self.coupling: float = 2 * self.coupling_share * lacking
         """c in the further feedback -c B(q) s, which lifts modes that K_D alone leaves too slow."""
+        self.uncoupled_share: float = 1 - lacking / (_SLOWEST_MODE * bandwidth)
+        """The share of K_I that those modes bear in a controller that has no such feedback."""
         if self.backoff.min() < 1:
             bandwidth = min(bandwidth, (slowest + self.coupling) / _SLOWEST_MODE)
         self.pace = bandwidth / NOMINAL_BANDWIDTH

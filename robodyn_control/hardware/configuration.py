@@ -65,14 +65,17 @@ def with_limits(urdf: str, robot: Robot, effort_scale: Vector) -> str:
 
 
 def pid_gains(robot: Robot, parameters: Mapping[str, Any]) -> dict[str, Vector]:
-    """The law ``pid``, -K_D (1 + k_i / s)(s + Lambda) e, as ``p``, ``i``, ``d`` and ``clamp``."""
+    """The law ``pid``, -K_D (1 + k_i / s)(s + Lambda) e, as ``p``, ``i``, ``d`` and ``clamp``.
+
+    A stock controller sees each joint alone, so ``i`` is lowered where it would make a coupled mode unstable.
+    """
     declarations = (*tuning.PARAMETERS, *ProportionalIntegralDerivative.parameters)
     gains = Tuning(robot, layered(declarations, robot, select(declarations, parameters)))
     law = ProportionalIntegralDerivative(robot, gains)
     law.configure()
     return {
         "p": gains.damping * gains.slope + law.integral_gain,
-        "i": law.integral_gain * gains.slope,
+        "i": law.integral_gain * gains.slope * gains.uncoupled_share,
         "d": gains.damping,
         "clamp": gains.effort_limit,
     }
