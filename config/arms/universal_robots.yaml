@@ -2,8 +2,9 @@
 # Checked against Universal_Robots_ROS2_Driver 3.8 and 7.0. To keep the arm's own servo, see ur.yaml.
 #   ros2 launch robodyn hardware.launch.py arm:=universal_robots
 #
-# The effort interface needs PolyScope 5.23 or PolyScope X 10.10, and has no effect in URSim. The driver takes
-# one command interface at a time. Its active trajectory controller holds the arm until robodyn is activated.
+# The driver's manual asks for PolyScope 5.25.1 or PolyScope X 10.12.1, though its code lets 5.23 and 10.10 pass.
+# Efforts have no effect in URSim. The driver takes one command interface at a time. Its active trajectory
+# controller holds the arm until robodyn is activated.
 /**:
   ros__parameters:
     attach: true

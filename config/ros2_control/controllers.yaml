@@ -19,7 +19,7 @@
     state_interfaces: [position, velocity]
     # Hold the measured pose on activation, not a position command left over from before.
     set_last_command_interface_value_as_state_on_activation: false
-    # A window of points starts in the past. With this on, 6.8 and later would start it on arrival.
+    # A window of points starts in the past. With this on, releases after 6.9 would start it on arrival.
     allow_trajectory_replacement: false
     constraints:
       # Unchecked. Where goal_time is finite, a velocity over this ends in a hold without the points' effort.

@@ -32,7 +32,7 @@ def driver_goal(
 
     With no ``stamp`` the goal starts when it arrives. With one, each point keeps its time on the states'
     clock, and those before the stamp get a negative ``time_from_start``. A joint_trajectory_controller then
-    changes over in mid-curve. From 6.8 it would start a stamp from the past on arrival, and before 6.8 it
+    changes over in mid-curve. After 6.9 it would start a stamp from the past on arrival, and before 6.8 it
     would approach a first point in the future from the measured pose; both are a step.
     """
     columns = [names.index(name) for name in order]

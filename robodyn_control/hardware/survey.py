@@ -13,6 +13,7 @@ ONE_INTERFACE = ("ur_robot_driver/", "franka_hardware/", "flexiv_hardware/")
 """Plugins that list several command interfaces, and refuse to start two at once."""
 NO_EFFORT = ("kortex_driver/",)
 """Plugins that list an effort interface, and never act on it."""
+_COMMANDS = ("position", "velocity", "effort")
 _FULL_RATE = 0.8
 """Of the update rate. States that come more slowly than this are a republished copy."""
 
@@ -27,9 +28,10 @@ class LoadedController(NamedTuple):
 
     @property
     def joints(self) -> list[str]:
-        return list(
-            self.parameters.get("joints") or dict.fromkeys(n.rpartition("/")[0] for n in self.claimed)
-        )
+        """Those that it moves. A UR's I/O controller claims six things too, and none is a joint."""
+        parts = (each.rpartition("/") for each in self.claimed)
+        moved = dict.fromkeys(name for name, _, kind in parts if kind in _COMMANDS)
+        return list(self.parameters.get("joints") or moved)
 
 
 @dataclass(frozen=True)
@@ -117,7 +119,7 @@ class Survey:
         """Lines for a person."""
         lines = ["no controller_manager answers"]
         if self.update_rate:
-            takes = [kind for kind in ("position", "velocity", "effort") if self._has(joints, kind)]
+            takes = [kind for kind in _COMMANDS if self._has(joints, kind)]
             holder = getattr(self.holder(joints), "name", "no controller")
             lines = [
                 f"the controller_manager runs at {self.update_rate:g} Hz, the joints take"

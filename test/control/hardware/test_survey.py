@@ -138,3 +138,19 @@ def test_the_joints_are_those_of_the_drivers_controller(tmp_path):
     survey = driver("vendor/Arm", ["position"], joints=NAMES[:5])
     (tmp_path / "arm.urdf").write_text(survey.description)
     assert driven_robot({"attach": True}, survey, str(tmp_path / "arm.urdf"))[0].joint_names == NAMES[:5]
+
+
+def test_a_controller_of_inputs_and_outputs_is_not_taken_for_the_arms(tmp_path):
+    things = (
+        "gpio",
+        "speed_scaling",
+        "resend_robot_program",
+        "payload",
+        "zero_ftsensor",
+        "hand_back_control",
+    )
+    first = LoadedController("io_and_status_controller", True, [f"{name}/cmd" for name in things])
+    survey = driver("vendor/Arm", ["position"], joints=NAMES[:5])
+    survey = replace(survey, controllers=[first, *survey.controllers])
+    (tmp_path / "arm.urdf").write_text(survey.description)
+    assert driven_robot({"attach": True}, survey, str(tmp_path / "arm.urdf"))[0].joint_names == NAMES[:5]
