@@ -39,6 +39,9 @@ def law_parameters(default: str, laws: Mapping[str, type[Law]]) -> tuple[Paramet
 class _Unbuilt(Law):
     """Stands in for a law whose constructor failed."""
 
+    feeds_forward = True
+    """So that feed-forward mode also asks for its torque, and finds the fault."""
+
     def torque(self, tracking: Tracking) -> Vector:
         raise NotImplementedError
 
@@ -249,7 +252,8 @@ class LawStore:
     def model(self, name: str | None) -> Model | None:
         law = self[name] if name else self.law
         with self._guard(name or self.name):
-            return law.model
+            # A plug-in may keep something else under this name, such as a Pinocchio model.
+            return model if isinstance(model := law.model, Model) else None
         return None
 
     def update_model(self, model: Model, name: str | None, tracking: Tracking) -> Vector | None:

@@ -129,6 +129,24 @@ def test_a_class_needs_only_a_name_and_two_methods():
     np.testing.assert_array_equal(own, bundled)
 
 
+def test_a_law_may_use_the_name_model_for_something_of_its_own():
+    register_law(scaled(model=load_robot("axis").model))
+    own, bundled = (simulate(Scenario("axis", law, 0.2)).torque for law in ("scaled", "pd"))
+    np.testing.assert_array_equal(own, bundled)
+
+
+@pytest.mark.parametrize("mode", ["torque", "feedforward"])
+@pytest.mark.parametrize("method", ["__init__", "configure", "torque", "state", "status"])
+def test_an_exception_in_any_method_is_a_fault_that_is_named_once(mode, method):
+    def fail(*_):
+        raise KeyError("gain")
+
+    register_law(scaled(feeds_forward=True, **{method: fail}))
+    run = simulate(Scenario("axis", "scaled", 0.3, {"mode": mode, "rate": 250.0}))
+    assert [fault.kind for fault in run.faults] == ["law_error"] and np.isfinite(run.torque).all()
+    assert sum("scaled failed: KeyError" in message for _, message in run.events) == 1
+
+
 def test_a_class_that_is_defined_again_replaces_itself():
     register_law(scaled())
     again = register_law(scaled(parameters=(Parameter("scaled.gain", 2.0, "", "Times PD."),)))
