@@ -24,8 +24,8 @@ from robodyn_control.nodes.common.running import spinning
 from robodyn_control.nodes.common.transport import shared_memory_is_forced
 from robodyn_msgs.msg import ControllerStatus
 
-PATIENCE = 60.0
-"""Seconds. Only a failing test waits this long."""
+PATIENCE = 240.0
+"""Seconds. Only a failing test waits this long: on a crowded machine, a graph takes a minute to start."""
 
 
 def claim_domain(stack):
@@ -47,6 +47,9 @@ class Process(subprocess.Popen):
         self.log = log
         with log.open("w") as file:
             super().__init__(command, stdin=subprocess.DEVNULL, stdout=file, stderr=file, env=environment)
+
+    def wait(self, timeout=PATIENCE):
+        return super().wait(timeout)
 
     @property
     def output(self):

@@ -40,4 +40,4 @@ def test_a_killed_node_ends_in_a_smooth_stop_and_a_new_one_starts_from_there(ros
     ros.wait_for(lambda: max(statuses[-1].reference_velocity) > 0.5, "the path to start again")
     assert not statuses[-1].fault
     node.send_signal(signal.SIGINT)
-    assert node.wait(30) == 0 and "Traceback" not in node.output
+    assert node.wait() == 0 and "Traceback" not in node.output

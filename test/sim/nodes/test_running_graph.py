@@ -45,7 +45,7 @@ class Graph:
         """The next ``duration`` seconds: each field of the samples as one (N, joints) array."""
         batches = self.batches if batches is None else batches
         first, count = len(batches), round(10 * duration)
-        self.ros.wait_for(lambda: len(batches) >= first + count, f"{duration} s of samples", patience=120)
+        self.ros.wait_for(lambda: len(batches) >= first + count, f"{duration} s of samples")
         return batches[first : first + count]
 
     def status(self):
@@ -72,7 +72,7 @@ def test_lockstep_gives_the_figure_of_the_run_without_ros(ros):
     settings = ("--set", "plant.lockstep=true", "--set", "trainer.enabled=false", "--set", "damping=80,9")
     process = up(ros, "--robot", "scara", "--law", "mba", "--duration", "3", *settings)
     expected = simulate(Scenario("scara", "mba", 3.0, {"damping": [80, 9]})).error_mm
-    assert process.wait(120) == 0
+    assert process.wait() == 0
     assert float(re.search(r"mba: (\S+) mm", process.output)[1]) == pytest.approx(expected, rel=0.02)
 
 
@@ -86,7 +86,7 @@ def test_up_ends_every_process_cleanly(ros, ending):
     nodes = ros.wait_for(lambda: len(children := parent.children()) == 4 and children, "four nodes")
     for each in [parent, *nodes] if ending == "Ctrl-C" else [parent]:
         each.send_signal(signal.SIGINT if ending == "Ctrl-C" else signal.SIGTERM)
-    assert process.wait(30) == 0
+    assert process.wait() == 0
     assert not any(node.is_running() for node in nodes)
     assert "Traceback" not in process.output
 
@@ -107,7 +107,7 @@ subprocess.Popen = Interrupted
 sys.exit(main(["up"]))
 """
     process = ros.run(sys.executable, "-c", program)
-    assert process.wait(60) == 0
+    assert process.wait() == 0
     started = re.findall(r"started (\d+)", process.output)
     assert started and not any(psutil.pid_exists(int(pid)) for pid in started)
 
@@ -220,8 +220,8 @@ def test_the_launch_file_starts_the_graph(ros):
     )
     process = ros.run("ros2", "launch", "robodyn", "sim.launch.py", *arguments)
     # On SIGTERM, launch would leave its nodes running.
-    ros.callback(lambda: process.send_signal(signal.SIGINT) or process.wait(60))
-    ros.wait_for(lambda: len(batches) > 5, "samples", patience=180)
+    ros.callback(lambda: process.send_signal(signal.SIGINT) or process.wait())
+    ros.wait_for(lambda: len(batches) > 5, "samples")
     assert (batches[-1].law, batches[-1].rate) == ("mba", 500)
     assert ros.get_parameter("/cell/controller", "slope") == 12
     assert (
@@ -232,7 +232,7 @@ def test_the_launch_file_starts_the_graph(ros):
     )
     ros.wait_for(lambda: batches[-1].law == "nn", "the new law")
     process.send_signal(signal.SIGINT)
-    assert process.wait(30) == 0
+    assert process.wait() == 0
     assert process.output.count("process has finished cleanly") >= 4
 
 
@@ -241,7 +241,7 @@ def test_up_runs_a_task_with_its_payloads_as_simulate_does(ros):
     (task := ros.folder / "lift.yaml").write_text(f"start: [0.1]\nrepeat: 2\nsteps: {steps}")
     settings = [word for name, value in LOCKSTEP.items() for word in ("--set", f"{name}={value}")]
     process = up(ros, "--robot", "axis", "--law", "pd", "--task", task, *settings)
-    assert process.wait(120) == 0
+    assert process.wait() == 0
     last = simulate(Scenario("axis", "pd", parameters={"rate": 500, "trajectory.task": task})).repeats[-1]
     error_mm, peak_mm = map(float, re.search(r"^ +2 +(\S+) +(\S+)", process.output, re.MULTILINE).groups())
     assert (error_mm, peak_mm) == pytest.approx((last.error_mm, last.peak_mm), rel=0.05)

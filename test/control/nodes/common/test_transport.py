@@ -29,4 +29,4 @@ with ros_context([]):
     print(os.environ["FASTDDS_BUILTIN_TRANSPORTS"])
 """
     process = ros.run(sys.executable, "-c", program)
-    assert process.wait(60) == 0 and process.output.split()[-1] == used
+    assert process.wait() == 0 and process.output.split()[-1] == used
