@@ -80,3 +80,11 @@ def planned_task(robot: Robot, parameters: Mapping[str, Any]) -> Task | None:
         Parameters(plant.PARAMETERS, robot.joints, given)["plant.start"] if "plant.start" in given else None
     )
     return plan_task(robot, parameters, start)
+
+
+def task_plant(robot: Robot, task: Task | None) -> dict[str, Any]:
+    """The ``plant.*`` defaults that a task replaces: the first pose, and the load if it states its own."""
+    if not task:
+        return {}
+    stated = task.sets_payload and "plant.payload_mass" not in robot.parameters
+    return {"plant.start": task.start} | ({"plant.payload_mass": 0.0} if stated else {})

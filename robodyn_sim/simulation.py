@@ -24,7 +24,7 @@ from robodyn_control.trajectories.dispatcher import SPACING, whole_repeat
 from robodyn_control.trajectories.tasks import Task
 from robodyn_sim.plant import PARAMETERS as PLANT_PARAMETERS
 from robodyn_sim.plant import Plant
-from robodyn_sim.scenario import Scenario, check_parameters, planned_task
+from robodyn_sim.scenario import Scenario, check_parameters, planned_task, task_plant
 from robodyn_sim.stock_controller import StockController
 from robodyn_sim.task_figures import TaskFigures, task_figures
 
@@ -157,8 +157,7 @@ class Simulation:
         self.duration = task.duration if task else scenario.duration
         """Simulated seconds: the task's own, if there is one."""
         self._changes = [*(task.plant_changes() if task else ()), *scenario.events]
-        start = {"plant.start": task.start} if task else {}
-        self.plant = make_plant(robot, select(PLANT_PARAMETERS, given) | start)
+        self.plant = make_plant(robot, task_plant(robot, task) | select(PLANT_PARAMETERS, given))
         self.mode = mode = make_mode(name, robot, select(mode_class(name).declarations(), own))
         self.controller: Any = mode.controller if isinstance(mode, TorqueMode) else mode
         """The torque mode's ``Controller``; in the other modes, the mode itself."""

@@ -10,7 +10,7 @@ from robodyn_control.errors import RobodynError
 from robodyn_control.parameters import Parameters, select
 from robodyn_sim import plant
 from robodyn_sim.parallel import advance
-from robodyn_sim.scenario import ALL_PARAMETERS
+from robodyn_sim.scenario import ALL_PARAMETERS, planned_task, task_plant
 from robodyn_sim.simulation import Run, Simulation
 
 MAX_SEED = 2**31 - 1
@@ -35,7 +35,8 @@ def seeded(robot: Robot, parameters: Mapping[str, Any], seed: int) -> dict[str, 
     if not seed:
         return dict(parameters)
     random = np.random.default_rng(seed)
-    usual = plant.Plant(robot, select(plant.PARAMETERS, parameters)).parameters
+    given = task_plant(robot, planned_task(robot, parameters)) | select(plant.PARAMETERS, parameters)
+    usual = plant.Plant(robot, given).parameters
     drawn = {
         name: (usual[name] * (1 + DRAWN_SPREAD * random.uniform(-1, 1, np.shape(usual[name])))).tolist()
         for name in DRAWN

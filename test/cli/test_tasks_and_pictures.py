@@ -5,7 +5,11 @@ import pytest
 from PIL import Image
 
 from robodyn_cli.main import main
+from robodyn_control import load_robot
+from robodyn_sim.experiments.runs import seeded
 from robodyn_sim.pictures.panels import COLOURS
+from robodyn_sim.scenario import Scenario
+from robodyn_sim.simulation import Simulation
 
 TASK = """
 start: [0.2, 1.0]
@@ -99,3 +103,12 @@ def test_a_mistake_gets_one_line_and_no_file(arguments, cause, capsys, tmp_path)
     assert main(arguments) == 1
     message = capsys.readouterr().err
     assert cause in message and message.count("\n") == 1 and len(list(tmp_path.iterdir())) == 1
+
+
+@pytest.mark.parametrize(("given", "mass"), [({}, 0), ({"plant.payload_mass": 2}, 2)])
+def test_a_task_that_states_its_payloads_starts_with_none_under_every_seed(tmp_path, given, mass):
+    (tmp_path / "part.yaml").write_text("steps: [wait: 0.1, payload: 1, wait: 0.1]")
+    given = seeded(load_robot("scara"), given | {"trajectory.task": tmp_path / "part.yaml"}, 3)
+    assert (
+        Simulation(Scenario("scara", "pid", parameters=given)).plant.parameters["plant.payload_mass"] == mass
+    )

@@ -33,7 +33,7 @@ _STEPS = {
     ),
     "wait": (Parameter("wait", 0.0, "s", "At rest.", 0, 3600),),
     "path": (
-        Parameter("path", "", "", "A CSV file or a bag of joint positions."),
+        Parameter("path", "", "", "A CSV file or a bag of positions."),
         Parameter("layout", "", "", "A file that says how to read it."),
         _TIME,
     ),
@@ -119,13 +119,24 @@ def _step(number: int, entry: Any, robot: Robot) -> Step:
         raise ParameterError(f"{' and '.join(kinds)} are separate steps: begin each with a dash")
     if not kinds:
         _require_known({key: None for key in entry if key != "time"}, list(_STEPS))
-        raise ParameterError(f"a step needs one of {', '.join(_STEPS)}")
+        hint = "; the time of the step before takes no dash" * ("time" in entry)
+        raise ParameterError(f"a step needs one of {', '.join(_STEPS)}{hint}")
     kind = kinds[0]
     _require_known(entry, [declaration.name for declaration in _STEPS[kind]])
     if kind == "payload" and isinstance(text := entry[kind], str) and text.strip().endswith("%"):
         share = _STEPS[kind][0].check(text.strip().removesuffix("%"), 0) / 100
         entry[kind] = share * sum(link.mass for link in list(robot.model.inertias)[1:])
-    return Step(number, kind, _checked(_STEPS[kind], entry, robot))
+    # What no declaration can say: the task's own start as a target, and a layout in place of its file.
+    special: dict[str, Any] = {}
+    if kind == "move" and isinstance(text := entry[kind], str) and text.strip().lower() == "start":
+        special[kind] = ()
+    if kind == "path":
+        if not entry[kind]:
+            raise ParameterError("path needs a CSV file or a bag")
+        if isinstance(layout := entry.get("layout") or {}, dict):
+            special["layout"] = _entries(layout)
+    plain = {key: value for key, value in entry.items() if key not in special}
+    return Step(number, kind, _checked(_STEPS[kind], plain, robot) | special)
 
 
 def _entries(mapping: Mapping[Any, Any]) -> dict[str, Any]:

@@ -119,7 +119,10 @@ class Kinematics:
             for point in points[np.linspace(len(points) - 1, 0, 6).astype(int)]:
                 if (gap := self._gap(point, rotation, rows, near)) > _REACHED:
                     how = f"by {gap * self.reach:.3g} m" if rows == 3 else "with the tool's orientation kept"
-                    return f"the point {_listing(point)} is unreachable: it is out of reach {how}"
+                    return (
+                        f"the point {_listing(point)} is unreachable: it is out of reach {how}."
+                        f" The tip gets as far as {_listing(self.tip(near))}"
+                    )
         return f"the arm is at a singularity near {_listing(points[0])}: move to another pose first"
 
     def _gap(self, point: Vector, rotation: Matrix, rows: int, near: Vector) -> float:

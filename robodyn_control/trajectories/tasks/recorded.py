@@ -1,57 +1,134 @@
-"""A path from a CSV file or a bag, as a segment."""
+"""A path from a CSV file or a bag: of the joints or of the tip, with its own times or with none."""
 
 import math
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import scipy
 from scipy.interpolate import CubicHermiteSpline
 
-from robodyn_control.errors import TrajectoryError
+from robodyn_control.arrays import Matrix, Vector
+from robodyn_control.errors import LogError, TrajectoryError
+from robodyn_control.learning.logs.bags import is_bag
+from robodyn_control.learning.logs.layout import Layout
+from robodyn_control.learning.logs.names import are_names, key, parse
+from robodyn_control.learning.logs.reading import read_logs
+from robodyn_control.learning.logs.selection import find_signal
+from robodyn_control.learning.logs.source import listing
+from robodyn_control.learning.logs.text import TextSource
 from robodyn_control.robot import Robot
 from robodyn_control.trajectories.spline import SPARSE, smooth_velocities
-from robodyn_control.trajectories.tasks.segment import Segment
 
-MAX_SECONDS = 3600.0
+MAX_SECONDS, MAX_TIP_SECONDS = 3600.0, 600.0
+"""Each knot of the tip's path takes a solution of the inverse kinematics."""
 _CUTOFF = 10.0
 """In Hz: above an arm's motion, and below the encoder steps that a recording holds."""
 _KNOT_SECONDS, _OVERSAMPLING = 0.01, 10
-_SHORTEST_RAMP = 0.02
+_UNTIMED_SPEED = 0.05
+"""In m/s or rad/s. Rows with no times are smoothed as if run at this, which rounds a corner by 0.5 mm."""
+_AXES = ("x", "y", "z")
 
 
-def read_path(path: Path, layout: Path | None, robot: Robot) -> Segment:
-    """The joint positions of a log, low-passed, at their own pace. Ends that are in motion get a ramp.
+@dataclass(frozen=True)
+class RecordedPath:
+    """Smooth ``points``, evenly spaced over ``seconds``, which is 0 if the file has no times."""
+
+    points: Matrix
+    seconds: float
+    of_tip: bool
+
+
+class _PathLayout(Layout):
+    """A path that was typed may have seconds between its rows."""
+
+    slowest_step = 10.0
+
+
+def read_path(path: Path, layout: Layout, robot: Robot) -> RecordedPath:
+    """The positions in a log or a table, low-passed.
 
     Raises:
         LogError: If the file cannot be read, or lacks a joint.
         TrajectoryError: If it holds too little or too much.
     """
-    from robodyn_control.learning.logs.layout import Layout, load_layout
-    from robodyn_control.learning.logs.reading import read_logs
-
-    class Waypoints(Layout):
-        """A path that was typed may have seconds between its rows."""
-
-        slowest_step = 10.0
-
-    log, *others = read_logs([path], Waypoints(**vars(load_layout(layout))), robot.joint_names, None)
-    whole = np.isfinite(log.time) & np.isfinite(log.position).all(axis=1)
-    times, first = np.unique(log.time[whole], return_index=True)
+    layout, of_tip, timed = _PathLayout(**vars(layout)), False, True
+    is_table = path.is_file() and not is_bag(path) and path.suffix.lower() != ".mat"
+    try:
+        if table := TextSource(path) if is_table else None:
+            layout, of_tip = _with_columns(table, layout, robot)
+            timed = bool(layout.time or layout.rate or any(parse(c).signal == "time" for c in table.columns))
+            layout = layout if timed else replace(layout, rate=1.0)
+        log, *others = read_logs([path], layout, _AXES if of_tip else robot.joint_names, None)
+    except LogError as cause:
+        hint = ". In a task, such options go under the step's 'layout', as in {position_unit: deg}"
+        raise LogError(f"{cause}{hint * (' --' in str(cause))}") from cause
+    except OSError as cause:
+        raise LogError(f"cannot read {path}: {cause.strerror}") from cause
     if others:
         raise TrajectoryError(f"{path} holds {len(others) + 1} recordings, and a path must be one")
-    if len(times) < 2 or times[-1] - times[0] > MAX_SECONDS:
-        raise TrajectoryError(f"{path} must have two whole rows or more, and last at most {MAX_SECONDS:g} s")
+    whole = np.isfinite(log.time) & np.isfinite(log.position).all(axis=1)
+    times, points = log.time[whole], log.position[whole]
+    if not timed:
+        times = np.linalg.norm(np.diff(points, axis=0, prepend=points[:1]), axis=1).cumsum() / _UNTIMED_SPEED
+    times, first = np.unique(times, return_index=True)
+    if table and (len(times) < 2 or np.median(np.diff(times)) > SPARSE):
+        _require_whole_rows(table, layout)
+    if len(times) < 2:
+        raise TrajectoryError(f"{path} must have two whole rows or more")
+    if times[-1] - times[0] > (most := MAX_TIP_SECONDS if of_tip else MAX_SECONDS):
+        length = f"{most:g} s" if timed else f"{most * _UNTIMED_SPEED:g} {'m' if of_tip else 'rad'}"
+        raise TrajectoryError(f"{path} is longer than the limit of {length}; are its values in m and rad?")
     if (np.diff(first) < 0).any():
         raise TrajectoryError(f"the time in {path} goes back at {times[(np.diff(first) < 0).argmax()]:g} s")
-    times, q = times - times[0], log.position[whole][first]
-    q = np.where(robot.continuous, np.unwrap(q, axis=0), q) if np.diff(times).max() <= SPARSE else q
-    ends = [(q[b] - q[a]) / (h := times[b] - times[a]) * (h <= SPARSE) for a, b in ((0, 1), (-2, -1))]
-    seconds, knots = float(times[-1]), math.ceil(times[-1] / _KNOT_SECONDS)
-    even = np.linspace(0, seconds, knots * _OVERSAMPLING + 1)
-    dense = CubicHermiteSpline(times, q, smooth_velocities(times, q, *ends))(even)
+    times, points = times - times[0], points[first]
+    if not of_tip and np.diff(times).max() <= SPARSE:
+        points = np.where(robot.continuous, np.unwrap(points, axis=0), points)
+    return RecordedPath(_smoothed(times, points), float(times[-1]) * timed, of_tip)
+
+
+def _with_columns(table: TextSource, layout: Layout, robot: Robot) -> tuple[Layout, bool]:
+    """The layout with columns that are named only by joint or axis, and whether they are the tip's."""
+    if layout.position:
+        return layout, False
+    plain = {key(column.joint): column for column in map(parse, table.columns) if not column.signal}
+    if all(key(name) in plain for name in robot.joint_names):
+        return replace(layout, position=tuple(plain[key(name)].name for name in robot.joint_names)), False
+    found = find_signal(table, "position", layout)
+    if len(found) <= len(_AXES):
+        plain |= {key(column.joint): column for column in found}
+        if all(axis in plain for axis in _AXES):
+            names, units = zip(*((plain[axis].name, plain[axis].unit or "m") for axis in _AXES), strict=True)
+            return replace(layout, position=names, position_unit=layout.position_unit or units), True
+    if found:
+        return layout, False
+    numbered = [name for name in table.columns if parse(name).signal != "time"]
+    headless = not are_names(table.columns)
+    if headless and len(numbered) == robot.joints + 1:
+        return replace(layout, time=numbered[0], position=tuple(numbered[1:])), False
+    if headless and len(numbered) == robot.joints:
+        return replace(layout, position=tuple(numbered)), False
+    has = f"{len(table.columns)} columns with no header" if headless else listing(table.columns)
+    raise TrajectoryError(
+        f"{table.path} needs the columns {listing(robot.joint_names)}, or x, y and z for the tip;"
+        f" it has {has}"
+    )
+
+
+def _require_whole_rows(table: TextSource, layout: Layout) -> None:
+    """A recording may drop a sample, but each of a few rows is a place that the arm must visit."""
+    names = [column.name for column in find_signal(table, "position", layout)]
+    names += [name for name in table.columns if name == layout.time or parse(name).signal == "time"][:1]
+    filled = np.isfinite(np.column_stack(list(table.read(names).values())))
+    for row, column in np.argwhere(~filled & filled.any(axis=1, keepdims=True)):
+        raise TrajectoryError(f"{table.path}: row {row + 1} of its numbers has no value for {names[column]}")
+
+
+def _smoothed(times: Vector, points: Matrix) -> Matrix:
+    ends = [
+        (points[b] - points[a]) / (h := times[b] - times[a]) * (h <= SPARSE) for a, b in ((0, 1), (-2, -1))
+    ]
+    even = np.linspace(0, times[-1], math.ceil(times[-1] / _KNOT_SECONDS) * _OVERSAMPLING + 1)
+    dense = CubicHermiteSpline(times, points, smooth_velocities(times, points, *ends))(even)
     low_pass = scipy.signal.butter(4, min(_CUTOFF, 0.25 / even[1]), fs=1 / even[1], output="sos")
-    smooth = scipy.signal.sosfiltfilt(low_pass, dense, axis=0, padlen=min(len(even) - 1, 1000))
-    curve = Segment.through(smooth[::_OVERSAMPLING]).curve
-    speeds = np.abs(curve([0.0, 1.0], 1)) / seconds
-    ramp = min(max(np.pi * float((speeds / robot.acceleration_limit).max()), _SHORTEST_RAMP), seconds)
-    return Segment(curve, seconds + ramp, ramp / (seconds + ramp))
+    return scipy.signal.sosfiltfilt(low_pass, dense, axis=0, padlen=min(len(even) - 1, 1000))[::_OVERSAMPLING]

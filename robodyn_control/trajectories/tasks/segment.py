@@ -43,6 +43,14 @@ class Segment:
         """Along a cubic spline through evenly spaced ``positions``; two give a straight line."""
         return cls(CubicSpline(np.linspace(0, 1, len(positions)), positions))
 
+    @classmethod
+    def recorded(cls, positions: Matrix, seconds: float, robot: Robot) -> "Segment":
+        """Through ``positions`` at their own pace, over ``seconds``. Ends that are in motion get a ramp."""
+        curve = cls.through(positions).curve
+        speeds = np.abs(curve([0.0, 1.0], 1)) / seconds
+        ramp = min(max(np.pi * float((speeds / robot.acceleration_limit).max()), _GRID), seconds)
+        return cls(curve, seconds + ramp, ramp / (seconds + ramp))
+
     @property
     def end(self) -> Vector:
         """The last position."""
@@ -101,6 +109,8 @@ def require_within(robot: Robot, positions: Matrix) -> None:
         raise TrajectoryError(
             f"it is out of reach: {robot.joint_names[joint]} would go to {positions[row, joint]:.3g}, past"
             f" its position limits of {robot.lower[joint]:.3g} to {robot.upper[joint]:.3g}"
+            + ". Positions are in rad and m"
+            * bool(beyond.max() > 2 * np.pi)
         )
 
 

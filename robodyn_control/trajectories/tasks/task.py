@@ -2,6 +2,8 @@
 
 import math
 from dataclasses import dataclass, field
+from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,6 @@ from robodyn_control.tracking import Setpoint
 from robodyn_control.trajectories.base import Trajectory
 from robodyn_control.trajectories.tasks.file import MAX_STEPS, Step, read_task
 from robodyn_control.trajectories.tasks.kinematics import Kinematics
-from robodyn_control.trajectories.tasks.recorded import read_path
 from robodyn_control.trajectories.tasks.segment import Pace, Segment, require_within
 from robodyn_control.trajectories.waypoints import MAX_DURATION
 from robodyn_control.tuning import TIP, VELOCITY_LIMIT
@@ -34,7 +35,9 @@ class Repeat:
     """Where spare joints would like to be: the end of the last joint move."""
     duration: float = 0.0
     motions: list[tuple[float, Segment]] = field(default_factory=list)
-    changes: list[tuple[float, dict[str, Any]]] = field(default_factory=list)
+    payloads: list[tuple[float, float]] = field(default_factory=list)
+    pushes: list[tuple[float, list[float], float]] = field(default_factory=list)
+    """Each with its force, and how long it lasts unless another comes first."""
 
     @property
     def end(self) -> Vector:
@@ -75,9 +78,11 @@ class Task(Trajectory):
         self._arm = arm = Kinematics(robot, parameters["tip"], settings["keep_orientation"])
         self.tolerance: float = settings["tolerance"]
         """In m: the band about a stop in which the tip has settled."""
+        self.sets_payload = any(step.kind == "payload" for step in file.steps)
+        """Whether it says what the plant carries, which is then nothing until its first ``payload``."""
         fitted = settings["frame"] == "arm"
         first = settings["start"] if len(settings["start"]) else arm.roomy_pose() if fitted else robot.home
-        start = first if start is None else start
+        self._first, start = first, first if start is None else start
         super().__init__(robot, parameters, start)
         self._origin = np.zeros(3) if settings["frame"] == "base" else arm.tip(first)
         self._axes = arm.axes(first) if fitted else np.eye(3)
@@ -128,8 +133,15 @@ class Task(Trajectory):
 
     def plant_changes(self) -> list[tuple[float, dict[str, Any]]]:
         """When the payloads and pushes come, as ``plant.*`` parameters. A real arm has no use for them."""
-        repeats = zip(self.edges.tolist(), self._passes[1:], strict=False)
-        changes = [(begin + at, change) for begin, repeat in repeats for at, change in repeat.changes]
+        changes: list[tuple[float, dict[str, Any]]] = []
+        pushes = []
+        for begin, repeat in zip(self.edges.tolist(), self._passes[1:], strict=False):
+            changes += [(begin + at, {"plant.payload_mass": mass}) for at, mass in repeat.payloads]
+            pushes += [(begin + at, force, seconds) for at, force, seconds in repeat.pushes]
+        for (at, force, seconds), (following, *_) in pairwise([*pushes, (math.inf, [], 0.0)]):
+            changes.append((at, {"plant.push": force}))
+            if at + seconds < following:
+                changes.append((at + seconds, {"plant.push": [0.0, 0.0, 0.0]}))
         return sorted(changes, key=lambda change: change[0])
 
     def stops(self, repeat: int) -> list[tuple[float, float, float]]:
@@ -173,27 +185,46 @@ class Task(Trajectory):
         if step.kind == "wait":
             repeat.duration += target
         elif step.kind == "payload":
-            repeat.changes.append((repeat.duration, {"plant.payload_mass": target}))
+            repeat.payloads.append((repeat.duration, target))
         elif step.kind == "push":
-            repeat.changes.append((repeat.duration, {"plant.push": (self._axes @ target).tolist()}))
-            if seconds:
-                repeat.changes.append((repeat.duration + seconds, {"plant.push": [0.0, 0.0, 0.0]}))
+            repeat.pushes.append((repeat.duration, (self._axes @ target).tolist(), seconds or math.inf))
         elif step.kind == "move":
-            self._move_to(repeat, target, seconds)
+            self._move_to(repeat, target if len(target) else self._first, seconds)
         elif step.kind == "path":
-            folder, layout = self._file.path.parent, step.values["layout"]
-            segment = read_path(folder / target, folder / layout if layout else None, self.robot)
-            self._move_to(repeat, segment.curve(0.0))
-            repeat.add(segment.timed(self.robot, seconds or segment.duration, self._pace))
-            repeat.posture = repeat.end
+            self._add_path(repeat, target, step.values["layout"], seconds)
         else:
             here, point = self._arm.tip(repeat.end), self._origin + self._units @ target
             points = self._line(here, point) if step.kind == "line" else self._circle(here, point, step)
-            if np.abs(points - here).max() < _SAME_POSE:
-                repeat.duration += seconds
-            else:
-                positions = self._arm.follow(points, repeat.end, repeat.posture)
-                repeat.add(Segment.through(positions).timed(self.robot, seconds, self._pace))
+            self._take_tip(repeat, points, seconds)
+
+    def _add_path(self, repeat: Repeat, name: str, layout: str | dict[str, Any], seconds: float) -> None:
+        # Only a task with a path pays for importing the readers of tables and bags.
+        from robodyn_control.learning.logs.layout import load_layout
+        from robodyn_control.trajectories.tasks.recorded import read_path
+
+        folder, robot = self._file.path.parent, self.robot
+        how = load_layout(None, layout) if isinstance(layout, dict) else load_layout(folder / layout)
+        path = read_path(folder / Path(name).expanduser(), how, robot)
+        if path.of_tip:
+            points = self._origin + path.points @ self._units.T
+            self._take_tip(repeat, self._line(self._arm.tip(repeat.end), points[0]))
+            positions = self._arm.follow(points, repeat.end, repeat.posture)
+        else:
+            positions = path.points
+            self._move_to(repeat, positions[0])
+            repeat.posture = positions[-1]
+        segment = Segment.through(positions)
+        if path.seconds:
+            segment = Segment.recorded(positions, path.seconds, robot)
+            seconds = seconds or segment.duration
+        repeat.add(segment.timed(robot, seconds, self._pace))
+
+    def _take_tip(self, repeat: Repeat, points: Matrix, seconds: float = 0.0) -> None:
+        if np.abs(points - points[0]).max() < _SAME_POSE:
+            repeat.duration += seconds
+        else:
+            positions = self._arm.follow(points, repeat.end, repeat.posture)
+            repeat.add(Segment.through(positions).timed(self.robot, seconds, self._pace))
 
     def _move_to(self, repeat: Repeat, position: Vector, seconds: float = 0.0) -> None:
         if np.abs(position - repeat.end).max() < _SAME_POSE:

@@ -106,6 +106,68 @@ def test_a_few_typed_rows_are_passed_at_their_times(plan, tmp_path):
     np.testing.assert_allclose(task.sample(np.array([1.01, 9])).position, [[0.3, 0.1], [0.2, 0.5]], atol=1e-3)
 
 
+@pytest.mark.parametrize(
+    ("table", "more"),
+    [
+        ("time,joint1,joint2\n0,0,0\n1,0.3,0.1\n3,0.2,0.5", ""),
+        ("My path\nJoint2;Joint1;t\n0;0;0\n0,1;0,3;1\n0,5;0,2;3", ""),
+        ("0,0,0\n1,0.3,0.1\n3,0.2,0.5", ""),
+        ("time,q1,q2\n0,0,0\n1000,0.3,0.1\n3000,0.2,0.5", ", layout: {time_unit: ms}"),
+        ("time,joint1 [deg],joint2 [deg]\n0,0,0\n1,17.189,5.730\n3,11.459,28.648", ""),
+    ],
+)
+def test_a_paths_columns_need_not_be_called_positions(plan, tmp_path, table, more):
+    (tmp_path / "few.csv").write_text(table)
+    task = plan(f"start: [0, 0]\nsteps: [{{path: few.csv{more}}}]", SCARA)
+    np.testing.assert_allclose(task.sample(np.array([1.01, 9])).position, [[0.3, 0.1], [0.2, 0.5]], atol=1e-3)
+
+
+def test_a_path_of_the_tip_is_reached_by_a_line_and_followed_on_time(plan, tmp_path):
+    times = np.linspace(0, 2, 41)
+    angle = np.pi * (1 - np.cos(np.pi * times / 2)) / 2
+    points = [0.55, 0, 0.4] + 0.05 * np.c_[np.cos(angle), np.sin(angle), angle]
+    rows = np.c_[times, 1000 * points]
+    np.savetxt(tmp_path / "cam.csv", rows, delimiter=",", header="t,X (mm),Y (mm),Z (mm)", comments="")
+    task = plan(BENT + "steps: [path: cam.csv]")
+    assert np.abs(task.tip(times + task.duration - 2.01) - points).max() < 1e-4
+    assert np.ptp(placements(task)[1], axis=0).max() < 1e-5
+
+
+def test_rows_with_no_times_are_each_visited_in_the_steps_time(plan, tmp_path):
+    corners = np.array([[0, 0, 0], [0, 0.1, 0], [-0.1, 0.1, 0], [-0.1, 0.1, 0], [-0.1, 0, 0]])
+    np.savetxt(tmp_path / "square.csv", corners, delimiter=",", header="x,y,z", comments="")
+    task = plan(BENT + "frame: start\nsteps: [{path: square.csv, time: 4}]")
+    tips = placements(task, 400)[0]
+    assert task.duration == 4
+    assert np.linalg.norm(tips - tips[0] - corners[:, None], axis=2).min(axis=1).max() < 1e-4
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        ("time,joint1,joint2\n0,0,0\n1,0.3,\n3,0.2,0.5", "row 2 of its numbers has no value for joint2"),
+        ("time,a,b\n0,0,0\n1,0.3,0.1", "needs the columns joint1, joint2, or x, y and z"),
+        ("time,joint1,joint2\n0,0,60\n1,20,70\n2,40,50", "degrees.*under the step's 'layout'"),
+        ("x,y,z\n400,0,0\n400,100,0", "longer than the limit of 30 m"),
+    ],
+)
+def test_a_path_that_cannot_be_meant_is_refused(plan, tmp_path, table, cause):
+    (tmp_path / "few.csv").write_text(table)
+    with pytest.raises(TrajectoryError, match=cause):
+        plan("steps: [path: few.csv]", SCARA)
+
+
+def test_a_move_can_name_the_start(plan):
+    task = plan("start: [0.5, 1]\nsteps: [move: [0, 0], move: start]", SCARA)
+    np.testing.assert_allclose(task.sample(np.array([99.0])).position, [[0.5, 1]])
+
+
+def test_the_end_of_one_push_does_not_end_the_next(plan):
+    task = plan("steps: [{push: [1, 0, 0], time: 2}, wait: 1, {push: [0, 2, 0], time: 2}, wait: 3]")
+    pushes = [(time, change["plant.push"]) for time, change in task.plant_changes()]
+    assert pushes == [(0, [1, 0, 0]), (1, [0, 2, 0]), (3, [0, 0, 0])]
+
+
 def test_a_bag_is_a_path_too(plan, tmp_path):
     store = get_typestore(Stores.ROS2_JAZZY)
     names = ("sensor_msgs/msg/JointState", "std_msgs/msg/Header", "builtin_interfaces/msg/Time")
@@ -157,6 +219,7 @@ def test_keys_may_be_typed_in_any_case_and_numbers_as_text(plan):
         ("steps: [{wait: 1, payload: 2}]", "step 1: wait and payload are separate steps"),
         ("steps: [wait: -1]", "step 1: wait must be between"),
         ("steps: [path: gone.csv]", r"step 1 \(path\): .*gone\.csv"),
+        ("steps: [path: ]", "step 1: path needs a CSV file"),
         ("steps: [payload: 1]", "must take more than 0"),
         ("frame:\nsteps: [wait: 1]", "frame must be one of"),
         ("steps: []", "list of 1 to"),

@@ -2,7 +2,6 @@
 frame: arm
 repeat: 6
 steps:
-  - payload: 0
   - line: [0.0, -0.15, 0.0]
   - line: [0.0, -0.15, -0.07]
   - wait: 0.3
