@@ -88,11 +88,13 @@ class ContactModel:
         return estimator if isinstance(estimator, KalmanEstimator) else None
 
     def _start(self, own: KalmanEstimator) -> bool:
+        # The window may hold torques that were misread.
+        own.window.clear()
+        own.innovation = own.links = None
         if source := self._of_law():
             own.restore(source.state())
             return True
         robot, model = self._tuning.robot, self._laws.model(None)
-        own.links = None
         if model:
             with suppress(ModelError):
                 own.start_from(estimate_from_model(robot, own.regressor, model, "the model"))
