@@ -65,7 +65,7 @@ class ControllerNode(ManagedNode):
         self.mode.prepare()
         self.link = link(self)
         self._telemetry = Telemetry(self, self.mode, self.link.timing, values)
-        self._health = Health(self, self.mode, self.link, values)
+        self._health = Health(self, self.mode, self.link, self._telemetry, values)
 
         self.create_subscription(JointTrajectory, "~/joint_trajectory", self.on_trajectory, 20)
         self.create_subscription(ModelUpdate, "~/model_update", self._on_model, 1)

@@ -1,9 +1,9 @@
-"""The display node: the desired tip path, the one by the encoders, and the active law, for RViz."""
+"""The display node: the desired and the measured tip path, the active law and any contact, for RViz."""
 
 from collections import deque
 
 import numpy as np
-from geometry_msgs.msg import Point, PoseStamped
+from geometry_msgs.msg import Point, PoseStamped, Vector3, WrenchStamped
 from nav_msgs.msg import Path
 from rclpy.node import Node
 from std_msgs.msg import ColorRGBA, Header
@@ -28,6 +28,9 @@ class DisplayNode(Node):
         self._header = Header(frame_id=base_link(robot))
         self._trail: deque[tuple[float, PoseStamped, PoseStamped]] = deque(maxlen=5000)
         self._paths = [self.create_publisher(Path, f"~/{name}_path", 1) for name in ("desired", "actual")]
+        self._forces = self.create_publisher(WrenchStamped, "~/contact", 1)
+        # RViz draws a wrench at its frame's origin.
+        self._force = WrenchStamped(header=Header(frame_id=self._values["tip"] or robot.tip))
         self._labels = self.create_publisher(Marker, "~/law", 1)
         self._label = Marker(header=self._header, ns="law", type=Marker.TEXT_VIEW_FACING)
         skeleton = self._body.skeleton(robot.home)
@@ -49,6 +52,9 @@ class DisplayNode(Node):
         while self._trail and not 0 <= time - self._trail[0][0] <= self._values["display.trail"]:
             self._trail.popleft()
         self._trail.append((time, self._tip(status.reference_position), self._tip(status.position)))
+        force = np.array(status.external_force) if status.contact else np.zeros(3)
+        x, y, z = force.dot(self._body.tip_axes(np.array(status.position))).tolist()
+        self._force.wrench.force = Vector3(x=x, y=y, z=z)
 
     def _tip(self, position: list[float]) -> PoseStamped:
         pose = PoseStamped(header=self._header)
@@ -59,6 +65,7 @@ class DisplayNode(Node):
     def _publish(self) -> None:
         if self._label.text:
             self._labels.publish(self._label)
+            self._forces.publish(self._force)
         for column, publisher in enumerate(self._paths, 1):
             if publisher.get_subscription_count():
                 publisher.publish(Path(header=self._header, poses=[entry[column] for entry in self._trail]))

@@ -110,8 +110,27 @@ class RigidBody:
         pin.forwardKinematics(self.model, self.data, position)
         return pin.updateFramePlacement(self.model, self.data, self.tip_frame).translation.copy()
 
+    def tip_axes(self, position: Vector) -> Matrix:
+        """The tip's orientation.
+
+        Args:
+            position: (joints,), in rad (m for a prismatic joint).
+
+        Returns:
+            (3, 3): its x, y and z axes as columns, in the base's.
+        """
+        pin.forwardKinematics(self.model, self.data, position)
+        return pin.updateFramePlacement(self.model, self.data, self.tip_frame).rotation.copy()
+
     def tip_jacobian(self, position: Vector) -> Matrix:
-        """(3, joints): the tip's velocity in the base's axes, for a unit velocity of each joint."""
+        """J(q), which gives the tip's velocity from the joints'.
+
+        Args:
+            position: (joints,), in rad (m for a prismatic joint).
+
+        Returns:
+            (3, joints), in the base's axes.
+        """
         axes = pin.LOCAL_WORLD_ALIGNED
         spatial = pin.computeFrameJacobian(self.model, self.data, position, self.tip_frame, axes)
         return spatial.reshape(6, -1)[:3]

@@ -35,8 +35,9 @@ float64[] viscous_friction
 float64[] coulomb_friction
 string effort_reading             # Feed-forward mode: what the check of the reported effort has found.
 
-bool contact                      # Something outside pushes on the arm.
+bool contact                      # Something outside pushes on the arm. This is no safety function.
 float64[] external_force          # That push as if at the tip: x, y and z in the base's axes.
+                                  # NaN while contact cannot be judged; /diagnostics says why.
 float64[] external_torque
 
 float64[] lag                     # Position mode: how late each servo follows its command.

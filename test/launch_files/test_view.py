@@ -13,6 +13,7 @@ import yaml
 
 pytest.importorskip("rclpy")
 
+from geometry_msgs.msg import WrenchStamped
 from hardware_support import LAUNCH, Launch, lacking
 
 from robodyn_control.nodes.common.messages import to_stamp
@@ -50,15 +51,17 @@ def test_the_display_node_feeds_rvizs_topics(ros):
         ros.listen(navigation.Path, TOPICS[f"{name} tip path"]) for name in ("Desired", "Actual")
     )
     labels = ros.listen(markers.Marker, TOPICS["Active law"])
+    forces = ros.listen(WrenchStamped, TOPICS["Contact"])
     statuses = ros.publisher(ControllerStatus, "controller/status")
     status = ControllerStatus(joint_names=["joint1", "joint2"], law="wn_plus", active=True)
     status.reference_position, status.position = [0.0, 0.0], [0.0, np.pi / 2]
+    status.contact, status.external_force = True, [0.0, 30.0, 0.0]
     stamps = iter(np.arange(0, 1e4, 0.4))
 
     def shown():
         status.header.stamp = to_stamp(next(stamps))
         statuses.publish(status)
-        return labels and all(paths and len(paths[-1].poses) == 3 for paths in (desired, actual))
+        return labels and forces and all(paths and len(paths[-1].poses) == 3 for paths in (desired, actual))
 
     ros.wait_for(shown)
     # The links are 0.359 m and 0.24 m long.
@@ -66,6 +69,9 @@ def test_the_display_node_feeds_rvizs_topics(ros):
         tip = paths[-1].poses[-1].pose.position
         assert (tip.x, tip.y) == pytest.approx(expected) and paths[-1].header.frame_id == "base"
     assert labels[-1].text == "wn_plus"
+    # The second link points along the base's y, and along its own x.
+    force = forces[-1].wrench.force
+    assert (force.x, force.y, force.z) == pytest.approx((30, 0, 0)) and forces[-1].header.frame_id == "tool"
 
 
 @pytest.fixture

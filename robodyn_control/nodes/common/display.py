@@ -2,13 +2,13 @@
 
 import pinocchio as pin
 
-from robodyn_control import controller
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
+from robodyn_control.tuning import TIP
 
 PARAMETERS = (
     Parameter("display.trail", 5.0, "s", "How much of the tip's path RViz shows.", 0.1, 60),
-    *(declaration for declaration in controller.PARAMETERS if declaration.name == "tip"),
+    TIP,
 )
 
 

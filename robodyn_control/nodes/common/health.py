@@ -16,6 +16,7 @@ from robodyn_control.models.file import model_to_bytes
 from robodyn_control.modes import Mode
 from robodyn_control.nodes.common.links import Link
 from robodyn_control.nodes.common.messages import LATCHED
+from robodyn_control.nodes.common.telemetry import Telemetry
 from robodyn_control.safety.history import write_log
 from robodyn_control.safety.monitors import Fault
 from robodyn_msgs.msg import ModelUpdate
@@ -25,9 +26,11 @@ SILENT_TICKS = 6
 
 
 class Health:
-    def __init__(self, node: Node, mode: Mode, link: Link, values: Mapping[str, Any]) -> None:
+    def __init__(
+        self, node: Node, mode: Mode, link: Link, telemetry: Telemetry, values: Mapping[str, Any]
+    ) -> None:
         self._node, self._mode, self._link, self._timing, self._values = node, mode, link, link.timing, values
-        self._log = node.get_logger()
+        self._telemetry, self._log = telemetry, node.get_logger()
         self._diagnostics = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self._models = node.create_publisher(ModelUpdate, "~/model", LATCHED)
         self._announced: tuple[str, Model | None] | None = None
@@ -120,6 +123,7 @@ class Health:
             "mode": self._mode.name,
             "law": self._mode.law_name,
             "fault": fault.kind if fault else "none",
+            "contact": self._telemetry.contact,
             "cycles": timing.cycles,
             "missed cycles": timing.missed,
             "latency p50, p99, max [ms]": ", ".join(f"{1e3 * value:.3f}" for value in timing.latency),

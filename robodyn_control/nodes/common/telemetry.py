@@ -4,10 +4,13 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+from geometry_msgs.msg import Vector3, WrenchStamped
 from rclpy.node import Node
 
 from robodyn_control.controller.status import Status
 from robodyn_control.modes import Mode
+from robodyn_control.nodes.common.display import base_link
 from robodyn_control.nodes.common.messages import BATCHES, doubles, to_stamp
 from robodyn_control.nodes.common.timing import Timing
 from robodyn_msgs.msg import ControllerStatus, Samples
@@ -16,13 +19,21 @@ BATCH_SECONDS = 0.1
 
 
 class Telemetry:
-    """The caller holds the mode's lock."""
+    """The caller holds the mode's lock.
+
+    Attributes:
+        contact: What the last status said of contact, in words.
+    """
 
     def __init__(self, node: Node, mode: Mode, timing: Timing, values: Mapping[str, Any]) -> None:
         self._mode, self._timing, self._values = mode, timing, values
         names = mode.robot.joint_names
         self._statuses = node.create_publisher(ControllerStatus, "~/status", 10)
         self._batches = node.create_publisher(Samples, "~/samples", BATCHES)
+        self._wrenches = node.create_publisher(WrenchStamped, "~/external_wrench", 10)
+        self._wrench, self._body = WrenchStamped(), mode.robot.dynamics(tip=mode.parameters["tip"])
+        self._wrench.header.frame_id = base_link(mode.robot)
+        self.contact = "unknown"
         self._status, self._batch = (
             ControllerStatus(joint_names=names, mode=mode.name),
             Samples(joint_names=names),
@@ -57,7 +68,9 @@ class Telemetry:
         message.latency_p50, message.latency_p99, message.latency_max = timing.latency
         message.measured_delay = timing.delay
         if mode.started:
-            self._fill(message, self._mode.status())
+            self._fill(message, status := self._mode.status())
+            if not status.contact_unavailable and self._wrenches.get_subscription_count():
+                self._publish_wrench(status)
         else:
             message.position = doubles([])
         self._statuses.publish(message)
@@ -77,6 +90,16 @@ class Telemetry:
             setattr(message, name, value)
         self._batches.publish(message)
 
+    def _publish_wrench(self, status: Status) -> None:
+        """A wrench is about its frame's origin, so the force at the tip has a moment."""
+        message, force = self._wrench, status.external_force
+        moment = np.cross(self._body.tip_position(status.position), force)
+        message.header.stamp = to_stamp(status.time)
+        message.wrench.force, message.wrench.torque = (
+            Vector3(x=x, y=y, z=z) for x, y, z in (force.tolist(), moment.tolist())
+        )
+        self._wrenches.publish(message)
+
     def _news(self) -> tuple[Any, ...]:
         """What others must hear of at once."""
         return self._mode.epoch, self._mode.started, self._mode.fault
@@ -90,6 +113,9 @@ class Telemetry:
         message.error, message.tip_error = doubles(status.error), status.tip_error
         message.torque, message.feedback_torque = doubles(status.torque), doubles(status.feedback)
         message.feedforward_torque = doubles(status.feedforward)
+        message.contact, message.external_force = status.contact, doubles(status.external_force)
+        message.external_torque = doubles(status.external_torque)
+        self.contact = status.contact_unavailable or ("yes" if status.contact else "none")
         message.nodes = int(status.learnt.get("nodes", 0))
         message.payload_mass = float(status.learnt.get("payload", math.nan))
         message.viscous_friction = doubles(status.learnt.get("viscous", self._unknown))

@@ -10,6 +10,7 @@ import pytest
 pytest.importorskip("rclpy", reason="no ROS 2")
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
+from geometry_msgs.msg import WrenchStamped
 from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
 from rcl_interfaces.srv import DescribeParameters
@@ -273,6 +274,25 @@ def test_the_set_up_for_ros2_control(ros):
     process.send_signal(signal.SIGTERM)
     assert driver.receive() == pytest.approx(expected)
     assert process.wait() == 0
+
+
+def test_a_push_is_published_as_a_wrench_and_can_stop_the_arm(ros):
+    ros.start("controller", {"robot": "scara", "law": "composite", "rate": 250})
+    wrenches, driver = ros.listen(WrenchStamped, "controller/external_wrench"), Driver(ros, SCARA.joint_names)
+    plant = Plant(SCARA, {"rate": 250, "plant.start": [0, np.pi / 2], "plant.coulomb": 0})
+    driver.connect(plant.measure())
+    ros.wait_for(lambda: len(driver.drive(plant, 0.3)) and wrenches, "a wrench")
+    assert not driver.status().contact
+    plant.set_parameters({"plant.push": [0, 150, 0]})
+    driver.drive(plant, 1.0)
+    status, (force, moment) = driver.status(), (wrenches[-1].wrench.force, wrenches[-1].wrench.torque)
+    # The first link is 0.359 m long, and the second points along the force.
+    assert status.contact and list(status.external_torque) == pytest.approx([53.9, 0], abs=5)
+    assert (force.x, force.y, force.z, moment.z) == pytest.approx((0, 150, 0, 53.9), abs=15)
+    assert wrenches[-1].header.frame_id == "base"
+    assert ros.set_parameter("controller", "contact.reaction", "stop").successful
+    driver.drive(plant, 0.1)
+    assert driver.status().fault == "contact"
 
 
 @pytest.mark.parametrize(
