@@ -16,8 +16,9 @@ from robodyn_control.tuning import layered
 from robodyn_sim.plant.defaults import default_parameters
 from robodyn_sim.plant.engine import Engine
 from robodyn_sim.plant.friction import DryFriction
+from robodyn_sim.plant.gears import ElasticGears
 from robodyn_sim.plant.parameters import PARAMETERS
-from robodyn_sim.plant.pinocchio_engine import ElasticEngine, RigidEngine
+from robodyn_sim.plant.pinocchio_engine import FreeLinks, RigidEngine
 from robodyn_sim.plant.servos import Servo
 from robodyn_sim.plant.surroundings import Surroundings
 from robodyn_sim.plant.torque_sensor import TorqueSensor
@@ -47,9 +48,8 @@ class Plant:
         defaults = default_parameters(robot, parameters) | select(PARAMETERS, robot.parameters)
         self.parameters = given = layered(PARAMETERS, robot, defaults, parameters or {})
         self.period: float = 1 / given["rate"]
-        kind = _engine_class(given)
-        self._substeps = math.ceil(self.period / kind.longest_step - 1e-9)
-        self.engine = kind(robot, given, self.period / self._substeps)
+        self.engine = _engine(robot, given, self.period)
+        self._substeps = round(self.period / self.engine.step)
         self._on_links = given["plant.encoder_side"] == "link"
         self._described = robot.dynamics()
         self._surroundings = Surroundings(robot)
@@ -61,8 +61,8 @@ class Plant:
         self._own_servo = given["plant.servo"] in ("auto", "actuators") and self.engine.has_servo
         if given["plant.servo"] == "actuators" and not self._own_servo:
             raise ParameterError(
-                "plant.servo=actuators needs plant.engine=mujoco, and an MJCF file with a position actuator"
-                " on every joint"
+                "plant.servo=actuators needs plant.engine=mujoco, rigid gears, and an MJCF file with a"
+                " position actuator on every joint"
             )
         self._positioned = False
         """Whether the last command to arrive was a position."""
@@ -226,6 +226,8 @@ class Plant:
 
     def _configure(self) -> None:
         given = self.parameters
+        if given["plant.backlash"].any() and not given["plant.stiffness"].any():
+            raise ParameterError("plant.backlash needs elastic gears: set plant.stiffness too")
         self._count = 2 * np.pi / given["plant.encoder_counts"] if given["plant.encoder_counts"] else 0.0
         self._delay = given["plant.delay_cycles"] or max(1, round(given["delay"] / self.period))
         self._jitter, self._longest = given["plant.jitter_cycles"], given["plant.longest_delay"]
@@ -244,11 +246,16 @@ class Plant:
         self._surroundings.configure(given, self.time)
 
 
-def _engine_class(given: Mapping[str, Any]) -> type[Engine]:
-    if given["plant.engine"] == "pinocchio":
-        return ElasticEngine if given["plant.stiffness"].any() else RigidEngine
-    if not find_spec("mujoco"):
-        raise ParameterError("plant.engine=mujoco needs MuJoCo: pip install mujoco")
-    from robodyn_sim.plant.mujoco_engine import MujocoEngine
+def _engine(robot: Robot, given: Mapping[str, Any], period: float) -> Engine:
+    """An engine whose steps divide ``period``."""
+    elastic = given["plant.stiffness"].any()
+    kind: type[Engine] = FreeLinks if elastic else RigidEngine
+    if given["plant.engine"] == "mujoco":
+        if not find_spec("mujoco"):
+            raise ParameterError("plant.engine=mujoco needs MuJoCo: pip install mujoco")
+        from robodyn_sim.plant.mujoco_engine import MujocoEngine
 
-    return MujocoEngine
+        kind = MujocoEngine
+    longest = min(kind.longest_step, ElasticGears.longest_step if elastic else math.inf)
+    step = period / math.ceil(period / longest - 1e-9)
+    return ElasticGears(robot, given, step, kind) if elastic else kind(robot, given, step)

@@ -8,7 +8,7 @@ import numpy as np
 
 from robodyn_control import Robot
 from robodyn_control.arrays import Vector
-from robodyn_control.errors import ParameterError, RobodynError
+from robodyn_control.errors import RobodynError
 from robodyn_sim.plant.engine import Engine
 from robodyn_sim.plant.mujoco_model import PAYLOAD, Actuators, build_model
 
@@ -40,11 +40,6 @@ class MujocoEngine(Engine):
         self._torque = self.velocity
 
     def configure(self, given: Mapping[str, Any]) -> None:
-        for name in ("plant.stiffness", "plant.backlash"):
-            if given[name].any():
-                raise ParameterError(
-                    f"the mujoco engine has no elastic gears: set {name}=0, or plant.engine=pinocchio"
-                )
         model, scale = self.model, np.append(given["plant.inertia_scale"], 1.0)[self._joint_of]
         model.body_mass, model.body_inertia = scale * self._described[0], scale[:, None] * self._described[1]
         payload, mass = model.body(PAYLOAD), given["plant.payload_mass"]

@@ -1,4 +1,4 @@
-"""The default engines, on Pinocchio's dynamics: rigid joints, or elastic gears. Friction truly sticks."""
+"""The default engine, on Pinocchio's dynamics. Friction truly sticks."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,7 +8,6 @@ import pinocchio as pin
 
 from robodyn_control import Robot
 from robodyn_control.arrays import Vector
-from robodyn_control.errors import ParameterError
 from robodyn_sim.plant.engine import Engine, loaded_model
 
 _SWEEPS = 200
@@ -29,8 +28,6 @@ class RigidEngine(Engine):
         self._acceleration = self._friction = self._torque = self.velocity
 
     def configure(self, given: Mapping[str, Any]) -> None:
-        if given["plant.backlash"].any():
-            raise ParameterError("plant.backlash needs elastic gears: set plant.stiffness too")
         self._model = loaded_model(self.robot, given, self.position)
         self._data, self._viscous = self._model.createData(), given["plant.viscous"]
         self._rotor = given["plant.rotor_inertia"]
@@ -78,55 +75,19 @@ class RigidEngine(Engine):
         return np.where(np.abs(solved) < coulomb, 0.0, speeds), solved
 
 
-class ElasticEngine(Engine):
-    """Each rotor drives its link through a damped spring, with play. Friction is on the rotor."""
+class FreeLinks(Engine):
+    """Links with no friction, by the semi-implicit Euler rule that ``ElasticGears`` needs of them."""
 
     longest_step = 0.0005
 
-    def __init__(self, robot: Robot, given: Mapping[str, Any], step: float) -> None:
-        super().__init__(robot, given, step)
-        self._stiffness: Vector = given["plant.stiffness"]
-        model = loaded_model(robot, given, self.position)
-        self._spring = pin.computeGeneralizedGravity(model, model.createData(), self.position).copy()
-        twist = self._spring / self._stiffness + np.sign(self._spring) * given["plant.backlash"] / 2
-        self._link, self._link_velocity = self.position - twist, self.velocity
-
-    @property
-    def link_position(self) -> Vector:
-        return self._link
-
-    @property
-    def link_velocity(self) -> Vector:
-        return self._link_velocity
-
     def configure(self, given: Mapping[str, Any]) -> None:
-        if not (self._stiffness.all() and given["plant.rotor_inertia"].all()):
-            raise ParameterError("elastic joints need plant.stiffness and plant.rotor_inertia on every joint")
-        h = self.step
         self._model = loaded_model(self.robot, given, self.position)
-        self._data, self._viscous = self._model.createData(), given["plant.viscous"]
-        self._damping_time = given["plant.gear_damping"]
-        self._play = given["plant.backlash"] / 2 if given["plant.backlash"].any() else None
-        # The implicit share of the spring, which keeps a light link on a stiff gear stable.
-        self._model.armature = self._stiffness * h * (h / 2 + self._damping_time)
-        self._rotor = given["plant.rotor_inertia"] + h / 2 * self._viscous + self._model.armature
+        self._model.armature, self._data = given["plant.rotor_inertia"], self._model.createData()
 
     def advance(self, torque: Vector, friction: Vector, external: Vector | float, braked: bool) -> None:
-        h, link = self.step, self._link
-        twist = self.position - link
-        strain = twist + self._damping_time * (self.velocity - self._link_velocity)
-        if self._play is not None:
-            # Teeth push only while they touch, and never pull.
-            side = np.sign(twist)
-            pressed = side * np.maximum(side * strain - self._play, 0) * (side * twist > self._play)
-            strain = np.where(self._play > 0, pressed, strain)
-        self._spring = spring = self._stiffness * strain
-        self._link_velocity = self._link_velocity + h * pin.aba(
-            self._model, self._data, link, self._link_velocity, spring + external
-        )
-        free = self.velocity + h * (torque - spring - self._viscous * self.velocity) / self._rotor
-        self.velocity = np.sign(free) * np.maximum(np.abs(free) - h * friction / self._rotor, 0)
-        self.position, self._link = self.position + h * self.velocity, link + h * self._link_velocity
+        acceleration = pin.aba(self._model, self._data, self.position, self.velocity, torque + external)
+        self.velocity, self._torque = self.velocity + self.step * acceleration, torque
+        self.position = self.position + self.step * self.velocity
 
     def gear_load(self) -> Vector:
-        return self._spring
+        return self._torque

@@ -81,10 +81,11 @@ def test_the_current_lags_and_a_wrong_constant_does_not_show_in_the_reading():
     assert plant.velocity[0] == pytest.approx(0.9 * 2 * (0.2 - 0.02) / (LINK + ROTOR), rel=1e-4)
 
 
-def test_a_rotor_crosses_the_play_alone():
-    plant = Plant(AXIS, BARE | {"plant.stiffness": 500, "plant.backlash": 0.02})
+@pytest.mark.parametrize("engine", [{}, MUJOCO])
+def test_a_rotor_crosses_the_play_alone(engine):
+    plant = Plant(AXIS, BARE | engine | {"plant.stiffness": 500, "plant.backlash": 0.02})
     rotor, link = drive(plant, 0.1, 300, lambda plant: (plant.measure()[0], plant.position[0])).T
-    assert not link[rotor < 0.01].any()
+    assert np.abs(link[rotor < 0.01]).max() < 1e-8
     assert (rotor - link).max() == pytest.approx(0.01, abs=0.003) and link[-1] > 0.005
 
 
@@ -95,9 +96,10 @@ def test_only_an_encoder_on_the_link_sees_twist_and_play(side, seen):
     assert plant.measure()[0] == pytest.approx(seen, abs=1e-4)
 
 
+@pytest.mark.parametrize("engine", [{}, MUJOCO])
 @pytest.mark.parametrize("robot", [AXIS, load_robot("arm6")])
-def test_the_realistic_arm_rings_at_15_hz_with_3_percent_of_damping(robot):
-    plant = Plant(robot, {"plant.preset": "realistic", "plant.push": [3, 3, 3]})
+def test_the_realistic_arm_rings_at_15_hz_with_3_percent_of_damping(robot, engine):
+    plant = Plant(robot, engine | {"plant.preset": "realistic", "plant.push": [3, 3, 3]})
     tip = robot.dynamics().tip_position
     heights = drive(plant, np.full(robot.joints, np.nan), 1000, lambda plant: tip(plant.position)[2])
     swing = np.diff(heights)
@@ -145,15 +147,6 @@ def test_noise_is_drawn_once_a_cycle_and_leaves_the_motion_alone():
 def test_half_a_gear_is_refused(given, cause):
     with pytest.raises(ParameterError, match=cause):
         Plant(AXIS, given)
-
-
-@pytest.mark.parametrize(
-    "given", [{"plant.stiffness": 100}, {"plant.backlash": 0.1}, {"plant.preset": "realistic"}]
-)
-def test_mujoco_refuses_what_it_lacks(given):
-    pytest.importorskip("mujoco")
-    with pytest.raises(ParameterError, match=r"no elastic gears: set plant\.(stiffness|backlash)=0"):
-        Plant(AXIS, given | {"plant.engine": "mujoco"})
 
 
 def test_mujoco_takes_a_slide_and_an_endless_joint():
