@@ -64,14 +64,19 @@ def error(batches):
     return np.abs(rows(batches, "position") - rows(batches, "reference_position")).mean()
 
 
+def settings(values):
+    return [word for name, value in values.items() for word in ("--set", f"{name}={value}")]
+
+
 def up(ros, *arguments):
     return ros.run(sys.executable, "-m", "robodyn_cli", "up", *arguments)
 
 
 def test_lockstep_gives_the_figure_of_the_run_without_ros(ros):
-    settings = ("--set", "plant.lockstep=true", "--set", "trainer.enabled=false", "--set", "damping=80,9")
-    process = up(ros, "--robot", "scara", "--law", "mba", "--duration", "3", *settings)
-    expected = simulate(Scenario("scara", "mba", 3.0, {"damping": [80, 9]})).error_mm
+    """The five scored seconds leave out the start, where only the graph blends into the path."""
+    given = LOCKSTEP | {"trainer.enabled": False, "damping": "80,9"}
+    process = up(ros, "--robot", "scara", "--law", "mba", "--duration", "5.5", *settings(given))
+    expected = simulate(Scenario("scara", "mba", 5.5, {"rate": 500, "damping": [80, 9]})).error_mm
     assert process.wait() == 0
     assert float(re.search(r"mba: (\S+) mm", process.output)[1]) == pytest.approx(expected, rel=0.02)
 
@@ -239,8 +244,7 @@ def test_the_launch_file_starts_the_graph(ros):
 def test_up_runs_a_task_with_its_payloads_as_simulate_does(ros):
     steps = "[payload: 0, {move: [0.4], time: 0.6}, payload: 3, wait: 0.3, {move: [0.1], time: 0.6}]"
     (task := ros.folder / "lift.yaml").write_text(f"start: [0.1]\nrepeat: 2\nsteps: {steps}")
-    settings = [word for name, value in LOCKSTEP.items() for word in ("--set", f"{name}={value}")]
-    process = up(ros, "--robot", "axis", "--law", "pd", "--task", task, *settings)
+    process = up(ros, "--robot", "axis", "--law", "pd", "--task", task, *settings(LOCKSTEP))
     assert process.wait() == 0
     last = simulate(Scenario("axis", "pd", parameters={"rate": 500, "trajectory.task": task})).repeats[-1]
     error_mm, peak_mm = map(float, re.search(r"^ +2 +(\S+) +(\S+)", process.output, re.MULTILINE).groups())
