@@ -5,6 +5,7 @@ import importlib
 import inspect
 import re
 import textwrap
+from collections import defaultdict
 from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
@@ -57,6 +58,15 @@ def test_imports_point_one_way(importer, forbidden):
         (name, each) for name, tree in modules().items() if re.match(importer, name) for each in imports(tree)
     ]
     assert found and [pair for pair in found if re.match(forbidden, pair[1])] == []
+
+
+def test_a_class_name_belongs_to_one_class():
+    homes = defaultdict(list)
+    for name, tree in modules().items():
+        for node in ast.walk(tree):
+            if isinstance(node, ast.ClassDef):
+                homes[node.name.lstrip("_")].append(name)
+    assert {name: places for name, places in homes.items() if len(places) > 1} == {}
 
 
 def public():
