@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
                 with options.progress_bar(duration, "running") as bar:
                     graph.wait_until(duration, bar.update)
             while duration == math.inf:
-                graph.wait_until(end := graph.recording.time + SCORED_SECONDS, lambda _: None, patient=True)
+                graph.wait_until(end := graph.recording.time + SCORED_SECONDS, lambda _: None, forever=True)
                 status = graph.last_status()
                 line = result_line("", graph.recording.error_mm(end), end, graph.faults(status))
                 print(f"{end:.0f} s{line}", flush=True)

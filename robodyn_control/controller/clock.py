@@ -5,7 +5,7 @@ from collections.abc import Callable
 from enum import Enum
 
 CONFIRMATIONS = 3
-"""Samples in a row that must agree before something surprising is believed."""
+"""Samples in a row that must agree before a jump is accepted."""
 _RECOVERY = 100
 """Distinct stamps in a row after which a coarse clock is trusted again."""
 

@@ -138,7 +138,7 @@ class ControllerNode(ManagedNode):
     def _begin(self) -> None:
         self.start(self.values["autostart"])
         prepare_loop()
-        self.link.listen()
+        self.link.subscribe()
 
     def _cycle(self) -> None:
         mode, states, output = self.mode, self.link.take(IDLE / 4), None

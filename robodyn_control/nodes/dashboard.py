@@ -11,7 +11,7 @@ import rclpy
 from rclpy.signals import SignalHandlerOptions
 from rqt_gui.main import Main
 
-PATIENCE = 30.0
+TIMEOUT = 30.0
 
 
 def main() -> None:
@@ -20,7 +20,7 @@ def main() -> None:
         rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
         node = rclpy.create_node("dashboard")
         topics = [node.resolve_topic_name(f"{name}/status") for name in ("controller", "trainer")]
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT
         while not all(map(node.count_publishers, topics)) and time.monotonic() < deadline:
             time.sleep(0.1)
         sys.exit(Main(settings_filename="robodyn").main())

@@ -41,7 +41,7 @@ LEAD = 0.25
 """Seconds of trajectory that the controller must have before the lockstep plant goes on."""
 SLACK = 0.05
 """Seconds by which the lockstep plant may lead a mode that sends points: over one period of its status."""
-PATIENCE, FIRST_PATIENCE = 3.0, 30.0
+TIMEOUT, FIRST_TIMEOUT = 3.0, 30.0
 """Seconds that it waits for more of it."""
 LONGEST_ARREARS = 1.0
 """Seconds behind the wall clock that the real-time plant still makes up."""
@@ -102,7 +102,7 @@ class PlantNode(Node):
 
     def _run_in_lockstep(self, stop: Event) -> None:
         """Stamps start at zero, and time stands still until each state has its answer."""
-        patience = FIRST_PATIENCE if self._values["plant.await_trajectory"] else PATIENCE
+        timeout = FIRST_TIMEOUT if self._values["plant.await_trajectory"] else TIMEOUT
         states = self._stock_states if self._stock else self._states
         while not stop.is_set() and not states.get_subscription_count():
             time.sleep(0.01)
@@ -110,9 +110,9 @@ class PlantNode(Node):
         while not stop.is_set():
             self._publish_state()
             if self._await_answer(stop, REPEATS[min(tries, len(REPEATS) - 1)]):
-                self._await_trajectory(stop, patience)
+                self._await_trajectory(stop, timeout)
                 self._step()
-                patience, tries = PATIENCE, 0
+                timeout, tries = TIMEOUT, 0
             else:
                 tries += 1
 
@@ -131,9 +131,9 @@ class PlantNode(Node):
                 return True
         return False
 
-    def _await_trajectory(self, stop: Event, patience: float) -> None:
+    def _await_trajectory(self, stop: Event, timeout: float) -> None:
         """Do not outrun the sender of the trajectory. One that has ended, or died, is waited for once."""
-        deadline = time.monotonic() + patience
+        deadline = time.monotonic() + timeout
         while not stop.is_set():
             horizon = self._horizon or (0, 0.0)
             if (
@@ -141,7 +141,7 @@ class PlantNode(Node):
                 or horizon == self._given_up
             ):
                 return
-            expected = patience == FIRST_PATIENCE or self.count_publishers("controller/joint_trajectory")
+            expected = timeout == FIRST_TIMEOUT or self.count_publishers("controller/joint_trajectory")
             if not expected or time.monotonic() > deadline:
                 self._given_up = horizon
                 return

@@ -31,7 +31,7 @@ from robodyn_sim.recording import Recording
 from robodyn_sim.scenario import ALL_PARAMETERS, planned_task
 from robodyn_sim.task_figures import TaskFigures
 
-PATIENCE = 120.0
+TIMEOUT = 120.0
 """Seconds for which a graph may make no progress."""
 _GLANCE, _LATEST_START = 0.2, 60.0
 """In simulated seconds: how often a task's state is looked at, and by when it must have begun."""
@@ -60,7 +60,7 @@ class RunningGraph(Node):
         self.create_subscription(Samples, "controller/samples", self._on_controller, BATCHES)
         self.create_subscription(String, TASK_TOPIC, self._on_task, LATCHED)
 
-    def wait_until(self, duration: float, progress: Callable[[float], object], patient: bool = False) -> None:
+    def wait_until(self, duration: float, progress: Callable[[float], object], forever: bool = False) -> None:
         """Return once the graph has run that long. ``progress`` gets the seconds since its last call."""
         reached, advanced = self.recording.time, time.monotonic()
         while reached < duration:
@@ -74,8 +74,8 @@ class RunningGraph(Node):
             if now > reached:
                 progress(min(now, duration) - reached)
                 reached, advanced = now, time.monotonic()
-            elif not patient and time.monotonic() - advanced > PATIENCE:
-                raise RobodynError(f"the graph has made no progress for {PATIENCE:g} s")
+            elif not forever and time.monotonic() - advanced > TIMEOUT:
+                raise RobodynError(f"the graph has made no progress for {TIMEOUT:g} s")
 
     def finish_task(self, progress: Callable[[float], object]) -> list[TaskFigures]:
         """Wait for the task's end, and return the figures of its repeats. A stop cuts it short, with none."""
@@ -94,9 +94,9 @@ class RunningGraph(Node):
     def set_law(self, law: str) -> None:
         """What ``ros2 param set /controller law`` does."""
         answered = Event()
-        self._controller.wait_for_services(PATIENCE)
+        self._controller.wait_for_services(TIMEOUT)
         future = self._controller.set_parameters([RosParameter("law", value=law)], lambda _: answered.set())
-        if not answered.wait(PATIENCE):
+        if not answered.wait(TIMEOUT):
             raise RobodynError("the controller does not answer")
         if not (result := future.result().results[0]).successful:
             raise RobodynError(result.reason)

@@ -78,7 +78,7 @@ def default_parameters(robot: Robot, given: Mapping[str, Any] | None = None) -> 
 
 
 def random_parameters(robot: Robot, seed: int) -> dict[str, Any]:
-    """A plant that has every vice to some degree, from kind to worse than ``plant.preset=realistic``.
+    """A plant that has every defect to some degree, from mild to worse than ``plant.preset=realistic``.
 
     Args:
         robot: The arm. If it has rotors, two plants in three have elastic gears, and half of those backlash.
@@ -129,8 +129,8 @@ def _usual(robot: Robot) -> dict[str, Any]:
 
 
 def _realistic(robot: Robot, usual: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
-    """The vices that every geared arm has, all at once. A direct drive has no gears to be elastic."""
-    vices = {
+    """The defects that every geared arm has, all at once. A direct drive has no gears to be elastic."""
+    defects = {
         "plant.stiction": 1.5,
         "plant.load_friction": 0.1,
         "plant.ripple": (0.01 * robot.rated_effort).tolist(),
@@ -141,10 +141,10 @@ def _realistic(robot: Robot, usual: Mapping[str, Any], chosen: Mapping[str, Any]
         "plant.encoder_counts": 2**17,
     }
     if not chosen["plant.rotor_inertia"].all():
-        return vices
+        return defects
     # The usual load sets the scale, so that a heavier one lowers the first mode, as it would on a real arm.
     loaded = {**usual, "plant.rotor_inertia": chosen["plant.rotor_inertia"]}
-    return vices | _gears(robot, loaded, _FIRST_MODE, _DAMPING_RATIO)
+    return defects | _gears(robot, loaded, _FIRST_MODE, _DAMPING_RATIO)
 
 
 def _gears(

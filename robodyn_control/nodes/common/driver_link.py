@@ -104,7 +104,7 @@ class DriverLink(Link):
             self.mode.background = True
             self._learner.start()
 
-    def listen(self) -> None:
+    def subscribe(self) -> None:
         kind, topic = self._source
         self.states = Inbox(self.node, kind, topic, ALL_STATES, raw=kind is JointState)
 

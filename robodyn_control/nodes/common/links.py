@@ -60,7 +60,7 @@ class Link(ABC):
         """Wait for the arm, or for ``stop``. The node's lifecycle starts afterwards."""
 
     @abstractmethod
-    def listen(self) -> None:
+    def subscribe(self) -> None:
         """Subscribe to ``states``. This comes last, so that a driver that sees it gets an answer at once."""
 
     @abstractmethod
@@ -107,7 +107,7 @@ class TorqueLink(Link):
         self.commands = node.create_publisher(self._writer.kind, "torque_command", COMMANDS)
         self.timing = Timing(values["rate"])
 
-    def listen(self) -> None:
+    def subscribe(self) -> None:
         self.states = Inbox(self.node, JointState, "joint_states", STATES, raw=True)
 
     def take(self, timeout: float) -> list[State]:
@@ -146,7 +146,7 @@ class PointsLink(Link):
         self.commands = node.create_publisher(JointTrajectory, self.topics[1], 1)
         self.timing = Timing(self.values["rate"], in_loop=False)
 
-    def listen(self) -> None:
+    def subscribe(self) -> None:
         self.states = Inbox(self.node, self.state_type, self.topics[0], ALL_STATES)
 
     def take(self, timeout: float) -> list[State]:

@@ -17,7 +17,7 @@ from robodyn_control.nodes.common.joints import StateAssembler
 from robodyn_control.nodes.common.messages import STATES, seconds
 from robodyn_control.nodes.common.trajectory_messages import to_duration
 
-PATIENCE = 1.0
+TIMEOUT = 1.0
 """Seconds to wait for an answer."""
 
 
@@ -34,7 +34,7 @@ class Manager:
             states = self._controller_states()
             if missing := [name for name in controllers if states.get(name) not in ("active", "inactive")]:
                 awaited = f"{self._list.service_name} to list {', '.join(missing)}"
-            elif self.measure(PATIENCE) is None:
+            elif self.measure(TIMEOUT) is None:
                 awaited = f"the arm's positions on {self._states.topic}"
             elif self._switch.service_is_ready():
                 return
@@ -57,15 +57,15 @@ class Manager:
             deactivate_controllers=[deactivate] if deactivate else [],
             strictness=SwitchController.Request.STRICT if strict else SwitchController.Request.BEST_EFFORT,
             activate_asap=True,
-            timeout=to_duration(PATIENCE),
+            timeout=to_duration(TIMEOUT),
         )
         return bool(_call(self._switch, request)) and self._controller_states().get(activate) == "active"
 
-    def measure(self, patience: float) -> State | None:
+    def measure(self, timeout: float) -> State | None:
         """The next state with finite positions."""
         while self._states.take():
             pass
-        assembler, deadline = StateAssembler(self._joint_names), time.monotonic() + patience
+        assembler, deadline = StateAssembler(self._joint_names), time.monotonic() + timeout
         while (left := deadline - time.monotonic()) > 0:
             if taken := self._states.take(left):
                 message = taken[0]
@@ -82,4 +82,4 @@ class Manager:
 
 
 def _call(client: Client, request: Any) -> Any:
-    return client.call(request, timeout_sec=PATIENCE) if client.service_is_ready() else None
+    return client.call(request, timeout_sec=TIMEOUT) if client.service_is_ready() else None

@@ -17,7 +17,7 @@ from robodyn_control.hardware.survey import LoadedController, Survey
 from robodyn_control.nodes.common.messages import ALL_STATES, GOALS, LATCHED, seconds
 from robodyn_control.nodes.common.running import ros_context
 
-PATIENCE, DESCRIPTION_PATIENCE = 10.0, 20.0
+TIMEOUT, DESCRIPTION_TIMEOUT = 10.0, 20.0
 """Seconds to wait for a first sign of the driver."""
 _DISCOVERY = 2.0
 """Seconds from the first state until all else that runs has been discovered."""
@@ -48,10 +48,10 @@ class _Reader:
         descriptions: list[String] = []
         node.create_subscription(String, "robot_description", descriptions.append, LATCHED)
         subscription = node.create_subscription(JointState, states_topic, states.append, ALL_STATES)
-        self._spin(PATIENCE, states)
+        self._spin(TIMEOUT, states)
         self._spin(_DISCOVERY if states else 0.0, [])
         node.destroy_subscription(subscription)
-        self._spin(DESCRIPTION_PATIENCE - PATIENCE if needs_description else 0.0, descriptions)
+        self._spin(DESCRIPTION_TIMEOUT - TIMEOUT if needs_description else 0.0, descriptions)
 
         # A gripper may publish on the same topic, so the longest list of joints is taken for the arm.
         arm: list[str] = max((state.name for state in states), key=len, default=[])
