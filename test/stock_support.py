@@ -10,14 +10,14 @@ from robodyn_sim.stock_controller import StockController
 
 
 class StockLoop:
-    def __init__(self, law, robot="scara", parameters=None, plant=None):
+    def __init__(self, law, robot="scara", parameters=None, plant=None, stock=None):
         given = {"law": law, "rate": 250.0} | (parameters or {})
         self.robot = load_robot(robot)
         self.mode = make_mode("feedforward", self.robot, given)
         noise = {"plant.reading_noise": 0.005 * self.robot.effort_limit, "plant.encoder_counts": 2**17}
         self.plant = Plant(self.robot, select(ARM_PARAMETERS, given) | noise | (plant or {}))
         self.stock = StockController(
-            self.robot, {"rate": given["rate"]}, self.plant.period, self.plant.measure()
+            self.robot, {"rate": given["rate"]} | (stock or {}), self.plant.period, self.plant.measure()
         )
         self.errors, self.points = [], None
         self.run(0.1)
@@ -38,7 +38,7 @@ class StockLoop:
             if state and (points := self.mode.update(state)):
                 self.points = points
                 self.stock.accept(points)
-            self.errors.append(plant.position - reference)
+            self.errors.append(plant.position - self.mode.buffer.sample(plant.time).position)
             self.stock.command(plant, position)
             plant.step()
         return np.sqrt(np.square(self.errors[first:]).mean())

@@ -75,7 +75,8 @@ class AdaptationTrial:
 
     def __init__(self, window: float) -> None:
         self._window = window
-        self._baseline = math.inf
+        self.baseline = math.inf
+        """The median error before adaptation began."""
         self._errors: deque[float] = deque(maxlen=round(_TRIAL_SECONDS / window))
         self._suspect: float | None = None
         self._pause, self._next_pause = 0.0, _FIRST_PAUSE
@@ -89,15 +90,15 @@ class AdaptationTrial:
         """Take one window's tracking error, and whether adaptation has begun."""
         errors = self._errors
         if (adapted := adapted and not self.withheld) and not self._adapted:
-            self._baseline = float(np.median(errors)) if errors else math.inf
+            self.baseline = float(np.median(errors)) if errors else math.inf
             errors.clear()
         self._adapted, self._pause = adapted, self._pause - self._window
         self._probation -= self._window
         errors.append(error)
         if len(errors) < (errors.maxlen or 0):
             return TrialVerdict.CONTINUE
-        # The lower quartile outlasts the transient of a payload step.
-        if adapted and np.quantile(errors, 0.25) > _WORSE_THAN_START * self._baseline:
+        # The lower quartile outlasts the transient of a payload step. A second look compares like with like.
+        if adapted and np.quantile(errors, 0.5 if self._probation > 0 else 0.25) > _WORSE_THAN_START * self.baseline:
             suspect = float(np.median(errors))
             errors.clear()
             if self._probation > 0:

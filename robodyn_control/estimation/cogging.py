@@ -52,11 +52,14 @@ class Cogging:
         """(harmonics, joints), in cycles a turn; 0 where none is in use."""
         return self._x[..., 2] * self._used
 
-    def torque(self, position: Vector) -> Vector | float:
-        """What the motors must add at ``position``."""
+    def torque(self, position: Vector, travel: Vector | None = None) -> Vector | float:
+        """What the motors must add at ``position``, in points that are ``travel`` apart if that is given."""
         if not self._any_used:
             return 0.0
-        return (self._amplitude * np.cos(self._frequency * position + self._phase)).sum(axis=0)
+        amplitude = self._amplitude
+        if travel is not None:  # A harmonic fades out before it has only two points a cycle, and aliases.
+            amplitude = amplitude * np.clip(np.pi - np.abs(self._frequency * travel), 0, 1)
+        return (amplitude * np.cos(self._frequency * position + self._phase)).sum(axis=0)
 
     def mean(self, window: Average, ahead: float) -> Vector | float:
         """The torque's mean over ``window``, for a torque that acts ``ahead`` seconds after its state."""

@@ -12,13 +12,15 @@ SPACING = 0.01
 
 
 class CompositeFeedforward(Composite):
-    """u = Y(q_d, qd_d, qdd_d) p, where p follows the torque's prediction error alone.
+    """u = Y(q_d, qd_d, qdd_d) p + cogging(q_d), where p follows the torque's prediction error alone.
 
     The stock controller gives the feedback, and its integral would fight one of ours. The learnt state is
     the same as in torque mode.
     """
 
     feeds_forward = True
+    reads_whole_torque = True
+    """Whether the reading holds the friction torque that the arm adds itself, so that p does too."""
 
     def torque(self, tracking: Tracking) -> Vector:
         # The stock controller already takes each effort one period early.
@@ -27,8 +29,14 @@ class CompositeFeedforward(Composite):
         # Near a reversal a point carries the mean friction of its interval, which keeps the impulse.
         direction = np.clip(qd / (self.reversal_speed + np.abs(qdd) * SPACING / 2), -1, 1)
         steps = np.vstack([direction, np.abs(direction) * np.tanh(qd / STRIBECK_SPEEDS[:, None])])
-        regressor = self.estimator.regressor
-        return regressor.geared(q, qd, qdd, steps, self.p).dot(self.p) - regressor.held
+        regressor, p = (
+            self.estimator.regressor,
+            self._uncancelled(self.p) if self.reads_whole_torque else self.p,
+        )
+        torque = regressor.geared(q, qd, qdd, steps, p).dot(p) - regressor.held
+        self._load = regressor.load
+        motor = q + self.tuning.twist(self._load) if self.tuning.elastic else q
+        return torque + self.estimator.cogging.torque(motor, qd * SPACING)
 
     def adapt(self, tracking: Tracking, dt: float) -> None:
         self.estimator.observe(tracking.time, tracking.q, tracking.applied)

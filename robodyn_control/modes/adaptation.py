@@ -9,13 +9,22 @@ from robodyn_control.arrays import Arrays, Matrix, Vector
 from robodyn_control.controller.law_store import LawStore
 from robodyn_control.controller.rollback import AdaptationTrial, TrialVerdict
 from robodyn_control.controller.supervisor import Supervisor
+from robodyn_control.learning.corrections.loop_fit import INTEGRAL, P
 from robodyn_control.learning.corrections.loop_record import OWN, ROWS, LoopBlock, LoopRecord
 from robodyn_control.learning.corrections.reading_check import ReadingCheck
 from robodyn_control.learning.corrections.repeated_effort import RepeatedEffort
 from robodyn_control.learning.corrections.signals import STEP, rms
+from robodyn_control.models import Model
 from robodyn_control.tracking import Setpoint, Tracking
 from robodyn_control.trajectories.spline import Spline
 from robodyn_control.tuning import Tuning
+
+_SPANS, _SPAN = 3, 0.3
+"""An error lasts if its mean has one sign in so many spans of these seconds. A PID's ringing does not."""
+_LEAST_INTEGRAL = 0.5
+"""i / p, in 1/s. A slower integral takes longer than a slew."""
+_CLEARLY = 1.3
+"""A ratio of mean squares that a block's ringing seldom gives by chance."""
 
 
 class Adaptation:
@@ -41,6 +50,11 @@ class Adaptation:
         self.begin()
 
     @property
+    def sends(self) -> bool:
+        """Whether the law gives an effort ahead of time."""
+        return self._laws.law.takes_model or self._laws.law.feeds_forward
+
+    @property
     def running(self) -> bool:
         """Whether the law's torque is changing as it learns."""
         return self._laws.law.feeds_forward and self.reading.agrees and not self._trial.withheld
@@ -49,18 +63,38 @@ class Adaptation:
         """The law, or its state, is new: that is now what a take-back returns to."""
         self._trial = AdaptationTrial(ROWS * STEP)
         self._start: Arrays | None = None
+        self._first_model: Model | None = None
         self._withheld: Arrays | None = None
 
     def adapt(self, tracking: Tracking, dt: float) -> None:
         """Give the law a cycle whose ``applied`` torque is the reading."""
         if self.running and self.reading.possible(tracking.applied):
             if self._start is None:
-                self._start = self._laws.snapshot()
+                self._start, self._first_model = self._laws.snapshot(), self._laws.model(None)
             self._laws.adapt(tracking, dt, self._supervisor.learnable)
 
     def correction(self, rows: NDArray[np.int64], path: Spline) -> Matrix | float:
         """What earlier runs of ``path`` add to the law's effort, at the times ``STEP * rows``."""
         return self.repeats.recall(rows, path) if self._repeating else 0.0
+
+    def in_integral(self, excess: Vector) -> Vector:
+        """The part of an ``excess`` of the effort over the law's that the stock integral makes up for.
+
+        To take x from an integral of gain i costs an error whose own integral is x / i, however slowly it is
+        done. So behind an integral only a lasting error is answered, as when that is clamped.
+        """
+        supervisor, fit, none = self._supervisor, self.reading.fit, np.zeros_like(excess)
+        falls_back = supervisor.fault and not supervisor.fault.stops
+        if falls_back or not (fit and self.reading.agrees and self.sends and excess.any()):
+            return none
+        recent = supervisor.history.snapshot(round(_SPANS * _SPAN / self._tuning.period))
+        if len(recent.time) < _SPANS:
+            return none
+        errors = np.array_split(supervisor.filter.nearest(recent.position - recent.reference), _SPANS)
+        (p, _), (i, spread), sign = fit.sum_of(P), fit.sum_of(INTEGRAL), np.sign(excess)
+        lasting = np.min([sign * part.mean(axis=0) for part in errors], axis=0)
+        integrates = (p > 0) & (i - 2 * spread > _LEAST_INTEGRAL * p)
+        return integrates * (excess - sign * (p * lasting).clip(0, np.abs(excess)))
 
     def review(self, time: float) -> None:
         """Judge the reading and the tracking, and learn for the next run, if a block is complete."""
@@ -71,7 +105,7 @@ class Adaptation:
             self._check(block)
         if not (self._laws.law.feeds_forward and block.moves and usable):
             return
-        self._judge(rms(block.error[OWN]))
+        self._judge(block)
         if self._repeating and self.reading.fit:
             self.repeats.learn(
                 block, self.reading.fit, self._inertia(block.reference.position[OWN][ROWS // 2])
@@ -85,17 +119,19 @@ class Adaptation:
     def _check(self, block: LoopBlock) -> None:
         reading, had_gravity = self.reading, self.reading.includes_gravity
         reading.add(block)
-        law = self._laws.law
         if reading.misleads or reading.includes_gravity != had_gravity:
             self._take_back()
             self.begin()
-        if reading.problem != self._told and (law.feeds_forward or law.takes_model):
+        if reading.problem != self._told and self.sends:
             self._told = reading.problem
             outcome = "nothing is learnt, since the" if reading.problem else "after more motion, the"
             verdict = reading if reading.problem else "shows nothing wrong"
             self._supervisor.events.append(f"{outcome} effort reading {verdict}")
 
-    def _judge(self, error: float) -> None:
+    def _judge(self, block: LoopBlock) -> None:
+        error = rms(block.error[OWN])
+        if error > self._trial.baseline and self._helps(block):
+            error = self._trial.baseline
         verdict, events = self._trial.add(error, self._start is not None), self._supervisor.events
         if verdict is TrialVerdict.SUSPEND:
             self._withheld = self._laws.snapshot()
@@ -105,6 +141,17 @@ class Adaptation:
         elif verdict is TrialVerdict.REJECT:
             self._take_back()
             events.append("what was learnt made tracking worse, and was taken back: check the effort reading")
+
+    def _helps(self, block: LoopBlock) -> bool:
+        """Whether the first model would have left more to the feedback, on this very motion."""
+        if not (self.running and self._first_model and (fit := self.reading.fit)):
+            return False
+        first = self._first_model.predict(*block.reference)
+        feedback, scale = fit.feedback(block), self._tuning.effort_scale
+        now, otherwise = (
+            (each / scale).var(axis=0).sum() for each in (feedback, feedback + block.sent - first)
+        )
+        return bool(otherwise > _CLEARLY * now)
 
     def _take_back(self) -> None:
         if self._start is not None:

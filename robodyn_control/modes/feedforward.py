@@ -17,10 +17,12 @@ from robodyn_control.errors import ModelError, StateError
 from robodyn_control.laws import DEFAULT_LAW, LAWS, Law
 from robodyn_control.laws.composite_feedforward import SPACING, CompositeFeedforward
 from robodyn_control.learning.corrections.repeated_effort import RepeatedEffort
+from robodyn_control.learning.corrections.signals import interpolate
 from robodyn_control.models import Model
 from robodyn_control.models.stored import Stored
 from robodyn_control.modes.adaptation import Adaptation
 from robodyn_control.modes.base import LawMode, Mode, Points, State
+from robodyn_control.modes.planned_twist import MARGIN, PlannedTwist
 from robodyn_control.modes.streaming import StreamingMode
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
@@ -93,6 +95,9 @@ class FeedforwardMode(StreamingMode, LawMode):
         self._zero = np.zeros(robot.joints)
         self._sent: tuple[Vector, Matrix] = np.zeros(1), self._zero[None]
         """The times and efforts of the last window."""
+        self._offset = self._zero
+        """What they hold beyond the law's torque, since the stock integral carries as much of its load."""
+        self._twist = PlannedTwist(robot.joints)
         self._due = self._agreed_by = self._window_end = -math.inf
         self._errors: list[Vector] = []
         self._fell_back = self._was_held = False
@@ -186,7 +191,10 @@ class FeedforwardMode(StreamingMode, LawMode):
         self._due = -math.inf
 
     def _restart(self, state: State) -> None:
-        super()._restart(state)
+        twist = self._twist.hold(state.time)
+        super()._restart(
+            state._replace(reference=None if state.reference is None else state.reference - twist)
+        )
         self._tracker.restart()
         self._adaptation.record.restart(state.time)
         self.laws.restart()
@@ -195,17 +203,21 @@ class FeedforwardMode(StreamingMode, LawMode):
 
     def _support_at_once(self) -> None:
         """After a jump of the reference. Fading in from the effort of another pose would let the arm sag."""
-        self._sent = np.zeros(1), self._demand(self.buffer.spline.sample([self.time]))
+        self._sent = np.zeros(1), self._demand(self.buffer.spline.sample([self.time])) + self._offset
         self._agreed_by = self.time + 2 * self.lead
 
+    def _expected(self, time: float) -> Setpoint:
+        reference = self.buffer.sample(time)
+        return self._twist.shift(reference, time) if self.tuning.elastic else reference
+
     def _observe(self, state: State) -> None:
-        tracking = self._tracker.track(self.buffer.sample(state.time))
+        tracking = self._tracker.track(self._expected(state.time))
         if state.reference is not None and state.time > self._agreed_by:
             apart = self.supervisor.filter.nearest(state.reference - tracking.reference.position)
             if np.abs(apart).max() > _DISAGREEMENT:
                 message = "the stock controller left the reference: is something else commanding it?"
                 self.supervisor.latch(Fault("reference", message, True))
-                self.buffer.hold(state.reference)
+                self.buffer.hold(state.reference - self._twist.hold(state.time))
                 self.changed = -math.inf
                 self._support_at_once()
         if self._adaptation.reading.problem:
@@ -242,10 +254,10 @@ class FeedforwardMode(StreamingMode, LawMode):
         if state.effort is None or self._adaptation.reading.problem:
             return signals
         command = state.effort - self._arms_share(state.position)
-        sends = self.laws.law.takes_model or self.laws.law.feeds_forward
+        predicted = self._sent_effort(np.array([state.time]))[0] - self._offset
         return signals._replace(
             torque=command - self._support.gravity(state.position),
-            feedback=command - self._sent_effort(np.array([state.time]))[0] if sends else None,
+            feedback=command - predicted if self._adaptation.sends else None,
             saturated=bool((np.abs(command) >= _SATURATED * self.tuning.effort_limit).any()),
         )
 
@@ -276,17 +288,21 @@ class FeedforwardMode(StreamingMode, LawMode):
         begin, end = SPACING * first, SPACING * (first - 1) + HORIZON
         path = self.buffer.spline
         path = path.since(begin).then(brake(self.robot, path.at(end)).delayed(end))
-        rows = np.arange(first, math.ceil(path.end / SPACING) + 2)
+        rows = np.arange(first, math.ceil(path.end / SPACING) + (MARGIN if self.tuning.elastic else 2))
         times = SPACING * rows
         points = path.sample(times)
-        wanted = self._demand(points) + self._adaptation.correction(rows, path)
+        wanted, load = self._torques(points)
+        wanted = wanted + self._adaptation.correction(rows, path)
 
         # What was sent stands up to a point where the reference is still the same. The difference there
-        # comes from the model alone, and fades out.
+        # comes from the model alone, and fades out as far as the stock integral has not taken it.
         change = max(int(np.searchsorted(times, min(now + self.lead, self.changed))) - 1, 0)
         effort = self._sent_effort(times)
         fading = np.clip(1 - (times[change:] - times[change]) / self.parameters["blend_time"], 0, 1)
-        effort[change:] = wanted[change:] + fading[:, None] * (effort[change] - wanted[change])
+        difference = effort[change] - wanted[change]
+        self._offset = self._adaptation.in_integral(difference)
+        wanted = wanted + self._offset
+        effort[change:] = wanted[change:] + fading[:, None] * (difference - self._offset)
         if (rate := self.parameters["limits.torque_rate"]).any():
             step = SPACING * np.where(rate > 0, rate, np.inf)
             for row in range(change + 1, len(times)):
@@ -296,25 +312,36 @@ class FeedforwardMode(StreamingMode, LawMode):
         settled = self.buffer.end < begin + HORIZON / 2 and np.allclose(effort[-1], wanted[-1])
         self._due = now + (REFRESH if self._adaptation.running else HORIZON if settled else HORIZON / 3)
         self._adaptation.record.note(rows, points, effort)
+        if self.tuning.elastic:
+            points = Setpoint(*(points + self._twist.plan(rows, self.tuning.twist(load), change, fading)))
         return Points(times.copy(), *points, effort.copy())
 
     def _sent_effort(self, times: Vector) -> Matrix:
-        sent_times, effort = self._sent
-        return np.transpose([np.interp(times, sent_times, column) for column in effort.T])
+        return interpolate(times, *self._sent)
 
     def _on_path(self, reference: Setpoint) -> Tracking:
         (q, v, a), zero = reference, self._zero
         return Tracking(self.time, reference, q, v, zero, zero, v, a, self._support.gravity(q), zero, zero)
 
     def _demand(self, points: Setpoint) -> Matrix:
-        """The law's torque at each point, or after a fall-back the description's gravity torque."""
-        law = self.laws.law
-        if not (law.takes_model or law.feeds_forward):  # Feedback alone is the stock controller's job.
-            return np.zeros_like(points.position)
-        rows = [self._on_path(Setpoint(*point)) for point in zip(*points, strict=True)]
-        effort = gravity = np.array([row.gravity for row in rows])
-        if not (self.fault and self._fell_back):
-            torques = [self.laws.torque(row) for row in rows]
-            if all(torque is not None for torque in torques):
-                effort = np.array(torques) + (0 if law.supports_arm else gravity)
-        return effort.clip(-self.tuning.effort_limit, self.tuning.effort_limit)
+        return self._torques(points)[0]
+
+    def _torques(self, points: Setpoint) -> tuple[Matrix, Matrix]:
+        """The effort at each point, and with elastic gears the load that they pass."""
+        if isinstance(law := self.laws.law, CompositeFeedforward):
+            law.reads_whole_torque = not self.effort_is_command
+        effort, load = np.zeros((2, *points.position.shape))
+        sends, elastic = self._adaptation.sends, self.tuning.elastic
+        for row, point in enumerate(map(Setpoint, *points)):
+            learnt = None
+            if sends:  # Feedback alone is the stock controller's job.
+                tracking = self._on_path(point)
+                torque = None if self.fault and self._fell_back else self.laws.torque(tracking)
+                if torque is None:
+                    effort[row] = tracking.gravity
+                else:
+                    effort[row] = torque if law.supports_arm else torque + tracking.gravity
+                    learnt = self.laws.link_torque() if elastic else None
+            if elastic:
+                load[row] = self._body.torque(*point) if learnt is None else learnt
+        return effort.clip(-self.tuning.effort_limit, self.tuning.effort_limit), load

@@ -18,6 +18,7 @@ from robodyn_control.modes.base import Mode, Points, State
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
 from robodyn_control.safety.monitors import Fault, LimitMonitor, Signals
+from robodyn_control.tracking import Setpoint
 from robodyn_control.trajectories.buffer import TrajectoryBuffer
 from robodyn_control.trajectories.waypoints import read_waypoints
 from robodyn_control.tuning import layered, top_speed
@@ -143,8 +144,12 @@ class StreamingMode(Mode):
         self._start_at(state.position if state.reference is None or jumped else state.reference)
         self.changed, self._previous = -math.inf, None
 
+    def _expected(self, time: float) -> Setpoint:
+        """Where the encoders should be."""
+        return self.buffer.sample(time)
+
     def _signals(self, state: State) -> Signals:
-        estimate, reference = self.supervisor.filter, self.buffer.sample(state.time)
+        estimate, reference = self.supervisor.filter, self._expected(state.time)
         error = estimate.nearest(state.position - reference.position)
         return Signals(state.time, state.position, estimate.velocity, reference, error)
 
@@ -153,7 +158,7 @@ class StreamingMode(Mode):
         if self._previous:
             time, position = self._previous
             learnable = self._learnable() and state.effort is not None
-            self.history.append(time, position, self._effort, self.buffer.sample(time).position, learnable)
+            self.history.append(time, position, self._effort, self._expected(time).position, learnable)
         self._previous = state.time, state.position
 
     def _learnable(self) -> bool:
@@ -169,7 +174,8 @@ class StreamingMode(Mode):
         """Move the reference to ``pose``, or else to the arm."""
         robot, estimate = self.robot, self.supervisor.filter
         pose, target = estimate.position if pose is None else pose, self.buffer.sample(self.time).position
-        target = (target + estimate.nearest(pose - target)).clip(robot.lower, robot.upper)
+        away = estimate.nearest(pose - self._expected(self.time).position)
+        target = (target + away).clip(robot.lower, robot.upper)
         try:
             self._add(0.0, read_waypoints(robot, robot.joint_names, [0.0], [target]))
         except TrajectoryError as refusal:

@@ -8,6 +8,7 @@ from robodyn_control.arrays import Arrays, Matrix, Vector
 from robodyn_control.estimation.estimator import FORGETTING, KalmanEstimator
 from robodyn_control.laws.composite.rest import DeadBand
 from robodyn_control.laws.composite.rigid import estimate_from_model, model_from_estimate
+from robodyn_control.laws.feedforward import FRICTION_SHARE
 from robodyn_control.laws.model_based import ModelBased
 from robodyn_control.laws.model_file import ModelFile
 from robodyn_control.laws.wavelet import WaveletPlus
@@ -46,6 +47,7 @@ class Composite(ModelBased):
     name = "composite"
     parameters = (
         *ModelBased.parameters,
+        FRICTION_SHARE,
         Parameter(
             "composite.tracking_gain",
             INTEGRAL_GAIN,
@@ -90,8 +92,19 @@ class Composite(ModelBased):
 
     def set_model(self, model: Model | None, what: str = "the model") -> None:
         if model is not None:
-            self.estimator.start_from(estimate_from_model(self.robot, self.estimator.regressor, model, what))
+            p = estimate_from_model(self.robot, self.estimator.regressor, model, what)
+            self.estimator.start_from(self._uncancelled(p) if model.includes_friction else p)
             self.p = self.estimator.p
+
+    def _uncancelled(self, p: Vector) -> Vector:
+        """``p`` without the friction that the arm cancels itself."""
+        given, regressor = self.tuning.parameters, self.estimator.regressor
+        if not given["friction_compensated"]:
+            return p
+        p = p.copy()
+        for block in (regressor.viscous, regressor.coulomb, regressor.load_friction, regressor.stribeck):
+            p[block] *= 1 - given[FRICTION_SHARE.name]
+        return p
 
     def configure(self) -> None:
         super().configure()

@@ -46,6 +46,12 @@ class LoopEstimate(NamedTuple):
         variance = self.covariance[:, terms][:, :, terms].sum(axis=(1, 2))
         return self.values[:, terms].sum(axis=1), np.sqrt(np.maximum(variance, 1e-24))
 
+    def feedback(self, block: LoopBlock) -> Matrix:
+        """The stock controller's own torque in ``block``, but for what its integral has long held."""
+        values, rate = self.values.T, derivative(block.error)
+        linear = values[P] * block.error + values[INTEGRAL] * block.integral + values[D] * rate
+        return -linear - values[INERTIA] * derivative(rate)
+
 
 class LoopFit:
     """Give it each block in which the arm moves.

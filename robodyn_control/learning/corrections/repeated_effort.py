@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy.ndimage import maximum_filter1d
 
 from robodyn_control.arrays import Arrays, Matrix, Vector
-from robodyn_control.learning.corrections.loop_fit import INERTIA, INTEGRAL, D, LoopEstimate, P
+from robodyn_control.learning.corrections.loop_fit import LoopEstimate, P
 from robodyn_control.learning.corrections.loop_record import MOVING, OWN, RING, LoopBlock
 from robodyn_control.learning.corrections.repeats import GAIN
 from robodyn_control.learning.corrections.signals import (
@@ -150,9 +150,8 @@ class RepeatedEffort:
 
 def _cause(block: LoopBlock, fit: LoopEstimate, inertia: Matrix) -> Matrix:
     """The torque that caused the error, on the joints that should move and whose gains are known."""
-    (p, spread), rate = fit.sum_of(P), derivative(block.error)
-    d, i, lag = fit.values[:, D], fit.values[:, INTEGRAL], fit.values[:, INERTIA]
-    cause = derivative(rate).dot(inertia + np.diag(lag)) + d * rate + p * block.error + i * block.integral
+    p, spread = fit.sum_of(P)
+    cause = derivative(derivative(block.error)).dot(inertia) - fit.feedback(block)
     moving = maximum_filter1d(np.abs(block.reference.velocity) > MOVING, 3, axis=0)
     return cause * moving * (p > 4 * spread)
 
