@@ -15,7 +15,7 @@ _WORSE = 3.0
 _NEGLIGIBLE = 0.005
 """Of the effort limit: encoder noise alone causes this much."""
 _WORSE_THAN_START = 1.2
-"""About what the median error of three seconds varies by, on one kind of motion."""
+"""About what the typical error of three seconds varies by, on one kind of motion."""
 _FIRST_PAUSE = 60.0
 """Seconds of motion before adaptation is tried again. It doubles each time, so trials cost ever less."""
 
@@ -76,7 +76,7 @@ class AdaptationTrial:
     def __init__(self, window: float) -> None:
         self._window = window
         self.baseline = math.inf
-        """The median error before adaptation began."""
+        """The typical error before adaptation began."""
         self._errors: deque[float] = deque(maxlen=round(_TRIAL_SECONDS / window))
         self._suspect: float | None = None
         self._pause, self._next_pause = 0.0, _FIRST_PAUSE
@@ -90,25 +90,29 @@ class AdaptationTrial:
         """Take one window's tracking error, and whether adaptation has begun."""
         errors = self._errors
         if (adapted := adapted and not self.withheld) and not self._adapted:
-            self.baseline = float(np.median(errors)) if errors else math.inf
+            self.baseline = _typical(errors) if errors else math.inf
             errors.clear()
         self._adapted, self._pause = adapted, self._pause - self._window
         self._probation -= self._window
         errors.append(error)
         if len(errors) < (errors.maxlen or 0):
             return TrialVerdict.CONTINUE
-        # The lower quartile outlasts the transient of a payload step. A second look compares like with like.
-        if adapted and np.quantile(errors, 0.5 if self._probation > 0 else 0.25) > _WORSE_THAN_START * self.baseline:
-            suspect = float(np.median(errors))
+        typical = _typical(errors)
+        if adapted and typical > _WORSE_THAN_START * self.baseline:
             errors.clear()
             if self._probation > 0:
                 self._pause, self._next_pause = self._next_pause, 2 * self._next_pause
                 return TrialVerdict.REJECT
-            self._suspect = suspect
+            self._suspect = typical
             return TrialVerdict.SUSPEND
         if self._suspect is None:
             return TrialVerdict.CONTINUE
-        if _WORSE_THAN_START * np.median(errors) < self._suspect:
+        if _WORSE_THAN_START * typical < self._suspect:
             self._probation = 1.5 * _TRIAL_SECONDS
         self._suspect = None
         return TrialVerdict.RESUME
+
+
+def _typical(errors: deque[float]) -> float:
+    """The geometric mean: errors vary tenfold within a move, and a payload step's must not decide."""
+    return float(np.exp(np.log(np.maximum(errors, 1e-9)).mean()))

@@ -101,12 +101,12 @@ class Adaptation:
         if (block := self.record.take(time)) is None or self._supervisor.fault:
             return
         # No sample is learnable until the reading agrees.
-        if usable := block.learnable or not self.reading.agrees:
+        if block.learnable or not self.reading.agrees:
             self._check(block)
-        if not (self._laws.law.feeds_forward and block.moves and usable):
+        if not (self._laws.law.feeds_forward and block.moves):
             return
         self._judge(block)
-        if self._repeating and self.reading.fit:
+        if self._repeating and self.reading.fit and block.learnable:
             self.repeats.learn(
                 block, self.reading.fit, self._inertia(block.reference.position[OWN][ROWS // 2])
             )
