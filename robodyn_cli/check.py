@@ -7,19 +7,25 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+import pinocchio as pin
 import yaml
 
 from robodyn_cli import log_options, options
 from robodyn_cli.log_options import number, print_table
 from robodyn_control import Controller, Robot, load_robot
+from robodyn_control.arrays import Matrix
 from robodyn_control.errors import LogError, RobodynError, RobotError
 from robodyn_control.laws import DEFAULT_LAW
 from robodyn_control.parameters import flatten, select
-from robodyn_control.robot.loading import BUNDLED, robot_settings
+from robodyn_control.robot.loading import BUNDLED, listing, robot_settings
 from robodyn_control.tuning import Tuning, given_or, typical_inertia
 
 _EFFORT_MARGIN = 1.5
 """A missing effort limit is taken as this many times the largest torque in the logs."""
+_POSES = 200
+"""Random ones, which stand for the workspace."""
+_SMALL_MOTION = 0.2
+"""Rad, or a fifth of it in m: around a pose of little weight, this adds a fifth of the most at each joint."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -107,9 +113,13 @@ def _print_description(robot: Robot) -> None:
         print(f"note: {note}")
 
 
-def _overloads(robot: Robot) -> list[str]:
+def _weights(robot: Robot, poses: Matrix) -> Matrix:
     body = robot.dynamics()
-    weights = np.abs([body.gravity(q) for q in robot.random_positions(200)]).max(axis=0)
+    return np.abs([body.gravity(q) for q in poses])
+
+
+def _overloads(robot: Robot) -> list[str]:
+    weights = _weights(robot, robot.random_positions(_POSES)).max(axis=0)
     return [
         f"{name} needs up to {number(weight)} to hold the arm up, but its effort limit is {number(limit)}"
         for name, weight, limit in zip(robot.joint_names, weights, robot.effort_limit, strict=True)
@@ -171,20 +181,47 @@ def _write(arguments: argparse.Namespace, robot: Robot, given: dict[str, Any], h
 
 
 def _try_out(arguments: argparse.Namespace, robot: Robot, given: dict[str, Any]) -> int:
-    from robodyn_sim.scenario import Scenario, default_parameters
-    from robodyn_sim.simulation import simulate
+    from robodyn_sim.scenario import default_parameters
 
     given = {"trajectory.kind": "wander"} | given
     known = default_parameters(robot) | robot.parameters | given
-    laws = dict.fromkeys(("pid", known.get("law", DEFAULT_LAW)))
+    laws = list(dict.fromkeys(("pid", known.get("law", DEFAULT_LAW))))
+    load = known["plant.payload_mass"]
+    title = f"Simulated for {arguments.duration:g} s, with friction and {load} kg of load:"
+    if _runs_well(arguments, laws, given, title):
+        return 0
+    loaded = robot.changed(payload=pin.Inertia(load, np.zeros(3), np.zeros((3, 3))))
+    if not _overloads(loaded):
+        return 1
+    print(
+        "The motors, as described, cannot hold the arm and that load in every pose. If springs or buoyancy"
+        " help them, or the URDF is wrong, set mass_scale or effort_limit in a robot YAML."
+    )
+    easier = _light_motion(loaded)
+    if easier.keys() & (given | robot.parameters).keys():
+        return 1
+    settings = " ".join(f"--set {name}={value.replace(' ', '')[1:-1]}" for name, value in easier.items())
+    return int(not _runs_well(arguments, laws, given | easier, f"Near a pose of less weight ({settings}):"))
+
+
+def _light_motion(robot: Robot) -> dict[str, str]:
+    """Settings for a small motion, about the pose that takes the least share of any effort limit."""
+    amplitude = np.minimum(_SMALL_MOTION / np.where(robot.prismatic, 5, 1), (robot.upper - robot.lower) / 4)
+    poses = np.clip(robot.random_positions(_POSES), robot.lower + 2 * amplitude, robot.upper - 2 * amplitude)
+    start = poses[(_weights(robot, poses) / robot.effort_limit).max(axis=1).argmin()]
+    return {"plant.start": listing(start), "trajectory.amplitude": listing(amplitude)}
+
+
+def _runs_well(arguments: argparse.Namespace, laws: list[str], given: dict[str, Any], title: str) -> bool:
+    from robodyn_sim.scenario import Scenario
+    from robodyn_sim.simulation import simulate
+
     with options.progress_bar(len(laws) * arguments.duration, "simulating") as bar:
         runs = {
             law: simulate(Scenario(arguments.robot, law, arguments.duration, given), bar.update)
             for law in laws
         }
-    print(
-        f"Simulated for {arguments.duration:g} s, with friction and {known['plant.payload_mass']} kg of load:"
-    )
+    print(title)
     rows = [(law, number(run.error_mm), run.fault.message if run.fault else "") for law, run in runs.items()]
     print_table(("law", "tip error, mm", ""), rows)
-    return int(any(run.fault for run in runs.values()))
+    return not any(run.fault for run in runs.values())

@@ -195,8 +195,13 @@ class Urdf:
         reached = sorted(roots)[:1]
         for link in reached:
             reached += [joint.child for joint in self.joints if joint.parent == link]
-        if len(reached) != len(self._inertials) or not reached:
-            apart = ", ".join(sorted(self._inertials.keys() - set(reached))[:5]) or "it has no links"
+        if not self._inertials:
+            raise RobotError(
+                f"{self._source} has no links. If it is, or was made from, a xacro file that only defines a"
+                " macro, give the file that calls the macro"
+            )
+        if len(reached) != len(self._inertials):
+            apart = ", ".join(sorted(self._inertials.keys() - set(reached))[:5])
             raise RobotError(f"{self._source} is not one tree of links; not connected to the base: {apart}")
 
     def _joint(self, element: ET.Element) -> Joint:

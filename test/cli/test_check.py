@@ -47,3 +47,11 @@ def test_inertias_in_kg_mm2_are_refused_before_a_simulation_blames_the_encoder(t
     assert main(["check", str(urdf)]) == 1
     printed = capsys.readouterr()
     assert "inertia_scale: 1.0e-06" in printed.out and "l1, l2" in printed.err
+
+
+def test_motors_that_cannot_hold_every_pose_are_tried_where_they_can(tmp_path, capsys):
+    (urdf := tmp_path / "weak.urdf").write_text(chain("revolute", "revolute", effort=1.5))
+    assert main(["check", str(urdf), "--duration", "1"]) == 0
+    printed = capsys.readouterr().out
+    assert "j2 needs up to 1.96" in printed and "cannot hold the arm and that load" in printed
+    assert "--set plant.start=" in printed
