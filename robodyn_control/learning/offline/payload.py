@@ -23,13 +23,18 @@ from robodyn_control.models import Model, Residual, Rigid
 from robodyn_control.models.drives import Drives
 from robodyn_control.models.structured import Structured
 from robodyn_control.robot import Robot
-from robodyn_control.robot.inertia import LINK_PARAMETERS, solid
+from robodyn_control.robot.inertia import LINK_PARAMETERS, WEIGHT_PARAMETERS, solid
 from robodyn_control.robot.uncertainty import links_uncertainty, moving_mass, payload_uncertainty
 
 ROWS = 1500
 """Examples in the fit: many for each independent one."""
 ROUNDS = 4
 """The gears' loss, the scales and the weights each follow the payload of the round before."""
+LEAST_WEIGHT = 0.03
+"""Of an example at low speed: far less than in training, as friction there is of no interest."""
+BULK = 3.0
+"""A load's inertia may be this many times the usual one. A level arm weighs by inertia alone, and a tighter
+prior would decide its result."""
 FRICTION_DRIFT = 0.3
 """How far friction changes with warmth and load, as a share of what is unknown before any log."""
 OFFSET_DRIFT = 0.02
@@ -39,7 +44,7 @@ SCALE_ERROR = 0.03
 SCALE_DRIFT = 0.005
 """Of that scale between two logs: a magnet loses this in 5 K."""
 CLEAR_SHARE = 0.1
-"""A mass is told if its deviation is under this share of it, or under half this share of a usual load."""
+"""A mass is told if its deviation is under this share of it, or, where none shows, of half a usual load."""
 
 
 @dataclass(frozen=True)
@@ -107,6 +112,8 @@ def estimate_payload(dataset: Dataset, robot: Robot, model: Model | None = None)
     )
     drift = drives.spread(*usual) * (FRICTION_DRIFT if model else 2.0)
     drives.split(drift).offset[:] = usual[0] * OFFSET_DRIFT * (1 if model else 5)
+    if model:
+        drives.split(drift).rotor[:] = 0  # On a level arm, a rotor that could change would hide the load.
     links, gear_load = base.links_torque(q, v, a), base.gear_load(q, v, a)
     known, earlier = _left_open(
         base, robot, examples, mass, stored_number(model, "seconds") if model else None, model is None
@@ -118,6 +125,7 @@ def estimate_payload(dataset: Dataset, robot: Robot, model: Model | None = None)
     used = used if used.any() else ~used
     share, scale = count_facts(dataset.examples) / len(examples), np.ones(LINK_PARAMETERS)
     noise, weights, carried = FIRST_NOISE * usual[0], np.ones_like(q), rest
+    expected = np.zeros(LINK_PARAMETERS)
     for _ in range(ROUNDS):
         scales = np.concatenate(
             (SCALE_ERROR * carried[..., None] * each, SCALE_DRIFT * links[..., None] * each), 2
@@ -125,6 +133,7 @@ def estimate_payload(dataset: Dataset, robot: Robot, model: Model | None = None)
         friction = drives.regressor(v, a, gear_load + carried) * drift
         columns = np.concatenate((load * scale, held, friction, scales, known), axis=2)
         target = examples.torque - unloaded - base.drive_torque.friction(gear_load + carried, v)
+        target -= load @ expected
         weight = np.sqrt(share) * weights * used / noise
         rows = (columns * weight[..., None]).reshape(-1, columns.shape[2])
         gram, shared = rows.T @ rows, slice(-known.shape[2], None)
@@ -133,14 +142,20 @@ def estimate_payload(dataset: Dataset, robot: Robot, model: Model | None = None)
         factor = posterior_factor(gram, np.ones(len(gram))), True
         change = cho_solve(factor, (target * weight).ravel() @ rows)
         error = target - columns @ change
-        weights = speed_weights(examples, error)
+        weights = speed_weights(examples, error, LEAST_WEIGHT)
         noise = np.maximum(np.sqrt(np.mean((weights * error) ** 2, axis=0)), LEAST_NOISE * usual[0])
-        found = scale * change[:LINK_PARAMETERS]
+        found = expected + scale * change[:LINK_PARAMETERS]
         covariance = (
             cho_solve(factor, np.eye(len(gram), LINK_PARAMETERS))[:LINK_PARAMETERS] * scale * scale[:, None]
         )
         # A body's moments are bounded by its mass.
         carried, scale[1:] = load @ found, abs(found[0]) + np.sqrt(covariance[0, 0])
+        scale[WEIGHT_PARAMETERS:] *= BULK
+        # Its inertia is mostly that of a point at its centre. A prior of none would bias a level arm's mass.
+        if abs(found[0]) > 3 * np.sqrt(covariance[0, 0]):
+            (weighed, *moment), none = (found * spread)[:WEIGHT_PARAMETERS], np.zeros((3, 3))
+            point = pin.Inertia(weighed, np.array(moment) / weighed, none).toDynamicParameters()
+            expected[WEIGHT_PARAMETERS:] = (point / spread)[WEIGHT_PARAMETERS:]
     strong = used & (usual[0] >= 0.3 * usual[0][used].max())
     unexplained = float(np.max(np.sqrt(np.mean(error**2, axis=0))[strong] / usual[0][strong]))
     return _payload(found * spread, covariance * spread * spread[:, None], spread, unexplained)
@@ -203,8 +218,9 @@ def _left_open(
 def _payload(parameters: Vector, covariance: Matrix, spread: Vector, unexplained: float) -> Payload:
     mass, deviation = float(parameters[0]), float(np.sqrt(covariance[0, 0]))
     reach = spread[1:4] / spread[0]
-    told = deviation < CLEAR_SHARE * max(abs(mass), spread[0] / 2)
-    if abs(mass) < 3 * deviation:
+    absent = abs(mass) < 3 * deviation
+    told = bool(deviation < CLEAR_SHARE * (spread[0] / 2 if absent else abs(mass)))
+    if absent:
         return Payload(mass, deviation, np.zeros(3), reach, np.zeros((3, 3)), told, [False] * 3, unexplained)
     body = solid(pin.Inertia.FromDynamicParameters(np.sign(mass) * parameters))
     slope = np.column_stack((-body.lever, np.eye(3))) / mass
