@@ -22,8 +22,8 @@ LEAST_FACTOR = 1.3
 """A scale nearer to 1 than this is within what published masses and torque constants are off by."""
 LEAST_ANGLE = 0.06
 """Rad. Likewise for a zero or a tilt, which a misplaced centre of mass can mimic."""
-LEAST_DELAY = 0.015
-"""Seconds. Friction lags a reversal by about this much."""
+LEAST_DELAY = 0.018
+"""Seconds. The drives' own delay, and friction's lag at a reversal, add up to nearly this much."""
 ANGLE_UNITS = {np.pi / 180: "degrees", 2 * np.pi: "turns", 180 / np.pi: "radians", 0.5 / np.pi: "radians"}
 LENGTH_UNITS = {1e-3: "mm", 1e3: "m"}
 

@@ -17,8 +17,8 @@ from robodyn_control.learning.dataset import Dataset
 from robodyn_control.learning.offline.diagnosis.correction import Correction
 from robodyn_control.learning.offline.diagnosis.joint_fit import LEAST_ERROR, JointFit
 from robodyn_control.learning.offline.evidence import count_facts, sizes
+from robodyn_control.learning.offline.structured import LEAST_WEIGHT, SPEED_BANDS
 from robodyn_control.learning.preprocess import Examples
-from robodyn_control.models.drives import STRIBECK_SPEEDS
 from robodyn_control.robot import Robot
 from robodyn_control.robot.inertia import GRAVITY, LINK_PARAMETERS, WEIGHT_PARAMETERS
 from robodyn_control.robot.uncertainty import links_uncertainty, moving_mass, payload_uncertainty
@@ -35,6 +35,8 @@ OUTSIDE_COST = 5.0
 """For each joint beyond its position limits: enough to settle a tie, and too little to name a cause."""
 LEAST_CHANGE = 0.06
 """Rad of a zero or a tilt; or 12 ms of delay, or 2% of a scale. A smaller correction is never named."""
+FRICTION_WIDTHS = (0.01, 0.08)
+"""Of dry friction's steps, as shares of a joint's usual speed. In rad/s they would favour one unit."""
 FREE = -100.0
 """A lower bound, in standard deviations, that is never reached."""
 
@@ -73,6 +75,9 @@ class DescribedFit:
         self._rows = inner[np.unique(np.linspace(0, len(inner) - 1, rows).astype(int))]
         self.examples = whole[self._rows]
         self.facts = min(count_facts(whole), MOST_FACTS, len(self._rows))
+        # While a joint sticks, friction holds any torque, and a false cause could be found to explain it.
+        sticking = np.abs(self.examples.velocity) < SPEED_BANDS[0] * sizes(self.examples)[1]
+        self._weights = np.where(sticking, LEAST_WEIGHT, 1.0)
         self._body = robot.dynamics()
         self._gravity = robot.model.gravity.linear.copy()
         self._mean = self._body.parameters
@@ -92,7 +97,7 @@ class DescribedFit:
         motors = [_motor_terms(examples, usual, row) for row in (*self.dataset.couplings, *correction.motors)]
         target = (examples.torque - described).T[:, :, None]
         blocks = [block.transpose(1, 0, 2) for block in (links[..., 1:], *motors, own)]
-        columns = (np.concatenate([*blocks, target], axis=2) / usual[0][:, None, None])[used]
+        columns = (np.concatenate([*blocks, target], axis=2) * (self._weights / usual[0]).T[..., None])[used]
         share, each = self.facts / len(examples), own.shape[2]
         grams = share * columns.transpose(0, 2, 1) @ columns
 
@@ -171,7 +176,8 @@ class DescribedFit:
         """The most that a small further correction would save, by the score test: with no search."""
         examples, used = self.corrected(correction), self.informative
         weight = np.sqrt(self.facts / len(examples)) / (fit.noise * sizes(examples)[0][used])
-        columns = (self._slopes(correction, fit)[:, used] * weight[:, None]).transpose(1, 0, 2)
+        weight = weight * self._weights[:, used]
+        columns = (self._slopes(correction, fit)[:, used] * weight[..., None]).transpose(1, 0, 2)
         score = np.einsum("jnk,jn->k", columns, fit.residual[: columns[..., 0].size].reshape(used.sum(), -1))
         precision = np.sum(columns**2, axis=(0, 1)) - fit.explained(columns) + 1.0
         return float(np.max(0.5 * score**2 / precision * (np.abs(score) / precision > LEAST_CHANGE)))
@@ -190,7 +196,10 @@ class DescribedFit:
         for joint in np.flatnonzero(self.informative):
             effort, size = examples.torque[:, joint], usual[0][joint]
             own = np.hstack((5 * links[:, joint], slopes[:, joint], drives[:, joint], 0.3 * size * others))
-            fits.append(JointFit(own[:, own.any(axis=0)], effort, self.facts, size))
+            weights = self._weights[:, joint]
+            fits.append(
+                JointFit(own[:, own.any(axis=0)] * weights[:, None], effort * weights, self.facts, size)
+            )
         return fits
 
     def _slopes(self, correction: Correction, fit: LinkFit) -> Matrix:
@@ -268,7 +277,7 @@ def outside_limits(robot: Robot, position: Matrix) -> Mask:
 
 def _drive_shapes(velocity: Matrix, acceleration: Matrix, speed: Vector, pace: Vector) -> list[Matrix]:
     """Inertia, and friction that opposes the motion for any coefficients that are not negative."""
-    sharp, soft = (np.tanh(velocity / width) for width in STRIBECK_SPEEDS)
+    sharp, soft = (np.tanh(velocity / speed / width) for width in FRICTION_WIDTHS)
     bent = np.tanh(2 * velocity / speed)
     return [acceleration / pace, velocity / speed, sharp, soft, 0.5 * bent, 0.3 * (sharp - soft)]
 

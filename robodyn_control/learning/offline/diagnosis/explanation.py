@@ -14,8 +14,8 @@ from robodyn_control.learning.offline.diagnosis.search import LEFT_OVER, Account
 from robodyn_control.learning.offline.verdict import informative_joints
 from robodyn_control.robot import Robot
 
-HARMLESS = ("position_offset", "position_coupling", "base_rpy", "delay")
-"""After these, a model that scores well still gives the right torque for the angles that the arm reports."""
+HARMLESS = ("base_rpy", "delay")
+"""These leave the log's angles and efforts true, so a model that scores well gives the right torque."""
 POOR_FIT = 0.3
 """A joint's error over its usual effort. Real arms have 0.05 to 0.2, so a worse fit is looked into."""
 ROUGH = 0.1
@@ -132,7 +132,9 @@ def _against(robot: Robot, dataset: Dataset, informative: Mask) -> Diagnosis:
     strong = dataset.examples.torque.std(axis=0)[informative].argmax()
     if named or best.fit.noise[strong] > POOR_FIT or np.median(best.fit.noise) > POOR_FIT:
         left = search.mismatch(best, JointPhysics(dataset, informative).errors())
-        if left > LEFT_OVER * gain + LEAST_GAIN / 2:
+        # Several causes together can imitate much, so they must leave no joint poorly fitted.
+        contrived = sum(bool(f.cause.kind) for f in best.findings) > 1 and best.fit.noise.max() > POOR_FIT
+        if contrived or left > LEFT_OVER * gain + LEAST_GAIN / 2:
             # The description is no guide, but physics still is.
             return replace(_by_physics(dataset, informative), unexplained=True)
     if not named:

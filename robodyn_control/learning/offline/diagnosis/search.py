@@ -31,8 +31,9 @@ ROOM = 1.5
 """There is something to explain if a worse joint's error is this many times that of its free fit."""
 MOST_STRAIN = 5.0
 """Or if the links have to move this far from their description."""
-LEFT_OVER = 0.3
-"""Causes are named only if the mismatch that they leave is at most this share of what they remove."""
+LEFT_OVER = 0.12
+"""Causes are named only if the mismatch that they leave is at most this share of what they remove. Those
+that happen to suit the log of another arm leave twice as much."""
 MOST_SCALE_DEVIATION = 0.15
 """Of the logarithm of a single scale. A joint whose effort is only noise fits any large one."""
 
