@@ -97,6 +97,8 @@ def _check(arguments: argparse.Namespace) -> int:
 
 def _print_description(robot: Robot) -> None:
     print(f"{robot.name}: {robot.joints} controlled joints; the tip is {robot.tip}.")
+    home, tip = (listing(v.round(3) + 0.0) for v in (robot.home, robot.dynamics().tip_position(robot.home)))
+    print(f"At home, {home}, the tip is at {tip} m.")
     rows = [
         (
             name,
@@ -184,7 +186,9 @@ def _try_out(arguments: argparse.Namespace, robot: Robot, given: dict[str, Any])
     from robodyn_sim.scenario import default_parameters
 
     given = {"trajectory.kind": "wander"} | given
-    known = default_parameters(robot) | robot.parameters | given
+    known = default_parameters(robot, given) | robot.parameters | given
+    if robot.mjcf and "plant.engine" not in known:
+        print("The trial is of the arm alone. With --set plant.engine=mujoco it runs in its scene.")
     laws = list(dict.fromkeys(("pid", known.get("law", DEFAULT_LAW))))
     load = known["plant.payload_mass"]
     title = f"Simulated for {arguments.duration:g} s, with friction and {load} kg of load:"

@@ -26,6 +26,8 @@ ROTOR_PER_EFFORT = 0.004
 """Reflected rotor inertia for each Nm of effort limit, in s^2: at the low end of geared arms."""
 MOST_OVERSIZED = 15.0
 """A limit of more than this many times the estimate for a missing one is taken for a placeholder."""
+MJCF_HEADROOM = 3.0
+"""Times the estimate for a missing limit. To MuJoCo such a joint is unlimited, so no load may stall it."""
 ENDLESS = 1e6
 """Rad or m. Exporters write a range such as 1e16 or infinity for a joint that has none."""
 ASSUMED_VELOCITY = 2.0
@@ -92,7 +94,8 @@ def load_robot(robot: str | Path, joints: Sequence[str] | None = None) -> Robot:
         return _describe(text, source, settings, joints)
     arm = read_mjcf(Path(settings["urdf"]), joints or settings.get("joints"))
     parameters = arm.parameters | flatten(settings.get("parameters", {}))
-    described = _describe(arm.urdf, source, arm.settings | settings | {"parameters": parameters}, joints)
+    settings = arm.settings | settings | {"parameters": parameters}
+    described = _describe(arm.urdf, source, settings, joints, MJCF_HEADROOM)
     if not np.any(settings.get("base_rpy", 0)):
         described.model.gravity.linear = arm.gravity
     return replace(described, notes=arm.notes + described.notes, mjcf=arm.source)
@@ -154,7 +157,9 @@ def _read_settings(path: Path) -> dict[str, Any]:
     return settings
 
 
-def _describe(text: str, source: str, settings: Mapping[str, Any], wanted: Sequence[str] | None) -> Robot:
+def _describe(
+    text: str, source: str, settings: Mapping[str, Any], wanted: Sequence[str] | None, headroom: float = 1.0
+) -> Robot:
     urdf, notes = Urdf(text, source, _inertia_scale(settings, source)), list[str]()
     listed = [str(name) for name in settings["joints"]] if "joints" in settings else None
     controlled, chains = listed if wanted is None else wanted, list[list[str]]()
@@ -212,7 +217,7 @@ def _describe(text: str, source: str, settings: Mapping[str, Any], wanted: Seque
     )
     robot = robot.changed(mass_scale=given.get("mass_scale"))
     robot.dynamics(tip=settings.get("tip", ""))
-    effort, rated = _efforts(robot, notes)
+    effort, rated = _efforts(robot, notes, headroom)
     if "rotor_inertia" not in given:
         notes.append("no rotor_inertia is given; assumed a geared arm (give 0 for direct drives)")
     rotor = given.get("rotor_inertia", ROTOR_PER_EFFORT * rated)
@@ -286,7 +291,7 @@ def _furthest_frame(model: pin.Model, locked_links: set[str]) -> str:
     return max(fixed, key=lambda frame: round(float(np.linalg.norm(frame.placement.translation)), 9)).name
 
 
-def _efforts(robot: Robot, notes: list[str]) -> tuple[Vector, Vector]:
+def _efforts(robot: Robot, notes: list[str], headroom: float) -> tuple[Vector, Vector]:
     """The effort limits, estimated where they are missing, and what drives for such an arm are built for."""
     given = robot.effort_limit
     if robot.massless_links:
@@ -301,7 +306,7 @@ def _efforts(robot: Robot, notes: list[str]) -> tuple[Vector, Vector]:
     need = 2 * np.max(needs, axis=0)
     # A wrist's own weight says nothing of the tool that it is built to carry.
     need = np.maximum(need, need.max() / 20)
-    limit = np.where(given > 0, given, need)
+    limit = np.where(given > 0, given, headroom * need)
     if not given.all():
         notes.append(
             f"an effort limit is missing; assumed {listing(limit)}. Give the true ones for a real arm"

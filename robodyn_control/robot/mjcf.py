@@ -61,7 +61,9 @@ def read_mjcf(path: Path, wanted: Sequence[str] | None) -> MjcfArm:
     spec, model, notes = compile_mjcf(path)
     home, movable = home_pose(model), _fixed_to_world(model)
     if not movable:
-        raise RobotError(f"{path} has no hinge or slide joint that is fixed to the world")
+        raise RobotError(
+            f"{path} has no hinge or slide joint that is fixed to the world; an arm's base takes no freejoint"
+        )
     whole = Urdf(urdf_text(model, spec.modelname, movable, home), str(path))
     if wanted is None:
         limbs = Tree(whole)
@@ -74,12 +76,19 @@ def read_mjcf(path: Path, wanted: Sequence[str] | None) -> MjcfArm:
     ]:
         notes.append(f"taken as fixed, with their mass kept: {', '.join(held)}")
     lower, upper = np.where(model.jnt_limited[joints], model.jnt_range[joints].T, [[-np.inf], [np.inf]])
+    tip, distance = _tip(model, joints[-1])
+    if not distance:
+        notes.append(f"the tip, {tip}, is at the last joint; a site at the tool would be the tip instead")
     settings = {
         "joints": names,
-        "tip": _tip(model, joints[-1]),
+        "tip": tip,
         "home": home[model.jnt_qposadr[joints]].clip(lower, upper),
         "rotor_inertia": model.dof_armature[dofs],
     }
+    if direct := [name for name, dof in zip(names, dofs, strict=True) if not model.dof_armature[dof]]:
+        notes.append(
+            f"no armature, so taken as direct drives (if geared, give rotor_inertia): {', '.join(direct)}"
+        )
     parameters = {"gravity_compensated": True} if floats(model, joints) else {}
     source = Mjcf(path.resolve(), model.dof_damping[dofs], model.dof_frictionloss[dofs])
     urdf = urdf_text(model, spec.modelname, joints, home)
@@ -134,8 +143,10 @@ def floats(model: Any, joints: Sequence[int]) -> bool:
 def _compile(path: Path, meshes: bool) -> tuple[Any, Any]:
     import mujoco
 
-    spec = mujoco.MjSpec.from_file(str(path))
-    for kind, elements in (("body", spec.bodies), ("joint", spec.joints)):
+    # MuJoCo picks its parser by the ending, and knows only .xml.
+    alias = path.with_suffix(".xml")
+    spec = mujoco.MjSpec.from_file(str(alias), None if alias == path else {alias.name: path.read_bytes()})
+    for kind, elements in (("body", spec.bodies), ("joint", spec.joints), ("site", spec.sites)):
         for number, element in enumerate(elements):
             element.name = element.name or f"unnamed_{kind}_{number}"
     # Meshes for the eye are most of the time that a published model takes to load.
@@ -149,7 +160,27 @@ def _compile(path: Path, meshes: bool) -> tuple[Any, Any]:
     for asset in [*spec.textures, *(m for m in spec.meshes if (m.name or Path(m.file).stem) not in used)]:
         spec.delete(asset)
     spec.compiler.fusestatic = False
-    return spec, spec.compile()
+    model = spec.compile()
+    _apply_flags(model)
+    return spec, model
+
+
+def _apply_flags(model: Any) -> None:
+    """What a ``flag`` switches off becomes zero, so that it reads as it acts."""
+    import mujoco
+
+    bits, off = mujoco.mjtDisableBit, model.opt.disableflags
+    model.opt.gravity *= not off & int(bits.mjDSBL_GRAVITY)
+    model.dof_damping *= not off & damper_flag()
+    model.dof_frictionloss *= not off & (int(bits.mjDSBL_FRICTIONLOSS) | int(bits.mjDSBL_CONSTRAINT))
+
+
+def damper_flag() -> int:
+    """The ``flag`` that switches damping off. Older versions of MuJoCo call it passive."""
+    import mujoco
+
+    bits = mujoco.mjtDisableBit
+    return int(bits.mjDSBL_DAMPER if hasattr(bits, "mjDSBL_DAMPER") else bits.mjDSBL_PASSIVE)
 
 
 def _moves(body: Any) -> bool:
@@ -174,8 +205,8 @@ def _arm(model: Any, names: Sequence[str]) -> list[str]:
     return max(trees.values(), key=len, default=[])
 
 
-def _tip(model: Any, last: int) -> str:
-    """The body or named site furthest from the last joint, of those that are fixed to it."""
+def _tip(model: Any, last: int) -> tuple[str, float]:
+    """The body or site furthest from the last joint, of those that are fixed to it, and its distance."""
     import mujoco
 
     data, body = mujoco.MjData(model), model.jnt_bodyid[last]
@@ -185,6 +216,5 @@ def _tip(model: Any, last: int) -> str:
     places |= {
         n: data.site_xpos[s] for s, n in sites.items() if model.body_weldid[model.site_bodyid[s]] == body
     }
-    return max(
-        reversed(places), key=lambda name: round(float(np.linalg.norm(places[name] - data.xanchor[last])), 9)
-    )
+    apart = {name: round(float(np.linalg.norm(at - data.xanchor[last])), 9) for name, at in places.items()}
+    return max(reversed(apart.items()), key=lambda entry: entry[1])

@@ -9,7 +9,7 @@ import numpy as np
 from robodyn_control import Robot
 from robodyn_control.arrays import Vector
 from robodyn_control.errors import RobotError, one_line
-from robodyn_control.robot.mjcf import compile_mjcf, floats, home_key, home_pose
+from robodyn_control.robot.mjcf import compile_mjcf, damper_flag, floats, home_key, home_pose
 from robodyn_control.robot.mjcf_urdf import actuated_joints, link_names
 from robodyn_control.robot.urdf import inertial_element
 
@@ -120,6 +120,12 @@ def _prepare_scene(model: Any, data: Any, joints: list[int]) -> None:
     in_arm = np.isin(model.body_rootid, model.body_rootid[model.jnt_bodyid[joints]])
     held = in_arm[model.dof_bodyid] & ~np.isin(model.dof_jntid, joints)
     model.dof_armature[held] = model.dof_damping[held] = _HELD
+    # A held joint would hold whichever of the arm's joints it is coupled to.
+    coupled = (model.eq_type == mujoco.mjtEq.mjEQ_JOINT) & np.isin(
+        [model.eq_obj1id, model.eq_obj2id], model.dof_jntid[held]
+    ).any(axis=0)
+    data.eq_active[coupled] = False
+    _enable_plant(model)
     # The plant adds the weight of an arm that carries itself, as it does under every engine.
     if floats(model, joints):
         model.body_gravcomp[in_arm] = 0
@@ -132,6 +138,15 @@ def _prepare_scene(model: Any, data: Any, joints: list[int]) -> None:
     # An actuator's damping is stiff against a light wrist, and only the implicit rules are stable with it.
     if model.opt.integrator != mujoco.mjtIntegrator.mjINT_IMPLICIT:
         model.opt.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+
+
+def _enable_plant(model: Any) -> None:
+    """The brakes, friction and servo must act, whatever the file's flags say. Its other flags stand."""
+    bit = {name: int(value) for name, value in mujoco.mjtDisableBit.__members__.items()}
+    if model.opt.disableflags & bit["mjDSBL_CONSTRAINT"]:
+        model.opt.disableflags |= bit["mjDSBL_EQUALITY"] | bit["mjDSBL_LIMIT"] | bit["mjDSBL_CONTACT"]
+    needed = bit["mjDSBL_CONSTRAINT"] | bit["mjDSBL_FRICTIONLOSS"] | bit["mjDSBL_ACTUATION"] | damper_flag()
+    model.opt.disableflags &= ~needed
 
 
 def _tip_body(spec: Any, model: Any, tip: str) -> Any:

@@ -89,14 +89,13 @@ class Segment:
         needs = np.array([velocity, acceleration * robot.acceleration_stated, effort])
         if needs.max() > seconds:
             limit, joint = np.unravel_index(needs.argmax(), needs.shape)
-            assumed = not (
-                limit or pace.stop[joint] or np.broadcast_to(robot.velocity_stated, len(peak))[joint]
-            )
+            name = ("velocity", "acceleration", "effort")[limit]
+            stated = (robot.velocity_stated | (pace.stop > 0), True, robot.effort_stated)[limit]
             raise TrajectoryError(
-                f"a time of {seconds:g} s is too short: the {('velocity', 'acceleration', 'effort')[limit]}"
-                f" limit of {robot.joint_names[joint]} needs {math.ceil(100 * needs.max()) / 100:g} s"
-                + ". That limit is only assumed: give velocity_limit in a robot YAML"
-                * assumed
+                f"a time of {seconds:g} s is too short: the {name} limit of {robot.joint_names[joint]}"
+                f" needs {math.ceil(100 * needs.max()) / 100:g} s"
+                + f". That limit is only assumed: give {name}_limit in a robot YAML"
+                * (not np.broadcast_to(stated, len(peak))[joint])
             )
         return replace(self, duration=seconds)
 

@@ -101,6 +101,34 @@ def test_a_base_that_overlaps_the_first_link_does_not_jam_it(tmp_path):
     assert abs(hold(plant, plant.position + 0.1)[0]) < 1e-3 and not plant.engine.touching()
 
 
+def test_the_file_may_have_any_ending_and_its_tool_no_name(tmp_path):
+    scene = write_scene(tmp_path, ARM.replace('name="tool" ', "")).rename(tmp_path / "cell.MJCF")
+    np.testing.assert_allclose(load_robot(scene).dynamics().tip_position(np.zeros(3)), [0.75, 0, 0.3])
+
+
+def test_a_joint_with_no_force_range_carries_a_load_as_it_does_in_mujoco(tmp_path):
+    robot = load_robot(write_scene(tmp_path, NO_ACTUATORS))
+    assert np.abs(hold(Plant(robot, OWN | {"plant.payload_mass": 4}), robot.home)).max() < 0.01
+
+
+def test_flags_switch_off_the_files_gravity_and_friction_but_not_the_brakes(tmp_path):
+    flags = '<option><flag gravity="disable" constraint="disable"/></option><default>'
+    robot = load_robot(write_scene(tmp_path, ARM.replace("<default>", flags, 1)))
+    plant = Plant(robot, OWN | {"plant.push": [0, 0, -20]})
+    assert not robot.dynamics().gravity(robot.home).any() and not plant.parameters["plant.coulomb"].any()
+    for _ in range(100):
+        plant.step()
+    assert np.abs(plant.position - robot.home).max() < 1e-5
+
+
+def test_elastic_gears_twist_under_the_arm_in_its_scene(tmp_path):
+    robot = load_robot(write_scene(tmp_path))
+    plant = Plant(robot, OWN | {"plant.stiffness": 5000})
+    hold(plant, robot.home, 300)
+    twist = plant.measure() - plant.position
+    np.testing.assert_allclose(twist, robot.dynamics().gravity(plant.position) / 5000, atol=2e-4)
+
+
 def test_a_missing_mesh_is_only_a_note(tmp_path):
     arm = ARM.replace("<worldbody>", '<asset><mesh file="gone.stl"/></asset><worldbody>')
     arm = arm.replace('<site name="camera"', '<geom type="mesh" mesh="gone" mass="0"/><site name="camera"')
