@@ -1,74 +1,85 @@
-"""The default settings on many plants that differ from their description.
+"""A law beside ``pid`` on many plants that differ from their description, each pushed or led into a wall.
 
-Half are the SCARA and half arm6. Each draws a payload, friction, link inertias off by up to 30%, rotors, a
-delay of one to four cycles where the controller assumes one, and, on arm6, elastic gears. The error is the
-encoders': no law can see a gear's twist.
+python benchmarks/random_plants.py
+python benchmarks/random_plants.py scara arm6 kr10.urdf panda.urdf
+
+The robots take turns. ``random_parameters`` draws each plant, with every vice that a plant can have.
 """
 
 import argparse
+from pathlib import Path
 
 import numpy as np
+from results import record
+from touch import Events, push, strongest_force, travel_mm, wall
 
 from robodyn_cli import options
-from robodyn_cli.log_options import print_table
 from robodyn_control import load_robot
-from robodyn_sim.experiments.runs import run_watched
+from robodyn_control.trajectories import make_trajectory
 from robodyn_sim.parallel import Failure, Workers
-from robodyn_sim.scenario import Scenario, default_parameters
-from robodyn_sim.simulation import SCORED_SECONDS, Simulation
+from robodyn_sim.plant.defaults import random_parameters
+from robodyn_sim.scenario import Scenario
+from robodyn_sim.simulation import simulate
 
-ROBOTS = ("scara", "arm6")
-HEAVIEST = {"scara": 4.0, "arm6": 10.0}
-STIFFNESS_PER_EFFORT = (60.0, 300.0)
-"""Full torque twists a gear by 17 to 3 mrad."""
-
-
-def draw(name: str, seed: int) -> dict[str, object]:
-    robot, random = load_robot(name), np.random.default_rng(seed)
-    usual, n = default_parameters(robot), robot.joints
-    plant = {
-        "trajectory.kind": "wander",
-        "trajectory.seed": seed,
-        "plant.payload_mass": random.uniform(0, HEAVIEST[name]),
-        "plant.payload_offset": random.uniform(-0.08, 0.08, 3),
-        "plant.viscous": usual["plant.viscous"] * random.uniform(0.3, 2, n),
-        "plant.coulomb": usual["plant.coulomb"] * random.uniform(0.3, 2, n),
-        "plant.inertia_scale": random.uniform(0.7, 1.3, n),
-        "plant.rotor_inertia": robot.rotor_inertia * random.uniform(0.7, 1.3, n),
-        "plant.delay_cycles": int(random.integers(1, 5)),
-    }
-    if robot.rotor_inertia.all():
-        plant["plant.stiffness"] = robot.effort_limit * random.uniform(*STIFFNESS_PER_EFFORT, n)
-    return plant
+PLANTS, DURATION = 200, 8.0
+TOUCHED, RELEASED, SCORED = 2.5, 3.5, 3.0
+"""Seconds: when the touch begins and ends, and the end of the run that is scored."""
 
 
-def error_mm(scenario: Scenario) -> float:
-    run = run_watched(Simulation(scenario))
-    return 1e3 * float(np.mean([s.tip_error for s in run.statuses if s.time > run.time[-1] - SCORED_SECONDS]))
+def draw(source: str, seed: int) -> tuple[dict[str, object], Events]:
+    robot, random = load_robot(source), np.random.default_rng([seed, 1])
+    path = {"trajectory.kind": "wander", "trajectory.seed": seed}
+    poses = make_trajectory(robot, path, robot.home).sample(np.linspace(TOUCHED, RELEASED, 50)).position
+    if random.random() < 1 / 3:
+        events = wall(robot, poses, random.uniform(0.002, 0.01), TOUCHED, RELEASED)
+    else:
+        force = random.uniform(0.05, 0.3) * strongest_force(robot, poses, random.normal(size=3))
+        events = push(force, random.choice([0.0, 0.2]), TOUCHED, random.choice([TOUCHED + 0.05, RELEASED]))
+    return random_parameters(robot, seed) | path, events
+
+
+def outcome(job: tuple[str, str, float, int]) -> tuple[float, float, str]:
+    """The error at the end and the furthest travel under the touch, in mm, and any fault."""
+    source, law, duration, seed = job
+    run = simulate(Scenario(source, law, duration, *draw(source, seed)))
+    travel = travel_mm(run, TOUCHED, RELEASED + 1)
+    return run.error_mm_at(duration, SCORED), travel, "; ".join(map(str, run.faults))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--plants", type=int, default=200)
+    parser.add_argument("robots", nargs="*", default=["scara", "arm6"])
+    parser.add_argument("--plants", type=int, default=PLANTS)
     parser.add_argument("--laws", default="composite")
-    options.add_duration(parser, 12.0)
+    options.add_duration(parser, DURATION)
     options.add_workers(parser)
     arguments = parser.parse_args()
-    rows = []
+    header = ["Law", "Arm", "Plants", "Faults", "Of `pid`", "Worse than `pid`", "Error, median", "Worst"]
     with Workers(arguments.jobs, arguments.scheduler) as workers:
-        for law in arguments.laws.split(","):
-            for first, name in enumerate(ROBOTS):
-                seeds = range(first, arguments.plants, len(ROBOTS))
-                with options.progress_bar(len(seeds), f"{law} on {name}", "plants") as bar:
-                    scenarios = [Scenario(name, law, arguments.duration, draw(name, seed)) for seed in seeds]
-                    results = workers.map(error_mm, scenarios, bar.update)
-                for seed, result in zip(seeds, results, strict=True):
-                    if isinstance(result, Failure):
-                        print(f"{law} on {name}, seed {seed}: {result.message}")
-                errors = [result for result in results if not isinstance(result, Failure)]
-                spread = (f"{value:.3g}" for value in np.percentile(errors or [np.nan], [0, 50, 95, 100]))
-                rows.append((law, name, str(len(seeds)), str(len(seeds) - len(errors)), *spread))
-    print_table(("law", "robot", "plants", "diverged", "least, mm", "median", "95%", "most"), rows)
+        for first, source in enumerate(arguments.robots):
+            seeds, name = range(first, arguments.plants, len(arguments.robots)), Path(source).stem
+            results = {}
+            for law in ("pid", *arguments.laws.split(",")):
+                done = workers.map(outcome, [(source, law, arguments.duration, seed) for seed in seeds])
+                results[law] = [(np.nan, np.nan, e.message) if isinstance(e, Failure) else e for e in done]
+            baseline = results.pop("pid")
+            for law, own in results.items():
+                error, travel = (np.array([e[:2] for e in own]) / [e[:2] for e in baseline]).T
+                for seed, (*_, fault), ratio, further in zip(seeds, own, error, travel, strict=True):
+                    if fault or ratio > 1 or further > 1.5:
+                        print(f"{law} on {name}, seed {seed}: {ratio:.2f}, travel {further:.2f} {fault}")
+                faults = [sum(bool(fault) for *_, fault in each) for each in (own, baseline)]
+                row = [
+                    f"`{law}`",
+                    name,
+                    len(seeds),
+                    *faults,
+                    (error > 1).sum(),
+                    np.median(error),
+                    error.max(),
+                ]
+                usual = (arguments.plants, arguments.duration) == (PLANTS, DURATION)
+                record("random-plants", [*header, "Travel, worst"], [[*row, travel.max()]], 2, usual)
 
 
 if __name__ == "__main__":
