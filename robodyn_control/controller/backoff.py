@@ -10,8 +10,10 @@ from robodyn_control.safety.monitors import joint_list
 from robodyn_control.tuning import NOMINAL_BANDWIDTH, Tuning
 
 _STEPS, _QUIET = 7, 2.0
-"""Halvings, which cover a joint with no rotor at all, and the seconds without one that renew them."""
+"""Halvings for one joint, which cover having no rotor at all, and the quiet seconds that renew them."""
 _LEAST = 1e-4
+_GENTLE = 0.7
+"""A step where halving is not needed. The error grows with the inverse square or cube of it."""
 _BY_INTEGRAL, _BY_LATENCY = 2.0, 4.0
 """In bandwidths. Ringing below the first is the integral's. Below the second, every joint is too late."""
 _PHASE_LAG = 0.5
@@ -21,33 +23,31 @@ _FASTEST, _AIM = 1.8, 1.2
 
 
 class Backoff:
-    """Changes ``tuning.backoff``, ``scale``, ``slowdown`` and ``coupling_share``, and only ever downwards.
+    """Changes ``tuning.backoff``, ``scale``, ``slowdown`` and ``coupling_share``.
 
-    Each method returns whether it did, and then ``tuning`` needs a refresh.
+    After a change, ``tuning`` needs a refresh. The methods that may make none return whether they did.
     """
 
     def __init__(self, tuning: Tuning, report: Callable[[str], None]) -> None:
         self._tuning, self._report = tuning, report
-        self._steps, self._last = 0, -np.inf
-
-    @property
-    def exhausted(self) -> bool:
-        """Lowering the gains has not ended the ringing, so the law is to blame."""
-        return self._steps >= _STEPS
+        self._steps, self._last = np.zeros(tuning.robot.joints), -np.inf
+        self._before = self._shares()
 
     def after_ringing(self, time: float, ringing: Ringing, inertia: Matrix, falling_back: bool) -> bool:
-        """One step. ``inertia`` is the links' at the present pose."""
-        tuning, (joints, frequency) = self._tuning, ringing
-        self._steps, self._last = self._steps * (abs(time - self._last) < _QUIET), time
-        if self.exhausted and not falling_back:
+        """One step, unless all have been tried and the law is to blame. ``inertia`` is the links' own."""
+        tuning, (joints, frequency, wide) = self._tuning, ringing
+        if abs(time - self._last) > _QUIET:
+            self._steps[:], self._before = 0, self._shares()
+        self._last = time
+        if self._steps[joints].min() >= _STEPS and not falling_back:
             return False
-        self._steps += 1
+        self._steps[joints] += 1
         bandwidths = frequency / (tuning.pace * NOMINAL_BANDWIDTH)
         if bandwidths < _BY_INTEGRAL:
-            tuning.slowdown, step = max(tuning.slowdown / 2, _LEAST), "halved the rate of adaptation"
+            tuning.slowdown, step = max(_GENTLE * tuning.slowdown, _LEAST), "lowered the rate of adaptation"
         elif frequency < _BY_LATENCY * tuning.bandwidth and not falling_back:
-            tuning.scale = max(tuning.scale / 2, _LEAST)
-            step = f"halved the bandwidth, for a latency of about {1e3 * np.pi / 2 / frequency:.0f} ms"
+            tuning.scale = max((0.5 if wide else _GENTLE) * tuning.scale, _LEAST)
+            step = f"lowered the bandwidth, for a latency of about {1e3 * np.pi / 2 / frequency:.0f} ms"
         else:
             if (tuning.coupling * inertia.diagonal() > tuning.damping / 2)[joints].any():
                 tuning.coupling_share /= 2
@@ -76,6 +76,15 @@ class Backoff:
         self._lower(lightest, max(0.5, _AIM * values[0] / latency))
         self._report(f"{joint_list(tuning.robot, lightest)} is lighter than described; lowered its damping")
         return True
+
+    def undo(self) -> None:
+        """Take back the last run of steps. They did not end the ringing, and would leave a fall-back soft."""
+        tuning, self._last = self._tuning, -np.inf
+        tuning.backoff[:], tuning.scale, tuning.slowdown, tuning.coupling_share = self._before
+
+    def _shares(self) -> tuple[Vector, float, float, float]:
+        tuning = self._tuning
+        return tuning.backoff.copy(), tuning.scale, tuning.slowdown, tuning.coupling_share
 
     def _lower(self, joints: Mask, share: float) -> None:
         backoff: Vector = self._tuning.backoff

@@ -87,7 +87,8 @@ class Controller(Persistent):
         self.supervisor = Supervisor(robot, self.parameters, self._react)
         self.events, self.history = self.supervisor.events, self.supervisor.history
         self._filter = self.supervisor.filter
-        self._stall, self._oscillation = StallMonitor(gains), OscillationMonitor(gains, self.history)
+        self._stall = StallMonitor(gains)
+        self._oscillation = OscillationMonitor(gains, self.history, lambda *at: self._back_off(Ringing(*at)))
         limits = LimitMonitor(robot, self.parameters, self._default_limits)
         self.supervisor.monitors += [limits, self._stall, DivergenceMonitor(gains), self._oscillation]
         self._body = robot.dynamics(tip=self.parameters["tip"])
@@ -353,12 +354,13 @@ class Controller(Persistent):
             torque = torque - tuning.coupling * self._body.inertia(tracking.q).dot(tracking.s)
         return torque
 
-    def _back_off(self, ringing: Ringing) -> None:
+    def _back_off(self, ringing: Ringing) -> bool:
         inertia = self._body.inertia(self.position)
-        if self._backoff.after_ringing(self.time, ringing, inertia, self.fault is not None):
+        if lowered := self._backoff.after_ringing(self.time, ringing, inertia, self.fault is not None):
             self._configure()
             # Each step gets its chance before the oscillation counts as a fault.
             self._oscillation.restart(self.time, self.position)
+        return lowered
 
     def _monitor(self, tracking: Tracking, torque: Vector) -> None:
         surplus, feedback = torque - tracking.gravity, -self.tuning.damping * tracking.s
@@ -396,6 +398,9 @@ class Controller(Persistent):
             self._support.set_load(torque - rest.gravity)
 
     def _react(self, fault: Fault, first: bool) -> None:
+        if fault.kind == "oscillation":
+            self._backoff.undo()
+            self._configure()
         if first:
             self.laws.undo()
             self._estimate_load()

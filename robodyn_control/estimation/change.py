@@ -56,6 +56,7 @@ class Change:
     Attributes:
         costs: Of each cause, over the last few measurements. The least leads.
         cause: The one that leads.
+        age: Seconds since the change was detected.
         push: The force that would explain the prediction error.
     """
 
@@ -67,7 +68,7 @@ class Change:
         self._ages = dict.fromkeys(self._resets, 0.0)
         self.costs = np.zeros(len(Cause))
         self.costs[0] = min(before.cost, _WORST)
-        self.cause, self._lead = Cause.NONE, 0.0
+        self.cause, self._lead, self.age = Cause.NONE, 0.0, 0.0
         self._refuted = False
 
     @property
@@ -102,7 +103,7 @@ class Change:
             dt: Seconds since the last window.
             moving: Whether this time counts towards accepting a payload or a changed arm.
         """
-        costs = np.zeros(len(Cause))
+        costs, self.age = np.zeros(len(Cause)), self.age + dt
         self.push.update(innovation, jacobian, dt)
         costs[Cause.NONE], costs[Cause.PUSH] = self._before.cost, self.push.cost
         for cause in self._resets:

@@ -22,6 +22,8 @@ _BREAKAWAY = 0.3
 """More than friction can hold."""
 _OSCILLATION = 0.15
 """Rms. Encoder noise and reversals of friction stay below half of this."""
+_BY_FEEDBACK = 0.4
+"""Of an oscillation's rms. A law's own feedback terms at most double that of K_D."""
 _DIVERGENCE = 0.2
 """What feedback may exceed twice the net torque by, so that noise at rest trips nothing."""
 _SETTLED = 0.1
@@ -225,32 +227,46 @@ class DivergenceMonitor(Monitor):
 
 
 class OscillationMonitor(Monitor):
-    """The torque in ``history`` swings widely in two windows in a row."""
+    """The torque in ``history`` swings widely in two windows in a row.
 
-    def __init__(self, tuning: Tuning, history: History) -> None:
-        self._tuning, self._history = tuning, history
+    Where feedback drives the swing, ``relieve`` is first given the joints and the frequency, in rad/s.
+    As long as it lowers a gain, there is no fault.
+    """
+
+    def __init__(
+        self, tuning: Tuning, history: History, relieve: Callable[[Mask, float], bool] | None = None
+    ) -> None:
+        self._tuning, self._history, self._relieve = tuning, history, relieve
         self.restart(0.0, tuning.robot.home)
 
     def restart(self, time: float, position: Vector) -> None:
         self._due, self.settled = time + WINDOW, True
         self._swinging = np.zeros(len(position), bool)
+        self._feedback: list[Vector] = []
         self.joints = self._swinging
         """Those that oscillated when the last window ended."""
 
     def check(self, signals: Signals) -> Fault | None:
-        if signals.time < self._due or signals.torque is None:
+        if signals.torque is None:
             return None
-        self._due = signals.time + WINDOW
+        self._feedback.append(0 * signals.torque if signals.feedback is None else signals.feedback)
+        if signals.time < self._due:
+            return None
+        self._due, feedback, self._feedback = signals.time + WINDOW, self._feedback, []
         torques = self._history.snapshot(max(4, round(WINDOW / self._tuning.period))).torque
         swing = np.nan_to_num(torques - torques.mean(axis=0)) / self._tuning.effort_scale
         size = np.sqrt(np.square(swing).mean(axis=0))
         # Only wide swings count, or noise on a slow rise would.
         wide = np.sign(swing) * (np.abs(swing) > size / 2)
-        size *= [np.count_nonzero(np.diff(joint[joint != 0])) >= 3 for joint in wide.T]
+        reversals = np.array([np.count_nonzero(np.diff(joint[joint != 0])) for joint in wide.T])
+        size *= reversals >= 3
         self.settled = size.max() < _OSCILLATION / 2
         before, self._swinging = self._swinging, size > _OSCILLATION
         self.joints = before & self._swinging
         if not self.joints.any():
+            return None
+        driven = self.joints & (np.std(feedback, axis=0) > _BY_FEEDBACK * size * self._tuning.effort_scale)
+        if driven.any() and self._relieve and self._relieve(driven, np.pi * reversals[driven].max() / WINDOW):
             return None
         names = joint_list(self._tuning.robot, self.joints)
         return Fault("oscillation", f"the torque oscillates on {names}", False)

@@ -17,9 +17,9 @@ def test_the_log_has_the_promised_columns_and_the_papers_reference(tmp_path, cap
 
 
 def test_the_result_line_names_a_fault_and_its_time_and_no_error(capsys):
-    assert main(["simulate", "--law", "mba", "--duration", "2", "--set", "bandwidth=400"]) == 0
+    assert main(["simulate", "--law", "mba", "--duration", "2", "--set", "limits.velocity=1"]) == 0
     line = capsys.readouterr().out
-    assert re.match(r"mba: the fault oscillation at [01]\.\d s: ", line) and " mm" not in line
+    assert re.match(r"mba: the fault velocity_limit at [01]\.\d s: ", line) and " mm" not in line
 
 
 @pytest.mark.parametrize(

@@ -98,13 +98,23 @@ def test_a_failing_law_gives_way_to_feedback_that_still_carries_the_load(damage)
     assert loop.error(0.7) < 0.1 * 2 * 9.81 * 0.25 / 82  # A tenth of what PD alone would sag.
 
 
-def test_a_law_that_oscillates_gives_way_until_it_is_chosen_again():
-    loop = Loop("pid", parameters={"pid.integral_gain": 90})
-    loop.run(5.0)
-    assert loop.fault == "oscillation" and loop.error() < 0.2
-    loop.controller.set_parameters({"law": "pid", "pid.integral_gain": 26})
-    loop.run(1.5)
+def test_too_much_integral_gain_is_lowered_and_the_law_carries_on():
+    loop = Loop("pid", parameters={"pid.integral_gain": 120})
+    loop.run(4.0)
     assert loop.fault is None and loop.error() < 0.03
+    assert "lowered the rate of adaptation" in loop.controller.events[0]
+
+
+def test_a_law_that_oscillates_at_any_gain_gives_way_to_feedback_as_good_as_pid():
+    loop, pid = Loop("pd"), Loop("pid")
+    law, limit = loop.controller.law, loop.robot.effort_limit
+    law.torque = lambda t, usual=law.torque: usual(t) + 0.4 * limit * np.sin(150 * t.time)
+    loop.run(4.0)
+    pid.run(4.0)
+    assert loop.fault == "oscillation" and loop.error(1.0) < 1.1 * pid.error(1.0)
+    loop.controller.set_law("pid")
+    loop.run(0.5)
+    assert loop.fault is None
 
 
 def test_a_law_that_pushes_the_wrong_way_gives_way():
