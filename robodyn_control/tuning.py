@@ -112,7 +112,7 @@ class Tuning:
         self.parameters = parameters
         self.period: float = 1 / parameters["rate"]
         self._links = _link_inertias(robot)
-        self._described_inertia = np.zeros(robot.joints)
+        self._described_inertia: Vector = np.zeros(robot.joints)
         if len(self._links):
             self._described_inertia = typical_inertia(self._links + np.diag(robot.rotor_inertia + 1e-9))
         self._slowest = b"", np.inf

@@ -4,6 +4,7 @@ from contextlib import suppress
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from robodyn_control.arrays import Vector
 from robodyn_control.controller.law_store import LawStore
@@ -112,7 +113,7 @@ class ContactModel:
 
 
 def _without_friction(
-    model: Model, columns: Vector, weightless: bool, q: Vector, v: Vector, a: Vector
+    model: Model, columns: NDArray[np.intp], weightless: bool, q: Vector, v: Vector, a: Vector
 ) -> Vector:
     """The part of the model's torque that is even in velocity, in the robot's order."""
     q, v, a = q[columns], v[columns], a[columns]

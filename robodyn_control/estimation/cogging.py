@@ -88,7 +88,7 @@ class Cogging:
         self._evidence += active * dt * (gained - self._evidence / _MEMORY)
         self._age += active * dt
         detuning = -self._offset * (x[..., 0] * self._sin + x[..., 1] * self._cos)
-        H = np.stack((self._cos, -self._sin, detuning), axis=-1) * active[..., None]
+        H = np.stack((self._cos, -self._sin, detuning), axis=-1, dtype=float) * active[..., None]
         PH = (P * H[..., None, :]).sum(axis=-1)
         # Windows overlap, so about four of them hold the information of one.
         gain = PH / ((PH * H).sum(axis=-1) + 4 * variance)[..., None]

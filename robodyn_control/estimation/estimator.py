@@ -69,7 +69,7 @@ class KalmanEstimator:
         self._tuning, self._body = tuning, robot.dynamics(tip=tuning.parameters["tip"])
         self.window = Window(robot.joints, 0)
         self.cogging = Cogging(tuning.effort_scale)
-        self.p = self._filter.p.copy()
+        self.p: Vector = self._filter.p.copy()
         self.innovation: Innovation | None = None
         self.expects_payload = False
         self.links: Callable[[Vector, Vector, Vector], Vector] | None = None
@@ -77,6 +77,8 @@ class KalmanEstimator:
         self._unlearnable = 0
         """Steps until the window holds no sample that must not be learnt."""
         self.configure(WINDOW, FORGETTING)
+        self._updated: float
+        self._work: Iterator[None]
         self._restart()
 
     @property
@@ -152,8 +154,7 @@ class KalmanEstimator:
             next(self._work)
 
     def _restart(self) -> None:
-        self._updated = -np.inf
-        self._work: Iterator[None] = iter(())
+        self._updated, self._work = -np.inf, iter(())
         self.change: Change | None = None
         self._checkpoints = deque([KalmanFilter(self._filter.p, self._filter.P)], maxlen=2)
         self._age = 0.0
@@ -253,7 +254,7 @@ class KalmanEstimator:
             P[:, n:] = P[n:].T
             self.cogging.restore(state["cogging"])
         elif self._tuning.parameters["gravity_compensated"]:
-            p = self._with_described_weights(p, P)
+            p[:] = self._with_described_weights(p, P)
         self._filter, self.noise = KalmanFilter(p, P), np.abs(state["noise"]).astype(float)
         self._restart()
 

@@ -30,7 +30,7 @@ class ModelBased(Law):
         super().__init__(robot, tuning)
         robot.require_inertias(f"the law {self.name}", "add them to the URDF, or use a model-free law")
         self.regressor = Regressor(robot, tuning.parameters["gravity_compensated"])
-        self.p = self.regressor.described.copy()
+        self.p: Vector = self.regressor.described.copy()
 
     def configure(self) -> None:
         self.reversal_speed = self.tuning.parameters["reversal_speed"]

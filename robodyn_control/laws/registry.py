@@ -17,7 +17,7 @@ ENTRY_POINTS = "robodyn.laws"
 POSITION_LAWS = ("none", "servo")
 """Position mode's choices for the parameter ``law``. They give no torque, so they are not registered."""
 RESERVED_GROUPS = (
-    *("contact", "display", "driver", "excite", "goal", "limits", "plant", "position"),
+    *("contact", "display", "driver", "excite", "feedforward", "goal", "limits", "plant", "position"),
     *("servo", "stock", "stream", "trainer", "trajectory", "watchdog"),
 )
 """All components share one set of parameter names, and these groups belong to those that are not laws."""

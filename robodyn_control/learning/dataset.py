@@ -51,7 +51,9 @@ class Dataset:
 
     def read_again(self, **settings: Any) -> "Dataset":
         """The same logs, with some of the layout's settings changed."""
-        changes = {name: tuple(v) if isinstance(v, list) else v for name, v in settings.items()}
+        changes: dict[str, Any] = {
+            name: tuple(v) if isinstance(v, list) else v for name, v in settings.items()
+        }
         return load_dataset(self.paths, replace(self.layout, **changes), self.joint_names, self.prismatic)
 
     def hardly_excited(self) -> dict[str, str]:

@@ -9,7 +9,7 @@ from scipy.linalg import block_diag
 
 from robodyn_control.arrays import Arrays, Matrix, Vector
 from robodyn_control.models.base import torque_units
-from robodyn_control.models.drives import SLIDING_SPEED, STRIBECK_SPEEDS, Drives
+from robodyn_control.models.drives import SLIDING_SPEED, Drives
 from robodyn_control.models.stored import Stored
 from robodyn_control.models.structured import Estimate, Links, Structured
 from robodyn_control.robot import RigidBody, Robot
@@ -21,6 +21,7 @@ from robodyn_control.robot.inertia import (
     nearest_possible,
     tightest_constraint,
 )
+from robodyn_control.robot.regressor import STRIBECK_SPEEDS
 
 
 @dataclass(frozen=True)

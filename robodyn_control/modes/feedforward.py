@@ -62,7 +62,7 @@ _SATURATED = 0.99
 
 def _laws() -> dict[str, type[Law]]:
     """Those that give an effort ahead of time, and ``pid``, which leaves the stock controller alone."""
-    laws = {**LAWS, CompositeFeedforward.name: CompositeFeedforward}
+    laws: dict[str, type[Law]] = {**LAWS, CompositeFeedforward.name: CompositeFeedforward}
     return {name: law for name, law in laws.items() if law.takes_model or law.feeds_forward or name == "pid"}
 
 
@@ -95,7 +95,7 @@ class FeedforwardMode(StreamingMode, LawMode):
         self._zero = np.zeros(robot.joints)
         self._sent: tuple[Vector, Matrix] = np.zeros(1), self._zero[None]
         """The times and efforts of the last window."""
-        self._offset = self._zero
+        self._offset: Vector = self._zero
         """What they hold beyond the law's torque, since the stock integral carries as much of its load."""
         self._twist = PlannedTwist(robot.joints)
         self._due = self._agreed_by = self._window_end = -math.inf

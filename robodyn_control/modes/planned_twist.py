@@ -17,8 +17,9 @@ class PlannedTwist:
     """The whole window is known, so its filter has no phase."""
 
     def __init__(self, joints: int) -> None:
-        self._first, self._raw = 0, np.zeros((1, joints))
-        self._motion = np.zeros((1, 3, joints))
+        self._first = 0
+        self._raw: Matrix = np.zeros((1, joints))
+        self._motion: Matrix = np.zeros((1, 3, joints))
 
     def plan(self, rows: NDArray[np.int64], wanted: Matrix, change: int, fading: Vector) -> Matrix:
         """Replace the twist from the row ``change`` on.

@@ -35,7 +35,7 @@ class Tree:
 
     def leading_to(self, link: str, names: Sequence[str]) -> list[str]:
         """Those of ``names`` that move ``link``, from the base on."""
-        path = []
+        path: list[str] = []
         while joint := self._above.get(link):
             path, link = [joint.name, *path], joint.parent
         return [name for name in path if name in names]

@@ -131,6 +131,7 @@ def _with_includes(path: Path, main: Path) -> Any:
     for include in document.getElementsByTagName("include"):
         name = include.getAttribute("file")
         part = _with_includes(main / name if (main / name).exists() else path.parent / name, main)
+        assert include.parentNode
         for node in part.documentElement.childNodes:
             include.parentNode.insertBefore(document.importNode(node, deep=True), include)
         include.parentNode.removeChild(include)

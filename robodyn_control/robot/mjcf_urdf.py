@@ -29,7 +29,7 @@ def urdf_text(model: Any, name: str, joints: Sequence[int], pose: Vector) -> str
     ET.SubElement(root, "link", name="world")
     bodies, sites = link_names(model)
     trees = model.body_rootid[model.jnt_bodyid[joints]]
-    for body in np.flatnonzero(np.isin(model.body_rootid, trees)):
+    for body in np.flatnonzero(np.isin(model.body_rootid, trees)).tolist():
         _add_body(root, model, body, joints, pose)
         for site in (site for site in sites if model.site_bodyid[site] == body):
             ET.SubElement(root, "link", name=sites[site])
@@ -60,7 +60,7 @@ def _add_body(root: ET.Element, model: Any, body: int, moving: Sequence[int], po
     name, parent = model.body(body).name, model.body(model.body_parentid[body]).name
     origin = _placement(model.body_pos[body], model.body_quat[body])
     joints = np.flatnonzero((model.jnt_bodyid == body) & (model.jnt_type != mujoco.mjtJoint.mjJNT_BALL))
-    for joint in joints:
+    for joint in joints.tolist():
         slides, at = model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_SLIDE, model.jnt_qposadr[joint]
         # A body is where the file puts it when its joint reads ``ref``, which need not be zero.
         travel = model.jnt_axis[joint] * ((0.0 if joint in moving else pose[at]) - model.qpos0[at])

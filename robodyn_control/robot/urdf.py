@@ -87,7 +87,7 @@ def inertial_element(inertia: pin.Inertia, digits: int = 17) -> ET.Element:
 
 def attribute_text(numbers: ArrayLike, digits: int = 17) -> str:
     """Numbers as XML has them. With 17 digits they stay exact, and with fewer, rounding dust goes."""
-    numbers = numbers if digits == 17 else np.round(numbers, 15)
+    numbers = numbers if digits == 17 else np.round(np.asarray(numbers, float), 15)
     return " ".join(repr(float(f"{number:.{digits}g}") + 0.0) for number in np.ravel(numbers))
 
 

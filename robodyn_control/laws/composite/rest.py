@@ -28,7 +28,8 @@ class DeadBand:
         self.reset()
 
     def reset(self) -> None:
-        self._side, self._slips = np.zeros((2, len(self._first)))
+        self._side: Vector = np.zeros(len(self._first))
+        self._slips: Vector = np.zeros(len(self._first))
         self._rested = False
 
     def direction(self, tracking: Tracking, velocity: Vector, reversal_speed: float) -> Vector:
@@ -48,6 +49,6 @@ class DeadBand:
         band = np.maximum(self._first * _WIDENING**self._slips, tracking.resolution)
         side = np.sign(tracking.error) * (np.abs(tracking.error) > band)
         self._slips = resting * np.minimum(self._slips + (side * self._side < 0), _WIDENINGS)
-        self._side, self._rested = resting * np.where(side, side, self._side), True
+        self._side, self._rested = np.where(side, side, self._side) * resting, True
         self._resting, self._outside = resting, resting & (side != 0)
         return ~resting | self._outside

@@ -85,7 +85,8 @@ class RepeatedEffort:
             self._plain[rows] = np.where(np.isnan(self._plain[rows]), self._level, self._plain[rows])
             gain = self._gain[rows].mean()
             if self._level > _WORSE * self._plain[rows].mean():
-                self._gain[rows], wanted = max(0.7 * gain, _LEAST_GAIN), w / 2
+                self._gain[rows] = max(0.7 * gain, _LEAST_GAIN)
+                wanted: Matrix = w / 2
             else:
                 self._gain[rows] = min(1.05 * gain, GAIN)
                 step = -gain * _cause(block, fit, inertia)

@@ -132,7 +132,7 @@ class Kinematics:
             found = scipy.optimize.least_squares(
                 lambda q: self._error(q, point, rotation)[:rows], q, max_nfev=60
             )
-            if (gap := min(gap, np.linalg.norm(found.fun))) < _REACHED:
+            if (gap := min(gap, math.hypot(*found.fun))) < _REACHED:
                 break
         return gap
 

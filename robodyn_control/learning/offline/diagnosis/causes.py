@@ -55,7 +55,7 @@ def causes(fit: DescribedFit, base: Correction) -> list[Hypothesis]:
 
 def _groups(joints: Sequence[int], names: Sequence[str]) -> list[tuple[tuple[int, ...], str]]:
     """Each joint alone, and then all of them."""
-    alone = [((joint,), names[joint]) for joint in joints]
+    alone: list[tuple[tuple[int, ...], str]] = [((joint,), names[joint]) for joint in joints]
     return [*alone, (tuple(joints), "every joint")] if len(joints) > 1 else alone
 
 

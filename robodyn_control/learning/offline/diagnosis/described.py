@@ -221,7 +221,8 @@ class DescribedFit:
         """``root`` without the directions that no motion and no mounting can reveal, which only cost time."""
         random = np.random.default_rng(0)
         states = random.normal(size=(3, 3, LINK_PARAMETERS, self.robot.joints))
-        seen = np.vstack([self._stacked(*states[i], GRAVITY * np.eye(3)[i]) for i in range(3)]) @ root
+        pulls = zip(states, GRAVITY * np.eye(3), strict=True)
+        seen = np.vstack([self._stacked(q, v, a, gravity) for (q, v, a), gravity in pulls]) @ root
         _, values, directions = np.linalg.svd(seen.reshape(-1, len(root)), full_matrices=False)
         return root @ directions[values > 1e-9 * values[0]].T
 

@@ -39,7 +39,7 @@ class JointPhysics:
     """The fit of each ``informative`` joint, and what it says of signs, gravity and timing."""
 
     def __init__(self, dataset: Dataset, informative: Mask) -> None:
-        self._whole, self._informative = dataset.examples, informative
+        self._whole = dataset.examples
         inner = self._whole.inner_rows(LONGEST_DELAY)
         self._rows = inner[np.unique(np.linspace(0, len(inner) - 1, ROWS).astype(int))]
         self._examples = examples = self._whole[self._rows]
@@ -57,9 +57,9 @@ class JointPhysics:
         self._weight = np.r_[series.terms[:, 0] == POTENTIAL, rest]
         # With parallel axes, no entry of the inertia matrix has twice an angle in it.
         self._crossed = np.r_[(np.abs(series.terms[:, 3:]) * self._revolute).max(axis=1) == 2, rest]
-        self._fits = {joint: self._fit(joint) for joint in np.flatnonzero(informative)}
+        self._fits = {joint: self._fit(joint) for joint in np.flatnonzero(informative).tolist()}
         spreads = examples.torque.std(axis=0) * informative
-        self._strong = np.flatnonzero(spreads >= STRONG_JOINT * spreads.max())
+        self._strong = np.flatnonzero(spreads >= STRONG_JOINT * spreads.max()).tolist()
 
     def errors(self) -> Vector:
         """Each informative joint's held-out error over its usual effort."""
