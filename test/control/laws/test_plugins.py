@@ -106,6 +106,7 @@ def test_a_node_runs_an_installed_law_beside_broken_ones(tmp_path, ros):
 
 
 def test_a_registered_law_reaches_the_workers_and_one_that_cannot_travel_is_named(capsys):
+    pytest.importorskip("cloudpickle")
     register_law(scaled())
     register_law(scaled(name="locked", lock=threading.Lock()))
     with Workers(2) as workers:
