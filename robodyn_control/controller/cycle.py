@@ -189,7 +189,7 @@ class Controller(Persistent):
         torque = output.send(self._command(tracking), dt or period)
         self._tracker.sent.append(torque)
         self._commanded, learnable = True, self.supervisor.learnable
-        untouched = learnable and not self._contact.detected
+        untouched = learnable and not self._contact.spoils_samples
         self.history.append(tracking.time, self.position, torque, tracking.reference.position, untouched)
         if 0 < dt < _LONGEST_STEP * period:
             free = not (output.saturated or output.slewing)

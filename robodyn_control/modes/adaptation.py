@@ -23,6 +23,9 @@ _SPANS, _SPAN = 3, 0.3
 """An error lasts if its mean has one sign in so many spans of these seconds. A PID's ringing does not."""
 _LEAST_INTEGRAL = 0.5
 """i / p, in 1/s. A slower integral takes longer than a slew."""
+_MOST_HELD, _HELD_SECONDS = 0.25, 20.0
+"""What is left to the integral: a share of the effort limit, and its time constant in motion. The effort
+needs room below its clamp, and the integral would kick the arm if another sender dropped ours."""
 _CLEARLY = 1.3
 """A ratio of mean squares that a block's ringing seldom gives by chance."""
 
@@ -46,7 +49,7 @@ class Adaptation:
         )
         self.reading = ReadingCheck(tuning)
         self.repeats = RepeatedEffort(tuning.effort_scale)
-        self._told = ""
+        self._told, self._moved = "", 0.0
         self.begin()
 
     @property
@@ -84,6 +87,7 @@ class Adaptation:
         done. So behind an integral only a lasting error is answered, as when that is clamped.
         """
         supervisor, fit, none = self._supervisor, self.reading.fit, np.zeros_like(excess)
+        kept, self._moved = np.exp(-self._moved / _HELD_SECONDS), 0.0
         falls_back = supervisor.fault and not supervisor.fault.stops
         if falls_back or not (fit and self.reading.agrees and self.sends and excess.any()):
             return none
@@ -94,12 +98,14 @@ class Adaptation:
         (p, _), (i, spread), sign = fit.sum_of(P), fit.sum_of(INTEGRAL), np.sign(excess)
         lasting = np.min([sign * part.mean(axis=0) for part in errors], axis=0)
         integrates = (p > 0) & (i - 2 * spread > _LEAST_INTEGRAL * p)
-        return integrates * (excess - sign * (p * lasting).clip(0, np.abs(excess)))
+        held = kept * np.abs(excess) - np.maximum(p * lasting, 0)
+        return integrates * sign * held.clip(0, _MOST_HELD * self._tuning.effort_limit)
 
     def review(self, time: float) -> None:
         """Judge the reading and the tracking, and learn for the next run, if a block is complete."""
         if (block := self.record.take(time)) is None or self._supervisor.fault:
             return
+        self._moved += block.moves * ROWS * STEP
         # No sample is learnable until the reading agrees.
         if block.learnable or not self.reading.agrees:
             self._check(block)

@@ -262,7 +262,7 @@ class FeedforwardMode(StreamingMode, LawMode):
         )
 
     def _learnable(self) -> bool:
-        return super()._learnable() and self._adaptation.reading.agrees and not self._contact.detected
+        return super()._learnable() and self._adaptation.reading.agrees and not self._contact.spoils_samples
 
     def _arms_share(self, position: Vector) -> Vector:
         """What ``State.effort`` holds beyond the stock controller's command."""

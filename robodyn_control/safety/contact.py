@@ -80,6 +80,15 @@ class ContactMonitor(Monitor):
         self._announced, self._warning = 0.0, ""
         self.restart(0.0, tuning.robot.home)
 
+    @property
+    def spoils_samples(self) -> bool:
+        """Whether the trainer must not learn now. A payload that has kept fitting counts as none.
+
+        Its acceptance takes a second of motion, which in a pick-and-place is most of the motion.
+        """
+        change = self.model.estimator.change if self.model.estimator else None
+        return self.detected and not (change and change.cause is Cause.PAYLOAD and not change.new_payload)
+
     def configure(self) -> None:
         self.model.choose()
 
