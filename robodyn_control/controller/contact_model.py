@@ -26,14 +26,14 @@ class ContactModel:
     Args:
         tuning: The arm and its parameters.
         laws: The running one is asked for its model.
-        shared: Whether a law's own estimator sees every state, and so can be used.
 
     Attributes:
+        shared: Whether a law's own estimator sees every state, and so can be used. ``share`` changes it.
         unusable: Why the torque cannot be judged now; empty if it can. The mode sets it.
     """
 
-    def __init__(self, tuning: Tuning, laws: LawStore, shared: bool = True) -> None:
-        self._tuning, self._laws, self._shared = tuning, laws, shared
+    def __init__(self, tuning: Tuning, laws: LawStore) -> None:
+        self._tuning, self._laws, self.shared = tuning, laws, True
         self._own: KalmanEstimator | None = None
         self._chosen: KalmanEstimator | None = None
         self._missing = self.unusable = ""
@@ -57,7 +57,7 @@ class ContactModel:
         """Follow a change of the law. A filter that runs here already keeps what it has learnt."""
         laws, source = self._laws, self._of_law()
         self._missing = ""
-        if source and self._shared:
+        if source and self.shared:
             self._chosen = source
         elif not (source or laws.law.takes_model or laws.model(None)):
             self._chosen, self._missing = None, f"the law {laws.name} has no model to judge contact by"
@@ -65,6 +65,11 @@ class ContactModel:
             self._chosen = self._own if self._start(self.prepare()) else None
             if self._chosen is None:
                 self._missing = f"the description has no inertias, and {laws.name} has no model of the links"
+
+    def share(self, shared: bool) -> None:
+        if shared != self.shared:
+            self.shared = shared
+            self.choose()
 
     def begin(self) -> None:
         """Drop what the filter here has learnt, and start again from the law."""

@@ -56,6 +56,8 @@ _LEARN_REPEATS = Parameter(
 )
 _DISAGREEMENT = 0.03
 """Radians between the stock controller's reference and ours that timing alone cannot explain."""
+_CATCHING_UP = 2.0
+"""Seconds of motion after which the law's estimator judges contact about as finely as its stand-in."""
 _SATURATED = 0.99
 """Of the effort limit. A reading of a clamped torque is never exact."""
 
@@ -83,13 +85,10 @@ class FeedforwardMode(StreamingMode, LawMode):
         self._stall = StallMonitor(gains)
         monitors = self._stall, DivergenceMonitor(gains), OscillationMonitor(gains, self.history)
         self.supervisor.monitors += monitors
-        # The law's own estimator waits for the reading's check, which takes motion.
-        self._contact = ContactMonitor(
-            gains, ContactModel(gains, self.laws, shared=False), self.events.append
-        )
+        self._contact = ContactMonitor(gains, ContactModel(gains, self.laws), self.events.append)
         self._contact.model.unusable = "no state has had an effort"
         self.supervisor.monitors.insert(0, self._contact)
-        self._judged_with_gravity = True
+        self._judged_with_gravity, self._law_has_learnt = True, 0.0
         self._support = Support(robot, gains)
         self._tracker = Tracker(self.supervisor.filter, self._support, gains)
         self._zero = np.zeros(robot.joints)
@@ -237,8 +236,16 @@ class FeedforwardMode(StreamingMode, LawMode):
             self._errors, self._window_end = [], state.time + WINDOW
 
     def _watch_contact(self, tracking: Tracking | None) -> None:
-        """Contact is judged from the first effort on, unless the check finds the reading wrong."""
+        """Contact is judged from the first effort on, unless the check finds the reading wrong.
+
+        The law's estimator waits for that check, which takes motion. A second one stands in meanwhile.
+        """
         reading, model = self._adaptation.reading, self._contact.model
+        if not self._adaptation.running or (self._contact.detected and not model.shared):
+            self._law_has_learnt = 0.0
+        elif not model.shared and tracking and tracking.reference.velocity.any():
+            self._law_has_learnt += self.tuning.period
+        model.share(self._law_has_learnt > _CATCHING_UP)
         if reading.problem:
             model.unusable = f"the effort reading {reading}"
         elif not reading.knows_gravity:
