@@ -149,7 +149,9 @@ class Composite(ModelBased):
 
     def adapt(self, tracking: Tracking, dt: float) -> None:
         estimator = self.estimator
-        self.integral -= dt * self.tracking_gain * tracking.s * self._dead_band.update(tracking)
+        # The wavelets would learn a push, so z does their share of the work while a change is tested.
+        gain = self.wavelets.gain if self.with_wavelets and estimator.change else self.tracking_gain
+        self.integral -= dt * gain * tracking.s * self._dead_band.update(tracking)
         planned = self._planned + self._cancelled
         estimator.observe(tracking.time, tracking.q, tracking.applied, planned=planned)
         if estimator.p is not self.p:
@@ -158,7 +160,7 @@ class Composite(ModelBased):
             self.p = estimator.p
         if estimator.learning_payload:
             self.integral *= np.exp(-dt * self.tuning.bandwidth)
-        if self.with_wavelets:
+        if self.with_wavelets and not estimator.change:
             self.wavelets.adapt(tracking, dt)
 
     def pause(self, tracking: Tracking, dt: float) -> None:
