@@ -21,8 +21,8 @@ from robodyn_sim.plant import Plant
 from robodyn_sim.stock_controller import StockController
 
 SIDES = np.vstack([np.eye(3), -np.eye(3)])
-FORCE, FORCE_MASS = 80.0, 40.0
-"""N on an arm whose moving links weigh this many kg or more, as the KR10's do. A lighter arm gets less."""
+FORCE, LIGHT_FORCE, LIGHT = 80.0, 30.0, 30.0
+"""N; and N on an arm whose moving links weigh less than this many kg."""
 DEPTH, APPROACH, SECONDS = 0.02, 0.05, 1.5
 """The goal is this many metres inside a wall that is this far away, and is reached in this time."""
 DRIFT, DRIFT_PERIOD = 0.15, 600.0
@@ -76,7 +76,7 @@ def pushes(path, mode, settings):
     """From each side in turn, for 2 s, with 4 s between."""
     rig = Rig(path, mode, settings)
     mass = sum(inertia.mass for inertia in list(rig.robot.model.inertias)[1:])
-    size, payload = FORCE * min(1.0, mass / (FORCE_MASS - 1)), rig.plant.parameters["plant.payload_mass"]
+    size, payload = LIGHT_FORCE if mass < LIGHT else FORCE, rig.plant.parameters["plant.payload_mass"]
     rig.send(8 + 6 * len(SIDES))
     rig.run(6.5)
     seen, wrong, left, stays = [], [], [], False

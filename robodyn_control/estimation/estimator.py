@@ -26,6 +26,8 @@ _LEAST_NOISE, _FIRST_NOISE = 0.002, 0.01
 """Of the effort limit: what no rigid model of a real arm gets below, and what a rough one leaves."""
 _NOISE_MEMORY = 1.0
 """Seconds: a dozen windows."""
+_ALIASING = 2.0
+"""Times the jitter over the window's length: the false acceleration of counts that beat with the window."""
 _TIMING = 0.005
 """Seconds by which an unknown delay or an elastic gear may set torque and motion apart."""
 _LATEST = 0.03
@@ -73,7 +75,7 @@ class KalmanEstimator:
         self.innovation: Innovation | None = None
         self.expects_payload = False
         self.links: Callable[[Vector, Vector, Vector], Vector] | None = None
-        self._time = -np.inf
+        self._time, self._roughness = -np.inf, np.zeros(robot.joints)
         self._unlearnable = 0
         """Steps until the window holds no sample that must not be learnt."""
         self.configure(WINDOW, FORGETTING)
@@ -182,7 +184,9 @@ class KalmanEstimator:
         # The filter would learn a gradual change away, so the older checkpoint judges.
         before = self._checkpoints[0]
         before.predict(measurement)
-        self.innovation = judged = Innovation(-before.error, mean.q, mean.qd, gears, measurement, before.P)
+        self._roughness += dt / _NOISE_MEMORY * (_ALIASING * mean.jitter / mean.seconds - self._roughness)
+        motion = mean.q, mean.qd, self._roughness.copy()
+        self.innovation = judged = Innovation(-before.error, *motion, gears, measurement, before.P)
         if before.surprise < SURPRISE:
             weight = learn * dt / _NOISE_MEMORY * (stuck < 0.05)
             unexplained = before.error**2 * R / before.variance
@@ -207,7 +211,7 @@ class KalmanEstimator:
         yield from self.change.update(judged, self._body.tip_jacobian(mean.q), dt, telling)
         self.p = self.change.p.copy() if learn else self.p
         if (accepted := self.change.accepted) is not None:
-            self._filter, self.change = accepted, None
+            self._filter, self.change, self.innovation = accepted, None, None
             self._checkpoints = deque([KalmanFilter(accepted.p, accepted.P)], maxlen=2)
 
     def _tend(self, dt: float, moving: bool) -> None:

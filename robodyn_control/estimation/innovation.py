@@ -31,6 +31,8 @@ class Innovation(NamedTuple):
     """What acted on each joint from outside, beyond what friction may have held."""
     position: Vector
     velocity: Vector
+    roughness: Vector
+    """How far an encoder's counts may falsify the acceleration. R holds only their usual share."""
     gears: Gears
     measurement: Measurement
     P: Matrix

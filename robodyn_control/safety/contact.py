@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from robodyn_control.arrays import Vector
-from robodyn_control.estimation.change import Cause
+from robodyn_control.estimation.change import SURPRISE, Cause
 from robodyn_control.estimation.estimator import KalmanEstimator
 from robodyn_control.estimation.innovation import Innovation
 from robodyn_control.parameters import Parameter
@@ -38,12 +38,12 @@ PARAMETERS = (
 STREAMING_PARAMETERS = (replace(_REACTION, choices=("report", "stop")), *PARAMETERS[1:])
 """A stock controller's own feedback cannot float."""
 
-_THRESHOLD, _PER_JOINT = 30.0, 4.0
+_THRESHOLD = 30.0
 """Of the innovation's squared Mahalanobis distance. Cogging and elastic gears alone reach half of this."""
 _RELEASE, _RELEASE_SECONDS = 1 / 3, 0.1
 """A contact ends below this share of the threshold, for longer than a joint takes to reverse."""
-_FRICTION_DRIFT = 0.15
-"""Of a joint's friction: what warming up may change before the estimate follows."""
+_FRICTION_DRIFT = 0.05
+"""Of a joint's friction, as a standard deviation. Warming up may add three before the estimate follows."""
 _PAYLOAD_SIGMAS = 3.0
 """An announced load is this many standard deviations, which leaves room for one that is off centre."""
 _ADVANCE, _RETREAT = 0.25, 0.05
@@ -77,6 +77,7 @@ class ContactMonitor(Monitor):
 
     def __init__(self, tuning: Tuning, model: "ContactModel", tell: Callable[[str], None]) -> None:
         self._tuning, self.model, self._tell = tuning, model, tell
+        self._body = tuning.robot.dynamics()
         self._announced, self._warning = 0.0, ""
         self.restart(0.0, tuning.robot.home)
 
@@ -120,7 +121,7 @@ class ContactMonitor(Monitor):
             # Friction hides a push while the joints that carry it turn round.
             self._felt = now
         self.detected = self.detected and now - self._felt < _RELEASE_SECONDS
-        if not (self.detected and self._blocked(innovation, signals.error)):
+        if not (self.detected and self._blocked(estimator, innovation, signals.error)):
             self._free = now
         self.learnable, self.settled = now - self._free < _BLOCKED_SECONDS, not self.detected
         if not (self.detected and (outcome := _OUTCOMES.get(self._tuning.parameters["contact.reaction"]))):
@@ -165,16 +166,23 @@ class ContactMonitor(Monitor):
 
     def _significant(self, estimator: KalmanEstimator, innovation: Innovation) -> bool:
         r, scale = innovation.torque, self._tuning.parameters["contact.threshold"]
-        threshold = scale**2 * (_THRESHOLD + _PER_JOINT * len(r)) * (_RELEASE if self.detected else 1.0)
+        # It is never below the estimator's own, so a contact always finds learning suspended.
+        threshold = scale**2 * max(_THRESHOLD, SURPRISE * len(r)) * (_RELEASE if self.detected else 1.0)
         # S is at least R, so most windows need no matrix.
         if (r * r / innovation.measurement.R).sum() < threshold:
             return False
         load, mass = estimator.prior.load, estimator.regressor.last_link.start
         S = innovation.covariance((self._announced / _PAYLOAD_SIGMAS) ** 2 / load[mass, mass] * load)
         S += np.diag((_FRICTION_DRIFT * innovation.gears.friction) ** 2)
+        rotors = np.diag(self._tuning.robot.rotor_inertia)
+        counts = (self._body.inertia(innovation.position) + rotors) * innovation.roughness
+        S += counts.dot(counts.T)
         return bool(r.dot(np.linalg.solve(S, r)) > threshold)
 
-    def _blocked(self, innovation: Innovation, error: Vector) -> bool:
+    def _blocked(self, estimator: KalmanEstimator, innovation: Innovation, error: Vector) -> bool:
+        # A joint that sticks under a new load needs its integral to get back. A table looks like less load.
+        if (change := estimator.change) and change.cause is Cause.PAYLOAD and change.push.force[2] < 0:
+            return False
         along = innovation.torque / (np.linalg.norm(innovation.torque) or 1.0)
         displaced, speed = along.dot(error), along.dot(innovation.velocity) / self._tuning.slope
         return bool(displaced > _BLOCKED_ERROR and -_ADVANCE * displaced < speed < _RETREAT * displaced)
