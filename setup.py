@@ -49,7 +49,7 @@ setup(
     ],
     extras_require={
         "dask": DASK,
-        "mujoco": ["mujoco>=3.3"],
+        "mujoco": ["mujoco>=3.3.4"],
         "onnx": ONNX,
         "test": [*DASK, *ONNX, *TEST, "types-pyyaml"],
     },
