@@ -1,6 +1,7 @@
 """Run one law on a simulated arm, without ROS."""
 
 import argparse
+import mimetypes
 import sys
 from pathlib import Path
 
@@ -68,9 +69,12 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _check_outputs(arguments: argparse.Namespace) -> None:
     if log := arguments.output:
-        if (ending := log.suffix.lower()) in (*options.PLOT_ENDINGS, ".gif"):
-            option = "--animate" if ending == ".gif" else "--plot"
-            raise ParameterError(f"-o writes a CSV log; for a picture, use {option} {log}")
+        ending, kind = log.suffix.lower(), mimetypes.guess_type(log.name)[0] or ""
+        if ending == ".gif" or kind.startswith("video/"):
+            raise ParameterError(f"-o writes a CSV log; for a film, use --animate {log.with_suffix('.gif')}")
+        if ending in options.PLOT_ENDINGS or kind.startswith("image/"):
+            plot = log if ending in options.PLOT_ENDINGS else log.with_suffix(".png")
+            raise ParameterError(f"-o writes a CSV log; for a picture, use --plot {plot}")
         options.require_writable(log)
     options.require_picture("--plot", arguments.plot)
     options.require_picture("--animate", arguments.animate, (".gif",))

@@ -30,8 +30,10 @@ _ERROR_SHARE = 0.1
 _POINTS = 1500
 """Along a time axis. Each stands for the extreme of the samples that it replaces."""
 _MOST_LABELS = 6
-_DECADES = 1e-4
-"""The error's axis reaches at least this share of the peak, and lower if a law's figure does."""
+_LINE = 0.055
+"""The height of one message, as a share of the panel's."""
+_LEAST_SHARE, _NO_ERROR = 1e-8, 1e-6
+"""Where the logarithmic axis ends at the latest: a share of the peak, and in mm."""
 
 
 def magnification(traces: Sequence[Trace]) -> float:
@@ -58,12 +60,19 @@ def extremes(time: Vector, values: Vector) -> tuple[Vector, Vector]:
 
 def draw_error(axes: Axes, traces: Sequence[Trace], labelled: bool = True) -> None:
     """The error over time, with the repeats, the changes of the plant and the controller's events."""
-    lines = [extremes(trace.time, trace.distance_mm) for trace in traces]
-    peak = max(max(errors.max() for _, errors in lines), 1e-6)
-    least = max(min(np.percentile(errors, 5) for _, errors in lines) / 2, peak * _DECADES**2)
+    firsts: dict[str, tuple[float, str]] = {}
+    for trace, colour in zip(traces, COLOURS, strict=False):
+        for time, message in trace.events if labelled else ():
+            firsts.setdefault(f"{trace.label}, {time:.1f} s: {message}", (time, colour))
+    ordered = sorted(firsts, key=firsts.__getitem__)
+    lines = [extremes(trace.time, np.maximum(trace.distance_mm, _NO_ERROR)) for trace in traces]
+    peak = max(errors.max() for _, errors in lines)
+    least = max(min(np.percentile(errors, 5) for _, errors in lines) / 2, peak * _LEAST_SHARE)
     for trace, line, colour in zip(traces, lines, COLOURS, strict=False):
         axes.plot(*line, color=colour, linewidth=0.9, label=f"{trace.label}: {trace.error_mm:.3g} mm")
-    axes.set(yscale="log", ylim=(least, peak * (peak / least) ** 0.3), ylabel="tip error [mm]")
+    # The markers and the messages get a band of their own above the curves.
+    band = _LINE * (2 + min(len(ordered), _MOST_LABELS))
+    axes.set(yscale="log", ylim=(least, least * (peak / least) ** (1 / (1 - band))), ylabel="tip error [mm]")
     axes.yaxis.set_major_formatter("{x:g}")
     axes.yaxis.set_minor_formatter("{x:g}" if peak < 10 * least else "")
     draw_clock(axes, traces[0])
@@ -77,22 +86,18 @@ def draw_error(axes: Axes, traces: Sequence[Trace], labelled: bool = True) -> No
             )
             axes.vlines(times, 0, 0.97, transform=top, color="0.6", linewidth=0.5, linestyles="dotted")
 
-    firsts: dict[str, tuple[float, str]] = {}
     for trace, colour in zip(traces, COLOURS, strict=False):
         times = [time for time, _ in trace.events]
         axes.plot(
             times, np.interp(times, trace.time, trace.distance_mm), "X", color=colour, markeredgecolor="k"
         )
-        for time, message in trace.events:
-            firsts.setdefault(f"{trace.label}, {time:.1f} s: {message}", (time, colour))
-    ordered = sorted(firsts, key=firsts.__getitem__)
-    for row, message in enumerate(ordered[:_MOST_LABELS] if labelled else []):
+    for row, message in enumerate(ordered[:_MOST_LABELS]):
         more = f" (and {len(ordered) - _MOST_LABELS} more)" * (row == _MOST_LABELS - 1 < len(ordered) - 1)
         text = "\N{MULTIPLICATION SIGN} " + textwrap.shorten(message, 100, placeholder=" ...") + more
         box = {"facecolor": "w", "alpha": 0.8, "linewidth": 0, "pad": 1}
         axes.text(
             0.01,
-            0.89 - 0.055 * row,
+            1 - _LINE * (2 + row),
             text,
             color=firsts[message][1],
             size=8,

@@ -91,6 +91,7 @@ def test_what_the_encoders_cannot_see_is_told_apart_from_the_tips_error(capsys):
     ("arguments", "cause"),
     [
         (["simulate", "-o", "run.png"], "use --plot run.png"),
+        (["simulate", "-o", "run.bmp"], "use --plot run.png"),
         (["simulate", "-o", "run.GIF"], "use --animate"),
         (["simulate", "--plot", "run.csv"], "ends in .png"),
         (["simulate", "--animate", "run.mp4"], "ends in .gif"),
