@@ -44,8 +44,8 @@ from robodyn_control.tuning import Tuning, merged
 
 HORIZON = 1.0
 """Seconds that a window of points covers, and so how long the arm moves on if this process is lost."""
-REFRESH = 0.2
-"""Seconds between windows while the law adapts. It is short beside the slew, and costs 3% of a core."""
+REFRESH = HORIZON / 3
+"""Seconds between windows while anything changes. This process may then freeze for twice as long, unfelt."""
 _REPEATS = "feedforward.repeats"
 """Where a state file holds them. No law can have this name."""
 _LEARN_REPEATS = Parameter(
@@ -171,7 +171,7 @@ class FeedforwardMode(StreamingMode, LawMode):
 
     def _take_model(self, model: Model, law: str | None) -> None:
         if self.laws.update_model(model, law, self._on_path(self.buffer.sample(self.time))) is not None:
-            self._due = min(self._due, self.time + HORIZON / 3)
+            self._due = min(self._due, self.time + REFRESH)
             self._adaptation.begin()
 
     def _drop_integral(self) -> None:
@@ -317,7 +317,7 @@ class FeedforwardMode(StreamingMode, LawMode):
         effort = effort.clip(-self.tuning.effort_limit, self.tuning.effort_limit)
         self._sent, self.changed = (times, effort), math.inf
         settled = self.buffer.end < begin + HORIZON / 2 and np.allclose(effort[-1], wanted[-1])
-        self._due = now + (REFRESH if self._adaptation.running else HORIZON if settled else HORIZON / 3)
+        self._due = now + (HORIZON if settled and not self._adaptation.running else REFRESH)
         self._adaptation.record.note(rows, points, effort)
         if self.tuning.elastic:
             points = Setpoint(*(points + self._twist.plan(rows, self.tuning.twist(load), change, fading)))

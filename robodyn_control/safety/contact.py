@@ -48,6 +48,8 @@ _PAYLOAD_SIGMAS = 3.0
 """An announced load is this many standard deviations, which leaves room for one that is off centre."""
 _ADVANCE, _RETREAT = 0.25, 0.05
 """Of Lambda e. A pushed arm returns faster than the first, or is driven back faster than the second."""
+_SEEN_WITHIN = 0.2
+"""Seconds. A load that friction hides at rest shows this soon in the next move."""
 _PATIENCE = 1.0
 """Seconds before a warning that contact cannot be seen: longer than the first look at an effort reading."""
 _BLOCKED_SECONDS = 0.06
@@ -83,12 +85,13 @@ class ContactMonitor(Monitor):
 
     @property
     def spoils_samples(self) -> bool:
-        """Whether the trainer must not learn now. A payload that has kept fitting counts as none.
+        """Whether the trainer must not learn. It may under a load that came at rest and fits a payload.
 
         Its acceptance takes a second of motion, which in a pick-and-place is most of the motion.
         """
         change = self.model.estimator.change if self.model.estimator else None
-        return self.detected and not (change and change.cause is Cause.PAYLOAD and not change.new_payload)
+        fits = change and change.cause is Cause.PAYLOAD and not change.new_payload
+        return self.detected and not (fits and self._came_at_rest)
 
     def configure(self) -> None:
         self.model.choose()
@@ -101,7 +104,8 @@ class ContactMonitor(Monitor):
         self.detected, self.learnable, self.settled = False, True, True
         self.innovation: Innovation | None = None
         self._felt = self._free = time
-        self._force = 0.0
+        self._rested = -math.inf
+        self._force, self._came_at_rest = 0.0, False
 
     def check(self, signals: Signals) -> Fault | None:
         if self.model.missing:  # A model may have come since.
@@ -112,6 +116,9 @@ class ContactMonitor(Monitor):
             self._clear(now)
             return None
         self._announce(estimator)
+        if estimator.change is None:
+            self._rested = self._rested if signals.reference.velocity.any() else now
+            self._came_at_rest = now - self._rested < _SEEN_WITHIN
         self.innovation = innovation = estimator.innovation
         if self._significant(estimator, innovation):
             if not self.detected:
