@@ -57,7 +57,8 @@ def read_path(path: Path, layout: Layout, robot: Robot) -> RecordedPath:
     try:
         if table := TextSource(path) if is_table else None:
             layout, of_tip = _with_columns(table, layout, robot)
-            timed = bool(layout.time or layout.rate or any(parse(c).signal == "time" for c in table.columns))
+            # Any further column may be a time under a name that is not known, so the reader must ask.
+            timed = bool(layout.rate) or len(find_signal(table, "position", layout)) < len(table.columns)
             layout = layout if timed else replace(layout, rate=1.0)
         log, *others = read_logs([path], layout, _AXES if of_tip else robot.joint_names, None)
     except LogError as cause:

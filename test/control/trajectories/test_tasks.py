@@ -148,6 +148,7 @@ def test_rows_with_no_times_are_each_visited_in_the_steps_time(plan, tmp_path):
         ("time,joint1,joint2\n0,0,0\n1,0.3,\n3,0.2,0.5", "row 2 of its numbers has no value for joint2"),
         ("time,a,b\n0,0,0\n1,0.3,0.1", "needs the columns joint1, joint2, or x, y and z"),
         ("time,joint1,joint2\n0,0,60\n1,20,70\n2,40,50", "degrees.*under the step's 'layout'"),
+        ("Zeit,joint1,joint2\n0,0,0\n1,0.3,0.1", "found no time column"),
         ("x,y,z\n400,0,0\n400,100,0", "longer than the limit of 30 m"),
     ],
 )
