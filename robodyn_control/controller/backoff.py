@@ -6,11 +6,13 @@ import numpy as np
 
 from robodyn_control.arrays import Mask, Matrix, Vector
 from robodyn_control.controller.ringing import Ringing
-from robodyn_control.safety.monitors import joint_list
+from robodyn_control.safety.monitors import Fault, joint_list
 from robodyn_control.tuning import NOMINAL_BANDWIDTH, Tuning
 
 _STEPS, _QUIET = 7, 2.0
 """Halvings for one joint, which cover having no rotor at all, and the quiet seconds that renew them."""
+_INTEGRAL_STEPS = 2
+"""Slow ringing that outlasts these may come from a very long latency, so the bandwidth is lowered too."""
 _LEAST = 1e-4
 _GENTLE = 0.7
 """A step where halving is not needed. The error grows with the inverse square or cube of it."""
@@ -33,27 +35,30 @@ class Backoff:
         self._steps, self._last = np.zeros(tuning.robot.joints), -np.inf
         self._before = self._shares()
 
-    def after_ringing(self, time: float, ringing: Ringing, inertia: Matrix, falling_back: bool) -> bool:
+    def after_ringing(self, time: float, ringing: Ringing, inertia: Matrix, fault: Fault | None) -> bool:
         """One step, unless all have been tried and the law is to blame. ``inertia`` is the links' own."""
         tuning, (joints, frequency, wide) = self._tuning, ringing
         if abs(time - self._last) > _QUIET:
             self._steps[:], self._before = 0, self._shares()
         self._last = time
-        if self._steps[joints].min() >= _STEPS and not falling_back:
+        if self._steps[joints].min() >= _STEPS and not fault:
             return False
         self._steps[joints] += 1
-        bandwidths = frequency / (tuning.pace * NOMINAL_BANDWIDTH)
-        if bandwidths < _BY_INTEGRAL:
-            tuning.slowdown, step = max(_GENTLE * tuning.slowdown, _LEAST), "lowered the rate of adaptation"
-        elif frequency < _BY_LATENCY * tuning.bandwidth and not falling_back:
+        integral = frequency < _BY_INTEGRAL * tuning.pace * NOMINAL_BANDWIDTH and not (fault and fault.stops)
+        if integral:
+            tuning.slowdown = max(_GENTLE * tuning.slowdown, _LEAST)
+        if integral and self._steps[joints].min() <= _INTEGRAL_STEPS:
+            step = "lowered the rate of adaptation"
+        elif frequency < (_BY_INTEGRAL if fault else _BY_LATENCY) * tuning.bandwidth:
             tuning.scale = max((0.5 if wide else _GENTLE) * tuning.scale, _LEAST)
             step = f"lowered the bandwidth, for a latency of about {1e3 * np.pi / 2 / frequency:.0f} ms"
         else:
             if (tuning.coupling * inertia.diagonal() > tuning.damping / 2)[joints].any():
                 tuning.coupling_share /= 2
             self._lower(joints, 0.5)
-            step = "halved its damping"
-        self._report(f"{joint_list(tuning.robot, joints)} rings at {frequency / 2 / np.pi:.0f} Hz; {step}")
+            step = "halved the damping there"
+        names = joint_list(tuning.robot, joints)
+        self._report(f"ringing at {frequency / 2 / np.pi:.0f} Hz on {names}; {step}")
         return True
 
     def after_identification(self, inertia: Matrix, latency: float) -> bool:

@@ -356,7 +356,7 @@ class Controller(Persistent):
 
     def _back_off(self, ringing: Ringing) -> bool:
         inertia = self._body.inertia(self.position)
-        if lowered := self._backoff.after_ringing(self.time, ringing, inertia, self.fault is not None):
+        if lowered := self._backoff.after_ringing(self.time, ringing, inertia, self.fault):
             self._configure()
             # Each step gets its chance before the oscillation counts as a fault.
             self._oscillation.restart(self.time, self.position)

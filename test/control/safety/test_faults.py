@@ -134,7 +134,7 @@ def test_feedback_that_is_too_stiff_for_a_light_joint_backs_off():
         plant={"plant.rotor_inertia": 0, "plant.coulomb": 0},
     )
     assert np.abs(loop.run(4.0)[-300:]).max() < 1
-    assert any("halved its damping" in event for event in loop.controller.events)
+    assert any("halved the damping" in event for event in loop.controller.events)
 
 
 @pytest.mark.parametrize("law", ["pid", "mba", "composite", "wn_plus", "nn"])
