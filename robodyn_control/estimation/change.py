@@ -56,7 +56,7 @@ class Change:
     Attributes:
         costs: Of each cause, over the last few measurements. The least leads.
         cause: The one that leads.
-        age: Seconds since the change was detected.
+        age: Seconds since the change began, or since a further one did.
         push: The force that would explain the prediction error.
     """
 
@@ -68,7 +68,8 @@ class Change:
         self._ages = dict.fromkeys(self._resets, 0.0)
         self.costs = np.zeros(len(Cause))
         self.costs[0] = min(before.cost, _WORST)
-        self.cause, self._lead, self.age = Cause.NONE, 0.0, 0.0
+        self.cause, self._lead = Cause.NONE, 0.0
+        self.age = self._fitted = 0.0
         self._refuted = False
 
     @property
@@ -122,8 +123,15 @@ class Change:
             kalman.correct()
             yield
             self._prior.project(kalman.p, kalman.P)
+        leading = {**self._filters, Cause.NONE: self._before, Cause.PUSH: self.push}[self.cause]
+        fits = leading.surprise < SURPRISE and self._ages.get(self.cause, dt) > 0
+        self.age *= fits or self._fitted < _NEW
+        self._fitted = (self._fitted + dt) * fits
         self.costs += min(1.0, dt / _MEMORY) * (np.minimum(costs, _WORST) - self.costs)
-        leader = Cause(int((self.costs + _HANDICAP).argmin()))
+        # A cause that has refuted the old estimate does not give way to it where the motion cannot tell.
+        handicap = _HANDICAP.copy()
+        handicap[Cause.NONE] += self._refuted * (self.cause is Cause.PAYLOAD) * _HANDICAP[Cause.ARM]
+        leader = Cause(int((self.costs + handicap).argmin()))
         self._lead = self._lead * (leader is self.cause) + dt * (moving or leader is Cause.NONE)
         self.cause = leader
         self._refuted = self._lead > _LEAD_NEEDED[Cause.NONE] and (

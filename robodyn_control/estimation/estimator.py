@@ -184,6 +184,8 @@ class KalmanEstimator:
         # The filter would learn a gradual change away, so the older checkpoint judges.
         before = self._checkpoints[0]
         before.predict(measurement)
+        # A payload shows on few joints, and the mean over all would hide it until the noise had grown to fit.
+        before.surprise = max(before.surprise, before.surprise_along(W.dot(self.prior.kilogram)) / 2)
         self._roughness += dt / _NOISE_MEMORY * (_ALIASING * mean.jitter / mean.seconds - self._roughness)
         motion = mean.q, mean.qd, self._roughness.copy()
         self.innovation = judged = Innovation(-before.error, *motion, gears, measurement, before.P)

@@ -50,6 +50,12 @@ class KalmanFilter:
         self.surprise = distance / len(R)
         self.cost = distance + np.log(factor.diagonal() ** 2 / R).sum()
 
+    def surprise_along(self, column: Vector) -> float:
+        """The chi-square, with one degree of freedom, of the part of the error that is a multiple of it."""
+        column = column * (self.error != 0)
+        weighted = self._inverse.dot(column)
+        return float(weighted.dot(self.error) ** 2 / (weighted.dot(column) + 1e-300))
+
     def correct(self) -> None:
         """Learn from the measurement that ``predict`` was given."""
         gain = self._inverse.dot(self._WP)

@@ -37,6 +37,7 @@ class Prior:
     Attributes:
         description: The covariance of a URDF's errors, and of the friction and rotors that it leaves out.
         load: That of a rigid load near the tip.
+        kilogram: The parameters of one kilogram there.
         heaviest: The mass at the tip, in kg, that would take some joint's whole effort limit.
     """
 
@@ -61,6 +62,8 @@ class Prior:
         block = (_LOAD / share(loads.mean(axis=0))) ** 2 * loads.T @ loads / _LOADS
         self.load = np.zeros_like(self.description)
         self.load[last, last], self.load[weight, weight] = block, block[:moments, :moments]
+        self.kilogram = np.zeros(regressor.size)
+        self.kilogram[last], self.kilogram[weight] = loads.mean(axis=0), loads.mean(axis=0)[:moments]
         self.heaviest = 1 / max(share(kilogram(0.0)), share(loads.mean(axis=0)) / 10)
 
         # The mass integral of |r - tip|^2 is linear in a link's parameters, as its mass is.

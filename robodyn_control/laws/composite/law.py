@@ -22,6 +22,12 @@ from robodyn_control.tuning import INTEGRAL_GAIN, Tuning
 
 _WINDOW = 3.0
 """The averaging window, in units of 1 / bandwidth."""
+_CATCH = 6.0
+"""In the same units: from the detection of a new load to the peak of its error."""
+_SLOW = 0.03
+"""Of each velocity limit. Loads are picked up below this speed, and obstacles are hit above it."""
+_CAUGHT = 0.15
+"""Of each effort limit: the most that z catches in this way. A wall would take any amount."""
 
 
 class Composite(ModelBased):
@@ -32,7 +38,9 @@ class Composite(ModelBased):
 
     p is a Kalman filter's estimate, and B the described inertia. No estimate multiplies the error,
     and z cancels each change of p. So whatever the filter concludes, a push meets a loop like ``pid``'s.
-    Only in the moment after a possible payload has explained a sudden error does z give way to it.
+    Only in the moment after a possible payload has explained a sudden error does z give way to it,
+    and decay to -w Lambda B e, where w is the bandwidth. An arm that is loaded at rest catches the load
+    sooner: for 6 / w seconds, K_D in dz/dt is K_D + w B.
 
     Raise ``composite.forgetting`` if the arm itself changes quickly; lower it for steadier estimates.
 
@@ -112,7 +120,7 @@ class Composite(ModelBased):
         tuning, given = self.tuning, self.tuning.parameters
         self._sharpness = 1 / np.r_[self.reversal_speed, STRIBECK_SPEEDS][:, None]
         self.tracking_gain = given["composite.tracking_gain"] * tuning.pace * tuning.damping
-        self._rate_gain = tuning.slope * tuning.backoff
+        self._shares, self._rotors = tuning.backoff[:, None], np.diag(self.robot.rotor_inertia)
         self.with_wavelets, self.forgetting = given["composite.wavelets"], given["composite.forgetting"]
         self.wavelets.configure()
         if self.with_wavelets:
@@ -142,16 +150,19 @@ class Composite(ModelBased):
         self._Y = regressor.geared(q, qd, qdd, steps, self.p).copy()
         self._load = regressor.load
         self._planned = self._Y.dot(self.p) - regressor.held + estimator.cogging.torque(q)
-        behind = qd_d - t.qd
-        momentum = self._body.inertia(t.q).dot(behind) + self.robot.rotor_inertia * behind
-        torque = self._planned + self.integral + self._rate_gain * momentum - self.tuning.damping * t.s
+        self._B = self._shares * (self._body.inertia(t.q) + self._rotors)
+        feedback = self.tuning.damping * t.s + self._B.dot(self.tuning.slope * (t.qd - qd_d))
+        torque = self._planned + self.integral - feedback
         return torque + self.wavelets.compensation(tracking) if self.with_wavelets else torque
 
     def adapt(self, tracking: Tracking, dt: float) -> None:
-        estimator = self.estimator
+        estimator, w, s = self.estimator, self.tuning.bandwidth, tracking.s
+        if self._catching(tracking):
+            s = s + w * self._B.dot(s) / self.tuning.damping
         # The wavelets would learn a push, so z does their share of the work while a change is tested.
         gain = self.wavelets.gain if self.with_wavelets and estimator.change else self.tracking_gain
-        self.integral -= dt * gain * tracking.s * self._dead_band.update(tracking)
+        free = self._dead_band.update(tracking)
+        self.integral -= dt * gain * s * free
         planned = self._planned + self._cancelled
         estimator.observe(tracking.time, tracking.q, tracking.applied, planned=planned)
         if estimator.p is not self.p:
@@ -159,9 +170,18 @@ class Composite(ModelBased):
             self.integral, self._cancelled = self.integral - step, self._cancelled - step
             self.p = estimator.p
         if estimator.learning_payload:
-            self.integral *= np.exp(-dt * self.tuning.bandwidth)
+            target = -w * self.tuning.slope * self._B.dot(tracking.error) * free
+            self.integral = target + (self.integral - target) * np.exp(-dt * w)
         if self.with_wavelets and not estimator.change:
             self.wavelets.adapt(tracking, dt)
+
+    def _catching(self, tracking: Tracking) -> bool:
+        """Whether a load may just have been put on the resting arm."""
+        change, tuning = self.estimator.change, self.tuning
+        if change is None or change.age > _CATCH / tuning.bandwidth:
+            return False
+        slow = np.abs(tracking.reference.velocity) < _SLOW * self.robot.velocity_limit
+        return bool((slow & (np.abs(self.integral) < _CAUGHT * tuning.effort_scale)).all())
 
     def pause(self, tracking: Tracking, dt: float) -> None:
         """Anti-windup: z may shrink, so that it lets go when the push does."""
