@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -110,6 +111,9 @@ class PositionMode(StreamingMode):
     def idle(self) -> bool:
         """Whether the driver has reached the end of the last command, and no new one is due."""
         return self._driver.idle and self.changed == math.inf
+
+    def prepare(self) -> None:
+        import_module("scipy.signal")
 
     def learn(self) -> bool:
         """Do one waiting piece of learning, without ``lock``. Returns whether there was one."""

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.signal import lfilter
+import scipy
 
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.learning.corrections.loads import PAYLOAD_COLUMNS, Loads
@@ -12,7 +12,7 @@ from robodyn_control.learning.corrections.signals import STEP, derivative, smoot
 CONSTANT, VELOCITY, ACCELERATION, JERK, FRICTION, BREAKAWAY = range(6)
 _BRISK_ACCELERATION, _BRISK_JERK = 5.0, 50.0
 """Rad/s^2 and rad/s^3 of a motion at 1 rad/s. They give these columns a size of one."""
-_STRIBECK_SPEED = 0.035
+_STRIBECK_SPEEDS = (0.02, 0.05)
 """Rad/s, over which friction falls from its value at rest. Geared joints have 0.01 to 0.1."""
 _MEMORIES = (0.04, 0.12, 0.4)
 """Seconds. An integrator, or a damper on the error, answers a change of load about this fast."""
@@ -40,16 +40,17 @@ class Columns:
         self.joints, self.loads = joints, loads
         # Each column's group, and whether a payload changes its weight.
         names = [("lag", not loads), ("lag", False), ("lag", not loads), ("lag", False)]
-        names += [("friction", True), ("friction", False)]
-        links = range(0)
+        names += [("friction", True), *[("friction", False)] * len(_STRIBECK_SPEEDS)]
+        minor: list[int] = []
         if loads:
-            names += [("friction", True)] * 2 + [("load", False)] * 2
-            links = range(len(names), len(names) + joints)
+            names += [("friction", True)] * 5 + [("load", False)] * 2
+            minor = [*range(len(names) - 6, len(names) - 3), *range(len(names), len(names) + joints)]
             names += [("load", False)] * joints + [("load", True)] * PAYLOAD_COLUMNS
         self._static = len(names)
-        # Each link's own error in mass is small, so one memory serves for it.
+        # Each link's own error in mass is small, and so is the difference between the loads that friction
+        # may depend on. One memory serves for those.
         self._filtered = [
-            [k for k in (ACCELERATION, *range(FRICTION, len(names))) if k not in links or i == 1]
+            [k for k in (ACCELERATION, *range(FRICTION, len(names))) if k not in minor or i == 1]
             for i in range(len(_MEMORIES))
         ]
         names += [("memory", names[k][1]) for columns in self._filtered for k in columns]
@@ -78,13 +79,15 @@ class Columns:
         f[..., CONSTANT], f[..., VELOCITY] = 1.0, velocity
         f[..., ACCELERATION] = acceleration / _BRISK_ACCELERATION
         f[..., JERK] = derivative(acceleration) / _BRISK_JERK
-        stribeck = np.exp(-np.square((velocity if speed is None else speed) / _STRIBECK_SPEED))
-        friction = [np.ones_like(velocity), stribeck]
+        speed = velocity if speed is None else speed
+        friction = [np.ones_like(velocity), *(np.exp(-np.square(speed / each)) for each in _STRIBECK_SPEEDS)]
         if self.loads:
             torques = self.loads.torques(position, velocity, acceleration)
-            links, payload = torques[..., 1], torques[..., -PAYLOAD_COLUMNS]
-            # Gears lose a share of their load, whose sign depends on a payload that is not known.
-            friction += [np.abs(links), np.abs(links + payload)]
+            weight, links, payload = torques[..., 0], torques[..., 1], torques[..., -PAYLOAD_COLUMNS]
+            # Gears lose a share of their load, whose sign depends on a payload that is not known. Some
+            # bearings feel only its weight.
+            friction += [np.abs(each) for each in (links + payload, links, weight, weight + payload)]
+            friction.append(friction[1] * friction[-1])
             f[..., FRICTION + len(friction) : self._static] = torques
         f[..., FRICTION : FRICTION + len(friction)] = smooth(
             np.stack(friction, axis=-1) * direction[..., None], smoothing
@@ -95,7 +98,7 @@ class Columns:
         )
         for seconds, columns in zip(_MEMORIES, self._filtered, strict=True):
             x = STEP / (2 * seconds)
-            f[..., first : first + len(columns)] = lfilter(
+            f[..., first : first + len(columns)] = scipy.signal.lfilter(
                 [1.0], [1 + x, x - 1], change[..., columns], axis=0
             )
             first += len(columns)

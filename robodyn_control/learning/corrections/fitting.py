@@ -39,6 +39,9 @@ _BEATS = 0.8
 _LEAST_MOTION = 1e-3
 """The integral of a joint's squared speed, in rad^2/s: a move of 2 degrees in 1 s. At rest, sag and friction
 cannot be told apart."""
+_CREEP, _CREEP_SHARE = 0.005, 0.05
+"""Rad/s, or this share of a joint's top speed if that is less. A joint that sticks still yields this fast,
+with any friction between its two limits."""
 _RESTING_WEIGHT = 0.02
 """Of a joint that rests while others move. It shows the sag, but only to within its friction."""
 _PLAIN_RIDGE = 1e-3
@@ -101,7 +104,7 @@ class ServoBlock:
 
     def directions(self, smoothing: float) -> Matrix:
         velocity = signals.derivative(signals.smooth(self.position, smoothing))
-        return signals.last_direction(velocity, signals.resting_speed(self.noise, smoothing), self.direction)
+        return signals.last_direction(velocity, self._stuck(velocity, smoothing), self.direction)
 
     def lag(self) -> int:
         """The shift, in samples, that best explains all positions by their commands."""
@@ -120,7 +123,8 @@ class ServoBlock:
         """Both sides pass the same filter. A joint that sticks while its command moves is left out."""
         u, y = signals.smooth(self.command, smoothing), signals.smooth(self.position, smoothing)
         own, resting = np.arange(BEFORE, len(y) - AFTER), signals.resting_speed(self.noise, smoothing)
-        moving = np.abs(signals.derivative(y)) > resting
+        velocity = signals.derivative(y)
+        moving = np.abs(velocity) > self._stuck(velocity, smoothing)
         sliding = minimum_filter1d(moving, 2 * steps(smoothing) + 1, axis=0)
         driven = maximum_filter1d(np.abs(signals.derivative(u)) > resting, 2 * AFTER, axis=0)
         weight = np.where(sliding, 1.0, _RESTING_WEIGHT * (~driven & moving.any(axis=1, keepdims=True)))
@@ -132,6 +136,10 @@ class ServoBlock:
         z = root * (u[own[:, None] - DELAYS] - y[own, None]).transpose(2, 0, 1)
         across = f.transpose(0, 2, 1)
         return Moments(across @ f, across @ z, np.square(z).sum(axis=1))
+
+    def _stuck(self, velocity: Matrix, smoothing: float) -> Vector:
+        creep = np.minimum(_CREEP, _CREEP_SHARE * np.abs(velocity).max(axis=0))
+        return np.maximum(signals.resting_speed(self.noise, smoothing), creep)
 
 
 class ServoFit(NamedTuple):

@@ -16,7 +16,6 @@ from robodyn_control.learning.corrections import fitting, repeats, signals
 from robodyn_control.learning.corrections.columns import FRICTION
 from robodyn_control.learning.corrections.repeats import KnownGoal, RepeatStore
 from robodyn_control.learning.corrections.servo_model import ServoModel
-from robodyn_control.models.stored import Stored
 
 _Q = 1.3
 """Q's width over the model's own filter: about 12 Hz on a fine encoder, and 4 Hz on a coarse one."""
@@ -45,7 +44,7 @@ class IterativeLearning:
     def recall(self, model: ServoModel, changes: int, duration: float, path: Matrix) -> KnownGoal | None:
         """The known goal that is near ``path``, with corrections that suit the present model."""
         known = self.store.find(duration, path)
-        return _rebased(known, model) if known and known.extras["changes"] == changes else None
+        return _rebased(known, model) if known and known.changes == changes else None
 
     def learn(self, model: ServoModel, changes: int, run: Execution) -> None:
         """Update the goal's correction from a run at full speed."""
@@ -55,7 +54,7 @@ class IterativeLearning:
         direction = _direction(model, path, run.direction)
         plain = model.command(path, direction)
         known = self.recall(model, changes, run.duration, path)
-        expected = _EXPECTED * float(np.linalg.norm(model.full.error))
+        expected = np.full_like(model.lag, _EXPECTED * np.linalg.norm(model.full.error))
         repeat = (
             known.moved_to(run.duration, path) if known else KnownGoal.first(run.duration, path, expected)
         )
@@ -71,19 +70,11 @@ class IterativeLearning:
         proposed = model.used * signals.smooth_unbiased(w + repeat.gain * step, _Q * model.smoothing)
 
         times = repeats.window(run.duration)
-        size = signals.rms(error[(times >= 0) & (times <= run.duration)][:, model.used])
-        repeat = repeat.after(size, w if known else 0 * w, proposed)
-        extras = {"plain": plain, "direction": run.direction, "changes": np.array(changes)}
-        self.store.keep(replace(repeat, extras=extras), self.store.find(run.duration, path))
-
-    def restore(self, stored: Stored, joints: int) -> None:
-        """Fill a new instance from its ``store``'s state. Raises ``ModelError`` if that is malformed."""
-        self.store.restore(stored, joints)
-        for index in range(len(self.store)):
-            part = stored.section(str(index))
-            part.numbers("extras/plain", *part.arrays["path"].shape)
-            part.numbers("extras/direction", joints)
-            part.integers("extras/changes")
+        size = np.sqrt(np.square(error[(times >= 0) & (times <= run.duration)]).mean(axis=0))
+        repeat = replace(
+            repeat.after(size, proposed), modelled=plain, direction=run.direction, changes=changes
+        )
+        self.store.keep(repeat, self.store.find(run.duration, path))
 
 
 def _direction(model: ServoModel, path: Matrix, before: Vector) -> Matrix:
@@ -92,6 +83,6 @@ def _direction(model: ServoModel, path: Matrix, before: Vector) -> Matrix:
 
 def _rebased(repeat: KnownGoal, model: ServoModel) -> KnownGoal:
     """The model has gone on learning, so its residual has changed by as much as its command has."""
-    direction = _direction(model, repeat.path, repeat.extras["direction"])
-    change = model.used * (repeat.extras["plain"] - model.command(repeat.path, direction))
+    direction = _direction(model, repeat.path, repeat.direction)
+    change = model.used * (repeat.modelled - model.command(repeat.path, direction))
     return replace(repeat, correction=repeat.correction + repeat.learnt * change, best=repeat.best + change)

@@ -97,6 +97,6 @@ class ServoLaw:
                     f"{stored.what} has version {version}, not {FORMAT_VERSION}: upgrade robodyn"
                 )
             self.learner.restore(stored.section("model"))
-            self.iterative.restore(stored.section("goals"), len(self._direction))
+            self.iterative.store.restore(stored.section("goals"), len(self._direction))
         except (ModelError, np.linalg.LinAlgError) as cause:
             raise StateError(str(cause)) from cause

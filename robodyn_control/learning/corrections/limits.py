@@ -20,6 +20,11 @@ _MARGIN = 0.995
 """Of the velocity limit. A spline through the samples is a little faster than they are."""
 _ACCELERATION_MARGIN = 0.85
 """Likewise, unless the user's own path needs more."""
+_HARSHEST, _GENTLE = 6.0, 8.0
+"""A correction is smoothed until the command accelerates at most this many times as hard as the path's
+fastest joint, or by this many rad/s^2. Sharper steps for friction gain little, and shake the arm."""
+_TEMPERINGS = (0.008, 0.012, 0.016, 0.022, 0.03, 0.045)
+"""Seconds, tried for that. Beyond the last, a correction is no longer friction's."""
 _SLACK = 1e-7
 
 
@@ -67,7 +72,8 @@ def keep_near(
     Returns:
         The command, and under each limit's name the joints that it held back.
     """
-    correction, clamped = command - path, {}
+    correction, clamped = _tempered(command - path, path, step), {}
+    command = path + correction
     gentle = _acceleration_bound(path, limits, step)
     clamped["acceleration"] = np.abs(np.diff(command, 2, axis=0)).max(axis=0) / step**2 > gentle + 1e-3
     for j in np.flatnonzero(clamped["acceleration"]):
@@ -125,6 +131,16 @@ def clamp_message(joint_names: Sequence[str], clamped: Mapping[str, Mask]) -> st
 def _acceleration_bound(path: Matrix, limits: CommandLimits, step: float) -> Vector:
     own = np.abs(np.diff(path, 2, axis=0)).max(axis=0) / step**2
     return np.clip(own, _ACCELERATION_MARGIN * limits.acceleration, limits.acceleration)
+
+
+def _tempered(correction: Matrix, path: Matrix, step: float) -> Matrix:
+    """Each joint's correction with the least smoothing that keeps the command's acceleration in bounds."""
+    own, result = np.diff(path, 2, axis=0), correction.copy()
+    bound = max(_HARSHEST * np.abs(own).max(), _GENTLE * step**2)
+    for seconds in _TEMPERINGS:
+        harsh = np.abs(own + np.diff(result, 2, axis=0)).max(axis=0) > bound
+        result[:, harsh] = signals.smooth_unbiased(correction[:, harsh], seconds)
+    return result
 
 
 def _soften(correction: Vector, path: Vector, bound: float) -> Vector:

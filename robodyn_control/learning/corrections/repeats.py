@@ -1,10 +1,6 @@
-"""Recognises a goal that comes again, and keeps the best correction for it, in bounded memory.
+"""Recognises a goal that comes again, and keeps the best correction for it, in bounded memory."""
 
-Nothing here knows what a correction is: a position for one mode, an effort for another.
-"""
-
-from dataclasses import dataclass, field, fields, replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.interpolate import CubicSpline
@@ -47,28 +43,36 @@ def stretch(values: Matrix, duration: float, times: Vector, new_duration: float)
 
 @dataclass(frozen=True, eq=False)
 class KnownGoal:
-    """What is known of one goal. Arrays are (rows of ``window(duration)``, joints)."""
+    """What is known of one goal. Matrices are (rows of ``window(duration)``, joints).
+
+    Each joint is judged alone, so that a wrist that sticks and slips does not undo what the others learn.
+    """
 
     duration: float
+    runs: int
+    changes: int
+    """How often the arm had been found changed when it last ran."""
     path: Matrix
+    modelled: Matrix
+    """The servo model's command for ``path``, which the corrections add to."""
     correction: Matrix
     """For the next run."""
     best: Matrix
     """The correction of the best run so far."""
-    best_error: float
-    gain: float = GAIN
-    learnt: float = 0.0
+    direction: Vector
+    """Of each joint's latest motion before the first row."""
+    best_error: Vector
+    gain: Vector
+    learnt: Vector
     """The share of a constant error that ``correction`` holds by now."""
-    runs: int = 0
-    strikes: int = 0
+    strikes: Vector
     """Runs in a row that were clearly worse than the best."""
-    extras: Arrays = field(default_factory=dict)
-    """Whatever else its user keeps with the goal."""
 
     @classmethod
-    def first(cls, duration: float, path: Matrix, expected_error: float) -> "KnownGoal":
+    def first(cls, duration: float, path: Matrix, expected_error: Vector) -> "KnownGoal":
         """A new goal. A first run well above ``expected_error`` counts as disturbed."""
-        return cls(duration, path, np.zeros_like(path), np.zeros_like(path), expected_error)
+        none, zero = np.zeros_like(path), np.zeros_like(expected_error)
+        return cls(duration, 0, 0, path, path, none, none, zero, expected_error, zero + GAIN, zero, zero)
 
     def moved_to(self, duration: float, path: Matrix) -> "KnownGoal":
         """The same corrections, for a path that is near."""
@@ -77,26 +81,31 @@ class KnownGoal:
         )
         return replace(self, duration=duration, path=path, correction=correction, best=best)
 
-    def after(self, error: float, applied: Matrix, proposed: Matrix) -> "KnownGoal":
-        """What a run leaves.
+    def after(self, error: Vector, proposed: Matrix) -> "KnownGoal":
+        """What a run with ``correction`` leaves.
 
         Args:
-            error: The run's, in any measure.
-            applied: The correction that it had.
-            proposed: The next one, by the learning rule with ``gain``. After a run that is clearly worse than
-                the best it is ignored, and the best comes back.
+            error: Each joint's rms error in that run.
+            proposed: The next correction, by the learning rule with ``gain``. A joint that was clearly worse
+                than at its best ignores it, and goes back to that best.
         """
-        runs, slower = self.runs + 1, max(self.gain * _GAIN_DECAY, _LEAST_GAIN)
-        if error > _WORSE * self.best_error and self.strikes + 1 < _STRIKES:
-            return replace(self, correction=self.best, runs=runs, strikes=self.strikes + 1)
-        learnt = self.learnt + self.gain * (1 - self.learnt)
-        result = replace(self, correction=proposed, learnt=learnt, runs=runs, strikes=0)
-        if error > _WORSE * self.best_error:
-            return replace(result, best=applied, best_error=error, gain=GAIN)
-        if error < self.best_error:
-            return replace(result, best=applied, best_error=error, gain=slower if self.strikes else self.gain)
+        better, worse = error < self.best_error, error > _WORSE * self.best_error
+        changed = worse & (self.strikes + 1 >= _STRIKES)
+        back, slower = worse & ~changed, np.maximum(self.gain * _GAIN_DECAY, _LEAST_GAIN)
+        # A first run starts from wherever another goal left the friction, so it is only a rough measure.
+        record = error * (1.0 if self.runs else _WORSE)
         # One lucky run must not stay the measure for ever.
-        return replace(result, best_error=0.8 * self.best_error + 0.2 * error, gain=slower)
+        relaxed = 0.8 * self.best_error + 0.2 * error
+        return replace(
+            self,
+            runs=self.runs + 1,
+            correction=np.where(back, self.best, proposed),
+            best=np.where(better | changed, self.correction, self.best),
+            best_error=np.select([better | changed, back], [record, self.best_error], relaxed),
+            gain=np.select([changed, back | (better & (self.strikes == 0))], [GAIN, self.gain], slower),
+            learnt=self.learnt + ~back * self.gain * (1 - self.learnt),
+            strikes=back * (self.strikes + 1),
+        )
 
 
 class RepeatStore:
@@ -130,27 +139,25 @@ class RepeatStore:
     def state(self) -> Arrays:
         arrays: Arrays = {}
         for index, (repeat, _) in enumerate(self._known):
-            own = {name: getattr(repeat, name) for name in _TABLES}
-            own["numbers"] = np.array([getattr(repeat, name) for name in _NUMBERS], float)
-            arrays |= nest(str(index), own | nest("extras", repeat.extras))
+            arrays |= nest(str(index), {name: np.array(value) for name, value in vars(repeat).items()})
         return arrays
 
     def restore(self, stored: Stored, joints: int) -> None:
         """Fill a new store from a ``state``. Raises ``ModelError`` if that is malformed."""
         index = 0
-        while f"{index}/numbers" in stored:
+        while f"{index}/duration" in stored:
             part = stored.section(str(index))
-            given: dict[str, Any] = dict(zip(_NUMBERS, part.numbers("numbers", len(_NUMBERS)), strict=True))
-            if not SHORTEST <= given["duration"] <= LONGEST:
-                raise stored.refusal(f"a repeated goal lasts {given['duration']:g} s")
-            given |= {name: int(given[name]) for name in ("runs", "strikes")}
-            given |= {name: part.numbers(name, len(window(given["duration"])), joints) for name in _TABLES}
-            self.keep(KnownGoal(**given, extras=part.section("extras").arrays))
+            if not SHORTEST <= (duration := float(part.numbers("duration"))) <= LONGEST:
+                raise stored.refusal(f"a repeated goal lasts {duration:g} s")
+            runs, changes = (int(part.integers(name)) for name in ("runs", "changes"))
+            arrays = {name: part.numbers(name, len(window(duration)), joints) for name in _TABLES}
+            arrays |= {name: part.numbers(name, joints) for name in _FOR_EACH_JOINT}
+            self.keep(KnownGoal(duration, runs, changes, **arrays))
             index += 1
 
 
-_TABLES = ("path", "correction", "best")
-_NUMBERS = tuple(each.name for each in fields(KnownGoal) if each.name not in (*_TABLES, "extras"))
+_TABLES = ("path", "modelled", "correction", "best")
+_FOR_EACH_JOINT = ("direction", "best_error", "gain", "learnt", "strikes")
 
 
 def _signature(duration: float, path: Matrix) -> Matrix:
