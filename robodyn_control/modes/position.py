@@ -307,7 +307,7 @@ class PositionMode(StreamingMode):
         # A goal that is about to come again needs what its last run has shown.
         wait = repeats.AFTER if self.changed == math.inf else 0.0
         while self._unfinished and self._driver.time >= sum(self._unfinished[0][0][:2]) + wait:
-            (start, duration, _), direction = self._unfinished.pop(0)
+            (start, duration, *_), direction = self._unfinished.pop(0)
             start += self._driver.slip
             if recording := self._recorder.cut(start - repeats.BEFORE, state.time):
                 self._jobs.append(partial(self._law.learn_goal, recording, start, duration, direction))
@@ -343,14 +343,18 @@ class PositionMode(StreamingMode):
             draft.hold(waypoints.positions[0])
         past = draft.spline.since(now - CONTEXT)
         draft.follow(past.then(draft.plan(start, waypoints, soonest)))
-        self._take(draft, Leg(max(start, soonest), duration, None))
+        friction, direction = None, self._planner.direction(start)
+        if self._model and self._driver.idle:
+            friction = self._recorder.resting_friction(self._model.windup, max(start - now, 0.0))
+            direction = np.where(np.isfinite(friction), friction, direction)
+        self._take(draft, Leg(max(start, soonest), duration, None, friction))
         self.trajectory_end = start + duration
         if (
             start >= soonest
             and repeats.SHORTEST <= duration <= repeats.LONGEST
             and not ends_in_motion(waypoints)
         ):
-            self._unfinished.append((self._legs[-1], self._planner.direction(start - repeats.BEFORE)))
+            self._unfinished.append((self._legs[-1], direction))
 
     def _brake(self) -> None:
         self._align()

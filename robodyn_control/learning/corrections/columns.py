@@ -14,7 +14,7 @@ _BRISK_ACCELERATION, _BRISK_JERK = 5.0, 50.0
 """Rad/s^2 and rad/s^3 of a motion at 1 rad/s. They give these columns a size of one."""
 _STRIBECK_SPEEDS = (0.02, 0.05)
 """Rad/s, over which friction falls from its value at rest. Geared joints have 0.01 to 0.1."""
-_MEMORIES = (0.04, 0.12, 0.4)
+MEMORIES = (0.04, 0.12, 0.4)
 """Seconds. An integrator, or a damper on the error, answers a change of load about this fast."""
 
 
@@ -51,7 +51,7 @@ class Columns:
         # may depend on. One memory serves for those.
         self._filtered = [
             [k for k in (ACCELERATION, *range(FRICTION, len(names))) if k not in minor or i == 1]
-            for i in range(len(_MEMORIES))
+            for i in range(len(MEMORIES))
         ]
         names += [("memory", names[k][1]) for columns in self._filtered for k in columns]
         names += [("pose", not loads)] * joints
@@ -96,7 +96,7 @@ class Columns:
             np.diff(f[..., : self._static], axis=0, prepend=f[:1, :, : self._static]),
             self._static,
         )
-        for seconds, columns in zip(_MEMORIES, self._filtered, strict=True):
+        for seconds, columns in zip(MEMORIES, self._filtered, strict=True):
             x = STEP / (2 * seconds)
             f[..., first : first + len(columns)] = scipy.signal.lfilter(
                 [1.0], [1 + x, x - 1], change[..., columns], axis=0

@@ -15,6 +15,7 @@ from robodyn_control.learning.corrections.columns import (
     BREAKAWAY,
     CONSTANT,
     JERK,
+    MEMORIES,
     VELOCITY,
     Columns,
 )
@@ -39,9 +40,6 @@ _BEATS = 0.8
 _LEAST_MOTION = 1e-3
 """The integral of a joint's squared speed, in rad^2/s: a move of 2 degrees in 1 s. At rest, sag and friction
 cannot be told apart."""
-_CREEP, _CREEP_SHARE = 0.005, 0.05
-"""Rad/s, or this share of a joint's top speed if that is less. A joint that sticks still yields this fast,
-with any friction between its two limits."""
 _RESTING_WEIGHT = 0.02
 """Of a joint that rests while others move. It shows the sag, but only to within its friction."""
 _PLAIN_RIDGE = 1e-3
@@ -101,10 +99,14 @@ class ServoBlock:
     """The positions' ``signals.noise_density``."""
     period: float
     """Seconds between the states that were recorded."""
+    integrates: Vector
+    """One for each joint whose servo is known to have an integrator, and zero for the others."""
 
     def directions(self, smoothing: float) -> Matrix:
         velocity = signals.derivative(signals.smooth(self.position, smoothing))
-        return signals.last_direction(velocity, self._stuck(velocity, smoothing), self.direction)
+        return signals.last_direction(
+            velocity, signals.sticking_speed(velocity, self.noise, smoothing), self.direction
+        )
 
     def lag(self) -> int:
         """The shift, in samples, that best explains all positions by their commands."""
@@ -120,26 +122,25 @@ class ServoBlock:
         return not (late or blocked(u, self.position))
 
     def moments(self, columns: Columns, smoothing: float, origin: Vector) -> Moments:
-        """Both sides pass the same filter. A joint that sticks while its command moves is left out."""
+        """Both sides pass the same filter. A joint that sticks is left out, unless its integrator winds up."""
         u, y = signals.smooth(self.command, smoothing), signals.smooth(self.position, smoothing)
         own, resting = np.arange(BEFORE, len(y) - AFTER), signals.resting_speed(self.noise, smoothing)
         velocity = signals.derivative(y)
-        moving = np.abs(velocity) > self._stuck(velocity, smoothing)
+        moving = np.abs(velocity) > signals.sticking_speed(velocity, self.noise, smoothing)
         sliding = minimum_filter1d(moving, 2 * steps(smoothing) + 1, axis=0)
         driven = maximum_filter1d(np.abs(signals.derivative(u)) > resting, 2 * AFTER, axis=0)
         weight = np.where(sliding, 1.0, _RESTING_WEIGHT * (~driven & moving.any(axis=1, keepdims=True)))
         # About half of a servo's lag is a true delay.
         pull = signals.advance(self.command, np.full(len(origin), -self.lag() * STEP / 2)) - y
-        friction = _static_friction(self.directions(smoothing), pull, moving, sliding)
+        friction, winding = _static_friction(
+            self.directions(smoothing), pull, moving, sliding, self.integrates
+        )
+        weight[winding & driven] = 1.0
         root = np.sqrt(weight[own].T)[..., None]
         f = root * columns(y, friction, y - origin, smoothing)[own].transpose(1, 0, 2)
         z = root * (u[own[:, None] - DELAYS] - y[own, None]).transpose(2, 0, 1)
         across = f.transpose(0, 2, 1)
         return Moments(across @ f, across @ z, np.square(z).sum(axis=1))
-
-    def _stuck(self, velocity: Matrix, smoothing: float) -> Vector:
-        creep = np.minimum(_CREEP, _CREEP_SHARE * np.abs(velocity).max(axis=0))
-        return np.maximum(signals.resting_speed(self.noise, smoothing), creep)
 
 
 class ServoFit(NamedTuple):
@@ -162,20 +163,28 @@ def blocked(command: Matrix, position: Matrix) -> bool:
     return bool(((asked > _BLOCKED_TRAVEL) & (moved < asked / 10)).any())
 
 
-def _static_friction(direction: Matrix, pull: Matrix, moving: Mask, sliding: Mask) -> Matrix:
+def _static_friction(
+    direction: Matrix, pull: Matrix, moving: Mask, sliding: Mask, integrates: Vector
+) -> tuple[Matrix, Mask]:
     """While a joint sticks at a reversal, its friction changes sign as the servo's ``pull`` builds up.
 
-    An integrator has then taken up part of the change before the joint moves. With a step at the breakaway,
-    the fit would find too little friction.
+    An integrator takes up most of the change before the joint moves, so only those samples show its size.
+
+    Returns:
+        The friction, from -1 to 1, and where an integrator winds up.
     """
-    for sign, force, moves, slides in zip(direction.T, pull.T, moving.T, sliding.T, strict=True):
-        for start, end in signals.pauses(slides):
-            if end < len(sign) and np.count_nonzero(~moves[start:end]) > 1:
-                before, after = np.sign(sign[[max(start - 1, 0), end]])
-                built = np.maximum.accumulate(after * (force[start:end] - force[start]))
-                if before == -after and built[-1] > 0:
-                    sign[start:end] = before + (after - before) * built / built[-1]
-    return direction
+    winding = np.zeros_like(moving)
+    for j, (sign, force) in enumerate(zip(direction.T, pull.T, strict=True)):
+        for start, end in signals.pauses(sliding[:, j]):
+            if end == len(sign):
+                continue
+            before, after = np.sign(sign[[max(start - 1, 0), end]])
+            integral = integrates[j] * np.cumsum(force[start:end]) * STEP / MEMORIES[0]
+            built = np.maximum.accumulate(after * (force[start:end] - force[start] + integral))
+            if before == -after and built[-1] > 0 and np.count_nonzero(~moving[start:end, j]) > 1:
+                sign[start:end] = before + (after - before) * built / built[-1]
+                winding[start:end, j] = integrates[j]
+    return direction, winding
 
 
 def innovation(model: ServoModel, moments: Moments) -> Vector:

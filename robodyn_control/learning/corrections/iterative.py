@@ -13,7 +13,6 @@ from scipy.ndimage import maximum_filter1d
 
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.learning.corrections import fitting, repeats, signals
-from robodyn_control.learning.corrections.columns import FRICTION
 from robodyn_control.learning.corrections.repeats import KnownGoal, RepeatStore
 from robodyn_control.learning.corrections.servo_model import ServoModel
 
@@ -32,7 +31,7 @@ class Execution:
     command: Matrix
     position: Matrix
     direction: Vector
-    """Of each joint's latest motion before the first row."""
+    """Of each joint's friction as the goal starts."""
 
 
 class IterativeLearning:
@@ -61,16 +60,17 @@ class IterativeLearning:
 
         w = repeat.correction
         step = run.command - model.command(path, direction, error=error) - w
-        moving = np.abs(signals.derivative(path)) > signals.resting_speed(0 * model.lag, model.smoothing)
+        velocity = signals.derivative(path)
+        moving = np.abs(velocity) > signals.sticking_speed(velocity, 0 * model.lag, model.smoothing)
         gate = maximum_filter1d(moving, 2 * signals.steps(model.smoothing) + 1, axis=0).astype(float)
         gate = signals.smooth(signals.advance(gate, model.delay), model.smoothing)
         # At rest, only what is beyond friction's reach is sag that a correction can remove.
-        band = 2 * np.abs(model.full.weights[:, FRICTION]) + model.full.error
-        step -= (1 - gate) * np.clip(step, -band, band)
+        band = 2 * model.friction + model.full.error
+        step = gate * step + (1 - gate) * (np.clip(error, -band, band) - error)
         proposed = model.used * signals.smooth_unbiased(w + repeat.gain * step, _Q * model.smoothing)
 
         times = repeats.window(run.duration)
-        size = np.sqrt(np.square(error[(times >= 0) & (times <= run.duration)]).mean(axis=0))
+        size = np.sqrt(np.square(error[times >= 0]).mean(axis=0))
         repeat = replace(
             repeat.after(size, proposed), modelled=plain, direction=run.direction, changes=changes
         )
@@ -78,7 +78,9 @@ class IterativeLearning:
 
 
 def _direction(model: ServoModel, path: Matrix, before: Vector) -> Matrix:
-    return signals.path_direction(path, before, signals.noise_density(path, signals.STEP), model.smoothing)
+    start, noise = signals.steps(repeats.BEFORE), signals.noise_density(path, signals.STEP)
+    own = path[np.maximum(np.arange(len(path)), start)]
+    return signals.path_direction(own, before, noise, model.smoothing)
 
 
 def _rebased(repeat: KnownGoal, model: ServoModel) -> KnownGoal:

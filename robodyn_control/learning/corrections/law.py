@@ -51,7 +51,8 @@ class ServoLaw:
         """Learn from the second that begins at ``start``. Blocks must come in their order."""
         stretch = recording.on_grid(start + BLOCK_TIMES)
         own = slice(fitting.BEFORE, -fitting.AFTER)
-        block = ServoBlock(stretch.command, stretch.position, self._direction, stretch.noise, stretch.period)
+        integrates = np.sign(model.windup) if (model := self.model) else 0 * self._direction
+        block = ServoBlock(*stretch[:2], self._direction, stretch.noise, stretch.period, integrates)
         self._direction = np.sign(block.directions(signals.smoothing_for(stretch.noise))[BLOCK])
         if not stretch.learnable or not np.ptp(stretch.command[own], axis=0).any():
             return

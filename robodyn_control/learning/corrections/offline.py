@@ -234,11 +234,13 @@ def _track(time: Vector, command: Matrix, position: Matrix, period: float) -> Tr
 def _blocks(track: Track, smoothing: float) -> Iterator[ServoBlock]:
     """Those in which a command moves. The last may be short."""
     u, y = (np.pad(each, ((_PADDING, 0), (0, 0)), "edge") for each in track[:2])
-    directions = np.sign(ServoBlock(u, y, 0 * y[0], track.noise, track.period).directions(smoothing))
+    directions = np.sign(
+        ServoBlock(u, y, 0 * y[0], track.noise, track.period, 0 * y[0]).directions(smoothing)
+    )
     for first in range(0, len(y) - BEFORE - AFTER - BLOCK // 5, BLOCK):
         rows = slice(first, first + BEFORE + BLOCK + AFTER)
         if np.ptp(u[rows][BEFORE:-AFTER], axis=0).any():
-            yield ServoBlock(u[rows], y[rows], directions[first], track.noise, track.period)
+            yield ServoBlock(u[rows], y[rows], directions[first], track.noise, track.period, 0 * y[0])
 
 
 def _prepared(position: Matrix, noise: Vector, period: float) -> Matrix:

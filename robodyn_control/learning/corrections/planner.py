@@ -33,6 +33,8 @@ class Leg(NamedTuple):
     start: float
     duration: float
     repeat: KnownGoal | None
+    friction: Vector | None = None
+    """Each joint's at the start, from -1 to 1; NaN where it is that of the joint's latest motion."""
 
 
 class Plan(NamedTuple):
@@ -88,8 +90,16 @@ class Planner:
         wanted = path.sample(times)
         noise = signals.noise_density(wanted.position, STEP)
         smoothing = max(signals.smoothing_for(noise), model.smoothing if model else 0.0)
-        direction = signals.path_direction(wanted.position, self.direction(times[0]), noise, smoothing)
+        # A path that was moved to the arm has lost its past.
+        before = np.where(np.ptp(wanted.position[:past], axis=0), *map(self.direction, (times[0], now)))
+        direction = signals.path_direction(wanted.position, before, noise, smoothing)
         self._times, self._directions = times, np.sign(direction).astype(np.int8)
+        for start, _, _, friction in legs:
+            if friction is not None and start > times[0]:
+                known, own = np.isfinite(friction), path.sample(np.maximum(times, start)).position
+                direction[:, known] = signals.path_direction(own, np.nan_to_num(friction), noise, smoothing)[
+                    :, known
+                ]
 
         shifted = target = wanted.position
         clamped: dict[str, Mask] = {}
@@ -144,7 +154,7 @@ class Planner:
 def _repeated(legs: Sequence[Leg], times: Vector) -> Matrix | float:
     """Iterative learning's part. Each goal's holds at its end, until the next goal's takes over."""
     total: Matrix | float = 0.0
-    for start, duration, repeat in legs:
+    for start, duration, repeat, _ in legs:
         if repeat:
             own = repeats.stretch(repeat.correction, repeat.duration, times - start, duration)
             total = total + rise((times - start + _EARLY) / _HANDOVER)[:, None] * (own - total)

@@ -12,6 +12,8 @@ _LONGEST_GAP = 0.06
 """Seconds, or three periods if that is more. Motion within a longer gap cannot be interpolated."""
 _SLIP = 0.012
 """Seconds, plus two periods, that a driver's clock may slip within a stretch before it counts as slowed."""
+_WATCHED = 0.8
+"""Seconds of states from which a resting joint's friction is estimated."""
 
 
 class Stretch(NamedTuple):
@@ -66,6 +68,30 @@ class Recorder:
         )
         rows = self._rows[max(first - 1, 0) : last + 1]
         return StateRows(rows) if len(rows) > 5 else None
+
+    def resting_friction(self, windup: Vector, ahead: float) -> Vector:
+        """Each joint's friction in ``ahead`` seconds, from -1 to 1, while the command rests.
+
+        An integrator does not leave a joint that sticks alone. It winds up on the error until the joint
+        slips, so the direction of the last goal says little about what it holds.
+
+        Args:
+            windup: A ``ServoModel``'s. The result is NaN where it is zero.
+            ahead: Seconds after the last row.
+        """
+        time, n = self._times[-1] + signals.STEP * np.arange(-signals.steps(_WATCHED), 1), len(windup)
+        rows = self.cut(time[0], time[-1])
+        if rows is None or not windup.any():
+            return np.full(n, np.nan)
+        command, position, _, noise, *_ = rows.on_grid(time)
+        smoothing = signals.smoothing_for(noise)
+        velocity = signals.derivative(signals.smooth(position, smoothing))
+        slides = np.abs(velocity) > signals.resting_speed(noise, smoothing)
+        wound = (command - position) * signals.STEP / np.where(windup > 0, windup, np.nan)
+        friction: Vector = np.zeros(n)
+        for moves, sign, more in zip(slides, np.sign(velocity), wound, strict=True):
+            friction = np.where(moves, sign, (friction + more).clip(-1, 1))
+        return (friction + wound[-5:].mean(axis=0) * ahead / signals.STEP).clip(-1, 1)
 
     def forget(self, before: float) -> None:
         count = max(bisect_left(self._times, before - signals.STEP) - 1, 0)

@@ -60,7 +60,7 @@ class KnownGoal:
     best: Matrix
     """The correction of the best run so far."""
     direction: Vector
-    """Of each joint's latest motion before the first row."""
+    """Of each joint's friction as it last started."""
     best_error: Vector
     gain: Vector
     learnt: Vector

@@ -130,6 +130,7 @@ class ServoLearner:
         parts = [stored.numbers(name, *long) for name in ("command", "position")]
         parts += [stored.numbers(name, *short) for name in ("direction", "noise")]
         parts.append(stored.numbers("period", len(numbers)))
+        parts.append(stored.numbers("integrates", *short).clip(0, 1))
         self._smoothing = float(
             np.clip(stored.numbers("smoothing"), signals.LEAST_SMOOTHING, signals.MOST_SMOOTHING)
         )

@@ -1,6 +1,7 @@
 """The inverse of a position servo: the command that gives a wanted motion."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,8 @@ _POSE_REACH = 0.8
 """Rad. The pose columns go on beyond their data by its own width, and as far as a sine is about straight."""
 _FADE = 2
 """A fit that is expected to be off by half as much as its rival gets 94% of the say."""
+_SETTLED = 0.1
+"""Of its peak. An integrator leaves less than this of its answer to a step of friction."""
 _CHUNK = 2000
 """Samples whose columns are in memory at once."""
 
@@ -69,6 +72,30 @@ class ServoModel:
     def lead(self) -> float:
         """Seconds by which the command starts to move before the path does."""
         return float(np.maximum(self.delay * self.used, self.lag).max() + 3 * self.smoothing)
+
+    @property
+    def friction(self) -> Vector:
+        """The steady error, in rad, with which each joint's servo overcomes its friction at rest."""
+        return np.abs(self._answer_to_friction[-1])
+
+    @property
+    def windup(self) -> Vector:
+        """For a servo with an integrator: the integral of u - y, in rad s, that builds up a joint's friction.
+
+        It is zero for any other.
+        """
+        answer = self._answer_to_friction
+        return (self.friction < _SETTLED * answer.max(axis=0)) * np.maximum(
+            answer.sum(axis=0) * signals.STEP, 0
+        )
+
+    @cached_property
+    def _answer_to_friction(self) -> Matrix:
+        """Of the command, to a step of friction in the middle of the data's poses."""
+        rows = signals.steps(2 * CONTEXT)
+        path = np.tile(self.pose_range.mean(axis=0), (rows, 1))
+        step = (np.arange(rows) > rows // 4)[:, None] + 0 * path
+        return self.command(path, step) - self.command(path, 0 * step)
 
     def shifted(self, path: Matrix) -> Matrix:
         """``path`` with the lag taken out, and nothing else."""

@@ -16,6 +16,8 @@ _SLOWEST = 1e-3
 """Rad/s. A joint below this counts as resting, however clean the signal."""
 _ONSET = 0.003
 """The share of a joint's top speed at which a slow, clean path counts as moving."""
+_CREEP, _CREEP_SHARE = 0.005, 0.05
+"""Rad/s, or this share of a joint's top speed if that is less."""
 _TWICED_NOISE = 1.6
 """The noise in a velocity after ``smooth_unbiased``, over that after ``smooth``."""
 
@@ -93,6 +95,12 @@ def smoothing_for(noise: Vector, period: float = 0.0) -> float:
 def resting_speed(noise: Vector, smoothing: float, slowest: float = _SLOWEST) -> Vector:
     """The speed that noise alone does not reach: four standard deviations after ``smooth``."""
     return np.maximum(4 * 0.375 * noise / smoothing**1.5, slowest)
+
+
+def sticking_speed(velocity: Matrix, noise: Vector, smoothing: float) -> Vector:
+    """Below this a joint may stick. It then still yields, with any friction between its two limits."""
+    creep = np.minimum(_CREEP, _CREEP_SHARE * np.abs(velocity).max(axis=0))
+    return np.maximum(resting_speed(noise, smoothing), creep)
 
 
 def pauses(moving: Mask) -> list[list[int]]:
