@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from robodyn_control.arrays import Arrays, Mask, Vector
+from robodyn_control.arrays import Arrays, Mask, Matrix, Vector
 from robodyn_control.controller.status import Status
 from robodyn_control.errors import TrajectoryError
 from robodyn_control.learning.corrections import repeats
+from robodyn_control.learning.corrections.gears import motor_path
 from robodyn_control.learning.corrections.law import BLOCK_TIMES, ServoLaw
 from robodyn_control.learning.corrections.limits import CommandLimits, clamp_message, stated_limits
 from robodyn_control.learning.corrections.planner import BLEND, Leg, Planner
@@ -34,6 +35,7 @@ from robodyn_control.trajectories.goal import Progress
 from robodyn_control.trajectories.joining import ends_in_motion
 from robodyn_control.trajectories.spline import Spline
 from robodyn_control.trajectories.waypoints import SAME_TIME, Refusal, Waypoints
+from robodyn_control.tuning import GEAR_STIFFNESS
 
 PARAMETERS = (
     Parameter("law", "servo", "", "servo corrects goals; none only learns.", choices=("servo", "none")),
@@ -49,6 +51,7 @@ PARAMETERS = (
     Parameter("position.learn", True, "", "Keep learning; false freezes the correction."),
     Parameter("position.revise", True, "", "Replace the rest of a running goal when the model changes."),
     Parameter("position.handover", 0.04, "s", "How long points may take to reach the driver.", 0, 1),
+    GEAR_STIFFNESS,
 )
 
 LONGEST_GOAL = 3600.0
@@ -85,7 +88,11 @@ class PositionMode(StreamingMode):
         """Whether the last points must run so: they continue a motion, or their goal has a start time."""
         self._law = self._new_law()
         self._other_laws: dict[str, Arrays] = {}
-        self._driver, self._planner, self._recorder = DriverClock(robot), Planner(robot), Recorder()
+        self._driver, self._planner, self._recorder = (
+            DriverClock(robot),
+            Planner(robot, self._motors),
+            Recorder(),
+        )
         self._jobs: deque[Callable[[], None]] = deque(maxlen=_WAITING_JOBS)
         self._legs: list[Leg] = []
         self._unfinished: list[tuple[Leg, Vector]] = []
@@ -248,11 +255,16 @@ class PositionMode(StreamingMode):
         return 0.0 if self._driver.idle else self.parameters["position.handover"]
 
     def _new_law(self) -> ServoLaw:
-        return ServoLaw(self.robot, self.parameters["tip"], self.events.append)
+        return ServoLaw(self.robot, self.parameters["tip"], self.events.append, self._motors)
+
+    def _motors(self, path: Matrix) -> Matrix:
+        return motor_path(self.robot, self.parameters["gear_stiffness"], path)
 
     def _configure(self) -> None:
         super()._configure()
         given = self.parameters
+        if given["gear_stiffness"].any():
+            self.robot.require_inertias("gear_stiffness")
         self._limits: CommandLimits = stated_limits(
             self.robot,
             given["position.max_correction"],
@@ -270,7 +282,7 @@ class PositionMode(StreamingMode):
             return
         held = state.position if state.reference is None else state.reference
         self._hold(held)
-        self._planner = Planner(self.robot)
+        self._planner = Planner(self.robot, self._motors)
         self._start_at(held)
 
     def _signals(self, state: State) -> Signals:
@@ -343,10 +355,9 @@ class PositionMode(StreamingMode):
             draft.hold(waypoints.positions[0])
         past = draft.spline.since(now - CONTEXT)
         draft.follow(past.then(draft.plan(start, waypoints, soonest)))
-        friction, direction = None, self._planner.direction(start)
+        friction = None
         if self._model and self._driver.idle:
             friction = self._recorder.resting_friction(self._model.windup, max(start - now, 0.0))
-            direction = np.where(np.isfinite(friction), friction, direction)
         self._take(draft, Leg(max(start, soonest), duration, None, friction))
         self.trajectory_end = start + duration
         if (
@@ -354,7 +365,7 @@ class PositionMode(StreamingMode):
             and repeats.SHORTEST <= duration <= repeats.LONGEST
             and not ends_in_motion(waypoints)
         ):
-            self._unfinished.append((self._legs[-1], direction))
+            self._unfinished.append((self._legs[-1], self._planner.friction(self._legs[-1])))
 
     def _brake(self) -> None:
         self._align()
@@ -405,7 +416,7 @@ class PositionMode(StreamingMode):
         if not repeats.SHORTEST <= leg.duration <= repeats.LONGEST or leg.repeat or leg.start < self.time:
             return leg
         path = self.buffer.spline.sample(leg.start + repeats.window(leg.duration)).position
-        return leg._replace(repeat=self._law.recall(leg.duration, path))
+        return leg._replace(repeat=self._law.recall(leg.duration, path, self._planner.friction(leg)))
 
     def _report_clamps(self, clamped: Mapping[str, Mask]) -> None:
         names = [name for name, joints in clamped.items() if joints.any()]

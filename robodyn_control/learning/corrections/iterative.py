@@ -40,10 +40,12 @@ class IterativeLearning:
     def __init__(self) -> None:
         self.store = RepeatStore()
 
-    def recall(self, model: ServoModel, changes: int, duration: float, path: Matrix) -> KnownGoal | None:
-        """The known goal that is near ``path``, with corrections that suit the present model."""
+    def recall(
+        self, model: ServoModel, changes: int, duration: float, path: Matrix, friction: Vector
+    ) -> KnownGoal | None:
+        """The known goal that is near ``path``, with corrections that suit the model and starting friction."""
         known = self.store.find(duration, path)
-        return _rebased(known, model) if known and known.changes == changes else None
+        return _rebased(known, model, friction) if known and known.changes == changes else None
 
     def learn(self, model: ServoModel, changes: int, run: Execution) -> None:
         """Update the goal's correction from a run at full speed."""
@@ -51,8 +53,7 @@ class IterativeLearning:
             return
         path, error = run.path, run.position - run.path
         direction = _direction(model, path, run.direction)
-        plain = model.command(path, direction)
-        known = self.recall(model, changes, run.duration, path)
+        known = self.recall(model, changes, run.duration, path, run.direction)
         expected = np.full_like(model.lag, _EXPECTED * np.linalg.norm(model.full.error))
         repeat = (
             known.moved_to(run.duration, path) if known else KnownGoal.first(run.duration, path, expected)
@@ -71,8 +72,9 @@ class IterativeLearning:
 
         times = repeats.window(run.duration)
         size = np.sqrt(np.square(error[times >= 0]).mean(axis=0))
+        forwards, backwards = (model.command(path, _direction(model, path, 0 * size + s)) for s in (1, -1))
         repeat = replace(
-            repeat.after(size, proposed), modelled=plain, direction=run.direction, changes=changes
+            repeat.after(size, proposed), forwards=forwards, backwards=backwards, changes=changes
         )
         self.store.keep(repeat, self.store.find(run.duration, path))
 
@@ -83,8 +85,8 @@ def _direction(model: ServoModel, path: Matrix, before: Vector) -> Matrix:
     return signals.path_direction(own, before, noise, model.smoothing)
 
 
-def _rebased(repeat: KnownGoal, model: ServoModel) -> KnownGoal:
+def _rebased(repeat: KnownGoal, model: ServoModel, friction: Vector) -> KnownGoal:
     """The model has gone on learning, so its residual has changed by as much as its command has."""
-    direction = _direction(model, repeat.path, repeat.direction)
-    change = model.used * (repeat.modelled - model.command(repeat.path, direction))
+    before = ((1 + friction) * repeat.forwards + (1 - friction) * repeat.backwards) / 2
+    change = model.used * (before - model.command(repeat.path, _direction(model, repeat.path, friction)))
     return replace(repeat, correction=repeat.correction + repeat.learnt * change, best=repeat.best + change)

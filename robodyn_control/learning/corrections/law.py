@@ -33,9 +33,13 @@ class ServoLaw:
         robot: The arm. Its masses are not needed.
         tip: The link whose error is reported; empty is the robot's own.
         report: Takes a message for a person.
+        motors: Turns a path of the links into one of the motors, which the encoders see.
     """
 
-    def __init__(self, robot: Robot, tip: str, report: Callable[[str], None]) -> None:
+    def __init__(
+        self, robot: Robot, tip: str, report: Callable[[str], None], motors: Callable[[Matrix], Matrix]
+    ) -> None:
+        self._motors = motors
         self.learner = ServoLearner(Columns(robot.joints, Loads.of(robot)), report)
         self.iterative = IterativeLearning()
         self._tip = robot.dynamics(tip=tip).tip_position
@@ -58,22 +62,29 @@ class ServoLaw:
             return
         self.learner.add(block)
         # Uncorrected, the arm would have been as far from the path as it now is from its command.
-        tips = [np.array([self._tip(q) for q in each[own][::7]]) for each in stretch[:3]]
+        joints = stretch.command, stretch.position, self._motors(stretch.path)
+        tips = [np.array([self._tip(q) for q in each[own][::7]]) for each in joints]
         squares = np.array([signals.rms(tips[1] - tips[2]), signals.rms(tips[1] - tips[0])]) ** 2
         before = squares if self._squares is None else self._squares
         self._squares = before + _REPORTED * (squares - before)
 
     def learn_goal(self, recording: StateRows, start: float, duration: float, direction: Vector) -> None:
-        """Learn from a run of a goal; ``direction`` is that of each joint's latest motion before it."""
+        """Learn from a run of a goal; ``direction`` is that of each joint's friction at its start."""
         stretch = recording.on_grid(start + repeats.window(duration))
         if stretch.learnable and (model := self.model):
-            run = Execution(duration, stretch.path, stretch.command, stretch.position, direction)
+            run = Execution(
+                duration, self._motors(stretch.path), stretch.command, stretch.position, direction
+            )
             self.iterative.learn(model, self.learner.changes, run)
 
-    def recall(self, duration: float, path: Matrix) -> repeats.KnownGoal | None:
+    def recall(self, duration: float, path: Matrix, direction: Vector) -> repeats.KnownGoal | None:
         """What earlier runs say about a path on ``repeats.window(duration)``."""
         model = self.model
-        return self.iterative.recall(model, self.learner.changes, duration, path) if model else None
+        return (
+            self.iterative.recall(model, self.learner.changes, duration, self._motors(path), direction)
+            if model
+            else None
+        )
 
     def report(self) -> dict[str, Any]:
         """The lag in s, and the tip's rms error in m over the last seconds of motion, with and without."""

@@ -1,6 +1,6 @@
 """Turns the user's path into the command that continues the present one with no step."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -49,16 +49,22 @@ class Planner:
 
     Args:
         robot: Its limits pace the blends.
+        motors: Turns a path of the links into one of the motors.
     """
 
-    def __init__(self, robot: Robot) -> None:
-        self._robot = robot
+    def __init__(self, robot: Robot, motors: Callable[[Matrix], Matrix]) -> None:
+        self._robot, self._motors = robot, motors
         self._times: Vector = np.zeros(1)
         self._directions: Matrix = np.zeros((1, robot.joints), np.int8)
 
     def direction(self, time: float) -> Vector:
         """The sign of each joint's latest motion at ``time``, along the path that was planned last."""
         return self._directions[min(np.searchsorted(self._times, time), len(self._times) - 1)].astype(float)
+
+    def friction(self, leg: Leg) -> Vector:
+        """Each joint's, from -1 to 1, at the start of a goal that is still to come."""
+        latest = self.direction(leg.start)
+        return latest if leg.friction is None else np.where(np.isfinite(leg.friction), leg.friction, latest)
 
     def plan(
         self,
@@ -90,22 +96,22 @@ class Planner:
         wanted = path.sample(times)
         noise = signals.noise_density(wanted.position, STEP)
         smoothing = max(signals.smoothing_for(noise), model.smoothing if model else 0.0)
+        motors = self._motors(wanted.position) if model else wanted.position
         # A path that was moved to the arm has lost its past.
         before = np.where(np.ptp(wanted.position[:past], axis=0), *map(self.direction, (times[0], now)))
-        direction = signals.path_direction(wanted.position, before, noise, smoothing)
+        direction = signals.path_direction(motors, before, noise, smoothing)
         self._times, self._directions = times, np.sign(direction).astype(np.int8)
         for start, _, _, friction in legs:
-            if friction is not None and start > times[0]:
-                known, own = np.isfinite(friction), path.sample(np.maximum(times, start)).position
-                direction[:, known] = signals.path_direction(own, np.nan_to_num(friction), noise, smoothing)[
-                    :, known
-                ]
+            if friction is not None and times[0] < start < times[-1]:
+                own = motors[np.maximum(np.arange(len(times)), np.searchsorted(times, start) - 1)]
+                later = signals.path_direction(own, np.nan_to_num(friction), noise, smoothing)
+                direction = np.where(np.isfinite(friction), later, direction)
 
         shifted = target = wanted.position
         clamped: dict[str, Mask] = {}
         if model:
             shifted = model.shifted(wanted.position)
-            target = model.command(wanted.position, direction, smoothing) + _repeated(legs, times)
+            target = model.command(motors, direction, smoothing) + _repeated(legs, times)
             target, clamped = keep_near(target, shifted, limits, step)
             settled = rise((np.arange(len(times)) - past - arrival) / steps(TAIL))[:, None]
             target = (1 - settled) * target + settled * target[-1]

@@ -53,14 +53,13 @@ class KnownGoal:
     changes: int
     """How often the arm had been found changed when it last ran."""
     path: Matrix
-    modelled: Matrix
-    """The servo model's command for ``path``, which the corrections add to."""
+    forwards: Matrix
+    """The servo model's command for ``path``, which the corrections add to, if each joint last moved so."""
+    backwards: Matrix
     correction: Matrix
     """For the next run."""
     best: Matrix
     """The correction of the best run so far."""
-    direction: Vector
-    """Of each joint's friction as it last started."""
     best_error: Vector
     gain: Vector
     learnt: Vector
@@ -72,7 +71,7 @@ class KnownGoal:
     def first(cls, duration: float, path: Matrix, expected_error: Vector) -> "KnownGoal":
         """A new goal. A first run well above ``expected_error`` counts as disturbed."""
         none, zero = np.zeros_like(path), np.zeros_like(expected_error)
-        return cls(duration, 0, 0, path, path, none, none, zero, expected_error, zero + GAIN, zero, zero)
+        return cls(duration, 0, 0, path, path, path, none, none, expected_error, zero + GAIN, zero, zero)
 
     def moved_to(self, duration: float, path: Matrix) -> "KnownGoal":
         """The same corrections, for a path that is near."""
@@ -156,8 +155,8 @@ class RepeatStore:
             index += 1
 
 
-_TABLES = ("path", "modelled", "correction", "best")
-_FOR_EACH_JOINT = ("direction", "best_error", "gain", "learnt", "strikes")
+_TABLES = ("path", "forwards", "backwards", "correction", "best")
+_FOR_EACH_JOINT = ("best_error", "gain", "learnt", "strikes")
 
 
 def _signature(duration: float, path: Matrix) -> Matrix:
