@@ -88,6 +88,9 @@ class ServoRig:
         self.speed = 1.0
         """The driver's speed scaling."""
         self.reports_reference = True
+        self.noise = 0.0
+        """The standard deviation, in rad, of white noise on the positions that the mode gets."""
+        self._random = np.random.default_rng(seed)
         self.sent: list[Points] = []
         """What the mode has sent since the latest goal was given."""
         self._driver, self._slip = TrajectoryBuffer(robot), 0.0
@@ -100,7 +103,10 @@ class ServoRig:
         plant, rows = self.plant, []
         for _ in range(round(seconds / plant.period)):
             now, reference = plant.time, self._driver.sample(plant.time - self._slip).position
-            state = State(now, plant.measure(), reference=reference if self.reports_reference else None)
+            measured = plant.measure()
+            if self.noise:
+                measured = measured + self._random.normal(0, self.noise, len(measured))
+            state = State(now, measured, reference=reference if self.reports_reference else None)
             if (points := self.mode.update(state)) is not None:
                 assert isinstance(points, Points)
                 self.sent.append(points)

@@ -122,7 +122,7 @@ class ServoBlock:
         return not (late or blocked(u, self.position))
 
     def moments(self, columns: Columns, smoothing: float, origin: Vector) -> Moments:
-        """Both sides pass the same filter. A joint that sticks is left out, unless its integrator winds up."""
+        """Both sides pass the same filter. A stuck joint is left out, unless its integrator winds up."""
         u, y = signals.smooth(self.command, smoothing), signals.smooth(self.position, smoothing)
         own, resting = np.arange(BEFORE, len(y) - AFTER), signals.resting_speed(self.noise, smoothing)
         velocity = signals.derivative(y)

@@ -43,7 +43,7 @@ class IterativeLearning:
     def recall(
         self, model: ServoModel, changes: int, duration: float, path: Matrix, friction: Vector
     ) -> KnownGoal | None:
-        """The known goal that is near ``path``, with corrections that suit the model and starting friction."""
+        """The known goal that is near ``path``, with corrections for this model and friction."""
         known = self.store.find(duration, path)
         return _rebased(known, model, friction) if known and known.changes == changes else None
 

@@ -1,0 +1,245 @@
+"""Position mode on simulated servos, and its servo model on a real log.
+
+python benchmarks/position_mode.py servos industrial=kr10.urdf compliant=panda.urdf soft=jaco2.urdf
+python benchmarks/position_mode.py random
+python benchmarks/position_mode.py repeats
+python benchmarks/position_mode.py gears kr10.urdf
+python benchmarks/position_mode.py cost
+python benchmarks/position_mode.py log A.mat C.mat
+"""
+
+import argparse
+import gc
+import time
+import tracemalloc
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from results import record
+
+from robodyn_cli import options
+from robodyn_control import Robot, State, load_robot, make_mode
+from robodyn_control.learning.corrections import offline
+from robodyn_control.learning.logs.layout import Layout
+from robodyn_sim.experiments.servo_rig import GoalRun, JointPath, ServoRig, circle, move
+from robodyn_sim.parallel import Failure, Workers
+from robodyn_sim.plant import default_parameters
+from robodyn_sim.plant.servos import KINDS
+
+WORK = 45.0
+"""Seconds of other goals before the circle."""
+SLOWEST = 2.0
+"""Rad/s. An arm with lower speed limits, such as the Jaco2, cannot run the circle, so it gets these."""
+UNCORRECTED = {"law": "none", "position.learn": False}
+
+
+def arm(source: str) -> Robot:
+    robot = load_robot(source)
+    return replace(robot, velocity_limit=np.maximum(robot.velocity_limit, SLOWEST))
+
+
+def share(error: float, baseline: float) -> str:
+    return f"1/{baseline / error:.0f}"
+
+
+def harshness(run: GoalRun, path: JointPath) -> float:
+    return float(np.abs(run.points.acceleration).max() / np.abs(path.accelerations).max())
+
+
+def servos(arguments: argparse.Namespace) -> None:
+    for servo, _, source in (each.partition("=") for each in arguments.pairs):
+        robot, names = arm(source), (servo, Path(source).stem)
+        rig = ServoRig(robot, servo)
+        path = circle(robot, rig.home)
+        sent = ServoRig(robot, servo, UNCORRECTED).run(path)
+        plain, shifted = sent.error(), sent.shifted_error()
+        rig.work(WORK)
+        runs = [rig.run(path) for _ in range(11)]
+        first, last = runs[0].error(), runs[-1].error()
+        errors = [1e3 * each for each in (plain, shifted, first, last)]
+        ratios = [f"{share(each, shifted)} ({share(each, plain)})" for each in (first, last)]
+        header = ["Servo", "Arm", "As sent", "Shifted", "First run", "After ten", "First run, share"]
+        record(
+            "position-servos",
+            [*header, "After ten, share", "Acceleration"],
+            [[*names, *errors, *ratios, max(harshness(run, path) for run in runs)]],
+            keys=2,
+        )
+        rig.plant.set_parameters({"plant.payload_mass": 1.5 * rig.plant.parameters["plant.payload_mass"]})
+        rig.work(20.0, seed=1)
+        # Another circle, since iterative learning must have no part in it.
+        again = rig.run(
+            JointPath(path.times, path.positions[::-1], -path.velocities[::-1], path.accelerations[::-1])
+        )
+        record(
+            "position-payload",
+            ["Servo", "Arm", "Before", "20 s after the change"],
+            [[*names, 1e3 * first, 1e3 * again.error()]],
+            keys=2,
+        )
+
+
+def random_case(seed: int) -> tuple[str, float, float]:
+    """The kind of servo, and a new goal's error over the uncorrected one's, as sent and shifted."""
+    random = np.random.default_rng(seed)
+    kind, robot = (*KINDS, "well tuned")[seed % 4], load_robot("arm6" if seed % 5 == 0 else "scara")
+    servo = kind if kind in KINDS else "industrial"
+    usual, own = default_parameters(robot), KINDS[servo]
+    given = {
+        "rate": 50.0 if servo == "soft" else random.choice([100.0, 125.0, 250.0]),
+        "plant.payload_mass": usual["plant.payload_mass"] * random.uniform(0, 1.5),
+        "plant.coulomb": np.multiply(usual["plant.coulomb"], random.uniform(0.3, 1.5)),
+        "plant.stiction": random.uniform(1, 1.7),
+        "plant.servo_gain": own.gain * random.uniform(0.5, 1.4),
+        "plant.servo_damping": own.damping * random.uniform(0.8, 1.5),
+        "plant.servo_delay": random.uniform(0, 0.08),
+        "plant.servo_filter": random.uniform(0, 0.08),
+    }
+    given["plant.servo_rate"] = given["rate"]
+    if kind == "well tuned":
+        given |= {"plant.servo_delay": 0.0, "plant.servo_filter": 0.0, "plant.servo_feedforward": 1.0}
+    rig = ServoRig(robot, servo, given, seed)
+    rig.reports_reference = random.random() < 0.5
+    rig.work(random.uniform(5, 12), seed, reach=random.uniform(0.1, 0.5))
+    # From a tenth of the learnt motion's size to twice it.
+    target = rig.home + random.uniform(-1, 1, robot.joints) * 10 ** random.uniform(-1.3, 0)
+    path = move(rig.home, target.clip(*robot.workspace()), random.uniform(0.9, 2.5))
+    sent = ServoRig(robot, servo, given | UNCORRECTED, seed).run(path)
+    error = rig.run(path).error()
+    return kind, error / sent.error(), error / sent.shifted_error()
+
+
+def random_servos(arguments: argparse.Namespace) -> None:
+    with Workers(arguments.jobs, arguments.scheduler) as workers:
+        results = workers.map(random_case, range(arguments.count))
+    for seed, result in enumerate(results):
+        if isinstance(result, Failure):
+            raise SystemExit(f"seed {seed}: {result.message}")
+        if result[1] > 0.7:
+            print(f"seed {seed}: {result[0]}, {result[1]:.2f} of the uncorrected error")
+    rows = []
+    for kind in dict.fromkeys(each[0] for each in results):
+        plain, shifted = np.transpose([each[1:] for each in results if each[0] == kind])
+        rows.append([kind, len(plain), np.median(plain), plain.max(), np.median(shifted), shifted.max()])
+    header = ["Servos", "Runs", "Over as sent: median", "Worst", "Over shifted: median", "Worst"]
+    record("position-random", header, rows, write=arguments.count == 100)
+
+
+def repeats(arguments: argparse.Namespace) -> None:
+    robot = load_robot("scara")
+    for servo in arguments.servos:
+        rig = ServoRig(robot, servo, {"rate": min(KINDS[servo].rate, 125.0)})
+        rig.noise = 3e-5
+        path = circle(robot, rig.home)
+        rig.work(20.0)
+        runs = np.array([(1e3 * (run := rig.run(path)).error(), harshness(run, path)) for _ in range(200)])
+        early, late = runs[10:30].mean(axis=0), runs[-20:].mean(axis=0)
+        header = [
+            "Servo",
+            "Error: first",
+            "11 to 30",
+            "181 to 200",
+            "Acceleration: 11 to 30",
+            "181 to 200",
+            "Most",
+        ]
+        record(
+            "position-repeats",
+            header,
+            [[servo, runs[0, 0], early[0], late[0], early[1], late[1], runs[:, 1].max()]],
+        )
+
+
+def gears(arguments: argparse.Namespace) -> None:
+    robot = arm(arguments.robot)
+    realistic = default_parameters(robot, {"plant.preset": "realistic"})
+    elastic = {name: realistic[name] for name in ("plant.stiffness", "plant.gear_damping")}
+    for load, given in (("None", elastic | {"plant.payload_mass": 0.0}), ("Unknown", elastic)):
+        rig = ServoRig(robot, "industrial", given)
+        path = circle(robot, rig.home)
+        errors = [ServoRig(robot, "industrial", given | UNCORRECTED).run(path).shifted_error()]
+        rig.work(15.0)
+        rig.mode.set_parameters({"position.learn": False})
+        errors.append(rig.run(path).error())
+        rig.mode.set_parameters({"gear_stiffness": elastic["plant.stiffness"]})
+        errors.append(rig.run(path).error())
+        header = ["Payload", "Shifted", "`servo`", "With `gear_stiffness`"]
+        record("position-gears", header, [[load, *1e3 * np.array(errors)]])
+
+
+def cost(_: argparse.Namespace) -> None:
+    rig, rows = ServoRig(load_robot("arm6"), "soft"), []
+    rig.work(15.0)
+    for duration in (10.0, 100.0):
+        path, seconds = move(rig.home, rig.home + 0.5, duration), []
+        for _repeat in range(5):
+            rig.mode.stop()
+            rig.wait(1.0)
+            before = time.process_time()
+            rig.mode.follow(0.0, *path)
+            rig.mode.points()
+            seconds.append(time.process_time() - before)
+        rows.append([f"{duration:g} s", 1e3 * np.median(seconds), share(np.median(seconds), duration)])
+    record("position-speed", ["Goal", "Corrected in, ms", "Of its duration"], rows)
+    record("position-memory", ["After", "Held, MB"], held_memory((10, 60)))
+
+
+def held_memory(minutes: tuple[int, ...]) -> list[list[object]]:
+    """Goals that never repeat, on a servo that only lags, so that the plant costs no time."""
+    robot, random, period = load_robot("axis"), np.random.default_rng(0), 0.05
+    mode, position, now, rows = make_mode("position", robot, {"rate": 1 / period}), robot.home, 0.0, []
+    mode.update(State(now, position))
+    command, pose = (np.zeros(1), position), position
+    tracemalloc.start()
+    for end in minutes:
+        while now < 60 * end:
+            target = robot.home + random.uniform(-1, 1, 1)
+            mode.follow(0.0, *move(pose, target, random.uniform(2, 6)))
+            pose = target
+            while now < mode.trajectory_end + 0.5:
+                now += period
+                position = position + 0.4 * (np.interp(now, *command) - position)
+                if (points := mode.update(State(now, position))) is not None:
+                    command = points.time, points.position[:, 0]
+        gc.collect()
+        rows.append([f"{end} minutes", tracemalloc.get_traced_memory()[0] / 1e6])
+    return rows
+
+
+def log(arguments: argparse.Namespace) -> None:
+    layout = Layout(
+        time="rec.time_cont",
+        position=("rec.act_pos_mot_deg",),
+        command=("rec.ref_pos_deg",),
+        position_unit=("deg",),
+    )
+    names, tracks = offline.read_tracks([arguments.training], layout, None, [])
+    scores, _ = offline.evaluate(
+        offline.train(names, tracks), offline.read_tracks([arguments.test], layout, names, [])[1]
+    )
+    errors = [1e3 * scores[name] for name in ("uncorrected", "shifted", "rmse")]
+    header = ["Log", "As recorded", "Best shifts", "Servo model", "Over the shifts"]
+    record("position-log", header, [["KUKA KR300", *errors, scores["ratio"]]])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    commands = parser.add_subparsers(required=True)
+    parts = {}
+    for part in (servos, random_servos, repeats, gears, cost, log):
+        parts[part] = commands.add_parser(part.__name__.partition("_")[0])
+        parts[part].set_defaults(part=part)
+    parts[servos].add_argument("pairs", nargs="+", metavar="SERVO=ROBOT")
+    parts[random_servos].add_argument("--count", type=int, default=100)
+    options.add_workers(parts[random_servos])
+    parts[repeats].add_argument("servos", nargs="*", default=list(KINDS))
+    parts[gears].add_argument("robot")
+    parts[log].add_argument("training", type=Path)
+    parts[log].add_argument("test", type=Path)
+    arguments = parser.parse_args()
+    arguments.part(arguments)
+
+
+if __name__ == "__main__":
+    main()
