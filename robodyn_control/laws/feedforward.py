@@ -18,6 +18,7 @@ from robodyn_control.tuning import Tuning, given_or
 
 PRETRAINED = Path(__file__).parents[1] / "models" / "pretrained"
 DEFAULT_LIMIT = 0.8
+"""Of the effort limit. The rest is left to feedback, however wrong the model is."""
 
 FRICTION_SHARE = Parameter(
     "feedforward.friction_share",

@@ -12,11 +12,15 @@ from robodyn_control.models.mlp import Mlp, Scaling, forward
 
 RATE = 1e-4
 EPOCHS = 120
+"""The paper's, as is the starting rate."""
 VALIDATION_SHARE = 0.1
+"""Of the examples, held out for early stopping when the caller gives no validation set."""
 DECAY_PATIENCE = 5
 """Epochs without a better validation loss, after which the rate is halved."""
 STOP_PATIENCE = 16
+"""Such epochs after which training stops. The rate has then been halved three times in vain."""
 LEAST_EXAMPLES = 20
+"""Fewer would leave the validation loss to a single example."""
 
 
 def fit_mlp(

@@ -9,8 +9,10 @@ from robodyn_control.arrays import Matrix, Vector
 
 UNITS = 100
 BATCH = 200
+"""The paper's, as is the number of units in each hidden layer."""
 SMOOTHING = 0.9
 EPSILON = 1e-8
+"""RMSprop's usual values: the decay of the mean squared gradient, and the guard against a zero."""
 
 
 def random_layers(joints: int, rng: np.random.Generator, units: int = UNITS) -> list[Matrix]:

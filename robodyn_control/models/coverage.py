@@ -7,8 +7,11 @@ import numpy as np
 from robodyn_control.arrays import Matrix, Vector
 
 ANCHORS = 256
+"""Points that stand for the training data. Each control cycle measures its distance to all of them."""
 LEAST_REACH = 0.5
+"""Standard deviations. Validation data that retrace the training path would otherwise give no reach."""
 CHUNK = 4096
+"""Rows at a time, which bounds the memory of the distance matrix."""
 
 
 class Coverage:

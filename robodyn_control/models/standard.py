@@ -12,6 +12,7 @@ STICTION_SPEED = 0.02
 """The speed over which the Coulomb torque changes its sign, in rad/s or m/s."""
 TERMS = 4
 RIDGE = 1e-6
+"""Of the normal matrix's largest entry: enough to make it invertible, and too little to bias the fit."""
 
 
 class Standard(Model):

@@ -17,12 +17,14 @@ from robodyn_control.models.mlp import Mlp, Scaling
 FIRST_GAINS = (0.3, 1.0, 0.0)
 """On each layer's random weights: the network starts smooth, and with no torque of its own."""
 WARM_UP = 10
+"""Steps over which a round's rate rises. RMSprop's mean squared gradient settles in about as many."""
 LASTING_DECAY, EARLY_DECAY, EARLY_SECONDS = 0.3, 2.0, 5.0
 """Weight decay, per unit of learning rate. It is stronger while there are few examples to go by."""
 AHEAD = 2.5
 """Widens the reach, as a network runs up to one period further from its examples than it was judged.
 A share that dips at the end of each round would itself disturb the arm."""
 INHERITED_AGE = 30.0
+"""Seconds. Examples made from the starting model count as this old, so measured ones outweigh them."""
 CONTRADICTION = 0.05
 """A mean squared error, in standardised units, that shows that the arm is not the one a model was made on."""
 

@@ -14,6 +14,7 @@ SAME_PASS = 2.0
 RECENT = 5.0
 """The age in seconds at which an example is drawn half as often as a new one."""
 LEAST_WEIGHT = 0.02
+"""Of an old example beside a new one. Above zero, so that motion which has not recurred is not forgotten."""
 
 
 class Replay:

@@ -45,6 +45,7 @@ DETECTION = 0.3
 """Seconds that a monitor takes to see a stall. That much before a masked sample is not learnt either."""
 LEAST_EXAMPLES = 3
 ABSURD = 1e7
+"""In SI units, beyond any arm's position or torque. It stands in where the description has no limit."""
 LEAST_EFFORT = 0.2
 """Rounds that bring nothing better get shorter, down to this share of ``trainer.steps``."""
 

@@ -23,6 +23,7 @@ from robodyn_msgs.msg import ModelUpdate
 
 TICK = 0.5
 SILENT_TICKS = 6
+"""Three seconds without a state, before the warning. DDS discovery alone can take one or two."""
 
 
 class Health:

@@ -10,7 +10,9 @@ from robodyn_control.arrays import Matrix, Vector
 WINDOW = 2000
 """Cycles."""
 _LONGEST_LAG = 64
+"""Cycles that the search for the delay covers: far more than a stable loop can have."""
 _LEAST_CORRELATION = 0.3
+"""Below this the reported effort does not follow the command, and no delay is reported."""
 _LONGEST_GAP = 60.0
 """Seconds. A longer step in the stamps is a clock that was set."""
 
