@@ -11,6 +11,7 @@ from robodyn_control.controller.law_store import LawStore
 from robodyn_control.errors import ModelError
 from robodyn_control.estimation.estimator import KalmanEstimator
 from robodyn_control.laws.composite.rigid import estimate_from_model
+from robodyn_control.laws.registry import describe
 from robodyn_control.models import Mlp, Model
 from robodyn_control.tracking import Tracking
 from robodyn_control.tuning import Tuning
@@ -73,7 +74,7 @@ class ContactModel:
 
     def begin(self) -> None:
         """Drop what the filter here has learnt, and start again from the law."""
-        self._chosen = None
+        self._chosen, self.unusable = None, ""
         self.choose()
 
     def observe(self, tracking: Tracking, learn: bool) -> None:
@@ -81,8 +82,8 @@ class ContactModel:
         if self._own and self.estimator is self._own:
             try:
                 self._own.observe(tracking.time, tracking.q, tracking.applied, learn)
-            except FloatingPointError:
-                self.begin()
+            except Exception as cause:  # It runs the user's model, and must not end the control loop.
+                self.unusable = f"the filter that judges contact failed: {describe(cause)}"
 
     def keep(self) -> None:
         """A contact has begun. The law's estimate is from just before, so no roll-back need go further."""

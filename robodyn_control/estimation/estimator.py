@@ -187,8 +187,8 @@ class KalmanEstimator:
         # A payload shows on few joints, and the mean over all would hide it until the noise had grown to fit.
         before.surprise = max(before.surprise, before.surprise_along(W.dot(self.prior.kilogram)) / 2)
         self._roughness += dt / _NOISE_MEMORY * (_ALIASING * mean.jitter / mean.seconds - self._roughness)
-        motion = mean.q, mean.qd, self._roughness.copy()
-        self.innovation = judged = Innovation(-before.error, *motion, gears, measurement, before.P)
+        seen = -before.error, before.surprise, mean.q, mean.qd, self._roughness.copy()
+        self.innovation = judged = Innovation(*seen, gears, measurement, before.P)
         if before.surprise < SURPRISE:
             weight = learn * dt / _NOISE_MEMORY * (stuck < 0.05)
             unexplained = before.error**2 * R / before.variance

@@ -29,6 +29,8 @@ class Innovation(NamedTuple):
 
     torque: Vector
     """What acted on each joint from outside, beyond what friction may have held."""
+    surprise: float
+    """At least its mean square, in units of the predicted covariance."""
     position: Vector
     velocity: Vector
     roughness: Vector
@@ -50,10 +52,10 @@ class Innovation(NamedTuple):
         more = gears.stuck * p[regressor.load_friction] * (np.abs(load) - np.abs(gears.load))
         return Measurement(W, y, R, np.maximum(dead_zone + more, 0)), load
 
-    def covariance(self, spread: Matrix | float = 0.0) -> Matrix:
-        """Of ``torque`` when nothing touches the arm, if the parameters have ``spread`` beyond P."""
+    def covariance(self) -> Matrix:
+        """Of ``torque`` when nothing touches the arm."""
         W, _, R, _ = self.measurement
-        return W.dot(self.P + spread).dot(W.T) + np.diag(R)
+        return W.dot(self.P).dot(W.T) + np.diag(R)
 
     def force(self, jacobian: Matrix, spread: float) -> Vector:
         """The likeliest F in ``torque`` = J' F, where F has the standard deviation ``spread``."""

@@ -105,7 +105,7 @@ def _meet(p: Vector, P: Matrix, block: slice, row: Vector, bound: float) -> None
 
 def _spread(robot: Robot, tuning: Tuning, regressor: GearedRegressor) -> Vector:
     links = regressor.described[regressor.links].reshape(-1, LINK_PARAMETERS)
-    mass = np.maximum(links[:, :1], 1e-3 * links[:, 0].max())
+    mass = np.maximum(links[:, :1], 1e-3 * (links[:, 0].max() or 1.0))
     size = np.sqrt(np.maximum(links[:, [4, 6, 9]].sum(axis=1, keepdims=True) / (2 * mass), 1e-6))
     spread, effort = np.zeros(regressor.size), tuning.effort_scale
     spread[regressor.links] = (

@@ -252,7 +252,7 @@ class FeedforwardMode(StreamingMode, LawMode):
             model.unusable = "it is not known yet whether the effort reading includes gravity"
         elif tracking and reading.possible(tracking.applied):
             if model.unusable or self._judged_with_gravity != reading.includes_gravity:
-                model.unusable, self._judged_with_gravity = "", reading.includes_gravity
+                self._judged_with_gravity = reading.includes_gravity
                 model.begin()
             model.observe(tracking, self.supervisor.learnable)
 

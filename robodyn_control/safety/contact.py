@@ -175,12 +175,17 @@ class ContactMonitor(Monitor):
         r, scale = innovation.torque, self._tuning.parameters["contact.threshold"]
         # It is never below the estimator's own, so a contact always finds learning suspended.
         threshold = scale**2 * max(_THRESHOLD, SURPRISE * len(r)) * (_RELEASE if self.detected else 1.0)
-        # S is at least R, so most windows need no matrix.
-        if (r * r / innovation.measurement.R).sum() < threshold:
+        # S is at least the estimator's own, so most windows need no matrix.
+        if innovation.surprise * len(r) < threshold:
             return False
-        load, mass = estimator.prior.load, estimator.regressor.last_link.start
-        S = innovation.covariance((self._announced / _PAYLOAD_SIGMAS) ** 2 / load[mass, mass] * load)
-        S += np.diag((_FRICTION_DRIFT * innovation.gears.friction) ** 2)
+        S = innovation.covariance() + np.diag((_FRICTION_DRIFT * innovation.gears.friction) ** 2)
+        if self._announced:
+            W, load, mass = (
+                innovation.measurement.W,
+                estimator.prior.load,
+                estimator.regressor.last_link.start,
+            )
+            S += (self._announced / _PAYLOAD_SIGMAS) ** 2 / load[mass, mass] * W.dot(load).dot(W.T)
         rotors = np.diag(self._tuning.robot.rotor_inertia)
         counts = (self._body.inertia(innovation.position) + rotors) * innovation.roughness
         S += counts.dot(counts.T)

@@ -1,10 +1,15 @@
 """Contact in closed loop. The plant knows the true force, and the mode does not."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
+import robodyn_control
 from robodyn_control import Controller, Setpoint, State, load_robot, make_mode
 from robodyn_control.errors import ParameterError
+from robodyn_control.models import Model, Rigid
 from robodyn_control.modes import Points
 from robodyn_sim.plant import Plant
 from robodyn_sim.stock_controller import StockController
@@ -127,7 +132,7 @@ def test_stop_gives_way_at_a_wall(mode):
     cell.run(0.2)
     cell.wall(np.array([0, 0, 1.0]))
     status = cell.run(2.5)[-1]
-    assert status.fault.kind == "contact" and not status.reference.velocity.any()
+    assert status.fault.kind == "contact" and status.reference.velocity == pytest.approx(0)
     assert not cell.plant.external_force.any()
     assert 0 < (cell.tip - cell.plant.parameters["plant.wall_point"])[2] < 0.04
 
@@ -167,6 +172,35 @@ def test_only_an_announced_payload_does_not_stop_the_arm(announced, fault):
 
 def test_a_law_that_runs_a_network_sees_a_push_too():
     cell = trained(parameters={"law": "mlp"}, seconds=6.0)
+    status = cell.run(0.6, SIDEWAYS)[-1]
+    assert status.contact and status.external_force == pytest.approx(SIDEWAYS, abs=20)
+
+
+class Described(Model):
+    """The links' torque, from a model that has no rigid parameters to start a filter from."""
+
+    def __init__(self):
+        super().__init__(ARM.joint_names)
+        self.kind = "described"
+
+    def _predict(self, q, v, a):
+        return np.array([BODY.torque(*point) for point in zip(q, v, a, strict=True)])
+
+    _arrays, _restore = dict, None
+
+
+@pytest.mark.parametrize("model", [Described(), Rigid.from_robot(ARM)], ids=["any", "rigid"])
+def test_a_model_stands_in_for_a_description_with_no_inertias(model, tmp_path):
+    text = (Path(robodyn_control.__file__).parent / "robot" / "bundled" / "arm6.urdf").read_text()
+    (tmp_path / "bare.urdf").write_text(re.sub("<inertial>.*?</inertial>", "", text, flags=re.DOTALL))
+    cell = Cell(plant={"plant.payload_mass": 0.0, "plant.payload_inertia": 0.0})
+    given = {"rate": RATE, "law": "feedforward", "damping": cell.mode.controller.tuning.damping}
+    cell.mode = make_mode("torque", load_robot(tmp_path / "bare.urdf"), given)
+    assert "no inertias" in cell.mode.status().contact_unavailable
+    cell.mode.update_model(model)
+    cell.run(0.02)
+    cell.sway(5.0)
+    assert not any(status.contact for status in cell.run(3.0))
     status = cell.run(0.6, SIDEWAYS)[-1]
     assert status.contact and status.external_force == pytest.approx(SIDEWAYS, abs=20)
 
