@@ -98,6 +98,7 @@ def pushes(path, mode, settings):
         rig.mode.events.clear()
     if status.fault or stays:
         raise SystemExit(f"{rig.robot.name}, {mode}: {status.fault or 'a contact outlasted its push'}")
+    yield "Rise, s", rig.plant.parameters["plant.push_rise"]
     yield "Push, N", size
     yield "Seen after, s", max(seen)
     yield "Error of the force after 0.5 s", f"{max(wrong):.0%}"
@@ -161,16 +162,20 @@ def main():
     parser.add_argument("--parts", default="pushes,wall", help="of pushes, wall and alarms")
     parser.add_argument("--minutes", type=float, default=30.0, help="of the search for false alarms")
     parser.add_argument("--rate", type=float, default=500.0)
+    parser.add_argument("--rise", type=float, default=0.0, help="seconds in which a push builds up")
     options.add_set(parser)
     arguments = parser.parse_args()
-    settings, parts = {"rate": arguments.rate} | options.settings(arguments), arguments.parts.split(",")
+    settings, parts = (
+        {"rate": arguments.rate, "plant.push_rise": arguments.rise} | options.settings(arguments),
+        arguments.parts.split(","),
+    )
     as_published = not arguments.set and arguments.rate == 500
     for path, mode in itertools.product(arguments.robots, arguments.modes.split(",")):
-        for part in (pushes, wall):
+        for part, keys in ((pushes, 3), (wall, 2)):
             if part.__name__ in parts:
                 cells = dict(part(path, mode, settings))
                 row = Path(path).stem, mode, *cells.values()
-                record(f"contact-{part.__name__}", ("Arm", "Mode", *cells), [row], 2, as_published)
+                record(f"contact-{part.__name__}", ("Arm", "Mode", *cells), [row], keys, as_published)
         if "alarms" in parts:
             header = "Arm", "Mode", "Rate, Hz", "Minutes", "False alarms"
             record(
