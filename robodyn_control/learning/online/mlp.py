@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from robodyn_control.arrays import Mask
+from robodyn_control.arrays import Mask, Vector
 from robodyn_control.learning import friction_units
 from robodyn_control.learning.online.replay import Replay
 from robodyn_control.learning.preprocess import Examples
@@ -27,6 +27,10 @@ INHERITED_AGE = 30.0
 """Seconds. Examples made from the starting model count as this old, so measured ones outweigh them."""
 CONTRADICTION = 0.05
 """A mean squared error, in standardised units, that shows that the arm is not the one a model was made on."""
+SKILL_KEPT = 0.8
+"""Of the evidence in each round, so that a few moves count."""
+FULL_SKILL, LEAST_SKILL = 0.85, 0.01
+"""A network above the first is used whole, since a weight that wanders would itself disturb the arm."""
 
 
 class OnlineMlp:
@@ -45,6 +49,7 @@ class OnlineMlp:
         self._inherited, self._trained_before = start, start is not None
         self._disagreement = self._seconds = 0.0
         joints = len(joint_names)
+        self._products = np.zeros((2, joints))
         if start is None:
             layers = [gain * w for gain, w in zip(FIRST_GAINS, random_layers(joints, self._rng), strict=True)]
             self._scaling = Scaling.of(np.zeros((1, 3 * joints)), np.zeros((1, joints)), continuous)
@@ -77,7 +82,22 @@ class OnlineMlp:
             optimiser.step(rows.take(batch, axis=0), rate, decay)
 
         coverage = Coverage.of(inputs, self._scaling.inputs(np.hstack(held_out.motion)), AHEAD)
-        return Mlp(self._joint_names, optimiser.layers, self._scaling, coverage)
+        network = Mlp(self._joint_names, optimiser.layers, self._scaling, coverage)
+        scaling = replace(
+            self._scaling, output_scale=self._skill(network, held_out) * self._scaling.output_scale
+        )
+        return Mlp(self._joint_names, optimiser.layers, scaling, coverage)
+
+    def _skill(self, network: Mlp, held_out: Examples) -> Vector:
+        """The least-squares weight of each joint's varying torque, on motion that was not yet learnt.
+
+        An integral takes any steady error, so only the variation counts. With this weight it leaves no more
+        to the feedback than no network would.
+        """
+        predicted, true = (u - u.mean(axis=0) for u in (network.predict(*held_out.motion), held_out.torque))
+        self._products = SKILL_KEPT * self._products + (predicted * [true, predicted]).sum(axis=1)
+        explained, claimed = self._products
+        return np.clip(explained / (FULL_SKILL * claimed + 1e-30), LEAST_SKILL, 1.0)
 
     def _contradicts(self, model: Mlp, examples: Examples) -> bool:
         """Whether ``model`` has been wrong, over the last few rounds, where it claims to know."""
