@@ -33,7 +33,7 @@ STEP_TIME = 20.0
 
 class Arm:
     def __init__(self, path, settings):
-        self.path, self.robot = path, load_robot(path)
+        self.path, self.robot, self.baseline = path, load_robot(path), 0.0
         self.given = {
             "mode": "feedforward",
             "rate": 500.0,
@@ -80,62 +80,58 @@ def share(value, baseline):
     return f"1/{baseline / value:.3g}" if value < baseline / 2 else f"{value / baseline:.2f}"
 
 
-def tracking(arm):
+def tracking(arm, folder, runs):
     step = ((STEP_TIME, {"plant.payload_mass": arm.payload + arm.more}),)
-    pid, learnt = (arm.run(law, STEP_TIME + 6, events=step) for law in ("pid", "composite"))
+    pid, learnt = (arm.run(law, STEP_TIME + 5, events=step) for law in ("pid", "composite"))
+    arm.baseline = error(pid)
     yield "Stock PID, mm", error(pid)
-    yield "composite", share(error(learnt), error(pid))
-    yield "More payload: peak", share(*(errors(r, STEP_TIME, STEP_TIME + 2).max() for r in (learnt, pid)))
-    yield (
-        "More payload: 3 to 5 s later",
-        share(*(error(r, STEP_TIME + 3, STEP_TIME + 5) for r in (learnt, pid))),
-    )
-    baselines = {False: error(pid), True: error(arm.run("pid", given=COMPENSATED))}
+    yield "`composite`", share(error(learnt), error(pid))
+    yield "More load: peak", share(*(errors(r, STEP_TIME, STEP_TIME + 2).max() for r in (learnt, pid)))
+    yield "3 to 5 s later", share(*(error(r, STEP_TIME + 3, STEP_TIME + 5) for r in (learnt, pid)))
+
+
+def readings(arm, folder, runs):
+    baselines = arm.baseline or error(arm.run("pid")), error(arm.run("pid", given=COMPENSATED))
     for name, given in READINGS.items():
         run = arm.run("composite", given=given)
         named = "" if run.learnt["reading"].startswith("agrees") else ", named"
-        yield f"Reading: {name}", share(error(run), baselines["gravity_compensated" in given]) + named
+        yield name, share(error(run), baselines["gravity_compensated" in given]) + named
 
 
-def repeats(arm, folder, count):
+def repeats(arm, folder, runs):
     pid = arm.task("pid", 3, folder)[-1]
     plain = arm.task("composite", 20, folder, given={"feedforward.learn_repeats": False})[-3:].mean()
-    learnt = arm.task("composite", count, folder)
-    yield "Repeated goal, model alone", share(plain, pid)
-    yield "Repeated goal, run 20", share(learnt[19], pid)
-    if count > 20:
-        yield f"Repeated goal, worst of runs 21 to {count}", share(learnt[20:].max(), pid)
+    learnt = arm.task("composite", runs, folder)
+    yield "Model alone", share(plain, pid)
+    yield "Run 20", share(learnt[19], pid)
+    yield "Worst later run", f"{share(learnt[20:].max(), pid)}, of {runs}" if runs > 20 else "Not run"
 
 
-def carrying(arm, folder):
-    pid = arm.task("pid", 3, folder, carry=True)[-1]
+def carrying(arm, folder, runs):
+    pid = arm.task("pid", 3, folder, carry=True)
+    yield "Stock PID, mm", pid[-1]
     for law in ("composite", "mlp"):
-        yield f"Pick and place, run 8: {law}", share(arm.task(law, 8, folder, carry=True)[-1], pid)
+        learnt = arm.task(law, 6, folder, carry=True)
+        yield f"`{law}`, worst run", share(max(learnt / np.r_[pid, [pid[-1]] * 3]), 1.0)
+        yield f"`{law}`, run 6", share(learnt[-1], pid[-1])
+
+
+PARTS = {part.__name__: part for part in (tracking, readings, repeats, carrying)}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("robots", nargs="+")
-    parser.add_argument("--parts", default="tracking,repeats,carrying")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--runs", type=int, default=200, help="of the repeated goal; at least 20")
     options.add_set(parser)
     arguments = parser.parse_args()
-    columns = {}
     with tempfile.TemporaryDirectory() as folder:
         for path in arguments.robots:
             arm = Arm(path, options.settings(arguments))
-            parts = {
-                "tracking": tracking(arm),
-                "repeats": repeats(arm, folder, max(arguments.runs, 20)),
-                "carrying": carrying(arm, folder),
-            }
-            columns[Path(path).stem] = cells = {}
-            for part in arguments.parts.split(","):
-                for name, value in parts[part]:
-                    cells[name] = value
-                    print(f"{arm.robot.name}, {name}: {value}", flush=True)
-    rows = [(name, *(column[name] for column in columns.values())) for name in cells]
-    record("feedforward_mode", ("", *columns), rows, write=not arguments.set)
+            for part in arguments.parts:
+                cells = {"Arm": arm.robot.name} | dict(PARTS[part](arm, folder, max(arguments.runs, 20)))
+                record(f"feedforward-{part}", list(cells), [list(cells.values())], write=not arguments.set)
 
 
 if __name__ == "__main__":
