@@ -145,7 +145,9 @@ def evaluate(file: ServoFile, tracks: Sequence[Track]) -> tuple[dict[str, Any], 
         these very logs.
     """
     model, n = file.model, len(file.joint_names)
-    predictions, squares, shifted, count = [], np.zeros((3, n)), np.zeros((len(DELAYS), n)), 0
+    # A servo with feed-forward can be ahead of its command.
+    shifts = np.r_[DELAYS, -DELAYS[1:]]
+    predictions, squares, shifted, count = [], np.zeros((3, n)), np.zeros((len(shifts), n)), 0
     for u, y, noise, period in tracks:
         path, margin = _prepared(y, noise, period), steps(CONTEXT)
         predictions.append(_command(model, path, noise)[margin:-margin])
@@ -154,7 +156,7 @@ def evaluate(file: ServoFile, tracks: Sequence[Track]) -> tuple[dict[str, Any], 
         count += rows
         squares[2] += np.square(predictions[-1] - u)[:rows].sum(axis=0)
         shifted += [
-            np.square(y[np.minimum(np.arange(rows) + k, len(y) - 1)] - u[:rows]).sum(axis=0) for k in DELAYS
+            np.square(y.take(np.arange(rows) + k, axis=0, mode="clip") - u[:rows]).sum(axis=0) for k in shifts
         ]
     squares[0], squares[1] = shifted[0], shifted.min(axis=0)
     return _scores(file.joint_names, model, squares / count, count * STEP), predictions
