@@ -13,9 +13,9 @@ from robodyn_control.nodes.common.inbox import Inbox
 from robodyn_control.nodes.common.joints import StateAssembler
 from robodyn_control.nodes.common.links import PointsLink
 from robodyn_control.nodes.common.manager import Manager
-from robodyn_control.nodes.common.messages import ALL_STATES, seconds
+from robodyn_control.nodes.common.messages import ALL_STATES
 from robodyn_control.nodes.common.running import run_node
-from robodyn_control.nodes.common.wire import StateReader
+from robodyn_control.nodes.common.wire import StateReader, StockState
 from robodyn_control.nodes.controller import ControllerNode
 
 _STALE = 0.02
@@ -61,16 +61,13 @@ class Ros2ControlLink(PointsLink):
                 )
         return super().take(timeout)
 
-    def read(self, messages: list[Any]) -> list[State]:
-        self.mode.effort_is_command = commanded = not messages[-1].output.positions
-        if not commanded:
+    def efforts(self, reports: list[StockState]) -> list[Any]:
+        self.mode.effort_is_command = not reports[-1].commands_position
+        if not self.mode.effort_is_command:
             self._read_measurements()
-        states = []
-        for message in messages:
-            effort = self._command if commanded else self._measured_effort(seconds(message.header.stamp))
-            states.append(self.state(message, message.feedback, effort, message.reference))
-            self._command = message.output.effort
-        return states
+            return [self._measured_effort(report.time) for report in reports]
+        *before, self._command = self._command, *(report.effort for report in reports)
+        return before
 
     def _read_measurements(self) -> None:
         if self._measurements is None:

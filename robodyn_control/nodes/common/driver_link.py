@@ -6,7 +6,6 @@ from importlib.util import find_spec
 from threading import Event, Thread
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from sensor_msgs.msg import JointState
 from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory
@@ -20,10 +19,10 @@ from robodyn_control.modes.position import PositionMode
 from robodyn_control.nodes.common.inbox import Inbox
 from robodyn_control.nodes.common.joints import JointMatcher, StateAssembler
 from robodyn_control.nodes.common.links import STOCK_POINTS, STOCK_STATES, Link, take_batch
-from robodyn_control.nodes.common.messages import ALL_STATES, seconds
+from robodyn_control.nodes.common.messages import ALL_STATES
 from robodyn_control.nodes.common.timing import Timing
 from robodyn_control.nodes.common.trajectory_messages import write_trajectory
-from robodyn_control.nodes.common.wire import StateReader
+from robodyn_control.nodes.common.wire import StateReader, StockReader
 from robodyn_control.trajectories.goal import Outcome
 from robodyn_control.trajectories.waypoints import Code, Waypoints
 
@@ -87,6 +86,7 @@ class DriverLink(Link):
         self.timing = Timing(self.values["rate"], in_loop=False)
         self._source: tuple[type, str] = JointTrajectory, STOCK_STATES
         self._reader, self._assembler = StateReader(), StateAssembler(self.joint_names)
+        self._stock: StockReader | None = None
         self._matcher = JointMatcher(self.joint_names)
         self._reported, self._closed = -math.inf, Event()
         self._learner = Thread(target=self._learn, name="learning", daemon=True)
@@ -106,7 +106,8 @@ class DriverLink(Link):
 
     def subscribe(self) -> None:
         kind, topic = self._source
-        self.states = Inbox(self.node, kind, topic, ALL_STATES, raw=kind is JointState)
+        self._stock = None if kind is JointState else StockReader(kind)
+        self.states = Inbox(self.node, kind, topic, ALL_STATES, raw=True)
 
     def take(self, timeout: float) -> list[State]:
         states = []
@@ -149,22 +150,19 @@ class DriverLink(Link):
         self.node.get_logger().info(f"nothing publishes {topic}, so the command is taken to be what was sent")
         return JointState, "joint_states"
 
-    def _read(self, message: Any) -> State | None:
-        if isinstance(message, bytes):
-            state = (fields := self._reader.read(message)) and self._assembler.add(*fields)
+    def _read(self, data: bytes) -> State | None:
+        if not self._stock:
+            state = (fields := self._reader.read(data)) and self._assembler.add(*fields)
             return State(state.time, state.position) if state else None
-        if isinstance(message, JointTrajectory):
-            measured, reference = message.points
-        else:
-            measured, reference = message.feedback, message.reference
-            # Controllers that do not fill this field leave it at 0. A true 0 shows in the reference.
-            self.mode.speed_scaling = getattr(message, "speed_scaling_factor", 1.0) or 1.0
-        joints, places = self._matcher.match(message.joint_names)
-        sizes = {len(message.joint_names), len(measured.positions), len(reference.positions)}
+        if not (report := self._stock.read(data)):
+            return None
+        # A true 0 shows in the reference.
+        self.mode.speed_scaling = report.speed_scaling or 1.0
+        joints, places = self._matcher.match(report.names)
+        sizes = {len(report.names), len(report.position), len(report.reference)}
         if len(joints) < len(self.joint_names) or len(sizes) > 1:
             return None
-        position, command = (np.asarray(point.positions)[places] for point in (measured, reference))
-        return State(seconds(message.header.stamp), position, reference=command)
+        return State(report.time, report.position[places], reference=report.reference[places])
 
     def _learn(self) -> None:
         while not self._closed.is_set():

@@ -15,11 +15,11 @@ from robodyn_control.errors import ParameterError, RobodynError
 from robodyn_control.modes import Points, State
 from robodyn_control.nodes.common.inbox import Inbox
 from robodyn_control.nodes.common.joints import StateAssembler
-from robodyn_control.nodes.common.messages import ALL_STATES, COMMANDS, STATES, seconds
+from robodyn_control.nodes.common.messages import ALL_STATES, COMMANDS, STATES
 from robodyn_control.nodes.common.settings import split_names
 from robodyn_control.nodes.common.timing import Timing
 from robodyn_control.nodes.common.trajectory_messages import write_points
-from robodyn_control.nodes.common.wire import CommandWriter, StateReader
+from robodyn_control.nodes.common.wire import CommandWriter, StateReader, StockReader, StockState
 from robodyn_control.parameters import Parameter
 from robodyn_control.trajectories.waypoints import Waypoints
 
@@ -145,38 +145,35 @@ class PointsLink(Link):
         super().__init__(node)
         self.commands = node.create_publisher(JointTrajectory, self.topics[1], 1)
         self.timing = Timing(self.values["rate"], in_loop=False)
+        self._stock = StockReader(self.state_type)
 
     def subscribe(self) -> None:
-        self.states = Inbox(self.node, self.state_type, self.topics[0], ALL_STATES)
+        self.states = Inbox(self.node, self.state_type, self.topics[0], ALL_STATES, raw=True)
 
     def take(self, timeout: float) -> list[State]:
-        arrivals = take_batch(self.states, self.values["batch_states"], timeout)
+        batch = take_batch(self.states, self.values["batch_states"], timeout)
+        arrivals = [(report, arrival) for data, arrival in batch if (report := self._stock.read(data))]
         # Points that nobody hears would be taken for sent.
         if not arrivals or not self.commands.get_subscription_count():
             return []
-        if list(arrivals[-1][0].joint_names) != list(self.joint_names):
+        if arrivals[-1][0].names != tuple(self.joint_names):
             raise RobodynError(f"{self.states.topic} must list the joints {', '.join(self.joint_names)}")
-        states, now = self.read([message for message, _ in arrivals]), time.time_ns()
-        for state, (_, arrival) in zip(states, arrivals, strict=True):
-            self.timing.record(state.time, 1e-9 * (now - arrival))
-        return states
+        reports, now = [report for report, _ in arrivals], time.time_ns()
+        for report, arrival in arrivals:
+            self.timing.record(report.time, 1e-9 * (now - arrival))
+        return list(map(self._state, reports, self.efforts(reports)))
 
-    def read(self, messages: list[Any]) -> list[State]:
-        """One state for each message."""
-        return [
-            self.state(message, measured, measured.effort, reference)
-            for message in messages
-            for measured, reference in [message.points]
-        ]
+    def efforts(self, reports: list[StockState]) -> list[Any]:
+        """The effort that led to each state, in the drives' units; empty where it is unknown."""
+        return [report.effort for report in reports]
 
-    def state(self, message: Any, measured: Any, effort: Any, reference: Any) -> State:
-        """``measured`` and ``reference`` are ``JointTrajectoryPoint``. ``effort`` is in the drives' units."""
+    def _state(self, report: StockState, effort: Any) -> State:
         return State(
-            seconds(message.header.stamp),
-            np.array(measured.positions),
-            np.array(measured.velocities) if self.values["use_velocity"] else None,
+            report.time,
+            report.position,
+            report.velocity if self.values["use_velocity"] else None,
             self.values["effort_scale"] * effort if len(effort) == len(self.joint_names) else None,
-            np.array(reference.positions),
+            report.reference,
         )
 
     def send(self, output: Points) -> None:

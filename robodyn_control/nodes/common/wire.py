@@ -1,12 +1,14 @@
-"""The loop's two messages as CDR bytes. Building Python messages would cost more than most laws do."""
+"""The messages of every cycle as CDR bytes. Building Python messages would cost more than most laws do."""
 
 import struct
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from rclpy.serialization import deserialize_message, serialize_message
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64MultiArray
+from trajectory_msgs.msg import JointTrajectory
 
 from robodyn_control.arrays import Vector
 
@@ -14,46 +16,89 @@ from robodyn_control.arrays import Vector
 _ENCODING = serialize_message(JointState())[:2]
 _BODY, _AFTER_STAMP = 4, 12
 _STAMP, _COUNT = struct.Struct("=iI"), struct.Struct("=I")
+_DURATION = 8
 _NOTHING = np.zeros(0)
+_CUT_SHORT = (struct.error, ValueError, RuntimeError)
 
 
-class StateReader:
-    """Reads a ``JointState``. The names are decoded only when their bytes change."""
+class _Reader:
+    """Of a message that begins with a header and joint names. Those are decoded only when they change."""
 
-    def __init__(self) -> None:
+    def __init__(self, kind: Any) -> None:
+        self._kind = kind
         self._names: tuple[str, ...] = ()
         self._known = b""
         self.stamp = bytes(_STAMP.size)
-        """Of the last state, as it was sent."""
+        """Of the last message, as it was sent."""
+
+    def _open(self, data: bytes) -> tuple[bytes, int]:
+        """The bytes in this computer's encoding, and where the names end."""
+        if not data.startswith(_ENCODING):  # Another byte order, or another version of CDR.
+            data = serialize_message(deserialize_message(data, self._kind))
+        if not (self._known and data.startswith(self._known, _AFTER_STAMP)):
+            self._names, at = _read_texts(data, _read_text(data, _AFTER_STAMP)[1])
+            self._known = data[_AFTER_STAMP:at]
+        return data, _AFTER_STAMP + len(self._known)
+
+    def _time(self, data: bytes) -> float:
+        self.stamp = data[_BODY:_AFTER_STAMP]
+        seconds, nanoseconds = _STAMP.unpack(self.stamp)
+        return seconds + nanoseconds * 1e-9
+
+
+class StateReader(_Reader):
+    """Reads a ``JointState``."""
+
+    def __init__(self) -> None:
+        super().__init__(JointState)
 
     def read(self, data: bytes) -> tuple[float, tuple[str, ...], Vector, Vector, Vector] | None:
         """Time, names, position, velocity and effort; None if the bytes are cut short."""
         try:
-            if not data.startswith(_ENCODING):  # Another byte order, or another version of CDR.
-                data = serialize_message(deserialize_message(data, JointState))
-            if not (self._known and data.startswith(self._known, _AFTER_STAMP)):
-                self._read_names(data)
-            at, fields = _AFTER_STAMP + len(self._known), []
-            for _ in range(3):
-                (count,) = _COUNT.unpack_from(data, at)
-                at += 4
-                if count:
-                    at += (_BODY - at) % 8
-                fields.append(np.frombuffer(data, float, count, at) if count else _NOTHING)
-                at += 8 * count
-        except (struct.error, ValueError, RuntimeError):
+            data, at = self._open(data)
+            (position, velocity, effort), _ = _read_arrays(data, at, (1, 1, 1))
+        except _CUT_SHORT:
             return None
-        self.stamp = data[_BODY:_AFTER_STAMP]
-        seconds, nanoseconds = _STAMP.unpack(self.stamp)
-        return seconds + nanoseconds * 1e-9, self._names, fields[0], fields[1], fields[2]
+        return self._time(data), self._names, position, velocity, effort
 
-    def _read_names(self, data: bytes) -> None:
-        _, at = _read_text(data, _AFTER_STAMP)
-        (count,), at, names = _COUNT.unpack_from(data, at), at + 4, []
-        for _ in range(count):
-            name, at = _read_text(data, at)
-            names.append(name)
-        self._names, self._known = tuple(names), data[_AFTER_STAMP:at]
+
+class StockState(NamedTuple):
+    """One cycle of a trajectory controller. An array that it does not report is empty."""
+
+    time: float
+    names: tuple[str, ...]
+    position: Vector
+    velocity: Vector
+    reference: Vector
+    effort: Vector
+    """The real controller's command, or the simulated one's measurement."""
+    commands_position: bool = False
+    speed_scaling: float = 0.0
+    """Controllers that do not report it leave it at 0."""
+
+
+class StockReader(_Reader):
+    """Reads a ``JointTrajectoryControllerState``, or the simulator's ``JointTrajectory`` of two points."""
+
+    def read(self, data: bytes) -> StockState | None:
+        """None if the bytes are cut short."""
+        try:
+            data, at = self._open(data)
+            if self._kind is JointTrajectory:
+                (measured, reference), _ = _read_points(data, at + _COUNT.size, 2)
+                return StockState(
+                    self._time(data), self._names, measured[0], measured[1], reference[0], measured[3]
+                )
+            (reference, measured, _, output), at = _read_points(data, at, 4)
+            scaling = 0.0
+            if hasattr(self._kind, "speed_scaling_factor"):
+                # It follows the joints of several degrees of freedom: transforms and two twists.
+                _, at = _read_points(data, _read_texts(data, at)[1], 4, (7, 6, 6))
+                (scaling,) = struct.unpack_from("=d", data, at + (_BODY - at) % 8)
+        except _CUT_SHORT:
+            return None
+        arrays = measured[0], measured[1], reference[0], output[3]
+        return StockState(self._time(data), self._names, *arrays, bool(len(output[0])), scaling)
 
 
 class CommandWriter:
@@ -81,3 +126,36 @@ def _read_text(data: bytes, at: int) -> tuple[str, int]:
     (length,) = _COUNT.unpack_from(data, at)
     end = at + 4 + length
     return data[at + 4 : end - 1].decode(errors="replace"), end + -end % 4
+
+
+def _read_texts(data: bytes, at: int) -> tuple[tuple[str, ...], int]:
+    (count,), at, texts = _COUNT.unpack_from(data, at), at + _COUNT.size, []
+    for _ in range(count):
+        text, at = _read_text(data, at)
+        texts.append(text)
+    return tuple(texts), at
+
+
+def _read_arrays(data: bytes, at: int, widths: Sequence[int]) -> tuple[list[Vector], int]:
+    """Sequences whose entries have ``widths`` doubles, and where they end. An empty one has no padding."""
+    arrays = []
+    for width in widths:
+        count = width * _COUNT.unpack_from(data, at)[0]
+        at += _COUNT.size
+        if count:
+            at += (_BODY - at) % 8
+        arrays.append(np.frombuffer(data, float, count, at) if count else _NOTHING)
+        at += 8 * count
+    return arrays, at
+
+
+def _read_points(
+    data: bytes, at: int, count: int, widths: Sequence[int] = (1, 1, 1, 1)
+) -> tuple[list[list[Vector]], int]:
+    """Trajectory points: by default their positions, velocities, accelerations and efforts."""
+    points = []
+    for _ in range(count):
+        arrays, at = _read_arrays(data, at, widths)
+        points.append(arrays)
+        at += _DURATION
+    return points, at

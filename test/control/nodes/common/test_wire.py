@@ -1,6 +1,7 @@
 """The loop's own reading and writing of CDR, against the middleware's."""
 
 import struct
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -9,11 +10,13 @@ from hypothesis import strategies as st
 
 pytest.importorskip("rclpy", reason="no ROS 2")
 
+from geometry_msgs.msg import Transform, Twist
 from rclpy.serialization import deserialize_message, serialize_message
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64MultiArray
+from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
-from robodyn_control.nodes.common.wire import CommandWriter, StateReader
+from robodyn_control.nodes.common.wire import CommandWriter, StateReader, StockReader
 
 pytestmark = pytest.mark.ros
 TEXT = st.text("abé_/1", max_size=9)
@@ -41,6 +44,38 @@ def test_a_big_endian_state_reads_the_same_and_a_cut_one_not_at_all():
     np.testing.assert_equal(StateReader().read(data), (7.0, ("a",), [1.5], [], []))
     whole = serialize_message(JointState(name=["a", "b"], position=[1.0, 2.0], effort=[3.0, 4.0]))
     assert not any(StateReader().read(whole[:size]) for size in range(4, len(whole) - 8))
+
+
+POINTS = st.builds(
+    JointTrajectoryPoint, positions=NUMBERS, velocities=NUMBERS, accelerations=NUMBERS, effort=NUMBERS
+)
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=40)
+@given(st.lists(TEXT, max_size=3), POINTS, POINTS)
+def test_the_simulated_stock_controllers_state_reads_as_it_was_sent(names, measured, reference):
+    data = serialize_message(JointTrajectory(joint_names=names, points=[measured, reference]))
+    arrays = map(list, (measured.positions, measured.velocities, reference.positions, measured.effort))
+    np.testing.assert_equal(tuple(StockReader(JointTrajectory).read(data)), (0, names, *arrays, False, 0))
+
+
+@pytest.mark.skipif(not find_spec("control_msgs"), reason="needs the ROS package control_msgs")
+@settings(derandomize=True, deadline=None, database=None, max_examples=40)
+@given(st.lists(TEXT, max_size=3), POINTS, POINTS, POINTS, st.integers(0, 2))
+def test_the_real_controllers_state_reads_as_it_was_sent(names, measured, reference, output, planar):
+    from control_msgs.msg import JointTrajectoryControllerState as Kind
+
+    message = Kind(joint_names=names, reference=reference, feedback=measured, error=measured, output=output)
+    message.multi_dof_joint_names = ["base"] * planar
+    message.multi_dof_error.transforms = [Transform()] * planar
+    message.multi_dof_output.accelerations = [Twist()] * planar
+    if scaling := 0.4 * hasattr(message, "speed_scaling_factor"):
+        message.speed_scaling_factor = scaling
+    arrays = map(list, (measured.positions, measured.velocities, reference.positions, output.effort))
+    np.testing.assert_equal(
+        tuple(StockReader(Kind).read(serialize_message(message))),
+        (0, names, *arrays, bool(output.positions), scaling),
+    )
 
 
 @pytest.mark.parametrize("names", [["a"], ["joint1", "joint2"], ["a", "four", "é"]])
