@@ -197,7 +197,13 @@ class HardwareGraph:
         elif (server := survey.server(self.action)) and server.parameters:
             found |= _goal_tolerances(server, names)
             found["rate"] = server.parameters.get("update_rate") or found["rate"]
+        if self.mode == "position" and not self._keeps_stamps():
+            found["driver.stamps"] = False
         return found
+
+    def _keeps_stamps(self) -> bool:
+        server = self._survey.server(self.action or self._options["trajectory_topic"])
+        return not server or server.keeps_stamps
 
     def _drivers_gains(self) -> dict[str, dict[str, float]]:
         holder, names = self._survey.holder(self.robot.joint_names), self.robot.joint_names
@@ -251,6 +257,11 @@ class HardwareGraph:
             )
         if self.mode == "position":
             self.notes.append(f"corrected goals go to {self.action or self._options['trajectory_topic']}")
+            if not (self._keeps_stamps() or values["driver.stamps"]):
+                self.notes.append(
+                    "this controller may misread a stamp, so a cancel or a newer goal stops the arm first,"
+                    " and generated paths cannot run. With ur_controllers 3.3 or newer, set driver.stamps"
+                )
             return
         if self._options["stock_gains"] == "driver":
             whose = (

@@ -25,6 +25,13 @@ from robodyn_control.trajectories.waypoints import Code, Refusal, Waypoints, rea
 PARAMETERS = (
     Parameter("driver.max_points", 0, "", "The most points in a goal for the driver; 0 is any.", 0, 10**6),
     Parameter("driver.min_spacing", 0.0, "s", "The least time between the driver's points.", 0, 1),
+    Parameter(
+        "driver.stamps",
+        True,
+        "",
+        "The driver runs a stamped goal at its times. If false, it is stopped before it gets a newer goal.",
+        live=False,
+    ),
     Parameter("excite.duration", 20.0, "s", "Of the motion that ~/excite starts.", 2, 600),
     Parameter(
         "excite.amplitude",
@@ -79,8 +86,8 @@ class Relay:
     """Any thread may call it, without the mode's lock. One thread calls ``forward`` and ``review``.
 
     A joint_trajectory_controller takes a new goal in motion, so it is stopped by a goal that brakes, and
-    keeps the offset that holds the arm up. Other servers refuse or defer a second goal, so they are
-    cancelled, and the next goal starts where the arm has come to rest.
+    keeps the offset that holds the arm up. Other servers refuse or defer a second goal, or read its stamp on
+    a clock of their own. They are cancelled, and the next goal starts where the arm has come to rest.
     """
 
     def __init__(
@@ -99,17 +106,16 @@ class Relay:
         self._idle = True
         self._time, self._advanced = math.nan, clock()
         self._adrift = False
-        """A driver that reports no reference commands something that this node did not send."""
+        """The driver was stopped or jogged, and what it will hold is not yet known."""
         self._rest: tuple[float, Vector] = -math.inf, mode.robot.home
         """Since when the arm has stayed at which pose."""
         self._parked: Vector | None = None
 
     def connect(self) -> None:
         """Tell the mode what this driver can do, once that is known."""
-        driver = self._driver
         with self._mode.lock:
-            self._mode.stamps = driver.reports_reference
-            if driver.answers and not driver.reports_reference:
+            self._mode.stamps = self._continues
+            if self._driver.answers and not self._continues:
                 self._mode.set_parameters({"position.revise": False})
 
     def start(self, request: Request, finish: Callable[[Outcome], None]) -> Goal:
@@ -233,6 +239,9 @@ class Relay:
         elif running.epoch is None:
             return
         elif running.epoch != progress.epoch:
+            # The client is told that the motion has ended, so the driver must not go on with it.
+            if self._unfinished and self._mode.idle:
+                self._cancel()
             self._end(Outcome(Code.INVALID_GOAL, "the driver left the goal, or the controller was reset"))
         elif running.sent:
             delay = max(self._mode.buffer.end - running.end, 0.0)
@@ -294,7 +303,7 @@ class Relay:
         self._driver.cancel()
         with self._mode.lock:
             self._mode.driver_stopped()
-        if not self._driver.reports_reference:
+        if not self._continues:
             self._drift()
             self._rest = self._mode.time, self._rest[1]
 
@@ -307,8 +316,13 @@ class Relay:
         if ended:
             ended.finish(outcome)
 
+    @property
+    def _continues(self) -> bool:
+        """Whether a goal can take over in motion with no step."""
+        return self._driver.reports_reference and self._parameters["driver.stamps"]
+
     def _must_stop_first(self) -> bool:
-        return self._adrift or (self._unfinished and not self._driver.reports_reference)
+        return self._adrift or (self._unfinished and not self._continues)
 
     def _require_turn(self) -> None:
         if self._running:

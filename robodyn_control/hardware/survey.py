@@ -13,6 +13,8 @@ ONE_INTERFACE = ("ur_robot_driver/", "franka_hardware/", "flexiv_hardware/")
 """Plugins that list several command interfaces, and refuse to start two at once."""
 NO_EFFORT = ("kortex_driver/",)
 """Plugins that list an effort interface, and never act on it."""
+_OWN_CLOCK = "ur_controllers/ScaledJointTrajectoryController"
+"""Before 3.3, or on Humble 2.13, it reads a stamp on a clock that speed scaling has left behind."""
 _COMMANDS = ("position", "velocity", "effort")
 _FULL_RATE = 0.8
 """Of the update rate. States that come more slowly than this are a republished copy."""
@@ -25,6 +27,14 @@ class LoadedController(NamedTuple):
     """Command interfaces, as ``joint/interface``."""
     parameters: Mapping[str, Any] = {}
     """Of an active trajectory controller: ``joints``, ``constraints.*`` and ``gains.*``."""
+    kind: str = ""
+    version: tuple[int, ...] = ()
+    """Of its package, if that is installed on this computer."""
+
+    @property
+    def keeps_stamps(self) -> bool:
+        """Whether it runs a stamped goal at its times."""
+        return self.kind != _OWN_CLOCK or self.version >= (3, 3) or (2, 13) <= self.version < (3,)
 
     @property
     def joints(self) -> list[str]:
@@ -70,8 +80,8 @@ class Survey:
         return max(holders, key=share, default=None)
 
     def server(self, action: str) -> LoadedController | None:
-        """The controller that serves ``action``."""
-        name = action.removesuffix(f"/{ACTION}").rpartition("/")[2]
+        """The controller that serves ``action``, or that has a trajectory topic of that name."""
+        name = action.removesuffix(f"/{ACTION}").removesuffix("/joint_trajectory").rpartition("/")[2]
         return next((each for each in self.controllers if each.name == name), None)
 
     def choose_action(self, given: str, joints: Sequence[str]) -> str:

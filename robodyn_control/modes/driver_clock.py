@@ -107,7 +107,7 @@ class DriverClock:
         if dt > 0:
             self._speed += min(dt / _SPEED_FILTER, 1.0) * (1 - slip / dt - self._speed)
         if square > _TIMED**2 and self._speed > _HALTED:
-            self._late += self.slip * square, square
+            self._late = (self._late + np.array([self.slip, 1.0]) * square) * (not self.slowed)
             self.scaling = min(self._speed, 1.0) if self.slowed else 1.0
         if np.abs(behind - late * velocity).max() < _ASTRAY + 2 * _RESPONSE * square**0.5:
             self._matched = now

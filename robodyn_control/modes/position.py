@@ -402,7 +402,7 @@ class PositionMode(StreamingMode):
                 [leg._replace(start=leg.start + driver.slip) for leg in self._legs],
                 [],
             )
-        if not driver.idle:
+        if driver.slowed or not driver.idle:
             driver.start(driver.command.spline.delayed(driver.slip), self.time)
 
     def _starts_at_the_arm(self, waypoints: Waypoints) -> bool:

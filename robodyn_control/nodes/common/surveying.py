@@ -1,10 +1,12 @@
 """Reads a running driver for the hardware launch. It only listens and asks, and commands nothing."""
 
 import time
+import xml.etree.ElementTree as ET
 from typing import Any
 
 import numpy as np
 import rclpy
+from ament_index_python import PackageNotFoundError, get_package_share_path
 from controller_manager_msgs.srv import ListControllers, ListHardwareInterfaces
 from rcl_interfaces.srv import GetParameters, ListParameters
 from rclpy.executors import SingleThreadedExecutor
@@ -35,6 +37,15 @@ def survey_driver(namespace: str, manager: str, states_topic: str, needs_descrip
             return _Reader(node).read(manager, states_topic, needs_description)
         finally:
             node.destroy_node()
+
+
+def _version(package: str) -> tuple[int, ...]:
+    """Empty if the package is not installed here, as when the driver runs on another computer."""
+    try:
+        text = ET.parse(get_package_share_path(package) / "package.xml").findtext("version", "")
+    except (PackageNotFoundError, ValueError):
+        return ()
+    return tuple(map(int, text.split(".")))
 
 
 class _Reader:
@@ -90,7 +101,10 @@ class _Reader:
             active = each.state == "active"
             follows = "JointTrajectoryController" in each.type and active
             parameters = self._parameters(home + each.name) if follows else {}
-            controllers.append(LoadedController(each.name, active, each.claimed_interfaces, parameters))
+            kind = each.type, _version(each.type.partition("/")[0])
+            controllers.append(
+                LoadedController(each.name, active, each.claimed_interfaces, parameters, *kind)
+            )
         return {
             "update_rate": float(settings["update_rate"]),
             "enforces_limits": bool(settings.get("enforce_command_limits")),

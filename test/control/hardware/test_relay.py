@@ -22,7 +22,7 @@ CANCELLED = Outcome(Code.SUCCESSFUL, "cancelled")
 
 
 class Rig:
-    """A joint_trajectory_controller; ``late_start`` as from 6.8, which starts a past stamp on arrival."""
+    """A joint_trajectory_controller; ``late_start`` as after 6.9, which starts a past stamp on arrival."""
 
     answers = reports_reference = True
     late_start, sag = False, 0.03
@@ -112,6 +112,15 @@ class Rig:
 
 class NewestRig(Rig):
     late_start = True
+
+
+class OwnClockRig(Rig):
+    """As a UR's scaled controller before 3.3, for which a stamp lies seconds ahead after slow motion."""
+
+    def receive(self, number, goal):
+        assert not goal.piece.start and not self.curve
+        assert_allclose(goal.piece.points.position[0], self.command, atol=1e-6)
+        return super().receive(number, goal)
 
 
 class StrictRig(Rig):
@@ -219,6 +228,18 @@ def test_a_slowed_and_paused_goal_has_no_timeout():
     assert_allclose(rig.command, rig.target, atol=5e-3)
 
 
+@pytest.mark.parametrize("pause", [0.0, 0.3, 3.0])
+def test_a_goal_after_a_slowed_one_starts_at_once_and_with_no_step(pause):
+    rig = Rig()
+    rig.speed = 0.5
+    for offset in (0.3, -0.2, 0.1):
+        began = rig.time
+        assert rig.finish(rig.start(offset)) == (Code.SUCCESSFUL, "")
+        assert rig.time - began < 2.0 / rig.speed + 0.7
+        rig.run(pause)
+    assert rig.roughness() < 2e-3
+
+
 def test_a_blocked_arm_fails_the_users_tolerance_and_stops_pushing():
     rig = Rig()
     outcomes = rig.start(0.5, path_tolerance=[Tolerance(NAMES[0], 0.12)])
@@ -257,6 +278,27 @@ def test_a_driver_that_takes_no_second_goal_is_stopped_first():
     rig.relay.stop(CANCELLED)  # Before the driver has accepted.
     rig.run(1.0)
     assert_allclose(rig.position, ROBOT.home + 0.2, atol=0.01)
+
+
+def test_a_driver_that_misreads_stamps_gets_none(learnt):
+    rig = OwnClockRig(learnt, **{"driver.stamps": False})
+    assert rig.finish(rig.start(0.3)) == (Code.SUCCESSFUL, "")
+    rig.start(-0.3)
+    rig.run(1.0)
+    second = []
+    rig.relay.start(Request(0.0, NAMES, [1.5], [ROBOT.home + 0.2]), second.append)
+    assert rig.finish(second) == (Code.SUCCESSFUL, "") and rig.cancels == 1
+    assert_allclose(rig.position, ROBOT.home + 0.2, atol=0.01)
+
+
+def test_a_goal_that_the_driver_seems_to_have_left_does_not_run_on():
+    rig = Rig()
+    outcomes = rig.start(0.5, 4.0)
+    rig.run(1.0)
+    rig.curve.c[-1] += [0.2, -0.2]
+    assert "left the goal" in rig.finish(outcomes).message
+    rig.run(0.2)
+    assert rig.curve is None
 
 
 def test_a_driver_with_no_reference_may_be_jogged_or_slow():

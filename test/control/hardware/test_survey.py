@@ -154,3 +154,17 @@ def test_a_controller_of_inputs_and_outputs_is_not_taken_for_the_arms(tmp_path):
     survey = replace(survey, controllers=[first, *survey.controllers])
     (tmp_path / "arm.urdf").write_text(survey.description)
     assert driven_robot({"attach": True}, survey, str(tmp_path / "arm.urdf"))[0].joint_names == NAMES[:5]
+
+
+@pytest.mark.parametrize(
+    ("version", "stamps"),
+    [((3, 2, 1), False), ((3, 3, 0), True), ((2, 12, 0), False), ((2, 13, 0), True), ((), False)],
+)
+def test_a_ur_controller_with_a_clock_of_its_own_gets_no_stamps(version, stamps):
+    scaled = UR.controllers[-1]._replace(
+        kind="ur_controllers/ScaledJointTrajectoryController", version=version
+    )
+    survey = replace(UR, controllers=[scaled])
+    for given in ({"mode": "position"}, {"trajectory_topic": f"{SCALED}/joint_trajectory"}):
+        assert attach(survey, **given).nodes()[1].parameters.get("driver.stamps", True) == stamps
+    assert attach(survey, mode="position", **{"driver.stamps": True}).parameters["driver.stamps"]
