@@ -357,7 +357,8 @@ class PositionMode(StreamingMode):
         draft.follow(past.then(draft.plan(start, waypoints, soonest)))
         friction = None
         if self._model and self._driver.idle:
-            friction = self._recorder.resting_friction(self._model.windup, max(start - now, 0.0))
+            direction = self._planner.direction(now)
+            friction = self._recorder.resting_friction(self._model.windup, direction, max(start - now, 0.0))
         self._take(draft, Leg(max(start, soonest), duration, None, friction))
         self.trajectory_end = start + duration
         if (

@@ -14,6 +14,8 @@ _SLIP = 0.012
 """Seconds, plus two periods, that a driver's clock may slip within a stretch before it counts as slowed."""
 _WATCHED = 0.8
 """Seconds of states from which a resting joint's friction is estimated."""
+_UNRESOLVED = 0.6
+"""Of an encoder's count. Rounding alone gives up to a half."""
 
 
 class Stretch(NamedTuple):
@@ -53,10 +55,17 @@ class Recorder:
     def __init__(self) -> None:
         self._times: list[float] = []
         self._rows: list[Vector] = []
+        self._position: Vector | None = None
+        self._count: Vector | float = np.inf
+        """The least change of each position so far."""
 
     def append(
         self, time: float, slip: float, learnable: bool, command: Vector, position: Vector, path: Vector
     ) -> None:
+        if self._position is not None:
+            change = np.abs(position - self._position)
+            self._count = np.where(change > 1e-12, np.minimum(self._count, change), self._count)
+        self._position = position
         self._times.append(time)
         self._rows.append(np.concatenate(((time, slip, learnable), command, position, path)))
 
@@ -69,7 +78,7 @@ class Recorder:
         rows = self._rows[max(first - 1, 0) : last + 1]
         return StateRows(rows) if len(rows) > 5 else None
 
-    def resting_friction(self, windup: Vector, ahead: float) -> Vector:
+    def resting_friction(self, windup: Vector, direction: Vector, ahead: float) -> Vector:
         """Each joint's friction in ``ahead`` seconds, from -1 to 1, while the command rests.
 
         An integrator does not leave a joint that sticks alone. It winds up on the error until the joint
@@ -77,6 +86,7 @@ class Recorder:
 
         Args:
             windup: A ``ServoModel``'s. The result is NaN where it is zero.
+            direction: Of each joint's last goal, which holds until the states show otherwise.
             ahead: Seconds after the last row.
         """
         time, n = self._times[-1] + signals.STEP * np.arange(-signals.steps(_WATCHED), 1), len(windup)
@@ -87,8 +97,15 @@ class Recorder:
         smoothing = signals.smoothing_for(noise)
         velocity = signals.derivative(signals.smooth(position, smoothing))
         slides = np.abs(velocity) > signals.resting_speed(noise, smoothing)
-        wound = (command - position) * signals.STEP / np.where(windup > 0, windup, np.nan)
-        friction: Vector = np.zeros(n)
+        # The servo may see more than the states do, so an error within their resolution says nothing.
+        error, count = command - position, np.where(np.isfinite(self._count), self._count, 0.0)
+        wound = (
+            error
+            * (np.abs(error) > _UNRESOLVED * count)
+            * signals.STEP
+            / np.where(windup > 0, windup, np.nan)
+        )
+        friction = direction
         for moves, sign, more in zip(slides, np.sign(velocity), wound, strict=True):
             friction = np.where(moves, sign, (friction + more).clip(-1, 1))
         return (friction + wound[-5:].mean(axis=0) * ahead / signals.STEP).clip(-1, 1)
