@@ -100,9 +100,16 @@ class FeedforwardMode(StreamingMode, LawMode):
         self._due = self._agreed_by = self._window_end = -math.inf
         self._errors: list[Vector] = []
         self._fell_back = self._was_held = False
-        self.effort_is_command = False
-        """``State.effort`` is the stock controller's command, and so lacks whatever the arm adds itself."""
         self._begin()
+
+    @property
+    def effort_is_command(self) -> bool:
+        """``State.effort`` is the stock controller's command, and so lacks whatever the arm adds itself."""
+        return self._adaptation.reading.is_command
+
+    @effort_is_command.setter
+    def effort_is_command(self, commanded: bool) -> None:
+        self._adaptation.reading.is_command = commanded
 
     @classmethod
     def declarations(cls) -> tuple[Parameter, ...]:

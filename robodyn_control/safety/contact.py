@@ -90,7 +90,9 @@ class ContactMonitor(Monitor):
         Its acceptance takes a second of motion, which in a pick-and-place is most of the motion.
         """
         change = self.model.estimator.change if self.model.estimator else None
-        fits = change and change.cause is Cause.PAYLOAD and not change.new_payload
+        if change is None:  # Once a payload is accepted, ``detected`` only waits for its release.
+            return self._unexplained
+        fits = change.cause is Cause.PAYLOAD and not change.new_payload
         return self.detected and not (fits and self._came_at_rest)
 
     def configure(self) -> None:
@@ -105,7 +107,7 @@ class ContactMonitor(Monitor):
         self.innovation: Innovation | None = None
         self._felt = self._free = time
         self._rested = -math.inf
-        self._force, self._came_at_rest = 0.0, False
+        self._force, self._came_at_rest, self._unexplained = 0.0, False, False
 
     def check(self, signals: Signals) -> Fault | None:
         if self.model.missing:  # A model may have come since.
@@ -120,7 +122,8 @@ class ContactMonitor(Monitor):
             self._rested = self._rested if signals.reference.velocity.any() else now
             self._came_at_rest = now - self._rested < _SEEN_WITHIN
         self.innovation = innovation = estimator.innovation
-        if self._significant(estimator, innovation):
+        self._unexplained = self._significant(estimator, innovation)
+        if self._unexplained:
             if not self.detected:
                 self.model.keep()
             self.detected, self._felt, self._force = True, now, _pushing(estimator)

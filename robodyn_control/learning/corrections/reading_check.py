@@ -48,6 +48,7 @@ class ReadingCheck:
         includes_gravity: Whether the reading has the arm's weight. It may lack it if the arm adds it.
         knows_gravity: Whether that has been looked at, or needs no look.
         fit: The last identification of the loop.
+        is_command: Set it if the reading is the stock controller's own output, which cannot be wrong.
     """
 
     def __init__(self, tuning: Tuning) -> None:
@@ -57,6 +58,7 @@ class ReadingCheck:
         self._clamped_until = np.zeros(tuning.robot.joints)
         self.agrees, self.problem, self.includes_gravity = False, "", True
         self.knows_gravity = not self._compensated
+        self.is_command = False
         self._joints: Mask | None = None
         self.fit: LoopEstimate | None = None
 
@@ -87,7 +89,9 @@ class ReadingCheck:
             self.fit = self._loop.add(block)
         if self._compensated and (block.moves or not self.fit):
             self.includes_gravity, self.knows_gravity = self._has_gravity(block), True
-        if block.moves and self.fit and self._motion >= _LEAST_MOTION:
+        if self.is_command:
+            self.agrees, self.problem = self._motion >= _LEAST_MOTION, ""
+        elif block.moves and self.fit and self._motion >= _LEAST_MOTION:
             if finding := self._disagreement(self.fit):
                 (self.problem, self._joints), self._found_at = finding, self._motion
             elif self._motion >= self._found_at + _LEAST_MOTION:
@@ -132,6 +136,8 @@ class ReadingCheck:
 
     def _has_gravity(self, block: LoopBlock) -> bool:
         """By how the reading changes with the pose; until that is clear, by its level."""
+        if self.is_command:
+            return False
         if (
             self.fit
             and self._motion >= _LEAST_MOTION
