@@ -118,8 +118,6 @@ class ServoModel:
         smoothing = max(smoothing, self.smoothing)
         smooth = signals.smooth_unbiased(path, smoothing)
         speed = signals.derivative(smooth)
-        # A joint breaks away only once friction's whole step is there, and a late step costs the most.
-        direction = np.vstack([direction[1:], direction[-1]])
         if error is not None:
             path = path + error
             smooth = signals.smooth_unbiased(path, smoothing)
