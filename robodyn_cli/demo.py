@@ -1,4 +1,4 @@
-"""Let PID and five learning laws take turns on a simulated SCARA, and draw what happens."""
+"""Let six laws take turns on a simulated SCARA, correct a position servo, and draw both."""
 
 import argparse
 from pathlib import Path
@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from robodyn_control.errors import ParameterError
     from robodyn_sim.demo import turns as demo
+    from robodyn_sim.demo.circle import run_circles, save_circles
     from robodyn_sim.demo.pictures import save_animation, save_plot
     from robodyn_sim.graph import missing_ros
     from robodyn_sim.simulation import SCORED_SECONDS
@@ -29,8 +30,8 @@ def run(arguments: argparse.Namespace) -> None:
     turn = arguments.turn
     if not 1 <= turn <= 600:
         raise ParameterError(f"--turn must be between 1 and 600 s, not {turn:g}")
-    plot, animation = arguments.output / "error.png", arguments.output / "arm.gif"
-    for path in (plot, animation):
+    plot, animation, circle = (arguments.output / name for name in ("error.png", "arm.gif", "circle.png"))
+    for path in (plot, animation, circle):
         options.require_writable(path)
     print(f"A SCARA carries an unknown payload. Each law drives it for {turn:g} s at {demo.RATE:g} Hz.")
     if reason := missing_ros():
@@ -49,4 +50,16 @@ def run(arguments: argparse.Namespace) -> None:
         )
     save_plot(turns, plot)
     save_animation(turns, animation)
-    print(f"\nwrote {plot} and {animation}")
+    seconds = min(5 + turn, 45)
+    print(
+        f"\nAn arm that takes only positions learns its servos for {seconds:g} s, and draws a new circle:",
+        flush=True,
+    )
+    circles = run_circles(seconds)
+    sent, corrected = circles
+    print(
+        f"  as sent    {1e3 * sent.error():5.1f} mm rms, or {1e3 * sent.shifted_error():.1f} without its lag"
+    )
+    print(f"  corrected  {1e3 * corrected.error():5.1f} mm rms")
+    save_circles(circles, circle)
+    print(f"\nwrote {plot}, {animation} and {circle}")

@@ -51,6 +51,7 @@ PARAMETERS = (
     Parameter("position.learn", True, "", "Keep learning; false freezes the correction."),
     Parameter("position.revise", True, "", "Replace the rest of a running goal when the model changes."),
     Parameter("position.handover", 0.04, "s", "How long points may take to reach the driver.", 0, 1),
+    Parameter("position.model", "", "", "From train --model servo: what learning starts from.", live=False),
     GEAR_STIFFNESS,
 )
 
@@ -101,6 +102,8 @@ class PositionMode(StreamingMode):
         self._planned_with: ServoModel | None = None
         self._clamped: list[str] = []
         self._begin()
+        if (path := self.parameters["position.model"]) and not self._law.learner.seconds:
+            self._law.start_from(path, robot.joint_names)
 
     @classmethod
     def declarations(cls) -> tuple[Parameter, ...]:

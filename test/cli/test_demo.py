@@ -8,12 +8,15 @@ WITHOUT_ROS = "import sys; sys.modules['rclpy'] = None; from robodyn_cli.main im
 
 
 def check(output, folder):
-    errors = {law: float(mm) for law, mm in re.findall(r"^  (\w+) +([\d.]+) mm", output, re.MULTILINE)}
+    errors = {law: float(mm) for law, mm in re.findall(r"^  (\w+) +([\d.]+) mm  ", output, re.MULTILINE)}
     assert list(errors) == ["pid", "mba", "nn", "wn_plus", "mlp", "composite"]
     assert all(0 < error < 30 for error in errors.values())
     with Image.open(folder / "error.png") as plot, Image.open(folder / "arm.gif") as animation:
         assert len(plot.convert("RGB").getcolors(1 << 24)) > 5
         assert animation.n_frames > 50
+    sent, corrected = map(float, re.findall(r"([\d.]+) mm rms", output))
+    assert corrected < sent / 5
+    assert (folder / "circle.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_the_laws_take_turns_over_dds(ros):

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from logs_support import wander
 from scipy.io import savemat
-from servo_support import HOME, LAG, PERIOD, URDF, Servo, loop, rms
+from servo_support import HOME, LAG, PERIOD, URDF, Arm, Servo, loop, rms
 
 from robodyn_cli.main import main
 
@@ -108,6 +108,11 @@ def test_a_matlab_file_in_degrees_gives_the_same_model(robodyn):
     layout = "--time t --command goal --position q --position-unit deg"
     scores = robodyn(f"train a.mat --model servo {layout} -o mat.npz --json")
     assert scores["rmse"] == pytest.approx(robodyn("train a.csv --model servo -o x.npz --json")["rmse"], 1e-3)
+
+
+def test_position_mode_starts_from_a_file_whose_joints_are_in_another_order(robodyn):
+    robodyn("train a.csv --model servo --joints elbow,shoulder -o swapped.npz")
+    assert Arm(parameters={"position.model": "swapped.npz"}).run(*loop()) < Arm().run(*loop()) / 20
 
 
 def test_only_a_robot_or_an_option_limits_the_command(robodyn):

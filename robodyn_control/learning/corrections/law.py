@@ -1,6 +1,7 @@
 """The law ``servo``: the servo model, and iterative learning on top of it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from robodyn_control.learning.corrections.fitting import ServoBlock
 from robodyn_control.learning.corrections.iterative import Execution, IterativeLearning
 from robodyn_control.learning.corrections.loads import Loads
 from robodyn_control.learning.corrections.recorder import StateRows
+from robodyn_control.learning.corrections.servo_file import load_servo_file
 from robodyn_control.learning.corrections.servo_learner import BLOCK, ServoLearner
 from robodyn_control.learning.corrections.servo_model import ServoModel
 from robodyn_control.models.stored import Stored, nest
@@ -99,6 +101,13 @@ class ServoLaw:
     def state(self) -> Arrays:
         arrays = nest("model", self.learner.state()) | nest("goals", self.iterative.store.state())
         return {name: array.copy() for name, array in arrays.items()} | {"version": np.array(FORMAT_VERSION)}
+
+    def start_from(self, path: str, joint_names: Sequence[str]) -> None:
+        """Give a new law the motion that a model file was trained on. Raises ``ModelError``."""
+        file = load_servo_file(Path(path).expanduser())
+        if sorted(file.joint_names) != sorted(joint_names):
+            raise ModelError(f"{path} is for {', '.join(file.joint_names)}, not {', '.join(joint_names)}")
+        self.learner.restore(Stored(file.motion, path), [file.joint_names.index(n) for n in joint_names])
 
     def restore(self, state: Arrays) -> None:
         """Fill a new law from a ``state``. Raises ``StateError`` if that is malformed."""

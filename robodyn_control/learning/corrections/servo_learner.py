@@ -119,24 +119,24 @@ class ServoLearner:
         arrays["counts"] = np.array([self.changes, self._worse])
         return arrays | ({f"prior_{name}": part for name, part in prior._asdict().items()} if prior else {})
 
-    def restore(self, stored: Stored) -> None:
-        """Fill a new learner from a ``state``. Raises ``ModelError`` if that is malformed."""
+    def restore(self, stored: Stored, order: list[int] | slice = slice(None)) -> None:
+        """Fill a new learner from a ``state``, with its joints in this order. Raises ``ModelError``."""
         if "number" not in stored:
             return
         n, width, numbers = self.columns.joints, self.columns.count, stored.integers("number", None)
         if not 0 < len(numbers) <= 2 * CAPACITY:
             raise stored.refusal(f"it has {len(numbers)} blocks of motion")
         long, short = (len(numbers), BEFORE + BLOCK + AFTER, n), (len(numbers), n)
-        parts = [stored.numbers(name, *long) for name in ("command", "position")]
-        parts += [stored.numbers(name, *short) for name in ("direction", "noise")]
+        parts = [stored.numbers(name, *long)[..., order] for name in ("command", "position")]
+        parts += [stored.numbers(name, *short)[:, order] for name in ("direction", "noise")]
         parts.append(stored.numbers("period", len(numbers)))
-        parts.append(stored.numbers("integrates", *short).clip(0, 1))
+        parts.append(stored.numbers("integrates", *short)[:, order].clip(0, 1))
         self._smoothing = float(
             np.clip(stored.numbers("smoothing"), signals.LEAST_SMOOTHING, signals.MOST_SMOOTHING)
         )
-        self._origin, self.seconds = stored.numbers("origin", n), int(numbers.max())
+        self._origin, self.seconds = stored.numbers("origin", n)[order], int(numbers.max())
         self.changes, self._worse = stored.integers("counts", 2).tolist()
-        weights = stored.numbers("robustness", *short).clip(0, 1)
+        weights = stored.numbers("robustness", *short)[:, order].clip(0, 1)
         for block, number, weight in zip(map(ServoBlock, *parts), numbers.tolist(), weights, strict=True):
             moments = block.moments(self.columns, self._smoothing, self._origin)
             self._entries.append(_Entry(block, moments, number, weight))
