@@ -63,10 +63,16 @@ stamp=$venv/installed-$(cat setup.py requirements/*.txt ${OVERRIDES:+"$OVERRIDES
 if [ ! -e "$stamp$extras" ]; then
   echo "Installing Python packages. The first time, this takes a minute or two."
   [ "$ROS" != system ] || requirements=(requirements/colcon.txt)
-  install=("$venv/bin/python" -m pip install --quiet --quiet --disable-pip-version-check --prefer-binary)
+  pip=("$venv/bin/python" -m pip --quiet --quiet --disable-pip-version-check)
+  install=("${pip[@]}" install --prefer-binary)
+  overrides=("$venv/overrides.txt" ${OVERRIDES:+"$OVERRIDES"})
+  # Those of an earlier run conflict with the rest, and pip would search years back for versions that agree.
+  for file in "${overrides[@]}"; do
+    [ ! -s "$file" ] || "${pip[@]}" uninstall --yes --requirement "$file"
+  done
   "${install[@]}" --editable ".$extras" ${requirements[@]+"${requirements[@]/#/--requirement=}"}
   # Pinocchio's wheels ask for NumPy 2, but also run on 1.26, as the Pinocchio of ROS does.
-  for file in "$venv/overrides.txt" ${OVERRIDES:+"$OVERRIDES"}; do
+  for file in "${overrides[@]}"; do
     [ ! -s "$file" ] || "${install[@]}" --no-deps --requirement "$file"
   done
   case $ROS in jazzy | kilted) "$venv/bin/python" scripts/repair_wheels.py ;; esac
