@@ -104,7 +104,8 @@ class Bench:
             self.reach(self.home)
 
     def switch(self, **names: list[str]) -> None:
-        assert self.launch.ros.call(SwitchController, "controller_manager/switch_controller", **names).ok
+        service, strict = "controller_manager/switch_controller", SwitchController.Request.STRICT
+        assert self.launch.ros.call(SwitchController, service, strictness=strict, **names).ok
 
 
 def main() -> None:

@@ -12,6 +12,8 @@ import numpy as np
 from control_msgs.msg import JointTrajectoryControllerState
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rclpy.serialization import deserialize_message
+from scipy.interpolate import CubicHermiteSpline
+from trajectory_msgs.msg import JointTrajectory
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "test"))
 
@@ -25,7 +27,7 @@ from robodyn_control.hardware.settings import TRAJECTORY_CONTROLLER
 from robodyn_control.nodes.common.inbox import Inbox
 from robodyn_control.nodes.common.messages import seconds
 
-__all__ = ["Client", "Launch", "Recorder", "rehearsal"]
+__all__ = ["Client", "Launch", "PathRecorder", "Recorder", "rehearsal"]
 
 
 class States(NamedTuple):
@@ -56,11 +58,30 @@ class Recorder:
             rows.append((seconds(m.header.stamp), *motion, m.output.effort))
         return States(*map(np.array, list(zip(*rows, strict=True)) or [()] * 6))
 
-    def tip_errors(self, robot: str) -> Vector:
-        """In mm, since the last call."""
-        states, tip = self.take(10), load_robot(robot).dynamics().tip_position
-        pairs = zip(states.position, states.reference, strict=True)
-        return 1e3 * np.array([np.linalg.norm(tip(q) - tip(wanted)) for q, wanted in pairs])
+
+class PathRecorder(Recorder):
+    """Also hears the trajectory node, so that a reference which brakes for want of points counts as error."""
+
+    def __init__(self, launch: Launch, robot: str) -> None:
+        super().__init__(launch)
+        self._pieces = Inbox(launch.ros.node, JointTrajectory, "controller/joint_trajectory", 1000)
+        self._tip = load_robot(robot).dynamics().tip_position
+        self._path: dict[float, tuple[Vector, Vector]] = {}
+
+    def tip_errors(self) -> Vector:
+        """From the path, in mm, since the last call."""
+        states = self.take(10)
+        for message, _ in iter(self._pieces.take, None):
+            for point in message.points:
+                time = round(seconds(message.header.stamp) + seconds(point.time_from_start), 5)
+                self._path[time] = np.array(point.positions), np.array(point.velocities)
+        self._path = {time: self._path[time] for time in sorted(self._path) if time > states.time[0] - 1}
+        times = np.array(list(self._path))
+        # Rounding may leave two copies of the point in which pieces overlap.
+        single = np.diff(times, prepend=0) > 1e-3
+        path = CubicHermiteSpline(times[single], *np.array(list(self._path.values()))[single].swapaxes(0, 1))
+        pairs = zip(states.position, path(states.time), strict=True)
+        return 1e3 * np.array([np.linalg.norm(self._tip(q) - self._tip(wanted)) for q, wanted in pairs])
 
 
 @contextlib.contextmanager

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from rehearsal import Client, Launch, Recorder, rehearsal
+from rehearsal import Client, Launch, PathRecorder, Recorder, rehearsal
 from results import record
 from sensor_msgs.msg import JointState
 from trajectory_msgs.msg import JointTrajectory
@@ -98,10 +98,10 @@ def stock(robot: str, part: str, given: argparse.Namespace) -> None:
     apart, mismatch, effort = np.array(rows).transpose(1, 0, 2)
     # The real integral began earlier, which is a constant.
     share = (mismatch.std(axis=0) / effort.std(axis=0)).max()
-    row = [f"`{robot}`", float(1e6 * np.abs(apart).max()), f"{share:.2%}"]
+    row = [f"`{robot}`", float(1e6 * np.abs(apart).max()), f"{100 * share:.2g}%"]
     for law, duration in (("pid", PERIOD + 3), ("mlp", 2 * PERIOD)):
         run = simulate(Scenario(robot, law, duration, {"mode": "feedforward", "rate": RATE}))
-        row += [errors[law], run.error_mm]
+        row += [errors[law], run.error_mm_at(run.time[-1], PERIOD)]
     header = ["Robot", "Reference, largest gap, µrad", "Effort, rms gap"]
     record(
         "stock", [*header, *(f"`{law}` {how}, mm" for law in errors for how in ("real", "simulated"))], [row]
@@ -112,11 +112,11 @@ def endurance(robot: str, part: str, given: argparse.Namespace) -> None:
     """``composite`` in feed-forward mode, with the node frozen for 0.3 s once a minute."""
     for run in given.runs:
         with under_pid(robot, mode="feedforward", **GEARS, **{"trajectory.kind": "wander"}) as launch:
-            recorder, node = Recorder(launch), launch.node("feedforward")
+            recorder, node = PathRecorder(launch, robot), launch.node("feedforward")
             time.sleep(3)
             recorder.take(1000)
             time.sleep(2 * PERIOD)
-            baseline = recorder.tip_errors(robot).mean()
+            baseline = recorder.tip_errors().mean()
             run_law(launch, "composite", PERIOD)
             recorder.take(1000)
             began, used, errors = time.monotonic(), sum(node.cpu_times()[:2]), []
@@ -126,15 +126,25 @@ def endurance(robot: str, part: str, given: argparse.Namespace) -> None:
                     time.sleep(0.3)
                     node.resume()
                 time.sleep(began + 10 * (step + 1) - time.monotonic())
-                errors += list(recorder.tip_errors(robot))
+                errors += list(recorder.tip_errors())
                 if launch.status.fault:
                     break
             cpu = (sum(node.cpu_times()[:2]) - used) / (time.monotonic() - began)
             fault, error = launch.status.fault, np.mean(errors)
         ending = f"`{fault}` in minute {step // 6 + 1}" if fault else f"Finished {given.minutes} minutes"
         row = [f"`{robot}`", run, ending, float(baseline), float(error), f"1/{baseline / error:.0f}"]
-        header = ["Robot", "Run", "Outcome", "`pid`, mm", "`composite`, mm", "Ratio", "Node's CPU", "Load"]
-        record("endurance", header, [[*row, f"{cpu:.0%}", f"{os.getloadavg()[1]:.0f}"]], keys=2)
+        header = [
+            "Robot",
+            "Run",
+            "Outcome",
+            "`pid`, mm",
+            "`composite`, mm",
+            "Ratio",
+            "Peak, mm",
+            "Node's CPU",
+        ]
+        row += [float(max(errors)), f"{cpu:.0%}", f"{os.getloadavg()[1]:.0f}"]
+        record("endurance", [*header, "Load"], [row], keys=2)
 
 
 def newcomers(robot: str, part: str, given: argparse.Namespace) -> None:
