@@ -155,7 +155,7 @@ def newcomers(robot: str, part: str, given: argparse.Namespace) -> None:
             run_law(launch, "composite", 5)
             recorder, count, gap = Recorder(launch), 0, 0.0
             while count < given.commands and not launch.status.fault:
-                started = [launch.ros.run("ros2", "topic", "list", "--no-daemon") for _ in range(3)]
+                started = [launch.ros.run("ros2", "node", "list", "--no-daemon") for _ in range(3)]
                 count += sum(process.wait() == 0 for process in started)
                 gap = max(gap, float(np.diff(recorder.take().time).max()))
             rows.append([title, count, launch.status.fault or "None", 1e3 * gap])

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -25,6 +25,8 @@ from robodyn_control.tuning import layered, top_speed
 
 PAST = 0.1
 """Seconds of the path behind the present that stay in the buffer, since points may start in the past."""
+_LEAD = 0.1
+"""Seconds. Long enough for points to reach the stock controller before their time, from a busy computer."""
 _STATE_TIMEOUT = 1.0
 """Seconds. The loop is closed elsewhere, so a gap does no harm until the points run out."""
 _SPEED_MARGIN = 1.2
@@ -39,13 +41,12 @@ class StreamingMode(Mode):
     A subclass turns that path into points in ``_points``, and ends its constructor with ``_begin``.
     """
 
-    lead = 0.1
-    """Long enough for points to reach the stock controller before their time, from a busy computer."""
-
     def __init__(self, robot: Robot, parameters: Mapping[str, Any]) -> None:
         super().__init__(robot, parameters)
         self.changed = math.inf
         """Since when the path differs from the points sent. ``_points`` sets it back to infinity."""
+        self.backlog: Callable[[], float] = lambda: 0.0
+        """The seconds by which the present is past the last state, where a caller may fall behind."""
         self._body = robot.dynamics(tip=self.parameters["tip"])
         self._unknown: Vector = np.full(robot.joints, np.nan)
         self._effort = self._unknown
@@ -58,6 +59,11 @@ class StreamingMode(Mode):
             replace(each, default=_STATE_TIMEOUT) if each.name == "limits.state_timeout" else each
             for each in supervisor.PARAMETERS
         )
+
+    @property
+    def lead(self) -> float:  # type: ignore[override]
+        """The stock controller has gone on during the backlog, so a change to that part would be a step."""
+        return _LEAD + self.backlog()
 
     def update(self, state: State) -> Points | None:
         observation = self.supervisor.observe(state.time, state.position, state.velocity)

@@ -8,7 +8,6 @@ from sensor_msgs.msg import JointState
 
 from robodyn_control.hardware.settings import MANAGER_PARAMETERS, TRAJECTORY_CONTROLLER
 from robodyn_control.modes import State
-from robodyn_control.modes.feedforward import FeedforwardMode
 from robodyn_control.nodes.common.inbox import Inbox
 from robodyn_control.nodes.common.joints import StateAssembler
 from robodyn_control.nodes.common.links import PointsLink
@@ -33,7 +32,6 @@ class Ros2ControlLink(PointsLink):
     waits = True
     state_type = JointTrajectoryControllerState
     topics = f"{TRAJECTORY_CONTROLLER}/controller_state", f"{TRAJECTORY_CONTROLLER}/joint_trajectory"
-    mode: FeedforwardMode
 
     def __init__(self, node: ControllerNode) -> None:
         super().__init__(node)

@@ -1,5 +1,6 @@
 """Links: the topics between a mode and its arm. The node is the same for all of them."""
 
+import math
 import time
 from abc import ABC, abstractmethod
 from threading import Event
@@ -13,6 +14,7 @@ from trajectory_msgs.msg import JointTrajectory
 from robodyn_control.arrays import Vector
 from robodyn_control.errors import ParameterError, RobodynError
 from robodyn_control.modes import Points, State
+from robodyn_control.modes.feedforward import HORIZON, FeedforwardMode
 from robodyn_control.nodes.common.inbox import Inbox
 from robodyn_control.nodes.common.joints import StateAssembler
 from robodyn_control.nodes.common.messages import ALL_STATES, COMMANDS, STATES
@@ -29,15 +31,23 @@ if TYPE_CHECKING:
 STOCK_STATES, STOCK_POINTS = "stock_controller/state", "stock_controller/joint_trajectory"
 BATCH = 0.02
 """Seconds for which states gather, where robodyn is outside the loop. Waking for each costs twice the CPU."""
+BACKLOG = 0.1
+"""Seconds of states that feed-forward mode still works through. A node that is short of CPU would otherwise
+fall ever further behind, and let its points run out."""
 
 
 def take_batch(inbox: Inbox, gather: bool, timeout: float) -> list[tuple[Any, int]]:
     """All that has come, after ``BATCH`` seconds if ``gather``; waits up to ``timeout`` for the first."""
-    time.sleep(BATCH if gather else 0.0)
     arrivals: list[tuple[Any, int]] = []
-    while len(arrivals) < ALL_STATES.depth and (taken := inbox.take(0 if arrivals else timeout)):
-        arrivals.append(taken)
-    return arrivals
+    while True:
+        began = time.monotonic()
+        time.sleep(BATCH if gather else 0.0)
+        while len(arrivals) < ALL_STATES.depth and (taken := inbox.take(0 if arrivals else timeout)):
+            arrivals.append(taken)
+        # If this process was held up meanwhile, the newest states are still in its socket.
+        held_up = gather and time.monotonic() - began > timeout + 2 * BATCH
+        if not (held_up and 0 < len(arrivals) < ALL_STATES.depth):
+            return arrivals
 
 
 class Link(ABC):
@@ -140,12 +150,18 @@ class PointsLink(Link):
     state_type: ClassVar[type] = JointTrajectory
     topics: ClassVar[tuple[str, str]] = STOCK_STATES, STOCK_POINTS
     commands: Publisher
+    mode: FeedforwardMode
 
     def __init__(self, node: "ControllerNode") -> None:
         super().__init__(node)
         self.commands = node.create_publisher(JointTrajectory, self.topics[1], 1)
         self.timing = Timing(self.values["rate"], in_loop=False)
         self._stock = StockReader(self.state_type)
+        self._present = -math.inf, time.monotonic()
+        """The newest state's time, and when it was taken."""
+        # A plant in lockstep waits for the node, which is then never behind.
+        if self.values["batch_states"]:
+            self.mode.backlog = self._backlog
 
     def subscribe(self) -> None:
         self.states = Inbox(self.node, self.state_type, self.topics[0], ALL_STATES, raw=True)
@@ -153,6 +169,7 @@ class PointsLink(Link):
     def take(self, timeout: float) -> list[State]:
         batch = take_batch(self.states, self.values["batch_states"], timeout)
         arrivals = [(report, arrival) for data, arrival in batch if (report := self._stock.read(data))]
+        self._present = arrivals[-1][0].time if arrivals else self.mode.time, time.monotonic()
         # Points that nobody hears would be taken for sent.
         if not arrivals or not self.commands.get_subscription_count():
             return []
@@ -161,11 +178,18 @@ class PointsLink(Link):
         reports, now = [report for report, _ in arrivals], time.time_ns()
         for report, arrival in arrivals:
             self.timing.record(report.time, 1e-9 * (now - arrival))
-        return list(map(self._state, reports, self.efforts(reports)))
+        states = list(map(self._state, reports, self.efforts(reports)))
+        return states[-math.ceil(BACKLOG * self.values["rate"]) :] if self.values["batch_states"] else states
 
     def efforts(self, reports: list[StockState]) -> list[Any]:
         """The effort that led to each state, in the drives' units; empty where it is unknown."""
         return [report.effort for report in reports]
+
+    def _backlog(self) -> float:
+        newest, taken = self._present
+        behind = newest + time.monotonic() - taken - self.mode.time
+        # The mode's own lead allows for a batch. Past its horizon the arm has stopped, or the clock was set.
+        return min(max(behind - 2 * BATCH, 0.0), HORIZON)
 
     def _state(self, report: StockState, effort: Any) -> State:
         return State(

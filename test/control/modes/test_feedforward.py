@@ -149,6 +149,17 @@ def first_points(mode, time, position, reference):
     return next(points for points in answers if points)
 
 
+def test_a_goal_that_finds_the_node_behind_its_states_causes_no_step():
+    follower = Follower()
+    follower.move()
+    follower.run(0.5)
+    follower.run(0.4, connected=False)
+    follower.mode.backlog = lambda: follower.time - follower.mode.time
+    follower.mode.follow(0.0, [2.0], [ARM.home])
+    assert_allclose(follower.run(2.5)[0, -1], ARM.home, atol=1e-9)
+    assert not follower.mode.fault
+
+
 def test_it_does_not_fight_another_sender():
     mode = Follower().mode
     points = first_points(mode, mode.time + TICK, ARM.home, TARGET)
