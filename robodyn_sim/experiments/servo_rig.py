@@ -126,8 +126,10 @@ class ServoRig:
         reference, position = self.wait((NOTICE + duration + SETTLING) / self.speed)
         time = self.plant.period * np.arange(len(position)) - NOTICE
         wanted = Spline.through(path.times, Setpoint(*path[1:])).sample(time).position
-        tips = (np.array([self._tip(q) for q in each]) for each in (wanted, position, reference))
-        return GoalRun(duration, time, *tips, self.sent[-1])
+        wanted, reached, commanded = (
+            np.array([self._tip(q) for q in each]) for each in (wanted, position, reference)
+        )
+        return GoalRun(duration, time, wanted, reached, commanded, self.sent[-1])
 
     def work(self, seconds: float, seed: int = 0, reach: float = 0.5) -> None:
         """Ordinary goals, each as soon as the last has ended: to random poses within ``reach``, and home."""

@@ -56,10 +56,8 @@ class Columns:
         names += [("memory", names[k][1]) for columns in self._filtered for k in columns]
         names += [("pose", not loads)] * joints
         self.count = len(names)
-        self.groups = Groups(
-            *(np.array([name == group for name, _ in names], float) for group in Groups._fields[:-1]),
-            np.array([changes for _, changes in names], float),
-        )
+        masks = {group: np.array([name == group for name, _ in names], float) for group in Groups._fields}
+        self.groups = Groups(**masks | {"payload": np.array([changes for _, changes in names], float)})
 
     def __call__(
         self, position: Matrix, direction: Matrix, pose: Matrix, smoothing: float, speed: Matrix | None = None

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.ndimage import maximum_filter1d, minimum_filter1d
 
 from robodyn_control.arrays import Mask, Matrix, Vector
@@ -66,7 +67,7 @@ class Moments(NamedTuple):
     def samples(self) -> Vector:
         return self.ff[:, CONSTANT, CONSTANT]
 
-    def squares(self, weights: Matrix, delay: Matrix) -> Vector:
+    def squares(self, weights: Matrix, delay: NDArray[np.integer]) -> Vector:
         """Each joint's sum of squared errors; ``delay`` is in samples."""
         joints = np.arange(len(weights))
         inner = (self.ff @ weights[..., None])[..., 0] - 2 * self.fz[joints, :, delay]
@@ -239,7 +240,7 @@ def fit(
     lag = _lag(data, simplest / (_PLAIN_RIDGE * samples[:, None]))
     allowed = lag[:, None] / STEP + _DELAY_MARGIN >= DELAYS
 
-    def validated(mask: Matrix, ridges: Sequence[float], allowed: Mask) -> Iterator[tuple[Matrix, ...]]:
+    def validated(mask: Matrix, ridges: Sequence[float], allowed: Mask) -> Iterator[tuple[Any, ...]]:
         scaled = np.multiply.outer(ridges, samples)
         for ridge, (delay, thetas) in zip(
             scaled, _cross_validate(stacked, mask, scaled, allowed), strict=True
@@ -309,7 +310,7 @@ def _column_sets(columns: Columns) -> list[Matrix]:
 
 def _cross_validate(
     stacked: Moments, mask: Matrix, ridges: Matrix, allowed: Mask
-) -> Iterator[tuple[Matrix, Matrix]]:
+) -> Iterator[tuple[NDArray[np.integer], Matrix]]:
     """For each row of ``ridges``: the ``allowed`` delay that fits best, and theta without each fold.
 
     ``stacked`` holds the total and then each fold. Theta is (folds, joints, columns).

@@ -118,6 +118,11 @@ def keep_feasible(
     return result.clip(lower, upper), clamped
 
 
+def either(first: Mapping[str, Mask], second: Mapping[str, Mask]) -> dict[str, Mask]:
+    """Under each limit's name, the joints that it held back in either of two passes."""
+    return {**first, **{name: joints | first.get(name, False) for name, joints in second.items()}}
+
+
 def clamp_message(joint_names: Sequence[str], clamped: Mapping[str, Mask]) -> str:
     """Which limits held which joints back; empty if none did."""
     causes = [

@@ -20,7 +20,13 @@ from robodyn_control.learning.corrections.fitting import (
     Moments,
     ServoBlock,
 )
-from robodyn_control.learning.corrections.limits import CommandLimits, keep_feasible, keep_near, stated_limits
+from robodyn_control.learning.corrections.limits import (
+    CommandLimits,
+    either,
+    keep_feasible,
+    keep_near,
+    stated_limits,
+)
 from robodyn_control.learning.corrections.loads import Loads
 from robodyn_control.learning.corrections.planner import BLEND, TAIL
 from robodyn_control.learning.corrections.servo_file import ServoFile
@@ -115,7 +121,7 @@ def train(names: list[str], tracks: Sequence[Track], robot: Robot | None = None)
             f"the arm follows its command for only {len(groups)} s of motion, and a servo model needs"
             f" {LEAST_BLOCKS} s, or better 15 s; do the commands and positions have the same unit and clock?"
         )
-    weights = np.ones((len(groups), n))
+    weights: Matrix = np.ones((len(groups), n))
     for _ in range(_ROUNDS):
         model, errors, weights = fitting.fit(columns, groups, weights, smoothing, pose_range, origin)
 
@@ -184,7 +190,7 @@ def read_path(
             f"{path} lasts {time[-1] - time[0]:g} s, and the limit is {LONGEST_PATH:g} s: split it"
         )
     position, gaps = position[first], np.diff(time)
-    unknown = (gaps > max(_LONGEST_GAP, 4 * np.median(gaps))) & np.diff(position, axis=0).any(axis=1)
+    unknown = (gaps > max(_LONGEST_GAP, 4 * float(np.median(gaps)))) & np.diff(position, axis=0).any(axis=1)
     for row in np.flatnonzero(unknown)[:1]:
         raise LogError(f"{path} has no rows from {time[row]:g} to {time[row + 1]:g} s, while the arm moves")
     return time, position
@@ -221,9 +227,7 @@ def correct(model: ServoModel, limits: CommandLimits, time: Vector, position: Ma
     curve = CubicSpline(longer, command)(at.clip(longer[0], longer[-1]))
     sampled = np.where(limited, signals.interpolate(at, longer, command), curve)
     times = np.r_[time[0] - before[::-1], time, time[-1] + after]
-    return CorrectedPath(
-        times, wanted, sampled, {k: clamped.get(k, False) | more.get(k, False) for k in clamped | more}
-    )
+    return CorrectedPath(times, wanted, sampled, either(clamped, more))
 
 
 def _track(time: Vector, command: Matrix, position: Matrix, period: float) -> Track:

@@ -8,7 +8,7 @@ from scipy.interpolate import CubicSpline
 
 from robodyn_control.arrays import Mask, Matrix, Vector
 from robodyn_control.learning.corrections import repeats, signals
-from robodyn_control.learning.corrections.limits import CommandLimits, keep_feasible, keep_near
+from robodyn_control.learning.corrections.limits import CommandLimits, either, keep_feasible, keep_near
 from robodyn_control.learning.corrections.repeats import KnownGoal
 from robodyn_control.learning.corrections.servo_model import CONTEXT, ServoModel
 from robodyn_control.learning.corrections.signals import STEP, rise, steps
@@ -59,7 +59,9 @@ class Planner:
 
     def direction(self, time: float) -> Vector:
         """The sign of each joint's latest motion at ``time``, along the path that was planned last."""
-        return self._directions[min(np.searchsorted(self._times, time), len(self._times) - 1)].astype(float)
+        return self._directions[min(int(np.searchsorted(self._times, time)), len(self._times) - 1)].astype(
+            float
+        )
 
     def friction(self, leg: Leg) -> Vector:
         """Each joint's, from -1 to 1, at the start of a goal that is still to come."""
@@ -128,7 +130,7 @@ class Planner:
         command, more = keep_feasible(
             target[index] + fade.position, held.velocity[-1], shifted[index], limits, step
         )
-        clamped = {name: clamped.get(name, False) | more.get(name, False) for name in clamped | more}
+        clamped = either(clamped, more)
         limited = np.any(list(more.values()), axis=0)
 
         command = np.vstack([held.position[:-1], command])

@@ -92,7 +92,7 @@ class ServoLearner:
         if moments.samples.max() < BLOCK / 10:
             return
         self.seconds += 1
-        ratio = np.zeros(self.columns.joints)
+        ratio: Vector = np.zeros(self.columns.joints)
         if self.model:
             ratio = fitting.innovation(self.model, moments)
             self._judge(self.model, moments)
