@@ -96,10 +96,12 @@ def pushes(path, mode, settings):
             flush=True,
         )
         rig.mode.events.clear()
-    if status.fault or stays:
-        raise SystemExit(f"{rig.robot.name}, {mode}: {status.fault or 'a contact outlasted its push'}")
+        if status.fault:
+            break
+    if stays:
+        raise SystemExit(f"{rig.robot.name}, {mode}: a contact outlasted its push")
     yield "Rise, s", rig.plant.parameters["plant.push_rise"]
-    yield "Push, N", size
+    yield "Push, N", f"{size:g} (`{status.fault.kind}` at push {len(seen)})" if status.fault else size
     yield "Seen after, s", max(seen)
     yield "Error of the force after 0.5 s", f"{max(wrong):.0%}"
     yield "Error of the payload 4 s after it", f"{max(left):.1%}"

@@ -95,6 +95,10 @@ class ContactMonitor(Monitor):
         fits = change.cause is Cause.PAYLOAD and not change.new_payload
         return self.detected and not (fits and self._came_at_rest)
 
+    def began(self) -> float:
+        """When the present contact was first seen; infinity if there is none."""
+        return self._began if self.detected else math.inf
+
     def configure(self) -> None:
         self.model.choose()
 
@@ -105,7 +109,7 @@ class ContactMonitor(Monitor):
     def _clear(self, time: float) -> None:
         self.detected, self.learnable, self.settled = False, True, True
         self.innovation: Innovation | None = None
-        self._felt = self._free = time
+        self._began = self._felt = self._free = time
         self._rested = -math.inf
         self._force, self._came_at_rest, self._unexplained = 0.0, False, False
 
@@ -126,6 +130,7 @@ class ContactMonitor(Monitor):
         if self._unexplained:
             if not self.detected:
                 self.model.keep()
+                self._began = now
             self.detected, self._felt, self._force = True, now, _pushing(estimator)
         elif self.detected and _pushing(estimator) > self._force / 2 > 0:
             # Friction hides a push while the joints that carry it turn round.

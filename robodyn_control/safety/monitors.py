@@ -33,6 +33,8 @@ _STILL = 2e-3
 """Radians: more than one count of a 12-bit encoder."""
 _FROZEN_TRAVEL, _FROZEN_SECONDS = 0.01, 0.08
 """Further and longer than a joint sticks at a reversal."""
+_PUSHED_SECONDS = 0.5
+"""Longer than a joint sticks when a push has turned its load round."""
 _HELD_SECONDS, _SATURATED_SECONDS = 0.1, 0.2
 """Longer than the peak of an acceleration lasts."""
 _RETURN = 5.0
@@ -145,10 +147,14 @@ class LimitMonitor(Monitor):
 
 
 class StallMonitor(Monitor):
-    """A joint is stalled when it stays off its reference although the torque has changed a great deal."""
+    """A joint is stalled when it stays off its reference although the torque has changed a great deal.
 
-    def __init__(self, tuning: Tuning) -> None:
-        self._tuning = tuning
+    A frozen encoder looks like a contact too, but only after it has frozen. So a joint that still moved
+    after ``contact_began`` gets longer to move again.
+    """
+
+    def __init__(self, tuning: Tuning, contact_began: Callable[[], float] = lambda: np.inf) -> None:
+        self._tuning, self._contact_began = tuning, contact_began
         self.restart(0.0, tuning.robot.home)
 
     def restart(self, time: float, position: Vector) -> None:
@@ -189,7 +195,8 @@ class StallMonitor(Monitor):
         if not np.count_nonzero(pushed):
             return None
         self.held |= bool(np.any(pushed & (now - self._rest_time > _HELD_SECONDS)))
-        frozen = pushed & (now - self._frozen_time > _FROZEN_SECONDS) & (signals.reference.velocity != 0)
+        patience = np.where(self._frozen_time > self._contact_began(), _PUSHED_SECONDS, _FROZEN_SECONDS)
+        frozen = pushed & (now - self._frozen_time > patience) & (signals.reference.velocity != 0)
         frozen &= np.abs(q - error - self._frozen_reference) > _FROZEN_TRAVEL
         if not frozen.any():
             return None

@@ -11,6 +11,7 @@ from robodyn_control import Controller, Setpoint, State, load_robot, make_mode
 from robodyn_control.errors import ParameterError
 from robodyn_control.models import Model, Rigid
 from robodyn_control.modes import Points
+from robodyn_control.safety.monitors import Signals, StallMonitor
 from robodyn_sim.plant import Plant
 from robodyn_sim.stock_controller import StockController
 
@@ -220,6 +221,18 @@ def test_the_status_and_a_message_say_when_contact_cannot_be_seen(mode, paramete
     assert why in status.contact_unavailable and np.isnan(status.external_force).all()
     assert not status.contact and not status.fault
     assert sum("will not stop" in event for event in cell.mode.events) == 1
+
+
+@pytest.mark.parametrize(("contact_began", "faults_at"), [(0.1, 0.7), (0.25, 0.28), (np.inf, 0.28)])
+def test_only_a_joint_that_stops_during_a_contact_gets_longer_to_move_again(contact_began, faults_at):
+    monitor = StallMonitor(Controller(ARM).tuning, lambda: contact_began)
+    for time in np.arange(0, 1, 0.01):
+        reference = Setpoint(np.full(6, time), np.ones(6), np.zeros(6))
+        position, torque = np.full(6, min(time, 0.2)), 0.5 * ARM.effort_limit * (time > 0.23)
+        signals = Signals(time, position, np.zeros(6), reference, position - reference.position, torque)
+        if monitor.check(signals):
+            break
+    assert time == pytest.approx(faults_at, abs=0.015)
 
 
 def test_only_torque_mode_floats():
