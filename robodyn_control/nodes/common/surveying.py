@@ -34,7 +34,7 @@ def survey_driver(namespace: str, manager: str, states_topic: str, needs_descrip
             "robodyn_launch", namespace=namespace or None, start_parameter_services=False
         )
         try:
-            return _Reader(node).read(manager, states_topic, needs_description)
+            return _Surveyor(node).read(manager, states_topic, needs_description)
         finally:
             node.destroy_node()
 
@@ -48,7 +48,7 @@ def _version(package: str) -> tuple[int, ...]:
     return tuple(map(int, text.split(".")))
 
 
-class _Reader:
+class _Surveyor:
     def __init__(self, node: Node) -> None:
         self._node, self._executor = node, SingleThreadedExecutor(context=node.context)
         self._executor.add_node(node)
