@@ -16,8 +16,9 @@ _INTEGRAL_STEPS = 2
 _LEAST = 1e-4
 _GENTLE = 0.7
 """A step where halving is not needed. The error grows with the inverse square or cube of it."""
-_BY_INTEGRAL, _BY_LATENCY = 2.0, 4.0
-"""In bandwidths. Ringing below the first is the integral's. Below the second, every joint is too late."""
+_BY_INTEGRAL, _BY_EITHER, _BY_LATENCY = 1.0, 2.0, 4.0
+"""In bandwidths. Ringing below the first is the integral's, and below the second it may be. Up to the third,
+every joint is too late. A stop has no integral."""
 _PHASE_LAG = 0.5
 """Radians that a measured latency may cost at the bandwidth. An assumed one gets twice this margin."""
 _FASTEST, _AIM = 1.8, 1.2
@@ -44,12 +45,14 @@ class Backoff:
         if self._steps[joints].min() >= _STEPS and not fault:
             return False
         self._steps[joints] += 1
-        integral = frequency < _BY_INTEGRAL * tuning.pace * NOMINAL_BANDWIDTH and not (fault and fault.stops)
-        if integral:
+        steps, bandwidths = self._steps[joints].min(), frequency / (tuning.pace * NOMINAL_BANDWIDTH)
+        if fault and fault.stops:
+            bandwidths = np.inf
+        if bandwidths < (_BY_INTEGRAL if steps == 1 else _BY_EITHER):
             tuning.slowdown = max(_GENTLE * tuning.slowdown, _LEAST)
-        if integral and self._steps[joints].min() <= _INTEGRAL_STEPS:
+        if bandwidths < _BY_INTEGRAL and steps <= _INTEGRAL_STEPS:
             step = "lowered the rate of adaptation"
-        elif frequency < (_BY_INTEGRAL if fault else _BY_LATENCY) * tuning.bandwidth:
+        elif frequency < (_BY_EITHER if fault else _BY_LATENCY) * tuning.bandwidth:
             tuning.scale = max((0.5 if wide else _GENTLE) * tuning.scale, _LEAST)
             step = f"lowered the bandwidth, for a latency of about {1e3 * np.pi / 2 / frequency:.0f} ms"
         else:

@@ -1,0 +1,78 @@
+"""``composite`` on arms with the vices of real ones."""
+
+import numpy as np
+import pytest
+from loop_support import Loop
+
+from robodyn_control import Controller, load_robot
+from robodyn_sim.scenario import Scenario
+from robodyn_sim.simulation import Simulation, simulate
+
+WANDER = {"trajectory.kind": "wander", "rate": 500}
+
+
+def error_mm(robot, law, seconds, parameters):
+    run = simulate(Scenario(robot, law, seconds, WANDER | parameters))
+    assert not run.faults
+    return run.error_mm_at(seconds, 1.5)
+
+
+def test_it_finds_the_frequency_of_cogging_and_saves_it():
+    cogging = {"plant.ripple": [2.0, 0.0], "plant.ripple_periods": 47, "trajectory.speed": 0.15}
+    simulation = Simulation(Scenario("scara", "composite", 8, WANDER | cogging))
+    run = simulation.run()
+    assert run.learnt["cogging"] == pytest.approx([47, 0], abs=0.5)
+    resumed = Controller(run.robot, "composite")
+    resumed.restore(simulation.controller.state())
+    angles = np.linspace(0.1, 0.3, 20)
+    found = [resumed.law.estimator.cogging.torque(np.array([q, 0]))[0] for q in angles]
+    assert np.ptp(found) == pytest.approx(4.0, rel=0.2)
+
+
+def test_coarse_encoders_are_recognised_and_it_still_beats_pid():
+    loop = Loop("composite", plant={"plant.encoder_counts": 4096}, path={"trajectory.kind": "wander"})
+    pid = Loop("pid", plant={"plant.encoder_counts": 4096}, path={"trajectory.kind": "wander"})
+    loop.run(3.0)
+    pid.run(3.0)
+    assert loop.fault is None and not loop.controller.events
+    assert loop.error(1.0) < min(pid.error(1.0) / 2, 2 * np.pi / 4096 * 2)
+
+
+def test_gear_stiffness_removes_the_twist_that_the_encoders_cannot_see():
+    stiffness = (150 * load_robot("arm6").effort_limit).tolist()
+    blind = error_mm("arm6", "composite", 4, {"plant.stiffness": stiffness})
+    told = error_mm("arm6", "composite", 4, {"plant.stiffness": stiffness, "gear_stiffness": stiffness})
+    assert told < blind / 10
+
+
+def test_with_every_vice_at_once_it_beats_pid():
+    real = {"plant.preset": "realistic"}
+    assert error_mm("arm6", "composite", 4, real) < error_mm("arm6", "pid", 4, real) / 2
+
+
+def test_it_does_not_hunt_at_rest(tmp_path):
+    (task := tmp_path / "move.yaml").write_text("steps:\n- move: [0.5, 0.9]\n- move: [0.2, 0.4]\n- wait: 5")
+    run = simulate(
+        Scenario("scara", "composite", parameters={"trajectory.task": task, "plant.stiction": 1.5})
+    )
+    resting = run.tip_time > run.tip_time[-1] - 3
+    assert np.linalg.norm(np.diff(run.tips(run.position)[resting], axis=0), axis=1).sum() < 1e-4
+    assert run.tip_error[resting].max() < 3e-4
+
+
+@pytest.mark.parametrize("at", [5.0, 6.3])
+def test_it_recovers_from_a_payload_in_motion_and_keeps_it(at):
+    events = ((at, {"plant.payload_mass": 2}),)
+    run = simulate(Scenario("scara", "composite", at + 2.2, {"plant.payload_mass": 0}, events))
+    assert max(run.error_mm_at(end, 0.25) for end in np.arange(at + 0.6, at + 2.2, 0.05)) < 0.15
+
+
+def test_it_follows_a_load_that_comes_and_goes_at_rest(tmp_path):
+    there, back = [0.6, 0.4, 0.5, 0.3, 0.6, 0.2], [0, 0.2, 0.3, 0, 0.9, 0]
+    steps = [f"move: {there}", "payload: 4", "wait: 0.5", f"move: {back}", f"move: {there}", "payload: 0"]
+    steps += ["wait: 0.5", f"move: {back}"]
+    (task := tmp_path / "job.yaml").write_text("\n- ".join([f"start: {back}\nrepeat: 2\nsteps:", *steps]))
+    given = {"trajectory.task": task, "plant.payload_mass": 0, "rate": 500}
+    run = simulate(Scenario("arm6", "composite", parameters=given))
+    released = run.changes[-1][0]
+    assert [s for s in run.statuses if s.time < released][-1].learnt["payload"] == pytest.approx(4, rel=0.1)
