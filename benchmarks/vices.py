@@ -19,6 +19,7 @@ from robodyn_sim.scenario import Scenario
 from robodyn_sim.simulation import simulate
 
 DURATION = 15.0
+INTEGRAL_GAINS = (13, 26)
 FRICTION = {"plant.stiction": 1.5, "plant.load_friction": 0.1}
 MOVES, SETTLED, REST = (0.3, -0.2, 0.4, 0.1), 2.0, 4.0
 """Radians from home on every joint, and the seconds of the last rest before and after it is judged."""
@@ -41,9 +42,16 @@ def plants(robot: Robot) -> dict[str, dict[str, Any]]:
     }
 
 
-def error_text(scenario: Scenario) -> str:
+def outcome(scenario: Scenario) -> tuple[list[str], float]:
     run = simulate(scenario)
-    return f"{run.error_mm:.2g}" + "".join(f" (`{fault.kind}`)" for fault in run.faults)
+    return [fault.kind for fault in run.faults], run.error_mm
+
+
+def best(workers: Workers, scenarios: list[Scenario]) -> str:
+    """The least error, of a run with no fault if there is one."""
+    done = [([e.message], np.nan) if isinstance(e, Failure) else e for e in workers.map(outcome, scenarios)]
+    faults, error = min(done)
+    return f"{float(f'{error:.2g}'):g}" + "".join(f" (`{kind}`)" for kind in faults)
 
 
 def at_rest(source: str) -> str:
@@ -66,23 +74,20 @@ def main() -> None:
     options.add_set(parser)
     options.add_workers(parser)
     arguments = parser.parse_args()
-    given, columns = {"trajectory.kind": "wander"} | options.settings(arguments), []
+    given = {"trajectory.kind": "wander"} | options.settings(arguments)
     with Workers(arguments.jobs, arguments.scheduler) as workers:
         for source in arguments.robots:
-            cases = plants(load_robot(source))
-            runs = [
-                Scenario(source, law, arguments.duration, given | plant)
-                for plant in cases.values()
-                for law in ("composite", "pid")
-            ]
-            done = [
-                each.message if isinstance(each, Failure) else each for each in workers.map(error_text, runs)
-            ]
-            columns.append([*map(" / ".join, zip(done[::2], done[1::2], strict=True)), at_rest(source)])
-            print(source, columns[-1], flush=True)
-    rows = zip([*cases, "At rest with stiction: travel, error"], *columns, strict=True)
-    header = ["Plant", *(Path(source).stem for source in arguments.robots)]
-    record("vices", header, rows, write=(arguments.duration, arguments.set) == (DURATION, []))
+            cases, cells = plants(load_robot(source)), []
+            for plant in cases.values():
+                own = [Scenario(source, "composite", arguments.duration, given | plant)]
+                pid = [
+                    Scenario(source, "pid", arguments.duration, given | plant | {"pid.integral_gain": gain})
+                    for gain in INTEGRAL_GAINS
+                ]
+                cells.append(f"{best(workers, own)} / {best(workers, pid)}")
+            row = [Path(source).stem, *cells, at_rest(source)]
+            usual = (arguments.duration, arguments.set) == (DURATION, [])
+            record("vices", ["Arm", *cases, "At rest"], [row], write=usual)
 
 
 if __name__ == "__main__":
