@@ -38,6 +38,9 @@ _WORST = 100.0
 """The largest cost of one measurement, so that the first jolt is soon forgotten."""
 _SETTLING = 0.02
 """Seconds. A load takes time to come on, and the window to pass, so its covariance is reset gradually."""
+_FRICTION = 0.15
+"""Of its first standard deviation, which a reset gives back to Coulomb friction. A load that is carried one
+way only passes for friction, and each reversal would then pass for a new load. More hides true ones."""
 _NEW = 0.35
 """Seconds: as long as the error from a new payload takes to decay."""
 
@@ -139,4 +142,7 @@ class Change:
         )
 
     def _reset(self, cause: Cause) -> KalmanFilter:
-        return KalmanFilter(self._before.p, self._before.P + self._resets[cause])
+        P = self._before.P + self._resets[cause]
+        i = np.arange(len(P))[self._regressor.coulomb]
+        P[i, i] = np.maximum(P[i, i], _FRICTION**2 * self._prior.description[i, i])
+        return KalmanFilter(self._before.p, P)

@@ -18,8 +18,8 @@ WINDOW = 0.25
 """Seconds over which slow effects are judged: three periods of the slowest oscillation of a loop."""
 
 # Torques are shares of each drive's effort limit.
-_BREAKAWAY = 0.3
-"""More than friction can hold."""
+_BREAKAWAY, _LOAD_FRICTION = 0.3, 0.4
+"""More than friction can hold from one direction to the other, and the share of a gear's load that adds."""
 _OSCILLATION = 0.15
 """Rms. Encoder noise and reversals of friction stay below half of this."""
 _BY_FEEDBACK = 0.4
@@ -155,6 +155,7 @@ class StallMonitor(Monitor):
 
     def __init__(self, tuning: Tuning, contact_began: Callable[[], float] = lambda: np.inf) -> None:
         self._tuning, self._contact_began = tuning, contact_began
+        self._body = tuning.robot.dynamics()
         self.restart(0.0, tuning.robot.home)
 
     def restart(self, time: float, position: Vector) -> None:
@@ -195,6 +196,8 @@ class StallMonitor(Monitor):
         if not np.count_nonzero(pushed):
             return None
         self.held |= bool(np.any(pushed & (now - self._rest_time > _HELD_SECONDS)))
+        load = self._rest_torque + self._body.gravity(q) / self._tuning.effort_scale
+        pushed = self._push > _BREAKAWAY + _LOAD_FRICTION * np.abs(load)
         patience = np.where(self._frozen_time > self._contact_began(), _PUSHED_SECONDS, _FROZEN_SECONDS)
         frozen = pushed & (now - self._frozen_time > patience) & (signals.reference.velocity != 0)
         frozen &= np.abs(q - error - self._frozen_reference) > _FROZEN_TRAVEL

@@ -22,15 +22,20 @@ def test_composite_finds_a_delay_that_it_was_not_told():
 def test_a_long_delay_lowers_the_bandwidth_until_a_new_delay_is_set():
     loop = Loop("pid", plant={"plant.delay_cycles": 25}, path=WANDER)
     loop.run(4.0)
-    assert loop.fault is None and loop.error() < 0.1
+    assert loop.fault is None and (np.abs(loop.torques[-1000:]) < 0.5 * loop.robot.effort_limit).all()
     assert any("lowered the bandwidth" in event for event in loop.controller.events)
     loop.controller.set_parameters({"bandwidth": 12.0})
     assert loop.controller.tuning.bandwidth == 12.0
 
 
-def test_a_direct_drive_works_from_a_description_that_assumes_rotors():
-    direct = {"plant.rotor_inertia": 0.002, "plant.coulomb": 0.05, "plant.payload_mass": 0.02}
-    loop = Loop("composite", chain(*["revolute"] * 3, mass=0.5), plant=direct, path=WANDER)
+def test_a_direct_drive_works_with_gains_for_rotors_that_it_lacks():
+    direct = {
+        "plant.rotor_inertia": 0.002,
+        "plant.coulomb": 0.05,
+        "plant.viscous": 0.1,
+        "plant.payload_mass": 0.02,
+    }
+    loop = Loop("composite", chain(*["revolute"] * 3, mass=0.5), {"inertia": 0.4}, direct, WANDER)
     loop.run(3.0)
     assert loop.controller.events, "the default gains should be too high for this arm"
     assert loop.fault is None and loop.error() < 1e-3 and ripple(loop) < 0.05

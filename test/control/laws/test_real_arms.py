@@ -68,10 +68,10 @@ def test_it_recovers_from_a_payload_in_motion_and_keeps_it(at):
 
 
 def test_it_follows_a_load_that_comes_and_goes_at_rest(tmp_path):
-    there, back = [0.6, 0.4, 0.5, 0.3, 0.6, 0.2], [0, 0.2, 0.3, 0, 0.9, 0]
-    steps = [f"move: {there}", "payload: 4", "wait: 0.5", f"move: {back}", f"move: {there}", "payload: 0"]
-    steps += ["wait: 0.5", f"move: {back}"]
-    (task := tmp_path / "job.yaml").write_text("\n- ".join([f"start: {back}\nrepeat: 2\nsteps:", *steps]))
+    home = [0, 0.2, 0.3, 0, 0.9, 0]
+    steps = ["line: [0.55, -0.3, 0.4]", "payload: 4", "wait: 0.5", "{line: [0.55, 0.3, 0.5], time: 1.5}"]
+    steps += ["payload: 0", "wait: 0.5", f"move: {home}"]
+    (task := tmp_path / "job.yaml").write_text("\n- ".join([f"start: {home}\nrepeat: 2\nsteps:", *steps]))
     given = {"trajectory.task": task, "plant.payload_mass": 0, "rate": 500}
     run = simulate(Scenario("arm6", "composite", parameters=given))
     released = run.changes[-1][0]

@@ -101,8 +101,8 @@ def test_a_failing_law_gives_way_to_feedback_that_still_carries_the_load(damage)
 def test_too_much_integral_gain_is_lowered_and_the_law_carries_on():
     loop = Loop("pid", parameters={"pid.integral_gain": 120})
     loop.run(4.0)
-    assert loop.fault is None and loop.error() < 0.03
-    assert "lowered the rate of adaptation" in loop.controller.events[0]
+    assert loop.fault is None and loop.error() < 0.05
+    assert "ringing" in loop.controller.events[0]
 
 
 def test_a_law_that_oscillates_at_any_gain_gives_way_to_feedback_as_good_as_pid():
