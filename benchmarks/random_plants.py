@@ -54,7 +54,16 @@ def main() -> None:
     options.add_duration(parser, DURATION)
     options.add_workers(parser)
     arguments = parser.parse_args()
-    header = ["Law", "Arm", "Plants", "Faults", "Of `pid`", "Worse than `pid`", "Error, median", "Worst"]
+    header = [
+        "Law",
+        "Arm",
+        "Plants",
+        "Faults",
+        "Faults of `pid`",
+        "Worse than `pid`",
+        "Error, median",
+        "Worst",
+    ]
     with Workers(arguments.jobs, arguments.scheduler) as workers:
         for first, source in enumerate(arguments.robots):
             seeds, name = range(first, arguments.plants, len(arguments.robots)), Path(source).stem

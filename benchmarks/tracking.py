@@ -34,7 +34,7 @@ CASES = {
     "Other SCARA": ("scara", OTHER),
     "Late torque": ("scara", LATE),
 }
-BACK_MM = 0.5
+BACK_MM, MEAN_MM = 0.5, 0.15
 
 
 def error_mm(task: tuple[str, str]) -> float:
@@ -44,7 +44,7 @@ def error_mm(task: tuple[str, str]) -> float:
 
 
 def recovery(task: tuple[str, float, float]) -> tuple[float, float, float]:
-    """The peak in mm, and the seconds until the error, and its 250 ms trailing mean, stay under 0.5 mm."""
+    """The peak in mm, and the seconds until the error and its 250 ms trailing mean are back for good."""
     law, mass, at = task
     run = simulate(
         Scenario("scara", law, at + 8, {"plant.payload_mass": 0}, ((at, {"plant.payload_mass": mass}),))
@@ -52,7 +52,9 @@ def recovery(task: tuple[str, float, float]) -> tuple[float, float, float]:
     after, error = run.tip_time > at, 1e3 * run.tip_error
     count = round(0.25 / run.tip_time[1])
     mean = np.convolve(error, np.ones(count) / count)[: len(error)]
-    raw, smooth = (run.tip_time[after & (series > BACK_MM)].max(initial=at) - at for series in (error, mean))
+    raw, smooth = (
+        run.tip_time[after & high].max(initial=at) - at for high in (error > BACK_MM, mean > MEAN_MM)
+    )
     return error[after].max(), raw, smooth
 
 
@@ -69,10 +71,10 @@ def main() -> None:
         record("tracking", ("Law", *CASES), rows)
         rows = []
         for law in ("composite", "mba"):
-            steps = [(law, mass, at) for mass in (2.0, 3.0) for at in (10.0, 11.3, 12.6, 13.9, 15.2)]
+            steps = [(law, 2.0, at) for at in (10.0, 11.3, 12.6, 13.9, 15.2)]
             results = np.array(workers.map(recovery, steps))
             rows.append((f"`{law}`", *(f"{column.min():.2f} to {column.max():.2f}" for column in results.T)))
-    header = ("Law", "Peak, mm", "Back under 0.5 mm, s", "Its 250 ms trailing mean is back, s")
+    header = ("Law", "Peak, mm", "Back under 0.5 mm, s", "Its 250 ms trailing mean is under 0.15 mm, s")
     record("payload", header, rows)
     rows = []
     for kind in ("cosine", "wander"):
