@@ -5,6 +5,7 @@
 # The launch reads the rest from the driver: the rate (500 Hz; 125 on a CB3), the tolerances, and the active
 # controller, which is scaled_joint_trajectory_controller before 6.0 and joint_trajectory_controller from then on.
 # It is active only while the External Control program plays. The speed slider must be at 100% for learning.
+# Use 3.3 or newer (on Humble 2.13): with an older one, a cancel or a newer goal stops the arm dead.
 /**:
   ros__parameters:
     attach: true

@@ -259,6 +259,7 @@ class Relay:
         if mode.fault and mode.fault.kind == "state_timeout" and self._idle and not self._running:
             with mode.lock:
                 mode.reset()
+            mode.events.append("the states are back, and no motion was under way: no reset is needed")
         if self._adrift and mode.time > self._rest[0] + _SETTLED:
             with mode.lock:
                 mode.driver_stopped()
