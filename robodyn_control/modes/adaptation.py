@@ -105,17 +105,17 @@ class Adaptation:
         """Judge the reading and the tracking, and learn for the next run, if a block is complete."""
         if (block := self.record.take(time)) is None or self._supervisor.fault:
             return
-        self._moved += block.moves * ROWS * STEP
         # No sample is learnable until the reading agrees.
         if block.learnable or not self.reading.agrees:
             self._check(block)
-        if not (self._laws.law.feeds_forward and block.moves):
+        if not block.moves:
             return
-        self._judge(block)
-        if self._repeating and self.reading.fit and block.learnable:
-            self.repeats.learn(
-                block, self.reading.fit, self._inertia(block.reference.position[OWN][ROWS // 2])
-            )
+        if self._laws.law.feeds_forward:
+            self._judge(block)
+        fit = self.reading.fit if self._repeating and block.learnable else None
+        # On a repeat, the integral keeps its load: iterative learning would undo a hand-over.
+        if not (fit and self.repeats.learn(block, fit, self._inertia(block))):
+            self._moved += ROWS * STEP
 
     @property
     def _repeating(self) -> bool:
@@ -165,10 +165,10 @@ class Adaptation:
             self._laws.rollbacks += 1
             self.repeats.clear()
 
-    def _inertia(self, position: Vector) -> Matrix:
-        """The law's own, payload included. In motion, friction does not change with the acceleration."""
-        n = len(position)
-        still, *pushed = self._demand(
-            Setpoint(np.tile(position, (n + 1, 1)), np.ones((n + 1, n)), 0.1 * np.eye(n + 1, n, -1))
-        )
+    def _inertia(self, block: LoopBlock) -> Matrix:
+        """The law's own in the block's middle, with the payload and the friction that grows with the load."""
+        q, v, a = (each[OWN][ROWS // 2] for each in block.reference)
+        # At full speed, since near a reversal the direction of friction changes with the acceleration too.
+        pushes = 0.1 * np.eye(len(q) + 1, len(q), -1)
+        still, *pushed = self._demand(Setpoint(*np.broadcast_arrays(q, np.sign(v), a + pushes)))
         return (np.array(pushed) - still) / 0.1

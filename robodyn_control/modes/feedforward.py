@@ -23,7 +23,7 @@ from robodyn_control.models.stored import Stored
 from robodyn_control.modes.adaptation import Adaptation
 from robodyn_control.modes.base import LawMode, Mode, Points, State
 from robodyn_control.modes.planned_twist import MARGIN, PlannedTwist
-from robodyn_control.modes.streaming import StreamingMode
+from robodyn_control.modes.streaming import PAST, StreamingMode
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
 from robodyn_control.safety import contact, output
@@ -301,16 +301,16 @@ class FeedforwardMode(StreamingMode, LawMode):
         first = math.floor((now - 2 * SPACING) / SPACING)
         begin, end = SPACING * first, SPACING * (first - 1) + HORIZON
         path = self.buffer.spline
-        path = path.since(begin).then(brake(self.robot, path.at(end)).delayed(end))
+        path = path.since(begin - PAST).then(brake(self.robot, path.at(end)).delayed(end))
         rows = np.arange(first, math.ceil(path.end / SPACING) + (MARGIN if self.tuning.elastic else 2))
         times = SPACING * rows
         points = path.sample(times)
         wanted, load = self._torques(points)
-        wanted = wanted + self._adaptation.correction(rows, path)
 
         # What was sent stands up to a point where the reference is still the same. The difference there
         # comes from the model alone, and fades out as far as the stock integral has not taken it.
         change = max(int(np.searchsorted(times, min(now + self.lead, self.changed))) - 1, 0)
+        wanted[change:] += self._adaptation.correction(rows[change:], path)
         effort = self._sent_effort(times)
         fading = np.clip(1 - (times[change:] - times[change]) / self.parameters["blend_time"], 0, 1)
         difference = effort[change] - wanted[change]

@@ -1,21 +1,21 @@
 """Iterative learning of the effort that a model leaves, along any stretch of path that comes again.
 
-    w <- Q(w - gain G (M d2e/dt2 + d de/dt + p e + i integral(e)))
+    w <- Q(w - gain G L(W e)),  L(x) = M d2x/dt2 + d dx/dt + p x + i integral(x)
 
-The bracket is the torque that caused the error e: the inverse of the stock controller's loop, with its
-identified gains. It needs no reading, so neither its noise nor its scale limits the result. Q is a zero-phase
-low-pass, and G is one only where the joint should move, as in position mode.
+L is the inverse of the stock controller's loop, with its identified gains. It needs no reading, so neither
+its noise nor its scale limits the result. Q is a zero-phase low-pass, and G is one only where the joint slides.
+W rises from 0 to 1 as it begins to, so that w also removes the ringing that a breakaway starts.
 
 Goals reach this mode in pieces, so w is kept along the path itself, and not for each goal.
 """
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import maximum_filter1d
+from scipy.ndimage import convolve1d
 
 from robodyn_control.arrays import Arrays, Matrix, Vector
 from robodyn_control.learning.corrections.loop_fit import LoopEstimate, P
-from robodyn_control.learning.corrections.loop_record import MOVING, OWN, RING, LoopBlock
+from robodyn_control.learning.corrections.loop_record import MOVING, OWN, RING, ROWS, LoopBlock, leaky_sum
 from robodyn_control.learning.corrections.repeats import GAIN
 from robodyn_control.learning.corrections.signals import (
     LEAST_SMOOTHING,
@@ -39,7 +39,11 @@ _WORSE = 1.3
 """A run with this many times the error of the model alone is disturbed, or w has begun to do harm. Either way
 nothing is learnt, w is halved, and the gain falls until runs are good again."""
 _LEAST_GAIN = 0.1
-_KEPT = 0.99
+_SLIDING = 0.02
+"""Rad/s. Slower than this a joint may stick, and then w would grow with no effect until it kicks."""
+_ONSET = np.hanning(11)[1:-1] / 5
+"""The slope of W in each step. An error that sticking has left is removed in this time."""
+_KEPT = 0.98
 """Of w in each run, so that it is bounded where the error does not answer to it."""
 
 
@@ -58,6 +62,7 @@ class RepeatedEffort:
         """Each place's squared length and gain, and its error under the model alone: NaN until known."""
         self._planned, self._found = np.zeros((RING, 3 * joints)), np.full(RING, np.nan)
         """Each recent point's place, and where between two kept rows it lies."""
+        self._integral = np.zeros(joints)
         self.clear()
 
     def clear(self) -> None:
@@ -71,9 +76,10 @@ class RepeatedEffort:
         self._planned[rows % RING], self._found[rows % RING] = places, found
         return self._at(found)
 
-    def learn(self, block: LoopBlock, fit: LoopEstimate, inertia: Matrix) -> None:
-        """Take a block in which the arm moved undisturbed, with the inertia matrix of its middle."""
+    def learn(self, block: LoopBlock, fit: LoopEstimate, inertia: Matrix) -> bool:
+        """Take a block of undisturbed motion, with the inertia in its middle. Says if it is a repeat."""
         places, found = self._planned[block.rows % RING], self._found[block.rows % RING]
+        cause = self._cause(block, fit, inertia)
         if (known := np.isfinite(found[OWN])).any():
             rows, error, w = (
                 np.rint(found[OWN][known]).astype(np.intp),
@@ -89,13 +95,24 @@ class RepeatedEffort:
                 wanted: Matrix = w / 2
             else:
                 self._gain[rows] = min(1.05 * gain, GAIN)
-                step = -gain * _cause(block, fit, inertia)
-                step = step.clip(-_LARGEST_STEP * self._limit, _LARGEST_STEP * self._limit)
+                step = (-gain * cause).clip(-_LARGEST_STEP * self._limit, _LARGEST_STEP * self._limit)
                 wanted = smooth_unbiased(_KEPT * w + step, LEAST_SMOOTHING)
             self._spread(found[OWN][known], (wanted - w)[OWN][known])
         # What was kept since this block was planned must not be kept twice.
         new = places[OWN][~known & (_travel(places[OWN]) > 0)]
         self._keep(new[np.isnan(self._find(new))], 0.0)
+        return bool(known.any())
+
+    def _cause(self, block: LoopBlock, fit: LoopEstimate, inertia: Matrix) -> Matrix:
+        """The torque that would cause W e, on the joints that slide and whose gains are known."""
+        sliding = np.abs(block.reference.velocity) > _SLIDING
+        onset = convolve1d(sliding * 1.0, _ONSET, axis=0, mode="nearest", origin=-(len(_ONSET) // 2))
+        error = onset * block.error
+        integral = leaky_sum(STEP * error, self._integral)
+        self._integral = integral[ROWS - 1]
+        feedback = fit.feedback(block._replace(error=error, integral=integral - STEP * error / 2))
+        p, spread = fit.sum_of(P)
+        return (derivative(derivative(error)).dot(inertia) - feedback) * sliding * (p > 4 * spread)
 
     def state(self) -> Arrays:
         rows = np.arange(max(self._count - CAPACITY, 0), self._count) % CAPACITY
@@ -147,14 +164,6 @@ class RepeatedEffort:
         np.add.at(sums, where, weights * np.c_[np.ones(len(weights)), np.vstack([change, change])])
         effort = self._effort[rows] + sums[:, 1:] / np.maximum(sums[:, :1], 1)
         self._effort[rows] = effort.clip(-_LARGEST * self._limit, _LARGEST * self._limit)
-
-
-def _cause(block: LoopBlock, fit: LoopEstimate, inertia: Matrix) -> Matrix:
-    """The torque that caused the error, on the joints that should move and whose gains are known."""
-    p, spread = fit.sum_of(P)
-    cause = derivative(derivative(block.error)).dot(inertia) - fit.feedback(block)
-    moving = maximum_filter1d(np.abs(block.reference.velocity) > MOVING, 3, axis=0)
-    return cause * moving * (p > 4 * spread)
 
 
 def _travel(places: Matrix) -> Vector:
