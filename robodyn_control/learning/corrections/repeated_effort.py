@@ -3,8 +3,8 @@
     w <- Q(w - gain G L(W e)),  L(x) = M d2x/dt2 + d dx/dt + p x + i integral(x)
 
 L is the inverse of the stock controller's loop, with its identified gains. It needs no reading, so neither
-its noise nor its scale limits the result. Q is a zero-phase low-pass, and G is one only where the joint slides.
-W rises from 0 to 1 as it begins to, so that w also removes the ringing that a breakaway starts.
+its noise nor its scale limits the result. Q is a zero-phase low-pass, and G is one only where the joint
+slides. W rises from 0 to 1 as it begins to, so that w also removes the ringing that a breakaway starts.
 
 Goals reach this mode in pieces, so w is kept along the path itself, and not for each goal.
 """

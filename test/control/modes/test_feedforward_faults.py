@@ -8,6 +8,9 @@ from urdf_support import chain
 from robodyn_control import State, load_robot, make_mode
 from robodyn_control.errors import ModelError, TrajectoryError
 from robodyn_control.models import Standard
+from robodyn_control.safety.monitors import Fault
+from robodyn_sim.scenario import Scenario
+from robodyn_sim.simulation import Simulation
 
 
 def moving(law="pid", parameters=None, plant=None):
@@ -133,3 +136,29 @@ def test_a_continuous_joint_has_no_error_of_a_whole_turn(tmp_path):
             mode.follow(0.0, [1.0], [[3.4]])
     assert mode.fault is None and mode.status().error == pytest.approx([0], abs=1e-6)
     assert mode.status().reference.position == pytest.approx([3.4])
+
+
+def test_the_simulation_trains_the_law_that_the_graph_would_and_gives_no_model_in_a_fault(tmp_path):
+    given = {"mode": "feedforward", "rate": 250, "mlp.model": "none", "state_file": str(tmp_path / "s.npz")}
+    simulation = Simulation(Scenario("scara", "pid", 4.0, given))
+    simulation.run()
+    mode = simulation.mode
+    assert mode.trained_law() == "mlp" and (learnt := mode.model("mlp")) is not None
+    mode.supervisor.latch(Fault("law_error", "a test", False))
+    with pytest.raises(ModelError, match="fault"):
+        mode.update_model(inertia_model(mode.robot, 1.0), "mlp")
+    assert mode.model("mlp") is learnt
+
+
+def test_stamps_that_are_always_zero_count_one_period_each():
+    loop = StockLoop("pid")
+    loop.run(0.3, lambda state: state._replace(time=0.0))
+    assert loop.fault is None and loop.mode.time == pytest.approx(0.4, abs=0.03) and loop.told("stamp")
+
+
+def test_a_trajectory_that_is_not_finite_is_refused_and_the_motion_goes_on():
+    loop = moving()
+    with pytest.raises(TrajectoryError):
+        loop.mode.follow(0.0, [1.0], [[np.nan, 0.0]])
+    loop.run(0.2)
+    assert loop.fault is None and not loop.stopped
