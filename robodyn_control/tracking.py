@@ -50,3 +50,5 @@ class Tracking:
     """How far a position sample usually lies from where the previous ones pointed."""
     resolution: Vector | float = 0.0
     """One count of each encoder, once motion has shown it."""
+    busy: bool = False
+    """The monitors run in this cycle too, so work that can wait should."""

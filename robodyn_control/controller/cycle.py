@@ -186,6 +186,7 @@ class Controller(Persistent):
             return output.send(blind if self._filter.lost else output.torque, period).copy()
         self._observation, dt = Observation.SKIPPED, self._filter.dt
         tracking = self._tracker.track(self._reference(reference))
+        tracking.busy = self.supervisor.due()
         torque = output.send(self._command(tracking), dt or period)
         self._tracker.sent.append(torque)
         self._commanded, learnable = True, self.supervisor.learnable
@@ -199,7 +200,7 @@ class Controller(Persistent):
                 self._support.integrate(tracking.s, dt)
         if ringing := self._ringing.observe(tracking):
             self._back_off(ringing)
-        if self.supervisor.due():
+        if tracking.busy:
             self._monitor(tracking, torque)
         return torque.copy()
 

@@ -66,8 +66,11 @@ class Cogging:
         if not self._any_tried:
             return 0.0
         self._offset = window.q + ahead * window.qd - self._origin
-        angles = self._frequency * (window.positions[:, None] - window.q + self._offset)
-        self._cos, self._sin = (np.tensordot(window.weights, wave(angles), 1) for wave in (np.cos, np.sin))
+        angles = self._frequency[..., None] * ((window.positions - window.q).T + self._offset[..., None])
+        # Single precision is several times faster, and good to a milliradian of phase.
+        self._cos, self._sin = (
+            wave(angles.astype(np.float32)).dot(window.weights) for wave in (np.cos, np.sin)
+        )
         self._terms = self._x[..., 0] * self._cos - self._x[..., 1] * self._sin
         return (self._terms * self._used).sum(axis=0)
 

@@ -34,6 +34,8 @@ _LATEST = 0.03
 """Seconds. No loop that is this late runs at a useful bandwidth."""
 _CREEP = 0.004
 """Rad/s. A joint that is slower, or within its encoder's noise, may be stuck."""
+_SHORT = 0.0015
+"""Seconds. A shorter period has little time to spare, and enough cycles to spread an update over more."""
 _CHECKPOINT = 0.25
 """Seconds. A change may have been building up for this long when it is detected."""
 
@@ -136,13 +138,19 @@ class KalmanEstimator:
         self._interval, self._forgetting = (length // _UPDATES - 0.5) * self._tuning.period, forgetting
 
     def observe(
-        self, time: float, position: Vector, torque: Vector, learn: bool = True, planned: Vector | float = 0.0
+        self,
+        time: float,
+        position: Vector,
+        torque: Vector,
+        learn: bool = True,
+        planned: Vector | float = 0.0,
+        busy: bool = False,
     ) -> None:
         """Take one state, and the torque that acted since the last. An update takes several calls.
 
         Without ``learn``, changes are still detected and tested, but ``p`` and ``P`` stay as they are.
         The latency is found from ``planned``, the feed-forward in the torque. The feedback would bias it, as
-        it answers the very errors that the filter sees.
+        it answers the very errors that the filter sees. In a short cycle that is ``busy``, the update waits.
         """
         if not 0 < time - self._time < 5 * self._tuning.period:
             self.window.clear()
@@ -150,6 +158,8 @@ class KalmanEstimator:
         self._time = time
         self._unlearnable = self._unlearnable - 1 if learn else self.window.length
         self.window.append(time, position, torque, planned)
+        if busy and self._tuning.period < _SHORT:
+            return
         if next(self._work, True) and self.window.full and abs(time - self._updated) > self._interval:
             self._work = self._update(min(abs(time - self._updated), 4 * self._interval))
             self._updated = time
@@ -159,7 +169,7 @@ class KalmanEstimator:
         self._updated, self._work = -np.inf, iter(())
         self.change: Change | None = None
         self._checkpoints = deque([KalmanFilter(self._filter.p, self._filter.P)], maxlen=2)
-        self._age = 0.0
+        self._age = self._moved = 0.0
         self.p = self._filter.p.copy()
 
     def _update(self, dt: float) -> Iterator[None]:
@@ -179,8 +189,8 @@ class KalmanEstimator:
             torque -= self.links(mean.q, mean.qd, mean.qdd)
         W[:, regressor.latency] = mean.planned_rate * (stuck < 0.05)
         gears = Gears(steps[0], stuck, self.p, regressor.load, friction)
-        yield
         measurement = Measurement(W, torque - self.cogging.mean(mean, self.latency), R, 1.1 * stiction)
+        yield
         # The filter would learn a gradual change away, so the older checkpoint judges.
         before = self._checkpoints[0]
         before.predict(measurement)
@@ -198,6 +208,8 @@ class KalmanEstimator:
             self.change = Change(before, self.prior, regressor)
         if self.change is None:
             if learn:
+                if self._tuning.period < _SHORT:
+                    yield
                 kalman.predict(measurement)
                 kalman.correct()
                 yield
@@ -217,14 +229,14 @@ class KalmanEstimator:
             self._checkpoints = deque([KalmanFilter(accepted.p, accepted.P)], maxlen=2)
 
     def _tend(self, dt: float, moving: bool) -> None:
-        """Forget, project, and keep a checkpoint."""
+        """Project, and now and then forget and keep a checkpoint."""
         kalman = self._filter
-        if moving:
-            kalman.P += min(1.0, self._forgetting * dt) * (self.P0 - kalman.P)
+        self._moved += dt * moving
         self.prior.project(kalman.p, kalman.P)
         self._age += dt
         if self._age > _CHECKPOINT:
-            kalman.P, self._age = 0.5 * (kalman.P + kalman.P.T), 0.0
+            kalman.P += min(1.0, self._forgetting * self._moved) * (self.P0 - kalman.P)
+            kalman.P, self._age, self._moved = 0.5 * (kalman.P + kalman.P.T), 0.0, 0.0
             self._checkpoints.append(KalmanFilter(kalman.p, kalman.P))
 
     def start_from(self, p: Vector) -> None:

@@ -7,6 +7,7 @@ integral of [r, 1][r, 1]', has no negative eigenvalue. That matrix is linear in 
 
 import numpy as np
 import pinocchio as pin
+from scipy.linalg.lapack import dsyev
 
 from robodyn_control.arrays import Matrix, Vector
 
@@ -36,8 +37,8 @@ def pseudo_inertia(parameters: Vector) -> Matrix:
 
 def tightest_constraint(parameters: Vector) -> Vector:
     """The ten numbers c with c . p >= 0 for every possible body, that this link comes nearest to breaking."""
-    direction = np.linalg.eigh(pseudo_inertia(parameters)[0])[1][:, 0]
-    return _BASIS @ np.outer(direction, direction).ravel()
+    direction = dsyev(parameters.dot(_BASIS).reshape(4, 4))[1][:, 0]
+    return _BASIS.dot((direction[:, None] * direction).ravel())
 
 
 def nearest_possible(parameters: Vector) -> Vector:

@@ -164,7 +164,7 @@ class Composite(ModelBased):
         free = self._dead_band.update(tracking)
         self.integral -= dt * gain * s * free
         planned = self._planned + self._cancelled
-        estimator.observe(tracking.time, tracking.q, tracking.applied, planned=planned)
+        estimator.observe(tracking.time, tracking.q, tracking.applied, planned=planned, busy=tracking.busy)
         if estimator.p is not self.p:
             step = self._Y.dot(estimator.p - self.p)
             self.integral, self._cancelled = self.integral - step, self._cancelled - step
