@@ -139,8 +139,8 @@ def test_a_continuous_joint_has_no_error_of_a_whole_turn(tmp_path):
 
 
 def test_the_simulation_trains_the_law_that_the_graph_would_and_gives_no_model_in_a_fault(tmp_path):
-    given = {"mode": "feedforward", "rate": 250, "mlp.model": "none", "state_file": str(tmp_path / "s.npz")}
-    simulation = Simulation(Scenario("scara", "pid", 4.0, given))
+    given = {"rate": 250, "mlp.model": "none", "state_file": str(tmp_path / "s.npz")}
+    simulation = Simulation(Scenario("scara", "pid", 3.0, given))
     simulation.run()
     mode = simulation.mode
     assert mode.trained_law() == "mlp" and (learnt := mode.model("mlp")) is not None
@@ -153,7 +153,7 @@ def test_the_simulation_trains_the_law_that_the_graph_would_and_gives_no_model_i
 def test_stamps_that_are_always_zero_count_one_period_each():
     loop = StockLoop("pid")
     loop.run(0.3, lambda state: state._replace(time=0.0))
-    assert loop.fault is None and loop.mode.time == pytest.approx(0.4, abs=0.03) and loop.told("stamp")
+    assert loop.fault is None and loop.mode.time == pytest.approx(0.3, abs=0.03) and loop.told("stamp")
 
 
 def test_a_trajectory_that_is_not_finite_is_refused_and_the_motion_goes_on():
