@@ -1,7 +1,7 @@
 """Learns a servo model while the arm works, in bounded memory, and follows a changed payload."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -189,16 +189,23 @@ class ServoLearner:
 
     def _test_change(self) -> None:
         """Start again from the latest outliers, if a changed arm explains them while each is held out."""
-        model, count, n = self.model, min(self._streak, _SERVO_STREAK), self.columns.joints
+        model, count = self.model, min(self._streak, _SERVO_STREAK)
         assert model
-        recent = [_Entry(e.block, e.moments, e.number, np.ones(n)) for e in self._entries[-count:]]
-        before = sum(entry.moments.errors(model) for entry in recent)
+        latest = self._entries[-count:]
+        errors = np.array([entry.moments.errors(model) for entry in latest])
+        samples = np.array([entry.moments.samples for entry in latest])
+        # A change shows in all of them alike. One that stands out even here, as when the new load saturates
+        # a drive, would spoil so short a fit.
+        squares = errors / (samples + 1)
+        weights = fitting.robustness(squares / (np.median(squares, axis=0) + model.full.error**2)) ** 2
+        recent = [replace(entry, robustness=weight) for entry, weight in zip(latest, weights, strict=True)]
+        before = (weights * errors).sum(axis=0)
         trials = [(self._payload_prior(self._entries[:-count]), "the payload has changed")]
         if count == _SERVO_STREAK:
             trials.append((None, "the servos have changed"))
         for prior, cause in trials:
             fit = self._fit(recent, prior)
-            after = sum(entry.moments.samples for entry in recent) * fit.model.full.error**2
+            after = (weights * samples).sum(axis=0) * fit.model.full.error**2
             left = np.sum(after / model.full.error**2) / np.sum(before / model.full.error**2)
             if left < _EXPLAINED or (prior is None and left < 0.5):
                 self._entries, self._prior, self._streak, self._worse = recent, prior, 0, 0

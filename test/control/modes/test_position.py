@@ -193,7 +193,12 @@ def test_it_follows_a_heavier_payload(state):
     before, arm = Arm(state).run(*loop()), Arm(state)
     arm.servo.tip = 2.2
     assert arm.run(*loop(0.2)) > 5 * before
-    arm.work(9, seed=1)
+    # The drive saturates once, while the new payload is not yet known.
+    arm.servo.push = np.array([40.0, 0.0])
+    arm.mode.follow(0.0, *line(HOME, HOME + 0.1, 0.6))
+    arm.wait(0.6)
+    arm.servo.push = 0.0
+    arm.work(11, seed=1)
     assert arm.run(*loop()) < 2 * before
     assert any("payload" in event for event in arm.mode.events)
 
