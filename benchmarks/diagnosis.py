@@ -135,7 +135,7 @@ def real(arguments, folder):
 
 
 def speed(arguments, folder):
-    """Processor time of the whole command; the least of three runs."""
+    """Processor time of the whole command; the lesser of two runs."""
     rows, path = [], os.environ.get("PYTHONPATH", "")
     for seed, model, robot in ((1, "rigid", True), (3, "rigid", True), (3, "lagrangian", False)):
         arm = RandomArm(np.random.default_rng([seed, 0]))
@@ -151,11 +151,12 @@ def speed(arguments, folder):
             *("--robot", urdf) * robot,
         )
         seconds = defaultdict(list)
-        for tree in (arguments.release, Path(__file__).parents[1]) * 3:
+        for tree in (arguments.release, Path(__file__).parents[1]) * 2:
             os.environ["PYTHONPATH"] = f"{tree.resolve()}{os.pathsep}{path}"
             os.chdir(tree)
             seconds[tree].append(robodyn(*command)[2])
         before, now = map(min, seconds.values())
+        print(f"{model}, {arm.joints} joints: {before:.2f} s, now {now:.2f} s", flush=True)
         rows.append((f"`{model}`, {arm.joints} joints", before, now, now / before))
     record("diagnosis-speed", ("A clean log of 30 s", "0.1.0, s", "Now, s", "Ratio"), rows)
 
