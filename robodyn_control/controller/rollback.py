@@ -114,5 +114,5 @@ class AdaptationTrial:
 
 
 def _typical(errors: deque[float]) -> float:
-    """The geometric mean: errors vary tenfold within a move, and a payload step's must not decide."""
-    return float(np.exp(np.log(np.maximum(errors, 1e-9)).mean()))
+    """The geometric mean: errors vary tenfold within a move, and neither a step's nor a start's must decide."""
+    return float(np.exp(np.log(np.maximum(errors, 1e-9 + np.median(errors) / 4)).mean()))
