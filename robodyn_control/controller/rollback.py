@@ -114,5 +114,5 @@ class AdaptationTrial:
 
 
 def _typical(errors: deque[float]) -> float:
-    """The geometric mean: errors vary tenfold within a move, and neither a step's nor a start's must decide."""
+    """The geometric mean: errors vary tenfold within a move, and no single block must decide."""
     return float(np.exp(np.log(np.maximum(errors, 1e-9 + np.median(errors) / 4)).mean()))
