@@ -27,7 +27,7 @@ OPTIONS = (
 POSITION_PLOTS = {
     "status/feedforward_torque[0]": "status/uncorrected_error",
     "status/feedback_torque[0]": "status/rms_error",
-    "Feed-forward and feedback torque [Nm]": "Tip error without and with the correction [m]",
+    "Feed-forward and feedback torque [Nm]": "Error by the encoders, as sent and corrected [m]",
     "[-10.0, 10.0]": "[0.0, 0.05]",
     "status/nodes": "status/lag[0]",
     "Wavelet nodes": "Lag [s]",

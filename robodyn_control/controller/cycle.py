@@ -191,7 +191,8 @@ class Controller(Persistent):
         self._tracker.sent.append(torque)
         self._commanded, learnable = True, self.supervisor.learnable
         untouched = learnable and not self._contact.spoils_samples
-        self.history.append(tracking.time, self.position, torque, tracking.reference.position, untouched)
+        wanted = tracking.reference.position - self._twist.angle
+        self.history.append(tracking.time, self.position, torque, wanted, untouched)
         if 0 < dt < _LONGEST_STEP * period:
             free = not (output.saturated or output.slewing)
             self.laws.adapt(tracking, dt, learnable and free)
@@ -308,6 +309,8 @@ class Controller(Persistent):
         for part in (self.laws, self.supervisor, self._tracker, self._output):
             part.configure()
         self._ringing.restart()
+        if not self.tuning.elastic:
+            self._twist.restart()
 
     def _default_limits(self) -> tuple[Vector, Vector]:
         """PD alone answers a load by lagging: these are the speed and the error at which it pushes hard."""

@@ -11,24 +11,28 @@ _FREQUENCY = 1.5
 
 
 class Twist:
-    """Moves the reference by load / ``gear_stiffness``, through a second-order filter that does not lag."""
+    """Moves the reference by load / ``gear_stiffness``, through a second-order filter that does not lag.
+
+    Attributes:
+        angle: By how much it was last moved.
+    """
 
     def __init__(self, tuning: Tuning) -> None:
         self._tuning = tuning
         self.restart()
 
     def restart(self) -> None:
-        self._angle = self._trend = self._rate = np.zeros(self._tuning.robot.joints)
+        self.angle = self._trend = self._rate = np.zeros(self._tuning.robot.joints)
 
     def shift(self, reference: Setpoint, load: Vector, dt: float) -> Setpoint:
         """``reference`` for the motors, when the gears pass ``load`` to the links."""
         tuning = self._tuning
         dt = min(dt, 2 * tuning.period)
         frequency = _FREQUENCY * min(tuning.bandwidth, 0.1 / tuning.period)
-        behind = tuning.twist(load) - self._angle
+        behind = tuning.twist(load) - self.angle
         self._trend = self._trend + dt * frequency**2 * behind
         self._rate = self._trend + 2 * frequency * behind
-        self._angle = self._angle + dt * self._rate
+        self.angle = self.angle + dt * self._rate
         return Setpoint(
-            reference.position + self._angle, reference.velocity + self._rate, reference.acceleration
+            reference.position + self.angle, reference.velocity + self._rate, reference.acceleration
         )
