@@ -3,8 +3,11 @@
 
 import importlib
 import os
+import signal
 import sys
 
+# The imports take a second or two. Ctrl-C meanwhile ends the node at once, with no traceback.
+signal.signal(signal.SIGINT, signal.SIG_DFL)
 # BLAS reads these as it loads. Its worker threads spin after each call, and take the loop's core.
 os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")
 

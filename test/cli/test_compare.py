@@ -65,14 +65,14 @@ def test_a_sweep_is_a_grid(laws, values):
 
 
 def test_a_diverging_run_is_named_and_loses_no_other(laws, compare):
-    arguments = ("--laws", "pid", "--duration", "1", "--sweep", "pid.integral_gain=500,26")
+    arguments = ("--laws", "pid", "--duration", "1", "--sweep", "limits.tracking_error=0.001,1")
     summary = laws(*arguments)["pid"]
-    wild, calm = summary["sweep"]
-    assert wild["error_mm"] is None and wild["diverged"].startswith("diverged at")
-    assert summary["error_mm"] == calm["error_mm"] < 15
+    stopped, finished = summary["sweep"]
+    assert stopped["error_mm"] is None and stopped["diverged"].startswith("diverged at")
+    assert summary["error_mm"] == finished["error_mm"] < 15
     assert (summary["runs"], summary["diverged_runs"], summary["failed_runs"]) == (2, 1, 0)
-    *_, wild_line, calm_line = compare(*arguments).out.splitlines()
-    assert "diverged" in wild_line and f"{calm['error_mm']:.3g}" in calm_line
+    *_, stopped_line, finished_line = compare(*arguments).out.splitlines()
+    assert "diverged" in stopped_line and f"{finished['error_mm']:.3g}" in finished_line
 
 
 def test_a_law_that_cannot_start_loses_no_other(laws):

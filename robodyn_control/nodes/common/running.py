@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import count
 from threading import Event
 
 import rclpy
@@ -25,10 +26,15 @@ def run_node(make_node: Callable[[], Node]) -> None:
     Callbacks run one at a time, in a second thread. The main thread runs the node's ``run(stop)``, if it
     has one. ROS stays up until ``destroy_node`` returns, so that a node can publish a last message there.
     """
-    stop = Event()
+    stop, signals = Event(), count()
+
+    def interrupt(*_: object) -> None:
+        if next(signals) == 0:  # A second one would land in the clean-up after the first.
+            raise KeyboardInterrupt
+
     try:
         for number in ENDING_SIGNALS:
-            signal.signal(number, signal.default_int_handler)
+            signal.signal(number, interrupt)
         with ros_context():
             node = make_node()
             for number in ENDING_SIGNALS:
