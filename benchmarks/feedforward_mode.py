@@ -49,7 +49,7 @@ class Arm:
 
     def run(self, law, duration=20.0, given=None, events=()):
         run = simulate(Scenario(self.path, law, duration, self.given | (given or {}), events))
-        if run.fault:
+        if run.fault and not (events and run.fault.time > STEP_TIME):
             raise SystemExit(f"{self.robot.name}, {law}, {given}: {run.fault}")
         return run
 
@@ -87,7 +87,9 @@ def tracking(arm, folder, runs):
     yield "Stock PID, mm", error(pid)
     yield "`composite`", share(error(learnt), error(pid))
     yield "More load: peak", share(*(errors(r, STEP_TIME, STEP_TIME + 2).max() for r in (learnt, pid)))
-    yield "3 to 5 s later", share(*(error(r, STEP_TIME + 3, STEP_TIME + 5) for r in (learnt, pid)))
+    stopped = [name for name, run in (("`composite`", learnt), ("the PID", pid)) if run.fault]
+    later = share(*(error(r, STEP_TIME + 3, STEP_TIME + 5) for r in (learnt, pid)))
+    yield "3 to 5 s later", f"A fault stops {' and '.join(stopped)}" if stopped else later
 
 
 def readings(arm, folder, runs):

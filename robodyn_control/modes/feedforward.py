@@ -230,7 +230,9 @@ class FeedforwardMode(StreamingMode, LawMode):
             self._stall.restart(state.time, state.position)
         if self._stall.held and not self._was_held and not self.fault:
             self.events.append("the arm is held or saturated; learning pauses")
-            self.laws.roll_back()
+            # A torque that the model explains is the arm's own, as when a heavy load saturates a drive.
+            if self._contact.detected or self._contact.model.missing:
+                self.laws.roll_back()
         self._was_held = self._stall.held
         if state.effort is not None:
             tracking.applied = state.effort - self._arms_share(state.position)
