@@ -5,15 +5,17 @@ python benchmarks/position_mode.py random
 python benchmarks/position_mode.py repeats
 python benchmarks/position_mode.py gears kr10.urdf
 python benchmarks/position_mode.py cost
+python benchmarks/position_mode.py memory
 python benchmarks/position_mode.py log A.mat C.mat
 """
 
 import argparse
 import gc
+import sys
 import time
-import tracemalloc
 from dataclasses import replace
 from pathlib import Path
+from types import FunctionType, ModuleType
 
 import numpy as np
 from results import record
@@ -182,17 +184,15 @@ def cost(_: argparse.Namespace) -> None:
             seconds.append(time.process_time() - before)
         rows.append([f"{duration:g} s", 1e3 * np.median(seconds), share(np.median(seconds), duration)])
     record("position-speed", ["Goal", "Corrected in, ms", "Of its duration"], rows)
-    record("position-memory", ["After", "Held, MB"], held_memory((10, 60)))
 
 
-def held_memory(minutes: tuple[int, ...]) -> list[list[object]]:
+def memory(_: argparse.Namespace) -> None:
     """Goals that never repeat, on a servo that only lags, so that the plant costs no time."""
     robot, random, period = load_robot("axis"), np.random.default_rng(0), 0.05
     mode, position, now, rows = make_mode("position", robot, {"rate": 1 / period}), robot.home, 0.0, []
     mode.update(State(now, position))
     command, pose = (np.zeros(1), position), position
-    tracemalloc.start()
-    for end in minutes:
+    for end in (10, 60):
         while now < 60 * end:
             target = robot.home + random.uniform(-1, 1, 1)
             mode.follow(0.0, *move(pose, target, random.uniform(2, 6)))
@@ -202,9 +202,19 @@ def held_memory(minutes: tuple[int, ...]) -> list[list[object]]:
                 position = position + 0.4 * (np.interp(now, *command) - position)
                 if (points := mode.update(State(now, position))) is not None:
                     command = points.time, points.position[:, 0]
-        gc.collect()
-        rows.append([f"{end} minutes", tracemalloc.get_traced_memory()[0] / 1e6])
-    return rows
+        rows.append([f"{end} minutes", size_of(mode) / 1e6])
+    record("position-memory", ["After", "Held, MB"], rows)
+
+
+def size_of(root: object) -> int:
+    """Bytes in all data that ``root`` refers to."""
+    found, waiting = {}, [root]
+    while waiting:
+        each = waiting.pop()
+        if id(each) not in found and not isinstance(each, type | ModuleType | FunctionType):
+            found[id(each)] = each
+            waiting += [each.base] if isinstance(each, np.ndarray) else gc.get_referents(each)
+    return sum(map(sys.getsizeof, found.values()))
 
 
 def log(arguments: argparse.Namespace) -> None:
@@ -227,7 +237,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     commands = parser.add_subparsers(required=True)
     parts = {}
-    for part in (servos, random_servos, repeats, gears, cost, log):
+    for part in (servos, random_servos, repeats, gears, cost, memory, log):
         parts[part] = commands.add_parser(part.__name__.partition("_")[0])
         parts[part].set_defaults(part=part)
     parts[servos].add_argument("pairs", nargs="+", metavar="SERVO=ROBOT")
