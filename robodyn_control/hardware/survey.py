@@ -10,7 +10,7 @@ from robodyn_control.errors import ParameterError
 from robodyn_control.hardware.settings import ACTION, EFFORT_CONTROLLER, TRAJECTORY_CONTROLLER
 
 ONE_INTERFACE = ("ur_robot_driver/", "franka_hardware/", "flexiv_hardware/")
-"""Plugins that list several command interfaces, and refuse to start two at once."""
+"""Plugins that list several command interfaces, and act on only one at a time."""
 NO_EFFORT = ("kortex_driver/",)
 """Plugins that list an effort interface, and never act on it."""
 _OWN_CLOCK = "ur_controllers/ScaledJointTrajectoryController"
