@@ -117,6 +117,7 @@ def test_a_recorded_table_replaces_only_its_own_rows(tmp_path, monkeypatch, caps
 def test_the_tasks_in_the_pages_can_be_run(tmp_path):
     tasks = [block for page in PAGES for block in blocks(page, "yaml") if "steps:" in block]
     assert len(tasks) >= 2
+    (tmp_path / "weld.csv").write_text("x,y,z\n700,-200,600\n700,0,650\n700,200,600\n")
     for text in tasks:
         (tmp_path / "job.yaml").write_text(text)
         assert plan_task(load_robot("arm6"), {"trajectory.task": tmp_path / "job.yaml"}).duration > 1
