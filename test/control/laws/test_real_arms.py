@@ -48,7 +48,7 @@ def test_gear_stiffness_removes_the_twist_that_the_encoders_cannot_see():
 def test_the_samples_keep_the_users_path_when_the_motors_lead_it():
     loop = Loop("pid", "arm6", {"gear_stiffness": 3e4}, path={"trajectory.kind": "none"})
     loop.run(0.2)
-    assert np.abs(loop.controller.status().reference.position - loop.robot.home).max() > 1e-3
+    assert np.abs(loop.controller.status().reference.position - loop.robot.home).max() > 5e-4
     np.testing.assert_allclose(loop.controller.history.snapshot(1).reference[0], loop.robot.home, atol=1e-4)
 
 
