@@ -1,6 +1,7 @@
 """Position mode, driven through ``make_mode`` alone, on a servo whose equation is known."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pytest
@@ -204,13 +205,14 @@ def test_it_follows_a_heavier_payload(state):
 
 
 def test_a_correction_that_makes_things_worse_is_taken_back(state):
-    arm = Arm(state)
-    arm.servo.step = lambda command: setattr(arm.servo, "position", command)
+    arm, plain = Arm(state), Arm(parameters={"law": "none"})
+    for servo in (arm.servo, plain.servo):
+        servo.step = partial(setattr, servo, "position")
     for size in (0.3, 0.2):
         arm.run(*loop(size))
     assert arm.mode.status().rollbacks == 1
     assert any("taken back" in event for event in arm.mode.events)
-    assert arm.run(*loop(0.4)) < 0.02
+    assert arm.run(*loop(0.4)) <= 1.01 * plain.run(*loop(0.4))
 
 
 def test_in_the_background_learning_waits_for_its_own_call():
