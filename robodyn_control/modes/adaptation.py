@@ -13,7 +13,7 @@ from robodyn_control.learning.corrections.loop_fit import INTEGRAL, P
 from robodyn_control.learning.corrections.loop_record import OWN, ROWS, LoopBlock, LoopRecord
 from robodyn_control.learning.corrections.reading_check import ReadingCheck
 from robodyn_control.learning.corrections.repeated_effort import RepeatedEffort
-from robodyn_control.learning.corrections.signals import STEP, rms
+from robodyn_control.learning.corrections.signals import STEP, derivative, rms
 from robodyn_control.models import Model
 from robodyn_control.tracking import Setpoint, Tracking
 from robodyn_control.trajectories.spline import Spline
@@ -153,7 +153,9 @@ class Adaptation:
         if not (self.running and self._first_model and (fit := self.reading.fit)):
             return False
         first = self._first_model.predict(*block.reference)
-        feedback, scale = fit.feedback(block), self._tuning.effort_scale
+        # Feedback that only swings the arm's inertia is free ringing, which no model causes.
+        swing = derivative(derivative(block.error)).dot(self._inertia(block))
+        feedback, scale = fit.feedback(block) - swing, self._tuning.effort_scale
         now, otherwise = (
             (each / scale).var(axis=0).sum() for each in (feedback, feedback + block.sent - first)
         )
