@@ -26,6 +26,8 @@ _LEAST_INTEGRAL = 0.5
 _MOST_HELD, _HELD_SECONDS = 0.25, 20.0
 """What is left to the integral: a share of the effort limit, and its time constant in motion. The effort
 needs room below its clamp, and the integral would kick the arm if another sender dropped ours."""
+_RECOVERY = 1.0
+"""Seconds that the stock integral takes to unwind after a push."""
 _CLEARLY = 1.3
 """A ratio of mean squares that a block's ringing seldom gives by chance."""
 
@@ -101,8 +103,11 @@ class Adaptation:
         held = kept * np.abs(excess) - np.maximum(p * lasting, 0)
         return integrates * sign * held.clip(0, _MOST_HELD * self._tuning.effort_limit)
 
-    def review(self, time: float) -> None:
-        """Judge the reading and the tracking, and learn for the next run, if a block is complete."""
+    def review(self, time: float, pushed: float = -np.inf) -> None:
+        """Judge the reading and the tracking, and learn for the next run, if a block is complete.
+
+        The arm was last ``pushed`` at that time. The error of a push says nothing of what was learnt.
+        """
         if (block := self.record.take(time)) is None or self._supervisor.fault:
             return
         # No sample is learnable until the reading agrees.
@@ -110,7 +115,7 @@ class Adaptation:
             self._check(block)
         if not block.moves:
             return
-        if self._laws.law.feeds_forward:
+        if self._laws.law.feeds_forward and pushed + _RECOVERY < STEP * block.rows[0]:
             self._judge(block)
         fit = self.reading.fit if self._repeating and block.learnable else None
         # On a repeat, the integral keeps its load: iterative learning would undo a hand-over.

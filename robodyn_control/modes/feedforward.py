@@ -238,7 +238,7 @@ class FeedforwardMode(StreamingMode, LawMode):
             tracking.applied = state.effort - self._arms_share(state.position)
             self._adaptation.adapt(tracking, self.supervisor.filter.dt)
         self._watch_contact(None if state.effort is None else tracking)
-        self._adaptation.review(state.time)
+        self._adaptation.review(state.time, self._contact.pushed)
         self._errors.append(tracking.s)
         if state.time >= self._window_end:
             self.laws.review(np.array(self._errors))

@@ -74,6 +74,7 @@ class ContactMonitor(Monitor):
 
     Attributes:
         detected: Whether something outside pushes on the arm.
+        pushed: When that was last so.
         innovation: The last one that was judged.
     """
 
@@ -103,7 +104,7 @@ class ContactMonitor(Monitor):
         self.model.choose()
 
     def restart(self, time: float, position: Vector) -> None:
-        self._armed = time
+        self._armed, self.pushed = time, -math.inf
         self._clear(time)
 
     def _clear(self, time: float) -> None:
@@ -136,6 +137,8 @@ class ContactMonitor(Monitor):
             # Friction hides a push while the joints that carry it turn round.
             self._felt = now
         self.detected = self.detected and now - self._felt < _RELEASE_SECONDS
+        if self.detected:
+            self.pushed = now
         if not (self.detected and self._blocked(estimator, innovation, signals.error)):
             self._free = now
         self.learnable, self.settled = now - self._free < _BLOCKED_SECONDS, not self.detected
