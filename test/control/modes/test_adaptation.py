@@ -7,6 +7,7 @@ from urdf_support import chain
 
 from robodyn_control import Controller, Setpoint
 from robodyn_control.errors import StateError
+from robodyn_control.estimation.cogging import Cogging
 from robodyn_control.models import Rigid, save_model
 from robodyn_sim.scenario import Scenario
 from robodyn_sim.simulation import simulate
@@ -91,7 +92,9 @@ def test_an_estimate_that_tracks_worse_is_taken_back():
     assert learnt["payload"] == 0 and not learnt["coulomb"].any()
 
 
-def test_a_path_that_comes_again_gets_better_and_is_saved(tmp_path):
+def test_a_path_that_comes_again_gets_better_and_is_saved(tmp_path, monkeypatch):
+    # The ripple stands for a torque that no model has, so the estimator must not look for it.
+    monkeypatch.setattr(Cogging, "search", lambda self: None)
     cogging = {"plant.ripple": [2.0, 0.4], "plant.ripple_periods": 9.0, "plant.torque_scale": 0.9}
     plain = settled("composite", parameters=NO_REPEATS, plant=cogging, seconds=6).run(2)
     loop = settled("composite", plant=cogging, seconds=12)
