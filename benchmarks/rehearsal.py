@@ -43,7 +43,8 @@ class Recorder:
     """The stock controller's own report, which goes on whatever happens to robodyn's node."""
 
     def __init__(self, launch: Launch) -> None:
-        qos = QoSProfile(depth=50000, reliability=ReliabilityPolicy.BEST_EFFORT)
+        # Fast DDS keeps no more than this, whatever the depth: ten seconds at 500 Hz.
+        qos = QoSProfile(depth=5000, reliability=ReliabilityPolicy.BEST_EFFORT)
         topic = f"{TRAJECTORY_CONTROLLER}/controller_state"
         self._inbox = Inbox(launch.ros.node, JointTrajectoryControllerState, topic, qos, raw=True)
 

@@ -115,7 +115,7 @@ def endurance(robot: str, part: str, given: argparse.Namespace) -> None:
             recorder, node = PathRecorder(launch, robot), launch.node("feedforward")
             time.sleep(3)
             recorder.take(1000)
-            time.sleep(2 * PERIOD)
+            time.sleep(PERIOD)
             baseline = recorder.tip_errors().mean()
             run_law(launch, "composite", PERIOD)
             recorder.take(1000)
