@@ -11,10 +11,14 @@ from robodyn_control.arrays import Mask, Vector
 from robodyn_control.errors import LogError
 from robodyn_control.learning.logs.layout import Layout
 from robodyn_control.learning.logs.reading import Log, read_logs
-from robodyn_control.learning.preprocess import DEFAULT_CUTOFF, Examples, join_examples, make_examples
+from robodyn_control.learning.preprocess import (
+    DEFAULT_CUTOFF,
+    MAX_JOINTS,
+    Examples,
+    join_examples,
+    make_examples,
+)
 
-MAX_JOINTS = 20
-"""A log with more is a whole robot's, and the Lagrangian series would grow past any use."""
 FEWEST_EXAMPLES = 20
 """A log with fewer, a fifth of a second after its ends are cut, is skipped."""
 STILL = 0.01

@@ -16,6 +16,8 @@ from numpy.typing import NDArray
 
 from robodyn_control.arrays import Mask, Matrix, Vector
 
+MAX_JOINTS = 20
+"""A log with more is a whole robot's, and the Lagrangian series would grow past any use."""
 DEFAULT_CUTOFF = 5.0
 EDGE_PERIODS = 1.25
 """What is cut from each end, in periods of the cutoff: the filter's transient."""

@@ -15,7 +15,7 @@ from robodyn_control.learning.corrections.limits import CommandLimits
 from robodyn_control.learning.corrections.loads import Loads
 from robodyn_control.learning.corrections.servo_model import LONGEST_DELAY, Regression, ServoModel
 from robodyn_control.learning.corrections.signals import LEAST_SMOOTHING, MOST_SMOOTHING
-from robodyn_control.learning.dataset import MAX_JOINTS
+from robodyn_control.learning.preprocess import MAX_JOINTS
 from robodyn_control.models.stored import Stored, nest
 
 KIND, FORMAT_VERSION = "servo", 1
