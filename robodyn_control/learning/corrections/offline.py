@@ -33,10 +33,9 @@ from robodyn_control.learning.corrections.servo_file import ServoFile
 from robodyn_control.learning.corrections.servo_learner import BLOCK, CAPACITY, learner_state
 from robodyn_control.learning.corrections.servo_model import CONTEXT, ServoModel
 from robodyn_control.learning.corrections.signals import STEP, rise, steps
-from robodyn_control.learning.dataset import MAX_JOINTS
 from robodyn_control.learning.logs.layout import Layout
 from robodyn_control.learning.logs.reading import read_logs
-from robodyn_control.learning.preprocess import unbroken_stretches
+from robodyn_control.learning.preprocess import MAX_JOINTS, unbroken_stretches
 from robodyn_control.robot import Robot
 
 LONGEST_PATH = 3600.0
