@@ -27,6 +27,8 @@ TOUCHED, RELEASED, DURATION = 2.0, 3.0, 3.7
 PUSHES = (("none", 0.2, 1.0, 0.3), ("none", 0.2, 1.0, 0.8), ("wander", 0.2, 1.0, 0.4), ("none", 0, 0.03, 1.0))
 """The path, the seconds for which the force rises and lasts, and its share of what the motors can hold."""
 DEPTH = 0.005
+STILL_MM = 1e-3
+"""Added to each travel, since a force that the bearings take moves no arm at all."""
 
 
 def strongest_force(robot: Robot, poses: Matrix, direction: Vector) -> Vector:
@@ -101,7 +103,7 @@ def main() -> None:
                     raise SystemExit(f"{law} on {source}: {failures[0]}")
                 results[law] = np.array(done)
             cells = [
-                f"{(results[law] / results[BUILT_ON[law]])[:, 0].max():.2f}"
+                f"{((results[law] + STILL_MM) / (results[BUILT_ON[law]] + STILL_MM))[:, 0].max():.2f}"
                 f" and {np.nanmax((results[law] / results['pid'])[:, 1]):.2f}"
                 for law in laws
             ]

@@ -62,6 +62,7 @@ class LoopFit:
 
     def __init__(self, tuning: Tuning) -> None:
         self._limit, self._body = tuning.effort_scale, tuning.robot.dynamics()
+        self._adds_friction: bool = tuning.parameters["friction_compensated"]
         stiffness, one = tuning.damping * tuning.slope, np.ones_like(self._limit)
         wide = [one, one, stiffness, tuning.damping, stiffness * tuning.bandwidth, tuning.inertia, one]
         # A sensor behind the gear misses the rotor and the friction, and a servo may damp the whole velocity.
@@ -77,7 +78,11 @@ class LoopFit:
         """Learn from a block, and return the fit so far."""
         (position, velocity, acceleration), error = block.reference, block.error
         gravity = np.array([self._body.gravity(q) for q in position + error])
-        rate, direction = derivative(error), np.sign(velocity) * (np.abs(velocity) > MOVING)
+        rate = derivative(error)
+        if self._adds_friction:
+            # The arm cancels the friction of its true motion, which sticks and slips about the reference.
+            velocity = velocity + rate
+        direction = np.sign(velocity) * (np.abs(velocity) > MOVING)
         terms = block.sent, gravity, -error, -rate, -STEP * (error.cumsum(axis=0) - error / 2)
         others = -derivative(rate), derivative(block.sent) * STEP, acceleration, direction, velocity
         changes = np.diff(smooth(np.stack([*terms, *others, block.reading], axis=-1), SMOOTHING), axis=0)
