@@ -205,3 +205,13 @@ def test_mlp_does_not_lose_to_pid_with_a_payload_that_comes_and_goes(tmp_path):
     mlp, pid = (simulate(Scenario("scara", law, parameters=given)).repeats for law in ("mlp", "pid"))
     assert all(ours.error_mm < 1.1 * theirs.error_mm for ours, theirs in zip(mlp, pid, strict=True))
     assert mlp[-1].error_mm < 0.8 * pid[-1].error_mm
+
+
+def test_the_torque_with_which_an_arm_cancels_its_friction_is_no_wrong_reading(tmp_path):
+    goals = np.random.default_rng(0).uniform(-0.25, 0.25, (2, 6)) + np.array([0, 0.2, 0.3, 0, 0.9, 0])
+    steps = ", ".join(f"{{move: {goal.tolist()}, time: 2}}, {{wait: 0.5}}" for goal in goals)
+    (task := tmp_path / "task.yaml").write_text(f"steps: [{steps}]")
+    arm = {"gravity_compensated": True, "friction_compensated": True, "plant.stiction": 1.5, "delay": 0.008}
+    given = arm | {"mode": "feedforward", "rate": 500, "trajectory.task": task, "plant.delay_cycles": 1}
+    run = simulate(Scenario("arm6", "composite", parameters=given))
+    assert not run.events and run.learnt["reading"].startswith("agrees")
