@@ -187,6 +187,10 @@ class KalmanEstimator:
         W, torque = W.copy(), mean.torque + regressor.held
         if self.links:
             torque -= self.links(mean.q, mean.qd, mean.qdd)
+        # A joint that crosses the Stribeck curve within one segment would only bias it.
+        quick = np.abs(mean.qdd) * (mean.seconds / len(mean.shares)) > STRIBECK_SPEEDS[-1] / 2
+        torque -= quick * W[:, regressor.stribeck].dot(self.p[regressor.stribeck])
+        W[quick, regressor.stribeck] = 0
         W[:, regressor.latency] = mean.planned_rate * (stuck < 0.05)
         gears = Gears(steps[0], stuck, self.p, regressor.load, friction)
         measurement = Measurement(W, torque - self.cogging.mean(mean, self.latency), R, 1.1 * stiction)

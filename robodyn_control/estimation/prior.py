@@ -6,7 +6,7 @@ import pinocchio as pin
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.robot import Robot
 from robodyn_control.robot.inertia import LINK_PARAMETERS, pseudo_inertia, tightest_constraint
-from robodyn_control.robot.regressor import GearedRegressor
+from robodyn_control.robot.regressor import STRIBECK_SPEEDS, GearedRegressor
 from robodyn_control.tuning import Tuning
 
 # Standard deviations.
@@ -81,11 +81,16 @@ class Prior:
         """Move ``p`` in the metric of P towards what is possible, by one plane of each kind of constraint.
 
         The last link is a body whose payload is near the tip, and no heavier than the arm can carry.
-        Friction and rotors are not negative. The other links, which change slowly, take turns.
+        Friction and rotors are not negative, and friction is no less at rest than in motion. The other
+        links, which change slowly, take turns.
         """
         regressor, last = self._regressor, self._regressor.last_link
         if p[i := self._positive[p[self._positive].argmin()]] < 0 < P[i, i]:
             p -= P[i] * (p[i] / P[i, i])
+        stiction = p[regressor.stribeck].reshape(len(STRIBECK_SPEEDS), -1).sum(axis=0)
+        if stiction[joint := stiction.argmin()] < 0:
+            curves = slice(regressor.stribeck.start + joint, regressor.stribeck.stop, len(stiction))
+            _meet(p, P, curves, np.ones(len(STRIBECK_SPEEDS)), 0.0)
         self._link = (self._link + LINK_PARAMETERS) % regressor.links.stop
         for link in (slice(self._link, self._link + LINK_PARAMETERS), last):
             _meet(p, P, link, tightest_constraint(p[link]), 0.0)

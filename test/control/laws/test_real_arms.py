@@ -83,3 +83,12 @@ def test_it_follows_a_load_that_comes_and_goes_at_rest(tmp_path):
     run = simulate(Scenario("arm6", "composite", parameters=given))
     released = run.changes[-1][0]
     assert [s for s in run.statuses if s.time < released][-1].learnt["payload"] == pytest.approx(4, rel=0.1)
+
+
+def test_quick_reversals_teach_it_no_stiction_that_the_arm_lacks():
+    simulation = Simulation(Scenario("scara", "composite", 6))
+    simulation.run()
+    law = simulation.controller.law
+    assert np.abs(law.p[law.regressor.stribeck]).max() < 0.02 * min(
+        simulation.plant.parameters["plant.coulomb"]
+    )
