@@ -104,7 +104,7 @@ def main() -> None:
                 results[law] = np.array(done)
             cells = [
                 f"{((results[law] + STILL_MM) / (results[BUILT_ON[law]] + STILL_MM))[:, 0].max():.2f}"
-                f" and {np.nanmax((results[law] / results['pid'])[:, 1]):.2f}"
+                f" and {np.nanmax(results[law][:, 1] / results['pid'][:, 1]):.2f}"
                 for law in laws
             ]
             header = ["Arm", *(f"`{law}`" for law in laws)]

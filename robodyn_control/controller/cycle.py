@@ -414,6 +414,6 @@ class Controller(Persistent):
         if fault.kind == CONTACT and self.parameters["contact.reaction"] == "float":
             self._braking = Floating(self.tuning, *motion)
         elif fault.kind == CONTACT and self._contact.innovation:
-            self._braking = Retreat(self.robot, *motion, self._contact.innovation)
+            self._braking = Retreat(self.tuning, *motion, self._contact.innovation)
         elif fault.stops:
             self._braking = Braking(self.robot, *motion)

@@ -11,6 +11,8 @@ from robodyn_control.tuning import Tuning
 
 _CLEARANCE = 0.02
 """Radians, or about a centimetre at the tip: enough for plain feedback to overcome the joints' friction."""
+_FIRM = 30.0
+"""Rad/s. Below this bandwidth the feedback is too soft for that, and the clearance grows."""
 _QUICKEST = 0.3
 """Seconds. A quicker retreat would be a jolt of its own."""
 _QUINTIC_PEAK = 5.8
@@ -24,22 +26,23 @@ _TIP_SPEED, _JOINT_SPEED = 0.25, 0.25
 """In m/s, which is the usual reduced speed for teaching, and as a share of each velocity limit."""
 
 
-def clear_of(robot: Robot, contact: Innovation, rest: Vector) -> Vector:
+def clear_of(robot: Robot, contact: Innovation, rest: Vector, clearance: float = _CLEARANCE) -> Vector:
     """The pose nearest to ``rest`` that lies a clearance beyond the contact, the way that it pushes."""
     along = contact.torque / (np.linalg.norm(contact.torque) or 1.0)
     apart = rest - contact.position
     apart -= robot.continuous * 2 * np.pi * np.rint(apart / (2 * np.pi))
-    target = rest + along * max(_CLEARANCE - along.dot(apart), 0.0)
+    target = rest + along * max(clearance - along.dot(apart), 0.0)
     return target.clip(np.minimum(robot.lower, rest), np.maximum(robot.upper, rest))
 
 
 class Retreat(Braking):
     """Brakes, and meanwhile moves clear of the contact."""
 
-    def __init__(self, robot: Robot, position: Vector, velocity: Vector, contact: Innovation) -> None:
+    def __init__(self, tuning: Tuning, position: Vector, velocity: Vector, contact: Innovation) -> None:
+        robot, softness = tuning.robot, float(np.clip(_FIRM / tuning.bandwidth, 1, 2))
         super().__init__(robot, position, velocity)
         rest = position + self._velocity * self._duration / 2
-        self._shift = clear_of(robot, contact, rest) - rest
+        self._shift = clear_of(robot, contact, rest, softness * _CLEARANCE) - rest
         needed = np.sqrt(_QUINTIC_PEAK * np.abs(self._shift) / robot.acceleration_limit).max()
         self._seconds = max(_QUICKEST, float(needed))
 
