@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pinocchio as pin
 from results import record
 
 from robodyn_cli import options
@@ -36,10 +35,10 @@ def strongest_force(robot: Robot, poses: Matrix, direction: Vector) -> Vector:
     body, most = robot.dynamics(), np.inf
     for q in poses:
         spare = robot.effort_limit - np.abs(body.torque(q, 0 * q, 0 * q))
-        jacobian = pin.computeFrameJacobian(body.model, body.data, q, body.tip_frame, pin.LOCAL_WORLD_ALIGNED)
-        most = min(most, (spare / (np.abs(direction @ jacobian.reshape(6, -1)[:3]) + 1e-9)).min())
+        jacobian = body.tip_jacobian(q)
+        most = min(most, (spare / (np.abs(direction @ jacobian) + 1e-9)).min())
     # The bearings take what lies along every axis, however large, so only the rest counts.
-    return most * np.linalg.pinv(jacobian.reshape(6, -1)[:3].T) @ (direction @ jacobian.reshape(6, -1)[:3])
+    return most * np.linalg.pinv(jacobian.T) @ (direction @ jacobian)
 
 
 def push(force: Vector, rise: float, begin: float, end: float) -> Events:

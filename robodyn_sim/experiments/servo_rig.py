@@ -1,10 +1,9 @@
 """Position mode on a simulated arm, one goal at a time: what its benchmarks, tests and the demo share."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-import pinocchio as pin
 from scipy.interpolate import make_interp_spline
 from scipy.optimize import minimize, minimize_scalar
 
@@ -159,7 +158,7 @@ def circle(
     robot: Robot, start: Vector, radius: float = 0.1, duration: float = 2.5, tilt: float = 0.8
 ) -> JointPath:
     """The tip once around a circle, from rest to rest. It is ``tilt`` rad from level, if the arm can."""
-    jacobian, tip = _jacobian(robot), robot.dynamics().tip_position
+    jacobian, tip = robot.dynamics().tip_jacobian, robot.dynamics().tip_position
     origin, (axes, strength, _) = tip(start), np.linalg.svd(jacobian(start))
     inward = -np.array([*origin[:2], 0.0]) / max(np.linalg.norm(origin[:2]), 1e-9)
     across = np.cos(tilt) * np.cross([0, 0, 1], inward) + np.sin(tilt) * np.array([0, 0, 1])
@@ -180,7 +179,7 @@ def circle(
 
 def working_pose(robot: Robot) -> Vector:
     """A pose near home that is clear of the limits, and in which the tip moves freely in all directions."""
-    jacobian, (lower, upper) = _jacobian(robot), _room(robot)
+    jacobian, (lower, upper) = robot.dynamics().tip_jacobian, _room(robot)
 
     def cost(q: Vector) -> float:
         weakest = np.linalg.svd(jacobian(q), compute_uv=False)[: min(robot.joints, 3)]
@@ -195,11 +194,3 @@ def working_pose(robot: Robot) -> Vector:
 def _room(robot: Robot) -> tuple[Vector, Vector]:
     lower, upper = robot.workspace()
     return lower + 0.05 * (upper - lower), upper - 0.05 * (upper - lower)
-
-
-def _jacobian(robot: Robot) -> Callable[[Vector], Matrix]:
-    body = robot.dynamics()
-    world = pin.LOCAL_WORLD_ALIGNED
-    return lambda q: pin.computeFrameJacobian(body.model, body.data, q, body.tip_frame, world).reshape(6, -1)[
-        :3
-    ]

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pinocchio as pin
 
 from robodyn_control import Robot
 from robodyn_control.arrays import Vector
@@ -50,9 +49,8 @@ class Surroundings:
         """J' F: what the force on the tip does to each link."""
         if self._empty:
             return 0.0
-        body, axes = self._body, pin.LOCAL_WORLD_ALIGNED
-        jacobian = pin.computeFrameJacobian(body.model, body.data, position, body.tip_frame, axes)
-        jacobian = jacobian.reshape(6, -1)[:3]
+        body = self._body
+        jacobian = body.tip_jacobian(position)
         self.force = self._pushing(time)
         if self._normal is not None:
             depth = self._normal.dot(self._point - body.tip_position(position))
