@@ -107,7 +107,8 @@ class AdaptationTrial:
             return TrialVerdict.SUSPEND
         if self._suspect is None:
             return TrialVerdict.CONTINUE
-        if _WORSE_THAN_START * typical < self._suspect:
+        # The suspect's error had only just passed the margin, so any fall counts.
+        if typical < self._suspect:
             self._probation = 1.5 * _TRIAL_SECONDS
         self._suspect = None
         return TrialVerdict.RESUME

@@ -11,7 +11,7 @@ from robodyn_control.arrays import Vector
 from robodyn_control.hardware.settings import EFFORT_CONTROLLER, TRAJECTORY_CONTROLLER
 from robodyn_control.laws.pid import ProportionalIntegralDerivative
 from robodyn_control.nodes.common.settings import EFFORT_SCALE
-from robodyn_control.parameters import select
+from robodyn_control.parameters import flatten, select
 from robodyn_control.robot import Robot
 from robodyn_control.tuning import Tuning, layered
 
@@ -25,6 +25,9 @@ TOPIC_HARDWARE = {
     # Otherwise a command goes out only when it differs from the state, which an effort need not.
     "trigger_joint_command_threshold": "-1",
 }
+_LOADED_SHARE = 0.5
+"""Of the integral gain of ``pid``. A mode of inertia M is stable only while i / p < d / M, and with all of
+that gain a rated payload makes common arms unstable. This share bears twice the inertia."""
 
 
 def with_hardware(robot: Robot, plugin: str, interfaces: Sequence[str], options: Mapping[str, str]) -> str:
@@ -68,14 +71,16 @@ def pid_gains(robot: Robot, parameters: Mapping[str, Any]) -> dict[str, Vector]:
     """The law ``pid``, -K_D (1 + k_i / s)(s + Lambda) e, as ``p``, ``i``, ``d`` and ``clamp``.
 
     A stock controller sees each joint alone, so ``i`` is lowered where it would make a coupled mode unstable.
+    It cannot back off either, so ``i`` leaves room for a payload, unless ``pid.integral_gain`` is given.
     """
     declarations = (*tuning.PARAMETERS, *ProportionalIntegralDerivative.parameters)
     gains = Tuning(robot, layered(declarations, robot, select(declarations, parameters)))
     law = ProportionalIntegralDerivative(robot, gains)
     law.configure()
+    share = 1.0 if "pid.integral_gain" in robot.parameters | flatten(parameters) else _LOADED_SHARE
     return {
         "p": gains.damping * gains.slope + law.integral_gain,
-        "i": law.integral_gain * gains.slope * gains.uncoupled_share,
+        "i": law.integral_gain * gains.slope * gains.uncoupled_share * share,
         "d": gains.damping,
         "clamp": gains.effort_limit,
     }

@@ -9,6 +9,9 @@ from robodyn_control.tracking import Tracking
 
 SPACING = 0.01
 """Seconds between points. The stock controller interpolates their effort linearly."""
+_SLOWEST = 0.014
+"""Rad/s. Below this the Stribeck curve is taken as flat. Its fitted peak is an extrapolation, and with no
+feedback of ours it would throw a joint past its path. Half or twice this is clearly worse."""
 
 
 class CompositeFeedforward(Composite):
@@ -28,7 +31,8 @@ class CompositeFeedforward(Composite):
         q, qd = q + lead * qd, qd + lead * qdd
         # Near a reversal a point carries the mean friction of its interval, which keeps the impulse.
         direction = np.clip(qd / (self.reversal_speed + np.abs(qdd) * SPACING / 2), -1, 1)
-        steps = np.vstack([direction, np.abs(direction) * np.tanh(qd / STRIBECK_SPEEDS[:, None])])
+        speed = np.maximum(np.abs(qd), _SLOWEST)
+        steps = np.vstack([direction, direction * np.tanh(speed / STRIBECK_SPEEDS[:, None])])
         regressor, p = (
             self.estimator.regressor,
             self._uncancelled(self.p) if self.reads_whole_torque else self.p,

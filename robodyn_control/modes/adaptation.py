@@ -9,6 +9,8 @@ from robodyn_control.arrays import Arrays, Matrix, Vector
 from robodyn_control.controller.law_store import LawStore
 from robodyn_control.controller.rollback import AdaptationTrial, TrialVerdict
 from robodyn_control.controller.supervisor import Supervisor
+from robodyn_control.estimation.change import Change
+from robodyn_control.laws.composite import Composite
 from robodyn_control.learning.corrections.loop_fit import INTEGRAL, P
 from robodyn_control.learning.corrections.loop_record import OWN, ROWS, LoopBlock, LoopRecord
 from robodyn_control.learning.corrections.reading_check import ReadingCheck
@@ -28,6 +30,12 @@ _MOST_HELD, _HELD_SECONDS = 0.25, 20.0
 needs room below its clamp, and the integral would kick the arm if another sender dropped ours."""
 _RECOVERY = 1.0
 """Seconds that the stock integral takes to unwind after a push."""
+_KNOCK = 0.12
+"""Seconds. A knock passes for a payload for as long as it lasts, and for the estimator's window after that."""
+LOAD_SLEW = 0.3
+"""Seconds in which a new payload's torque comes on. Much less would add to the ringing that the load began."""
+_DETECTION = 0.05
+"""Seconds from a load's coming to its detection: half of the estimator's window."""
 _CLEARLY = 1.3
 """A ratio of mean squares that a block's ringing seldom gives by chance."""
 
@@ -52,6 +60,9 @@ class Adaptation:
         self.reading = ReadingCheck(tuning)
         self.repeats = RepeatedEffort(tuning.effort_scale)
         self._told, self._moved = "", 0.0
+        self._held: Vector = np.zeros(tuning.robot.joints)
+        """What the integral made up for before the newest change."""
+        self._answered = False
         self.begin()
 
     @property
@@ -78,17 +89,27 @@ class Adaptation:
                 self._start, self._first_model = self._laws.snapshot(), self._laws.model(None)
             self._laws.adapt(tracking, dt, self._supervisor.learnable)
 
+    def load_is_new(self) -> bool:
+        """Whether a payload has just been found, and no window has answered it yet."""
+        change = self._change()
+        self._answered &= change is not None and change.age > _KNOCK
+        return bool(change and change.new_payload and change.age > _KNOCK and not self._answered)
+
     def correction(self, rows: NDArray[np.int64], path: Spline) -> Matrix | float:
         """What earlier runs of ``path`` add to the law's effort, at the times ``STEP * rows``."""
         return self.repeats.recall(rows, path) if self._repeating else 0.0
 
-    def in_integral(self, excess: Vector) -> Vector:
+    def in_integral(self, excess: Vector, lead: float) -> Vector:
         """The part of an ``excess`` of the effort over the law's that the stock integral makes up for.
 
         To take x from an integral of gain i costs an error whose own integral is x / i, however slowly it is
         done. So behind an integral only a lasting error is answered, as when that is clamped.
+        Of a new payload, it has taken only 1 - exp(-T i / p) in the time T until our torque comes, which
+        is ``lead`` seconds from now. The rest is sent.
         """
-        supervisor, fit, none = self._supervisor, self.reading.fit, np.zeros_like(excess)
+        new, change = self.load_is_new(), self._change()
+        self._answered |= new
+        supervisor, fit, none = self._supervisor, self.reading.gains, np.zeros_like(excess)
         kept, self._moved = np.exp(-self._moved / _HELD_SECONDS), 0.0
         falls_back = supervisor.fault and not supervisor.fault.stops
         if falls_back or not (fit and self.reading.agrees and self.sends and excess.any()):
@@ -100,8 +121,16 @@ class Adaptation:
         (p, _), (i, spread), sign = fit.sum_of(P), fit.sum_of(INTEGRAL), np.sign(excess)
         lasting = np.min([sign * part.mean(axis=0) for part in errors], axis=0)
         integrates = (p > 0) & (i - 2 * spread > _LEAST_INTEGRAL * p)
-        held = kept * np.abs(excess) - np.maximum(p * lasting, 0)
-        return integrates * sign * held.clip(0, _MOST_HELD * self._tuning.effort_limit)
+        held = sign * np.maximum(kept * np.abs(excess) - np.maximum(p * lasting, 0), 0)
+        if new and change:
+            unanswered = _DETECTION + change.age + lead + LOAD_SLEW / 2
+            left = np.exp(-unanswered * integrates * i / np.where(integrates, p, 1))
+            held = excess + left * (self._held - excess)
+        most = _MOST_HELD * self._tuning.effort_limit
+        held = integrates * held.clip(-most, most)
+        if change is None or self._answered:
+            self._held = held
+        return held
 
     def review(self, time: float, pushed: float = -np.inf) -> None:
         """Judge the reading and the tracking, and learn for the next run, if a block is complete.
@@ -117,10 +146,14 @@ class Adaptation:
             return
         if self._laws.law.feeds_forward and pushed + _RECOVERY < STEP * block.rows[0]:
             self._judge(block)
-        fit = self.reading.fit if self._repeating and block.learnable else None
+        fit = self.reading.gains if self._repeating and block.learnable else None
         # On a repeat, the integral keeps its load: iterative learning would undo a hand-over.
         if not (fit and self.repeats.learn(block, fit, self._inertia(block))):
             self._moved += ROWS * STEP
+
+    def _change(self) -> Change | None:
+        law = self._laws.law
+        return law.estimator.change if self.running and isinstance(law, Composite) else None
 
     @property
     def _repeating(self) -> bool:
@@ -155,7 +188,7 @@ class Adaptation:
 
     def _helps(self, block: LoopBlock) -> bool:
         """Whether the first model would have left more to the feedback, on this very motion."""
-        if not (self.running and self._first_model and (fit := self.reading.fit)):
+        if not (self.running and self._first_model and (fit := self.reading.gains)):
             return False
         first = self._first_model.predict(*block.reference)
         # Feedback that only swings the arm's inertia is free ringing, which no model causes.

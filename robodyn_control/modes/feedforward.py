@@ -20,7 +20,7 @@ from robodyn_control.learning.corrections.repeated_effort import RepeatedEffort
 from robodyn_control.learning.corrections.signals import interpolate
 from robodyn_control.models import Model
 from robodyn_control.models.stored import Stored
-from robodyn_control.modes.adaptation import Adaptation
+from robodyn_control.modes.adaptation import LOAD_SLEW, Adaptation
 from robodyn_control.modes.base import LawMode, Mode, Points, State
 from robodyn_control.modes.planned_twist import MARGIN, PlannedTwist
 from robodyn_control.modes.streaming import PAST, StreamingMode
@@ -297,8 +297,8 @@ class FeedforwardMode(StreamingMode, LawMode):
         self._send_again()
 
     def _points(self, state: State) -> Points | None:
-        now = state.time
-        if now < self._due and self.changed == math.inf:
+        now, loaded = state.time, self._adaptation.load_is_new()
+        if now < self._due and self.changed == math.inf and not loaded:
             return None
         first = math.floor((now - 2 * SPACING) / SPACING)
         begin, end = SPACING * first, SPACING * (first - 1) + HORIZON
@@ -314,9 +314,10 @@ class FeedforwardMode(StreamingMode, LawMode):
         change = max(int(np.searchsorted(times, min(now + self.lead, self.changed))) - 1, 0)
         wanted[change:] += self._adaptation.correction(rows[change:], path)
         effort = self._sent_effort(times)
-        fading = np.clip(1 - (times[change:] - times[change]) / self.parameters["blend_time"], 0, 1)
+        seconds = min(self.parameters["blend_time"], LOAD_SLEW if loaded else math.inf)
+        fading = np.clip(1 - (times[change:] - times[change]) / seconds, 0, 1)
         difference = effort[change] - wanted[change]
-        self._offset = self._adaptation.in_integral(difference)
+        self._offset = self._adaptation.in_integral(difference, self.lead)
         wanted = wanted + self._offset
         effort[change:] = wanted[change:] + fading[:, None] * (difference - self._offset)
         if (rate := self.parameters["limits.torque_rate"]).any():

@@ -30,6 +30,8 @@ _LEAST_CHANGE = 2e-4
 """Of the effort limit in one step: about what noise gives. A quieter block gets no more weight."""
 _CLEARLY = 16.0
 """A longer lag must fit better by this much in twice the log-likelihood: four standard deviations."""
+_CHANGED = 6.0
+"""Standard deviations that show new gains. Chance gives four now and then, in an hour of blocks."""
 _CORRELATED = 5.0
 """Rows that the low-pass makes alike, so that they count as one."""
 
@@ -45,6 +47,15 @@ class LoopEstimate(NamedTuple):
         """The sum of these coefficients for each joint, and its standard deviation."""
         variance = self.covariance[:, terms][:, :, terms].sum(axis=(1, 2))
         return self.values[:, terms].sum(axis=1), np.sqrt(np.maximum(variance, 1e-24))
+
+    def improved_by(self, later: "LoopEstimate") -> "LoopEstimate":
+        """With the ``later`` coefficients of each joint whose p they give more closely, or contradict."""
+        (p, spread), (later_p, later_spread) = self.sum_of(P), later.sum_of(P)
+        taken = (later_spread < spread) | (np.abs(later_p - p) > _CHANGED * later_spread)
+        values = np.where(taken[:, None], later.values, self.values)
+        return LoopEstimate(
+            later.lag, values, np.where(taken[:, None, None], later.covariance, self.covariance)
+        )
 
     def feedback(self, block: LoopBlock) -> Matrix:
         """The stock controller's own torque in ``block``, but for what its integral has long held."""

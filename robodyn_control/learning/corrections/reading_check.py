@@ -48,6 +48,7 @@ class ReadingCheck:
         includes_gravity: Whether the reading has the arm's weight. It may lack it if the arm adds it.
         knows_gravity: Whether that has been looked at, or needs no look.
         fit: The last identification of the loop.
+        gains: The one that showed each joint's PID best. Close tracking leaves no error to show it by.
         is_command: Set it if the reading is the stock controller's own output, which cannot be wrong.
     """
 
@@ -61,6 +62,7 @@ class ReadingCheck:
         self.is_command = False
         self._joints: Mask | None = None
         self.fit: LoopEstimate | None = None
+        self.gains: LoopEstimate | None = None
 
     def __str__(self) -> str:
         """The rest of a sentence that begins with "the effort reading"."""
@@ -87,6 +89,8 @@ class ReadingCheck:
             self._motion += ROWS * STEP
             self._clamped_until[self._flat(block)] = self._motion + _CLAMP_MEMORY
             self.fit = self._loop.add(block)
+            # A reading that has not agreed yet may have given wrong gains.
+            self.gains = self.gains.improved_by(self.fit) if self.gains and self.agrees else self.fit
         if self._compensated and (block.moves or not self.fit):
             self.includes_gravity, self.knows_gravity = self._has_gravity(block), True
         if self.is_command:
@@ -161,9 +165,9 @@ class ReadingCheck:
         scales = (gain, of_gravity) if self.includes_gravity else (gain,)
         if (large := np.any([_above(scale, _HIGHEST) for scale in scales], axis=0)).any():
             return _TOO_LARGE, large
-        if (small := _below(gain, _LOWEST)).any():
+        if (small := _smaller(gain, _LOWEST)).any():
             return _TOO_SMALL, small
-        if not (small := _below(scales[-1], _LOWEST)).any():
+        if not (small := _smaller(scales[-1], _LOWEST)).any():
             return None
         if _above(gain, _LOWEST).any() and abs(_pooled(of_gravity)[0]) < 1 - _LOWEST:
             return _NO_GRAVITY, None
@@ -176,6 +180,10 @@ def _above(estimate: tuple[Vector, Vector], bound: float) -> Mask:
 
 def _below(estimate: tuple[Vector, Vector], bound: float) -> Mask:
     return estimate[0] + _SIGMAS * estimate[1] < bound
+
+
+def _smaller(estimate: tuple[Vector, Vector], bound: float) -> Mask:
+    return _below((np.abs(estimate[0]), estimate[1]), bound)
 
 
 def _pooled(estimate: tuple[Vector, Vector]) -> tuple[float, float]:

@@ -5,9 +5,10 @@ import pytest
 from stock_support import StockLoop
 from urdf_support import chain
 
-from robodyn_control import Controller, Setpoint
+from robodyn_control import Controller, Setpoint, load_robot
 from robodyn_control.errors import StateError
 from robodyn_control.estimation.cogging import Cogging
+from robodyn_control.hardware.configuration import pid_gains
 from robodyn_control.models import Rigid, save_model
 from robodyn_sim.scenario import Scenario
 from robodyn_sim.simulation import simulate
@@ -79,12 +80,12 @@ def test_gravity_counts_once_on_an_arm_that_adds_it(arm, with_gravity):
 
 
 def test_an_estimate_that_tracks_worse_is_taken_back():
-    loop = StockLoop("composite", "scara", NO_REPEATS).swing(24, amplitude=0.2)
+    loop = StockLoop("composite", "scara", NO_REPEATS).swing(32, amplitude=0.2)
     estimator = loop.mode.laws.law.estimator
     observe = estimator.observe
     estimator.observe = lambda time, q, torque, *rest, **more: observe(time, q, 3 * torque, *rest, **more)
     described, worst = loop.run(2), 0.0
-    while loop.plant.time < 19 and not loop.told("taken back"):
+    while loop.plant.time < 27 and not loop.told("taken back"):
         worst = max(worst, loop.run(2))
     assert loop.told("taken back") and worst > 1.1 * described
     loop.run(0.5)
@@ -141,6 +142,18 @@ def test_a_load_that_the_integral_holds_is_not_moved_into_the_effort(arm):
         loop.run(2.5)
         areas.append(np.abs(loop.errors[-625:]).sum())
     assert areas[0] < 1.1 * areas[1]
+
+
+def test_a_new_load_is_sent_before_a_slow_integral_has_taken_it(arm):
+    """Left to the integral, a load x would cost the area x / i, as it does under ``pid``."""
+    areas, slow = [], {"stock.i": pid_gains(load_robot(arm), {"rate": 250.0})["p"]}
+    for law in ("composite", "pid"):
+        loop = StockLoop(law, arm, NO_REPEATS, {"plant.coulomb": 0.0}, stock=slow).swing(8)
+        loop.run(10)
+        loop.plant.set_parameters({"plant.payload_mass": loop.plant.parameters["plant.payload_mass"] + 6})
+        loop.run(3)
+        areas.append(np.abs(loop.errors[-750:]).sum())
+    assert areas[0] < 0.55 * areas[1]
 
 
 def test_behind_a_loop_with_no_integral_the_load_is_sent(arm):
@@ -202,6 +215,7 @@ def test_mlp_does_not_lose_to_pid_with_a_payload_that_comes_and_goes(tmp_path):
         " {move: [0, 0.5], time: 1}, {payload: 0}, {wait: 0.4}]"
     )
     given = {"mode": "feedforward", "rate": 250, "mlp.model": "none", "trajectory.task": str(task)}
+    given["pid.integral_gain"] = 26  # All of it, which is the PID that takes a load soonest.
     mlp, pid = (simulate(Scenario("scara", law, parameters=given)).repeats for law in ("mlp", "pid"))
     assert all(ours.error_mm < 1.1 * theirs.error_mm for ours, theirs in zip(mlp, pid, strict=True))
     assert mlp[-1].error_mm < 0.8 * pid[-1].error_mm

@@ -1,10 +1,23 @@
 """The gains that the stock controller is given."""
 
 import numpy as np
+import pytest
 from urdf_support import chain
 
 from robodyn_control import load_robot
 from robodyn_control.hardware.configuration import pid_gains
+from robodyn_control.robot import RigidBody
+from robodyn_control.tuning import layered
+from robodyn_sim.plant import PARAMETERS, default_parameters
+from robodyn_sim.plant.engine import loaded_model
+
+
+def growth(gains, inertia):
+    """The largest real part of the frictionless loop's poles."""
+    joints = len(inertia)
+    loop = np.eye(3 * joints, k=joints)
+    loop[-joints:] = -np.hstack([np.linalg.inv(inertia) * gains[name] for name in "ipd"])
+    return np.linalg.eigvals(loop).real.max()
 
 
 def test_they_are_stable_on_an_arm_whose_joints_are_tightly_coupled(tmp_path):
@@ -13,7 +26,14 @@ def test_they_are_stable_on_an_arm_whose_joints_are_tightly_coupled(tmp_path):
     robot = load_robot(tmp_path / "arm.yaml")
     gains = pid_gains(robot, {"rate": 500.0})
     for position in robot.random_positions(20, seed=5):
-        inverse = np.linalg.inv(robot.dynamics().inertia(position))
-        loop = np.eye(18, k=6)
-        loop[12:] = -np.hstack([inverse * gains[name] for name in "ipd"])
-        assert np.linalg.eigvals(loop).real.max() < 0
+        assert growth(gains, robot.dynamics().inertia(position)) < 0
+
+
+@pytest.mark.parametrize("name", ["scara", "arm6"])
+def test_they_are_stable_under_a_heavy_payload_that_the_description_lacks(name):
+    robot = load_robot(name)
+    load = {"plant.payload_mass": 1.5 * default_parameters(robot)["plant.payload_mass"]}
+    given = layered(PARAMETERS, robot, default_parameters(robot), load)
+    body = RigidBody(loaded_model(robot, given, robot.home), robot.tip)
+    inertias = [body.inertia(q) + np.diag(given["plant.rotor_inertia"]) for q in robot.random_positions(40)]
+    assert max(growth(pid_gains(robot, {"rate": 500.0}), inertia) for inertia in inertias) < 0
