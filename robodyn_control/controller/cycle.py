@@ -17,7 +17,7 @@ from robodyn_control.controller.ringing import Ringing, RingingDetector
 from robodyn_control.controller.state_file import Persistent
 from robodyn_control.controller.state_filter import Observation
 from robodyn_control.controller.status import Status
-from robodyn_control.controller.supervisor import Supervisor
+from robodyn_control.controller.supervisor import CHECK_PERIOD, Supervisor
 from robodyn_control.controller.tracker import Tracker
 from robodyn_control.controller.twist import Twist
 from robodyn_control.laws import DEFAULT_LAW, LAWS, Law
@@ -100,7 +100,7 @@ class Controller(Persistent):
         self.laws = LawStore(gains, self.supervisor, self._output.blend)
         self._contact = ContactMonitor(gains, ContactModel(gains, self.laws), self.events.append)
         self.supervisor.monitors.insert(0, self._contact)
-        self._commanded = False
+        self._commanded = self._counting = False
         self._braking: Braking | Floating | None = None
         self._restart()
         self._configure()
@@ -186,7 +186,8 @@ class Controller(Persistent):
             return output.send(blind if self._filter.lost else output.torque, period).copy()
         self._observation, dt = Observation.SKIPPED, self._filter.dt
         tracking = self._tracker.track(self._reference(reference))
-        tracking.busy = self.supervisor.due()
+        due, counting, self._counting = self.supervisor.due(), self._counting, False
+        tracking.busy = due or counting
         torque = output.send(self._command(tracking), dt or period)
         self._tracker.sent.append(torque)
         self._commanded, learnable = True, self.supervisor.learnable
@@ -201,7 +202,9 @@ class Controller(Persistent):
                 self._support.integrate(tracking.s, dt)
         if ringing := self._ringing.observe(tracking):
             self._back_off(ringing)
-        if tracking.busy:
+        if counting:
+            self._count()
+        if due:
             self._monitor(tracking, torque)
         return torque.copy()
 
@@ -369,9 +372,7 @@ class Controller(Persistent):
     def _monitor(self, tracking: Tracking, torque: Vector) -> None:
         surplus, feedback = torque - tracking.gravity, -self.tuning.damping * tracking.s
         self._window.append((tracking.s, surplus))
-        if len(self._window) % _CHECKS_PER_COUNT == 0:
-            recent = self.history.snapshot(max(3, round(0.035 / self.tuning.period)))
-            self._tracker.quantisation.measure(recent.position)
+        self._counting = len(self._window) % _CHECKS_PER_COUNT == 0
         was_held, ended = self._stall.held, tracking.time >= self._window_end
         motion = tracking.time, tracking.q, tracking.qd, tracking.reference, tracking.error
         self.supervisor.check(Signals(*motion, surplus, feedback, self._output.saturated))
@@ -392,6 +393,11 @@ class Controller(Persistent):
             self._support.average(surplus.mean(axis=0))
         if self.laws.review(s):
             self._estimate_load()
+
+    def _count(self) -> None:
+        """Look at the encoders' resolution, in the cycle after a check, which is long enough without this."""
+        states = max(3, round((_CHECKS_PER_COUNT + 0.5) * CHECK_PERIOD / self.tuning.period))
+        self._tracker.quantisation.measure(self.history.snapshot(states).position)
 
     def _estimate_load(self) -> None:
         """Ask a model what it would add to the description's gravity, to hold the arm where it is."""

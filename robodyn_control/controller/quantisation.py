@@ -40,6 +40,8 @@ class Quantisation:
 
     def correct(self, error: Vector, before: Vector) -> Vector:
         """Set ``offset``, which is to be added to the reading and its ``error``. Returns its change."""
+        if not (np.count_nonzero(self._memory) or np.count_nonzero(self.offset)):
+            return self.offset
         last, wanted = self.offset, self._memory * (before - error)
         self.offset = np.minimum(np.maximum(wanted, -self._half), self._half)
         return self.offset - last

@@ -34,7 +34,7 @@ PARAMETERS = (
     Parameter("limits.state_timeout", 0.25, "s", "Stop after this long with no usable state.", 0.001, 60),
 )
 
-_CHECK_PERIOD = 0.01
+CHECK_PERIOD = 0.01
 """Seconds. In every cycle, the monitors would cost as much as a law."""
 
 
@@ -56,7 +56,7 @@ class Supervisor:
         self.monitors: list[Monitor] = []
         self.fault: Fault | None = None
         self._allowed, self._due = True, 0.0
-        self._interval = _CHECK_PERIOD - 0.5 / parameters["rate"]
+        self._interval = CHECK_PERIOD - 0.5 / parameters["rate"]
 
     @property
     def learnable(self) -> bool:

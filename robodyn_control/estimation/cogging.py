@@ -1,6 +1,9 @@
 """Cogging: a torque that repeats with a joint's position, at frequencies that nobody has stated."""
 
+from collections.abc import Iterator
+
 import numpy as np
+from scipy.fft import rfft
 
 from robodyn_control.arrays import Mask, Matrix, Vector
 from robodyn_control.estimation.window import Average
@@ -39,12 +42,14 @@ class Cogging:
         shape = (HARMONICS, len(effort))
         self._x, self._P = np.zeros((*shape, 3)), np.zeros((*shape, 3, 3))
         """The real and imaginary parts of c, and f, which is 0 in a free place."""
+        self._drift = (_DRIFT * effort[:, None, None]) ** 2 * np.diag([1, 1, 0])
         self._origin, self._evidence, self._age = np.zeros((3, *shape))
-        self._binned = np.zeros((len(effort), _BINS))
+        self._binned = np.zeros((len(effort), _BINS), np.float32)
         self._centre, self._weight = np.zeros((2, len(effort)))
         self._since, self._joint = 0.0, 0
         frequencies = np.arange(2 * _LOWEST, _BINS - 1)
         self._bands = frequencies // 2, np.minimum(2 * frequencies + 200, _BINS)
+        self._share = _PEAK / (self._bands[1] - self._bands[0])
         self._refresh()
 
     @property
@@ -87,23 +92,23 @@ class Cogging:
             return
         x, P, active = self._x, self._P, sliding & (self._frequency > 0)
         error = residual - self._terms * ~self._used
-        gained = np.clip(((error + self._terms) ** 2 - error**2) / variance, -10, 10)
-        self._evidence += active * dt * (gained - self._evidence / _MEMORY)
-        self._age += active * dt
+        gained = np.minimum(np.maximum(self._terms * (2 * error + self._terms) / variance, -10), 10)
+        elapsed = active * dt
+        self._evidence += elapsed * (gained - self._evidence / _MEMORY)
+        self._age += elapsed
         detuning = -self._offset * (x[..., 0] * self._sin + x[..., 1] * self._cos)
-        H = np.stack((self._cos, -self._sin, detuning), axis=-1, dtype=float) * active[..., None]
-        PH = (P * H[..., None, :]).sum(axis=-1)
+        H = (np.array((self._cos, -self._sin, detuning)) * active).transpose(1, 2, 0)[..., None, :]
+        HP = H @ P
         # Windows overlap, so about four of them hold the information of one.
-        gain = PH / ((PH * H).sum(axis=-1) + 4 * variance)[..., None]
-        x += gain * error[..., None]
-        P -= gain[..., None] * PH[..., None, :]
-        P[..., (0, 1), (0, 1)] += (active * dt * (_DRIFT * self._effort) ** 2)[..., None]
-        failed = (self._age > _TRIAL) & (self._evidence < _EVIDENCE / 2)
-        x[failed] = self._evidence[failed] = 0
+        gain = HP.swapaxes(2, 3) / (HP @ H.swapaxes(2, 3) + 4 * variance[:, None, None])
+        x += gain[..., 0] * error[..., None]
+        P += elapsed[..., None, None] * self._drift - gain * HP
+        if np.count_nonzero(failed := (self._age > _TRIAL) & (self._evidence < _EVIDENCE / 2)):
+            x[failed] = self._evidence[failed] = self._age[failed] = 0
         self._refresh()
 
-    def search(self) -> None:
-        """Now and then, look for a candidate on one joint."""
+    def search(self) -> Iterator[None]:
+        """Now and then, look for a candidate on one joint. Yields before each costly part."""
         if self._since < _SEARCH:
             return
         self._since, self._joint = 0.0, (self._joint + 1) % len(self._joints)
@@ -113,11 +118,14 @@ class Cogging:
         h = (self._evidence[:, j] + 1e-3 * (self._frequency[:, j] > 0)).argmin()
         if self._evidence[h, j] > _EVIDENCE / 4 or not self._weight[j]:
             return
-        spectrum = np.fft.rfft(self._binned[j], 2 * _BINS)
+        yield
+        spectrum = rfft(self._binned[j], 2 * _BINS)
+        yield
         power = spectrum.real**2 + spectrum.imag**2
-        (lower, upper), total = self._bands, np.cumsum(power)
+        (lower, upper), total = self._bands, np.cumsum(power, dtype=float)
+        yield
         power = power[2 * _LOWEST : _BINS - 1]
-        clear = power * (power * (upper - lower) > _PEAK * (total[upper] - total[lower]))
+        clear = power * (power > self._share * (total.take(upper) - total.take(lower)))
         # A peak at the lower end is only the flank of slower errors, and one beside a known one is its lobe.
         if clear.any() and (frequency := _LOWEST + clear.argmax() / 2) > _LOWEST + 1:
             if np.abs(self._frequency[:, j] - frequency).min() > _LOWEST / 2:
@@ -143,6 +151,7 @@ class Cogging:
     def _refresh(self) -> None:
         real, imaginary, self._frequency = self._x.transpose(2, 0, 1).copy()
         self._used = (self._evidence > _EVIDENCE) & (self._frequency > 0)
-        self._any_used, self._any_tried = self._used.any(), self._frequency.any()
-        self._amplitude = np.hypot(real, imaginary) * self._used
-        self._phase = np.arctan2(imaginary, real) - self._frequency * self._origin
+        self._any_used, self._any_tried = np.count_nonzero(self._used), np.count_nonzero(self._frequency)
+        if self._any_used:
+            self._amplitude = np.hypot(real, imaginary) * self._used
+            self._phase = np.arctan2(imaginary, real) - self._frequency * self._origin

@@ -105,7 +105,7 @@ class KalmanEstimator:
     def latency(self) -> float:
         """The seconds by which torque surely acts later than the caller has allowed for, lags included."""
         i = self.regressor.latency
-        return min(max(float(self.p[i] - 2 * abs(self.P[i, i]) ** 0.5), 0.0), _LATEST)
+        return min(max(self.p.item(i) - 2 * abs(self._filter.P.item(i, i)) ** 0.5, 0.0), _LATEST)
 
     def inertia(self, position: Vector) -> Matrix:
         """The inertia matrix at ``position``, with two standard deviations more on its diagonal."""
@@ -174,6 +174,7 @@ class KalmanEstimator:
 
     def _update(self, dt: float) -> Iterator[None]:
         mean, learn = self.window.average(self.window.length), self._unlearnable <= 0
+        pause = [None] * (self._tuning.period < _SHORT)
         yield
         sliding = np.abs(mean.velocities) > _CREEP + 2 * mean.jitter
         curves = np.tanh(mean.velocities / STRIBECK_SPEEDS[:, None, None])
@@ -184,7 +185,8 @@ class KalmanEstimator:
         friction = regressor.breakaway(self.p) + 2 * np.sqrt(np.abs(kalman.P.diagonal()[regressor.coulomb]))
         stiction = stuck * friction
         R = self.least_noise + self.noise + (_TIMING * mean.torque_rate) ** 2 + (stiction / 2) ** 2
-        W, torque = W.copy(), mean.torque + regressor.held
+        W, torque, load = W.copy(), mean.torque + regressor.held, regressor.load
+        yield from pause
         if self.links:
             torque -= self.links(mean.q, mean.qd, mean.qdd)
         # A joint that crosses the Stribeck curve within one segment would only bias it.
@@ -192,7 +194,7 @@ class KalmanEstimator:
         torque -= quick * W[:, regressor.stribeck].dot(self.p[regressor.stribeck])
         W[quick, regressor.stribeck] = 0
         W[:, regressor.latency] = mean.planned_rate * (stuck < 0.05)
-        gears = Gears(steps[0], stuck, self.p, regressor.load, friction)
+        gears = Gears(steps[0], stuck, self.p, load, friction)
         measurement = Measurement(W, torque - self.cogging.mean(mean, self.latency), R, 1.1 * stiction)
         yield
         # The filter would learn a gradual change away, so the older checkpoint judges.
@@ -212,8 +214,7 @@ class KalmanEstimator:
             self.change = Change(before, self.prior, regressor)
         if self.change is None:
             if learn:
-                if self._tuning.period < _SHORT:
-                    yield
+                yield from pause
                 kalman.predict(measurement)
                 kalman.correct()
                 yield
@@ -221,8 +222,8 @@ class KalmanEstimator:
                 self.p = kalman.p.copy()
                 yield
                 self.cogging.learn(mean, kalman.error, kalman.variance, stuck < 0.05, dt)
-                yield
-                self.cogging.search()
+                yield from self.cogging.search()
+                yield  # The next update would start in this very cycle.
             return
         yield
         telling = learn and (moving or self.expects_payload)

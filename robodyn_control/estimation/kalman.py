@@ -1,11 +1,15 @@
 """A Kalman filter for parameters that a torque is linear in."""
 
+import math
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dposv
 
 from robodyn_control.arrays import Matrix, Vector
+
+_identity = cache(np.eye)
 
 
 class Measurement(NamedTuple):
@@ -41,14 +45,14 @@ class KalmanFilter:
         W = W * (error != 0)[:, None]
         self._WP = W.dot(self.P)
         S = self._WP.dot(W.T)
-        S.flat[:: len(R) + 1] += R
+        S.ravel()[:: len(R) + 1] += R
         self.variance = S.diagonal().copy()
-        factor, self._inverse, failed = dposv(S, np.eye(len(R)))
+        factor, self._inverse, failed = dposv(S, _identity(len(R)))
         if failed:
             raise FloatingPointError("its covariance is not positive definite")
         distance = error.dot(self._inverse).dot(error)
         self.surprise = distance / len(R)
-        self.cost = distance + np.log(factor.diagonal() ** 2 / R).sum()
+        self.cost = distance + sum(map(math.log, (factor.diagonal() ** 2 / R).tolist()))
 
     def surprise_along(self, column: Vector) -> float:
         """The chi-square, with one degree of freedom, of the part of the error that is a multiple of it."""

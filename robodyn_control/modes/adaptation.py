@@ -31,9 +31,9 @@ needs room below its clamp, and the integral would kick the arm if another sende
 _RECOVERY = 1.0
 """Seconds that the stock integral takes to unwind after a push."""
 _KNOCK = 0.12
-"""Seconds. A knock passes for a payload for as long as it lasts, and for the estimator's window after that."""
+"""Seconds. A knock passes for a payload while it lasts, and for the estimator's window after that."""
 LOAD_SLEW = 0.3
-"""Seconds in which a new payload's torque comes on. Much less would add to the ringing that the load began."""
+"""Seconds in which a new payload's torque comes on. Much less would add to the PID's ringing."""
 _DETECTION = 0.05
 """Seconds from a load's coming to its detection: half of the estimator's window."""
 _CLEARLY = 1.3

@@ -143,15 +143,16 @@ class Composite(ModelBased):
         _, qd_d, qdd_d = t.reference
         lead = self.tuning.lead + estimator.latency
         q, qd, qdd = t.q + lead * qd_d, qd_d + lead * qdd_d, qdd_d + lead * t.jerk
+        rate = t.qd - qd_d
         self.direction = self._dead_band.direction(t, qd, self.reversal_speed)
         # The Stribeck curve is taken at the measured speed, so that a stuck joint gets its breakaway torque.
-        steps = self.direction * np.tanh(self._sharpness * np.abs(qd + t.qd - qd_d))
+        steps = self.direction * np.tanh(self._sharpness * np.abs(qd + rate))
         steps[0] = self.direction
         self._Y = regressor.geared(q, qd, qdd, steps, self.p).copy()
         self._load = regressor.load
         self._planned = self._Y.dot(self.p) - regressor.held + estimator.cogging.torque(q)
         self._B = self._shares * (self._body.inertia(t.q) + self._rotors)
-        feedback = self.tuning.damping * t.s + self._B.dot(self.tuning.slope * (t.qd - qd_d))
+        feedback = self.tuning.damping * t.s + self._B.dot(self.tuning.slope * rate)
         torque = self._planned + self.integral - feedback
         return torque + self.wavelets.compensation(tracking) if self.with_wavelets else torque
 

@@ -95,7 +95,7 @@ def test_an_estimate_that_tracks_worse_is_taken_back():
 
 def test_a_path_that_comes_again_gets_better_and_is_saved(tmp_path, monkeypatch):
     # The ripple stands for a torque that no model has, so the estimator must not look for it.
-    monkeypatch.setattr(Cogging, "search", lambda self: None)
+    monkeypatch.setattr(Cogging, "search", lambda self: ())
     cogging = {"plant.ripple": [2.0, 0.4], "plant.ripple_periods": 9.0, "plant.torque_scale": 0.9}
     plain = settled("composite", parameters=NO_REPEATS, plant=cogging, seconds=6).run(2)
     loop = settled("composite", plant=cogging, seconds=12)
