@@ -32,6 +32,8 @@ _LEAD_NEEDED = (0.2, 1.0, np.inf, 4.0)
 
 At rest a downward push looks like a payload, so only time in motion counts for those two.
 """
+_REFUTING = 0.08
+"""Seconds for which a cause must lead to refute the old estimate. A light load shows for only one window."""
 _MEMORY = 0.04
 """Seconds over which costs are averaged: half a window."""
 _WORST = 100.0
@@ -137,9 +139,7 @@ class Change:
         leader = Cause(int((self.costs + handicap).argmin()))
         self._lead = self._lead * (leader is self.cause) + dt * (moving or leader is Cause.NONE)
         self.cause = leader
-        self._refuted = self._lead > _LEAD_NEEDED[Cause.NONE] and (
-            self._refuted or self._before.surprise > SURPRISE / 2
-        )
+        self._refuted = self._lead > _REFUTING and (self._refuted or self._before.surprise > SURPRISE / 2)
 
     def _reset(self, cause: Cause) -> KalmanFilter:
         P = self._before.P + self._resets[cause]
