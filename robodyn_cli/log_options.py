@@ -35,6 +35,8 @@ def add_layout(parser: argparse.ArgumentParser) -> None:
             help=setting.metadata["help"],
             **style,
         )
+    # Scripts may have this abbreviation, which --command would make ambiguous.
+    group.add_argument("--co", dest="log_coupling", help=argparse.SUPPRESS)
 
 
 def layout(arguments: argparse.Namespace, defaults: Mapping[str, Any] | None = None) -> Layout:

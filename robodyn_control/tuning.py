@@ -53,6 +53,7 @@ PARAMETERS = (
 )
 
 NOMINAL_BANDWIDTH = 40.0
+"""Rad/s: what 1 kHz with one sample of delay allows, and below the first mode of common gears."""
 INTEGRAL_GAIN = 26.0
 """1/s at that bandwidth: about the highest that stays stable on the SCARA when it is doubled."""
 _PHASE_LAG = 0.22

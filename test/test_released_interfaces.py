@@ -61,6 +61,15 @@ def test_a_command_takes_the_released_flags(command):
     assert [f for f, (_, required, _) in present.items() if required and not released.get(f, [0, 0])[1]] == []
 
 
+@pytest.mark.parametrize("command", RELEASED["flags"])
+def test_no_new_flag_makes_a_released_abbreviation_ambiguous(command):
+    def usable(names):
+        starts = [name[:end] for name in names if name.startswith("--") for end in range(3, len(name) + 1)]
+        return {start for start in starts if starts.count(start) == 1 or start in names}
+
+    assert usable(RELEASED["flags"][command]) <= usable(flags(command))
+
+
 @pytest.mark.parametrize("owner", RELEASED["parameters"])
 def test_a_node_takes_the_released_parameters(owner):
     present = {each.name: values(each) for each in DECLARED[owner]}

@@ -14,6 +14,7 @@ _STEPS, _QUIET = 7, 2.0
 _INTEGRAL_STEPS = 2
 """Slow ringing that outlasts these may come from a very long latency, so the bandwidth is lowered too."""
 _LEAST = 1e-4
+"""A share of a gain. It only keeps the gain from reaching zero, which would mean that it is not given."""
 _GENTLE = 0.7
 """A step where halving is not needed. The error grows with the inverse square or cube of it."""
 _BY_INTEGRAL, _BY_EITHER, _BY_LATENCY = 1.0, 2.0, 4.0

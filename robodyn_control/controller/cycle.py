@@ -87,7 +87,7 @@ class Controller(Persistent):
         self.supervisor = Supervisor(robot, self.parameters, self._react)
         self.events, self.history = self.supervisor.events, self.supervisor.history
         self._filter = self.supervisor.filter
-        self._stall = StallMonitor(gains, lambda: self._contact.began())
+        self._stall = StallMonitor(gains, lambda: self._contact.began(), lambda: self._contact.friction())
         self._oscillation = OscillationMonitor(gains, self.history, lambda *at: self._back_off(Ringing(*at)))
         limits = LimitMonitor(robot, self.parameters, self._default_limits)
         self.supervisor.monitors += [limits, self._stall, DivergenceMonitor(gains), self._oscillation]

@@ -26,6 +26,7 @@ _FAILURES = (Exception, SystemExit)
 _CHECKPOINTS = 3
 """A fault takes a second or two to show, so a roll-back goes to the oldest of these."""
 _WINDOWS_PER_CHECKPOINT = 4
+"""One second. Copying a state in every window would cost more than a roll-back loses."""
 _TRAINED_BY_DEFAULT = "mlp"
 """It learns while a law with no model runs, so that it is ready when the user changes to it."""
 

@@ -12,7 +12,7 @@ from robodyn_control.estimation.prior import Prior
 from robodyn_control.estimation.push import PushFilter
 from robodyn_control.robot.regressor import GearedRegressor
 
-SURPRISE = 6.0
+NIS_LIMIT = 6.0
 """The mean squared prediction error, in variances, that starts a test. Noise alone stays below 4."""
 
 
@@ -120,7 +120,7 @@ class Change:
                 kalman.P += share * dt / _SETTLING * self._prior.load
             kalman.predict(innovation.measured_for(kalman.p, self._regressor)[0])
             costs[cause] = kalman.cost
-            if kalman.surprise > SURPRISE:
+            if kalman.nis > NIS_LIMIT:
                 # This cause is ruled out so far, but it may still begin now.
                 self._filters[cause], self._ages[cause] = self._reset(cause), 0.0
                 self._lead *= cause is not self.cause
@@ -129,7 +129,7 @@ class Change:
             yield
             self._prior.project(kalman.p, kalman.P)
         leading = {**self._filters, Cause.NONE: self._before, Cause.PUSH: self.push}[self.cause]
-        fits = leading.surprise < SURPRISE and self._ages.get(self.cause, dt) > 0
+        fits = leading.nis < NIS_LIMIT and self._ages.get(self.cause, dt) > 0
         self.age *= fits or self._fitted < _NEW
         self._fitted = (self._fitted + dt) * fits
         self.costs += min(1.0, dt / _MEMORY) * (np.minimum(costs, _WORST) - self.costs)
@@ -139,7 +139,7 @@ class Change:
         leader = Cause(int((self.costs + handicap).argmin()))
         self._lead = self._lead * (leader is self.cause) + dt * (moving or leader is Cause.NONE)
         self.cause = leader
-        self._refuted = self._lead > _REFUTING and (self._refuted or self._before.surprise > SURPRISE / 2)
+        self._refuted = self._lead > _REFUTING and (self._refuted or self._before.nis > NIS_LIMIT / 2)
 
     def _reset(self, cause: Cause) -> KalmanFilter:
         P = self._before.P + self._resets[cause]

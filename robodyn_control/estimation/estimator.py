@@ -7,7 +7,7 @@ import numpy as np
 
 from robodyn_control.arrays import Arrays, Matrix, Vector
 from robodyn_control.errors import StateError
-from robodyn_control.estimation.change import SURPRISE, Change
+from robodyn_control.estimation.change import NIS_LIMIT, Change
 from robodyn_control.estimation.cogging import Cogging
 from robodyn_control.estimation.innovation import Gears, Innovation
 from robodyn_control.estimation.kalman import KalmanFilter, Measurement
@@ -201,11 +201,11 @@ class KalmanEstimator:
         before = self._checkpoints[0]
         before.predict(measurement)
         # A payload shows on few joints, and the mean over all would hide it until the noise had grown to fit.
-        before.surprise = max(before.surprise, before.surprise_along(W.dot(self.prior.kilogram)) / 2)
+        before.nis = max(before.nis, before.nis_along(W.dot(self.prior.kilogram)) / 2)
         self._roughness += dt / _NOISE_MEMORY * (_ALIASING * mean.jitter / mean.seconds - self._roughness)
-        seen = -before.error, before.surprise, mean.q, mean.qd, self._roughness.copy()
+        seen = -before.error, before.nis, mean.q, mean.qd, self._roughness.copy()
         self.innovation = judged = Innovation(*seen, gears, measurement, before.P)
-        if before.surprise < SURPRISE:
+        if before.nis < NIS_LIMIT:
             weight = learn * dt / _NOISE_MEMORY * (stuck < 0.05)
             unexplained = before.error**2 * R / before.variance
             self.noise = self.noise + weight * (np.minimum(unexplained, 4 * R) - self.noise)

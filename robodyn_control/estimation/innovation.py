@@ -29,8 +29,8 @@ class Innovation(NamedTuple):
 
     torque: Vector
     """What acted on each joint from outside, beyond what friction may have held."""
-    surprise: float
-    """At least its mean square, in units of the predicted covariance."""
+    nis: float
+    """The normalised innovation squared: at least its mean square, in units of the predicted covariance."""
     position: Vector
     velocity: Vector
     roughness: Vector

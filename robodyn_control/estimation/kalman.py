@@ -28,13 +28,13 @@ class KalmanFilter:
     Attributes:
         error: The last prediction error, beyond the dead zone.
         variance: Its predicted variance.
-        surprise: Its mean square, in units of that.
+        nis: The normalised innovation squared: its mean square, in units of that.
         cost: Minus twice the logarithm of its likelihood, less that of a perfect and certain prediction.
     """
 
     def __init__(self, p: Vector, P: Matrix) -> None:
         self.p, self.P = p.copy(), P.copy()
-        self.surprise = self.cost = 0.0
+        self.nis = self.cost = 0.0
 
     def predict(self, measurement: Measurement) -> None:
         """Find the prediction error and how likely it is, and learn nothing yet."""
@@ -51,10 +51,10 @@ class KalmanFilter:
         if failed:
             raise FloatingPointError("its covariance is not positive definite")
         distance = error.dot(self._inverse).dot(error)
-        self.surprise = distance / len(R)
+        self.nis = distance / len(R)
         self.cost = distance + sum(map(math.log, (factor.diagonal() ** 2 / R).tolist()))
 
-    def surprise_along(self, column: Vector) -> float:
+    def nis_along(self, column: Vector) -> float:
         """The chi-square, with one degree of freedom, of the part of the error that is a multiple of it."""
         column = column * (self.error != 0)
         weighted = self._inverse.dot(column)

@@ -14,7 +14,7 @@ payload's inertia count as evidence."""
 _SETTLING = 0.3
 """Seconds in which a push that fits becomes steady. A new payload is learnt meanwhile."""
 _MISFIT = 2.0
-"""The surprise at which a push wanders again."""
+"""The NIS at which a push wanders again."""
 
 
 class PushFilter(KalmanFilter):
@@ -53,6 +53,6 @@ class PushFilter(KalmanFilter):
         self.P[-3:, -3:] += (drift * self._strongest) ** 2 * dt * np.eye(3)
         W = np.hstack((W, -(1 + slope)[:, None] * jacobian.T))
         self.predict(Measurement(W, y - slope * pushed, R, dead_zone))
-        self._fitted = (self._fitted + dt) * (self.surprise < _MISFIT)
+        self._fitted = (self._fitted + dt) * (self.nis < _MISFIT)
         self.torque = pushed - self.error
         self.correct()

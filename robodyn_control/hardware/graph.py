@@ -37,6 +37,7 @@ PARAMETERS = LiveParameters(
 )
 
 RATE = 500.0
+"""Hz, where no driver states one: a common rate of drivers, and one that Python can keep."""
 _DELAY_CYCLES = {"torque": 3, "feedforward": 1, "position": 1}
 """Through two topics and the next cycle of the controller_manager, or within one cycle."""
 _HANDOVER = 0.08

@@ -13,7 +13,9 @@ from robodyn_control.tracking import Tracking
 from robodyn_control.tuning import Tuning
 
 _PULL = 2.0
+"""Times Lambda: the speed, for each unit of error, that decides the direction of friction near a reversal."""
 _RESTING = 1e-9
+"""Rad/s: rounding, so only a reference that stands still."""
 _DEAD_ZONE = 4.0
 """In units of the encoder's noise."""
 

@@ -19,11 +19,13 @@ from robodyn_control.arrays import Mask, Matrix, Vector
 MAX_JOINTS = 20
 """A log with more is a whole robot's, and the Lagrangian series would grow past any use."""
 DEFAULT_CUTOFF = 5.0
+"""Hz: above an arm's planned motion, and below its gears' first mode."""
 EDGE_PERIODS = 1.25
 """What is cut from each end, in periods of the cutoff: the filter's transient."""
 LONGEST_HOLD = 0.1
 """Seconds. Samples that repeat for longer are an arm at rest, and not a stale source."""
 SHORTEST_GAP = 0.05
+"""Seconds. A shorter pause in the stamps is a driver's jitter."""
 JUMP_RATIO = 20.0
 """A step this many times the size of the steps about it is not motion."""
 SMALLEST_JUMP = 0.02

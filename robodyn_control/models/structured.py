@@ -14,6 +14,7 @@ from robodyn_control.models.drives import Drives, DriveTorque
 from robodyn_control.models.stored import Stored
 
 CHUNK = 200
+"""Samples at a time, which bounds the memory that their regressors take."""
 MAX_ANCHORS = 1000
 EVIDENCE_PER_ROW = 0.05
 """Neighbouring examples have nearly the same error, so each counts as this much of an independent one."""

@@ -82,7 +82,7 @@ class FeedforwardMode(StreamingMode, LawMode):
         self.tuning = gains = Tuning(robot, self.parameters)
         self.laws = LawStore(gains, self.supervisor, self._send_again, _laws())
         self._adaptation = Adaptation(gains, self.supervisor, self.laws, self._demand)
-        self._stall = StallMonitor(gains, lambda: self._contact.began())
+        self._stall = StallMonitor(gains, lambda: self._contact.began(), lambda: self._contact.friction())
         monitors = self._stall, DivergenceMonitor(gains), OscillationMonitor(gains, self.history)
         self.supervisor.monitors += monitors
         self._contact = ContactMonitor(gains, ContactModel(gains, self.laws), self.events.append)

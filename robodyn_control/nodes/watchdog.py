@@ -25,9 +25,11 @@ from robodyn_control.nodes.common.trajectory_messages import write_trajectory
 from robodyn_msgs.msg import ControllerStatus
 
 POLL = 0.01
+"""Seconds: a small part of the time to a hand-over."""
 NEWEST = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
 """Best effort, so that a frozen watchdog cannot hold up the controller's publisher."""
 _RETRY = 2.0
+"""Seconds between requests for a hand-over, and between warnings."""
 
 
 class WatchdogNode(Node):

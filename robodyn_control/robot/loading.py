@@ -31,6 +31,7 @@ MJCF_HEADROOM = 3.0
 ENDLESS = 1e6
 """Rad or m. Exporters write a range such as 1e16 or infinity for a joint that has none."""
 ASSUMED_VELOCITY = 2.0
+"""Rad/s, where no limit is given: what most arms reach. A prismatic joint gets a quarter, in m/s."""
 RISE_TIME = 0.5
 """Seconds from rest to the velocity limit, where no acceleration limit is given."""
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from robodyn_control.arrays import Vector
-from robodyn_control.estimation.change import SURPRISE, Cause
+from robodyn_control.estimation.change import NIS_LIMIT, Cause
 from robodyn_control.estimation.estimator import KalmanEstimator
 from robodyn_control.estimation.innovation import Innovation
 from robodyn_control.parameters import Parameter
@@ -100,6 +100,10 @@ class ContactMonitor(Monitor):
         """When the present contact was first seen; infinity if there is none."""
         return self._began if self.detected else math.inf
 
+    def friction(self) -> Vector | float:
+        """The most that each joint's friction can hold, as far as that is learnt."""
+        return self.innovation.gears.friction if self.innovation else 0.0
+
     def configure(self) -> None:
         self.model.choose()
 
@@ -185,9 +189,9 @@ class ContactMonitor(Monitor):
     def _significant(self, estimator: KalmanEstimator, innovation: Innovation) -> bool:
         r, scale = innovation.torque, self._tuning.parameters["contact.threshold"]
         # It is never below the estimator's own, so a contact always finds learning suspended.
-        threshold = scale**2 * max(_THRESHOLD, SURPRISE * len(r)) * (_RELEASE if self.detected else 1.0)
+        threshold = scale**2 * max(_THRESHOLD, NIS_LIMIT * len(r)) * (_RELEASE if self.detected else 1.0)
         # S is at least the estimator's own, so most windows need no matrix.
-        if innovation.surprise * len(r) < threshold:
+        if innovation.nis * len(r) < threshold:
             return False
         S = innovation.covariance() + np.diag((_FRICTION_DRIFT * innovation.gears.friction) ** 2)
         if self._announced:

@@ -10,6 +10,7 @@ from robodyn_control.arrays import Mask, Matrix, Vector
 from robodyn_control.files import write_table
 
 SECONDS = 10.0
+"""Enough for a fault log to show what led up to the fault."""
 
 
 class Samples(NamedTuple):

@@ -20,6 +20,8 @@ WINDOW = 0.25
 # Torques are shares of each drive's effort limit.
 _BREAKAWAY, _LOAD_FRICTION = 0.3, 0.4
 """More than friction can hold from one direction to the other, and the share of a gear's load that adds."""
+_REVERSAL = 3.5
+"""Times a learnt friction, if that gives more: both directions, each with a stiction not yet learnt."""
 _OSCILLATION = 0.15
 """Rms. Encoder noise and reversals of friction stay below half of this."""
 _BY_FEEDBACK = 0.4
@@ -150,11 +152,17 @@ class StallMonitor(Monitor):
     """A joint is stalled when it stays off its reference although the torque has changed a great deal.
 
     A frozen encoder looks like a contact too, but only after it has frozen. So a joint that still moved
-    after ``contact_began`` gets longer to move again.
+    after ``contact_began`` gets longer to move again. A joint whose learnt ``friction`` is high gets more
+    torque to break away with.
     """
 
-    def __init__(self, tuning: Tuning, contact_began: Callable[[], float] = lambda: np.inf) -> None:
-        self._tuning, self._contact_began = tuning, contact_began
+    def __init__(
+        self,
+        tuning: Tuning,
+        contact_began: Callable[[], float] = lambda: np.inf,
+        friction: Callable[[], Vector | float] = lambda: 0.0,
+    ) -> None:
+        self._tuning, self._contact_began, self._friction = tuning, contact_began, friction
         self._body = tuning.robot.dynamics()
         self.restart(0.0, tuning.robot.home)
 
@@ -197,7 +205,8 @@ class StallMonitor(Monitor):
             return None
         self.held |= bool(np.any(pushed & (now - self._rest_time > _HELD_SECONDS)))
         load = self._rest_torque + self._body.gravity(q) / self._tuning.effort_scale
-        pushed = self._push > _BREAKAWAY + _LOAD_FRICTION * np.abs(load)
+        learnt = _REVERSAL * self._friction() / self._tuning.effort_scale
+        pushed = self._push > np.maximum(_BREAKAWAY + _LOAD_FRICTION * np.abs(load), learnt)
         patience = np.where(self._frozen_time > self._contact_began(), _PUSHED_SECONDS, _FROZEN_SECONDS)
         frozen = pushed & (now - self._frozen_time > patience) & (signals.reference.velocity != 0)
         frozen &= np.abs(q - error - self._frozen_reference) > _FROZEN_TRAVEL

@@ -20,6 +20,7 @@ MAX_MAGNITUDE = 1e6
 # Points this close, in s and rad, differ only by rounding.
 SAME_TIME = 1e-6
 SAME_POSITION = 1e-6
+"""Radians: the rounding of a single-precision angle."""
 
 Rows: TypeAlias = Sequence[Any] | Matrix | None
 """One list of numbers for each point. An empty list, or no lists at all, means "not given"."""

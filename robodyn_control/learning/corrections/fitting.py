@@ -32,6 +32,7 @@ OUTLIER = 6.0
 """A block with this many times the usual mean square error gets a quarter of the weight."""
 
 _FOLDS = 5
+"""Each fit then has four fifths of the motion, and is judged on the rest."""
 _RIDGES = (1e-2, 1e-4, 1e-6, 1e-8)
 """For each sample, on columns of size one: from a hobby servo's noise to an industrial one's."""
 _SIMPLER = 0.95

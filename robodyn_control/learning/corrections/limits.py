@@ -26,6 +26,7 @@ fastest joint, or by this many rad/s^2. Sharper steps for friction gain little, 
 _TEMPERINGS = (0.008, 0.012, 0.016, 0.022, 0.03, 0.045)
 """Seconds, tried for that. Beyond the last, a correction is no longer friction's."""
 _SLACK = 1e-7
+"""Radians of rounding, which must not be reported as a clamp."""
 
 
 class CommandLimits(NamedTuple):

@@ -25,6 +25,7 @@ _BLEND_SHARE = 0.5
 _EARLY, _HANDOVER = 0.4, 0.1
 """Seconds. A goal's own correction takes over this long before its start, and within this time."""
 _LEAST_GAP = 1e-9
+"""Rounding: a smaller gap between two commands needs no transition."""
 
 
 class Leg(NamedTuple):

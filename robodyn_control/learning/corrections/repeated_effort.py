@@ -39,6 +39,7 @@ _WORSE = 1.3
 """A run with this many times the error of the model alone is disturbed, or w has begun to do harm. Either way
 nothing is learnt, w is halved, and the gain falls until runs are good again."""
 _LEAST_GAIN = 0.1
+"""The gain rises by a share of itself, so from here a few dozen good runs restore it."""
 _SLIDING = 0.02
 """Rad/s. Slower than this a joint may stick, and then w would grow with no effect until it kicks."""
 _ONSET = np.hanning(11)[1:-1] / 5

@@ -17,7 +17,9 @@ from robodyn_control.learning.logs.source import MAX_COLUMNS, Source, listing
 
 HEAD_CHARACTERS = 1 << 19
 HEAD_LINES = 300
+"""Searched for the header and the first numbers: far more than any logger's preamble."""
 CHUNK_CELLS = 2_000_000
+"""Parsed at once, which bounds the memory that a long log's text takes."""
 _SEPARATORS = (";", "\t", ",", "|", " ")
 _NUMBER = re.compile(r"[-+\u2212]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?")
 _MISSING = ("", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "-", "inf", "-inf", "#div/0!", "#value!")

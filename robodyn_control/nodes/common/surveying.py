@@ -24,6 +24,7 @@ TIMEOUT, DESCRIPTION_TIMEOUT = 10.0, 20.0
 _DISCOVERY = 2.0
 """Seconds from the first state until all else that runs has been discovered."""
 _ANSWER = 5.0
+"""Seconds that a service gets. DDS discovery alone can take one or two."""
 _FEEDBACK = "control_msgs/action/FollowJointTrajectory_FeedbackMessage"
 
 

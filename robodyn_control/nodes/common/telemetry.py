@@ -16,6 +16,7 @@ from robodyn_control.nodes.common.timing import Timing
 from robodyn_msgs.msg import ControllerStatus, Samples
 
 BATCH_SECONDS = 0.1
+"""Of samples in one message. A message for each cycle would cost as much as the cycle."""
 
 
 class Telemetry:

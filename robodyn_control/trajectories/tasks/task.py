@@ -22,6 +22,7 @@ from robodyn_control.trajectories.waypoints import MAX_DURATION
 from robodyn_control.tuning import TIP, VELOCITY_LIMIT
 
 _SAME_POSE = 1e-6
+"""Radians or metres: above what the inverse kinematics leave, and below any encoder's count."""
 _KNOT_SPACING, _KNOT_ANGLE, _FEWEST_KNOTS = 0.005, 0.05, 16
 """In reaches and rad. Between such knots the tip strays from its line or circle by well under a micron."""
 

@@ -6,6 +6,7 @@ from loop_support import Loop, once, still
 from urdf_support import chain
 
 from robodyn_control import Controller, Observation, Setpoint, load_robot
+from robodyn_sim.plant.defaults import random_parameters
 
 ONE_BAD_SAMPLE = {
     "nan": lambda t, q: (t, q * np.nan),
@@ -97,6 +98,20 @@ def test_a_frozen_encoder_stops_the_motion():
     loop.run(0.2, lambda t, q: (t, [frozen, q[1]]))
     assert loop.fault == "frozen_encoder"
     assert np.abs(loop.run(0.5, lambda t, q: (t, [frozen, q[1]]))[-100:, 0]).max() < 5
+
+
+def test_a_joint_whose_friction_is_learnt_may_stick_for_longer():
+    plant, path = (
+        random_parameters(load_robot("scara"), 132),
+        {"trajectory.kind": "wander", "trajectory.seed": 132},
+    )
+    assert plant["plant.coulomb"][1] * plant["plant.stiction"][1] > 0.19 * load_robot("scara").effort_limit[1]
+    loop = Loop("composite", plant=plant, path=path)
+    loop.run(2.0)
+    assert loop.fault is None
+    frozen = loop.plant.measure()[1]
+    loop.run(0.4, lambda t, q: (t, [q[0], frozen]))
+    assert loop.fault == "frozen_encoder"
 
 
 def test_an_encoder_is_not_frozen_while_the_reference_rests():

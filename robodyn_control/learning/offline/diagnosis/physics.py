@@ -14,9 +14,11 @@ from robodyn_control.models.drives import Drives
 from robodyn_control.models.lagrangian import POTENTIAL
 
 ROWS = 500
+"""Examples, spread evenly. They are many times a joint's few terms, and keep the check quick."""
 CLEAR_GAIN = 0.6
 """Terms are needed if they cut a joint's held-out error to this share. Chance gives 0.85 or more."""
 NO_GAIN = 0.85
+"""Terms that leave more than this share are not needed."""
 WEIGHT_SHARE = 0.25
 """Of a joint's effort: what varies with the pose by more is weight, and not a cable's or a seal's drag."""
 STRONG_JOINT = 0.3

@@ -20,7 +20,9 @@ from robodyn_control.robot.uncertainty import MASS_ERROR
 COARSE_ROWS, FINE_ROWS = 80, 400
 """Every cause is tried on the few examples, and the best again on the many."""
 FINALISTS = 6
+"""Explanations that get the costly, full fit."""
 MOST_CAUSES = 3
+"""In one explanation. With more, some combination would fit any log."""
 PARAMETER_PRICE = 3.0
 """For a fitted value over a round one: it is one of about twenty that the data could tell apart."""
 TIE = 4.0
