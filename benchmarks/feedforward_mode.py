@@ -15,6 +15,7 @@ from results import record
 
 from robodyn_cli import options
 from robodyn_control import load_robot
+from robodyn_control.tuning import INTEGRAL_GAIN
 from robodyn_sim.plant import default_parameters
 from robodyn_sim.scenario import Scenario
 from robodyn_sim.simulation import simulate
@@ -85,11 +86,17 @@ def tracking(arm, folder, runs):
     pid, learnt = (arm.run(law, STEP_TIME + 5, events=step) for law in ("pid", "composite"))
     arm.baseline = error(pid)
     yield "Stock PID, mm", error(pid)
-    yield "`composite`", share(error(learnt), error(pid))
+    yield (
+        "With twice its integral gain, mm",
+        error(arm.run("pid", given={"pid.integral_gain": INTEGRAL_GAIN})),
+    )
+    yield "`composite`, mm", error(learnt)
+    yield "Ratio", share(error(learnt), error(pid))
     yield "More load: peak", share(*(errors(r, STEP_TIME, STEP_TIME + 2).max() for r in (learnt, pid)))
     stopped = [name for name, run in (("`composite`", learnt), ("the PID", pid)) if run.fault]
     later = share(*(error(r, STEP_TIME + 3, STEP_TIME + 5) for r in (learnt, pid)))
-    yield "3 to 5 s later", f"A fault stops {' and '.join(stopped)}" if stopped else later
+    yield "3 to 5 s later, mm", error(learnt, STEP_TIME + 3, STEP_TIME + 5)
+    yield "Its ratio", f"A fault stops {' and '.join(stopped)}" if stopped else later
 
 
 def readings(arm, folder, runs):

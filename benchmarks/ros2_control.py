@@ -38,6 +38,8 @@ MODES = {
         {"mode": "feedforward", "interfaces": "position,effort"},
     ),
 }
+SAME_GAINS = {"pid.integral_gain": 26.0}
+"""Given, so that the stock controller has the very gains of ``pid``, and the modes can be compared."""
 GEARS = {"plant.stiction": 1.5, "plant.load_friction": 0.1}
 
 
@@ -45,7 +47,7 @@ GEARS = {"plant.stiction": 1.5, "plant.load_friction": 0.1}
 def under_pid(robot: str, **arguments: Any) -> Iterator[Launch]:
     """The trainer is off, so that the next law starts with nothing learnt."""
     path = {"limits": "full", "trajectory.kind": "cosine", "trainer.enabled": False}
-    with rehearsal(robot=robot, law="pid", **path | arguments) as launch:
+    with rehearsal(robot=robot, law="pid", **path | SAME_GAINS | arguments) as launch:
         launch.wait_until_held()
         launch.ros.wait_for(lambda: launch.ros.node.count_publishers("/trainer/status"), "the trainer")
         time.sleep(1)
@@ -83,7 +85,7 @@ def stock(robot: str, part: str, given: argparse.Namespace) -> None:
 
     first = int(np.searchsorted(states.time, windows[0][1]))
     model = StockController(
-        load_robot(robot), {"rate": RATE, "delay": 1 / RATE}, 1 / RATE, states.position[0]
+        load_robot(robot), {"rate": RATE, "delay": 1 / RATE} | SAME_GAINS, 1 / RATE, states.position[0]
     )
     rows, cycles = [], 0
     for now, reference, _, position, velocity, effort in list(zip(*states, strict=True))[first:]:
@@ -100,7 +102,7 @@ def stock(robot: str, part: str, given: argparse.Namespace) -> None:
     share = (mismatch.std(axis=0) / effort.std(axis=0)).max()
     row = [f"`{robot}`", float(1e6 * np.abs(apart).max()), f"{100 * share:.2g}%"]
     for law, duration in (("pid", PERIOD + 3), ("mlp", 2 * PERIOD)):
-        run = simulate(Scenario(robot, law, duration, {"mode": "feedforward", "rate": RATE}))
+        run = simulate(Scenario(robot, law, duration, {"mode": "feedforward", "rate": RATE} | SAME_GAINS))
         row += [errors[law], run.error_mm_at(run.time[-1], PERIOD)]
     header = ["Robot", "Reference, largest gap, µrad", "Effort, rms gap"]
     record(

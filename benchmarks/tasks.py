@@ -3,8 +3,8 @@
 python benchmarks/tasks.py
 python benchmarks/tasks.py ur5e/scene.xml panda/scene.xml --tasks contour --modes torque
 
-An MJCF file runs in MuJoCo with its own friction, contacts and actuators. In torque mode the baseline is PID
-at whichever of several integral gains does best.
+An MJCF file runs in MuJoCo with its own friction, contacts and actuators. The baseline of the effort modes is
+PID at whichever of several integral gains does best.
 """
 
 import argparse
@@ -42,8 +42,9 @@ def early_error(scenario: Scenario) -> float:
 
 def measure(workers: Workers, robot: str, law: str, given: dict[str, str]) -> TaskFigures | Failure:
     scenario = Scenario(robot, law, parameters=given)
-    if (given["mode"], law) == ("torque", "pid"):
+    if law == "pid":
         tries = [Scenario(robot, law, parameters=given | {"pid.integral_gain": k}) for k in INTEGRAL_GAINS]
+        tries += [scenario] * (given["mode"] == "feedforward")
         errors = [math.inf if isinstance(each, Failure) else each for each in workers.map(early_error, tries)]
         scenario = tries[errors.index(min(errors))]
     return workers.map(last_repeat, [scenario])[0]

@@ -13,6 +13,9 @@ _AT_TIP, _WIDEST = 1e-4, 5e-4
 """The first band moves the tip this many metres, an arm's usual repeatability, up to these radians."""
 _WIDENING, _WIDENINGS = 1.5, 6
 """With each slip through the band. Ten times the first band stops any hunting."""
+_NARROWING = 2.0
+"""Seconds in which slips are forgotten while other joints move, and so shake this one free. Otherwise a joint
+that a task never turns would keep the band of its first transient."""
 _NUDGE = 0.9
 """Of its sliding friction, with which a resting joint is pushed to its goal. All of it would overshoot."""
 
@@ -48,7 +51,8 @@ class DeadBand:
             return True
         band = np.maximum(self._first * _WIDENING**self._slips, tracking.resolution)
         side = np.sign(tracking.error) * (np.abs(tracking.error) > band)
-        self._slips = resting * np.minimum(self._slips + (side * self._side < 0), _WIDENINGS)
+        kept = 1.0 if resting.all() else 1 - self._tuning.period / _NARROWING
+        self._slips = resting * np.minimum(kept * self._slips + (side * self._side < 0), _WIDENINGS)
         self._side, self._rested = np.where(side, side, self._side) * resting, True
         self._resting, self._outside = resting, resting & (side != 0)
         return ~resting | self._outside

@@ -1,10 +1,13 @@
 """``composite`` on arms with the vices of real ones."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from loop_support import Loop
 
-from robodyn_control import Controller, load_robot
+from robodyn_control import Controller, Setpoint, load_robot
+from robodyn_control.laws.composite.rest import DeadBand
 from robodyn_sim.scenario import Scenario
 from robodyn_sim.simulation import Simulation, simulate
 
@@ -65,6 +68,16 @@ def test_it_does_not_hunt_at_rest(tmp_path):
     resting = run.tip_time > run.tip_time[-1] - 3
     assert np.linalg.norm(np.diff(run.tips(run.position)[resting], axis=0), axis=1).sum() < 1e-4
     assert run.tip_error[resting].max() < 3e-4
+
+
+@pytest.mark.parametrize(("other_speed", "integrates"), [(0.0, False), (0.5, True)])
+def test_a_widened_dead_band_narrows_again_only_while_another_joint_moves(other_speed, integrates):
+    controller = Controller(load_robot("scara"), "pd", 100)
+    band = DeadBand(controller.robot, controller.tuning)
+    reference = Setpoint(np.zeros(2), np.array([other_speed, 0.0]), np.zeros(2))
+    for error in [0.01, -0.01] * 4 + [1e-3] * 600:
+        free = band.update(SimpleNamespace(reference=reference, error=np.array([0, error]), resolution=0.0))
+    assert free[1] == integrates
 
 
 @pytest.mark.parametrize("at", [5.0, 6.3])
