@@ -12,7 +12,7 @@ from robodyn_control.tuning import Tuning
 _CLEARANCE = 0.02
 """Radians, or about a centimetre at the tip: enough for plain feedback to overcome the joints' friction."""
 _FIRM = 30.0
-"""Rad/s. Below this bandwidth the feedback is too soft for that, and the clearance grows."""
+"""Rad/s. Below this bandwidth the feedback is too soft for that, and the clearance grows as K_P falls."""
 _QUICKEST = 0.3
 """Seconds. A quicker retreat would be a jolt of its own."""
 _QUINTIC_PEAK = 5.8
@@ -39,7 +39,7 @@ class Retreat(Braking):
     """Brakes, and meanwhile moves clear of the contact."""
 
     def __init__(self, tuning: Tuning, position: Vector, velocity: Vector, contact: Innovation) -> None:
-        robot, softness = tuning.robot, float(np.clip(_FIRM / tuning.bandwidth, 1, 2))
+        robot, softness = tuning.robot, float(np.clip((_FIRM / tuning.bandwidth) ** 2, 1, 2))
         super().__init__(robot, position, velocity)
         rest = position + self._velocity * self._duration / 2
         self._shift = clear_of(robot, contact, rest, softness * _CLEARANCE) - rest
