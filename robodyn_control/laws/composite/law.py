@@ -20,6 +20,8 @@ from robodyn_control.robot.regressor import STRIBECK_SPEEDS
 from robodyn_control.tracking import Tracking
 from robodyn_control.tuning import INTEGRAL_GAIN, Tuning
 
+_LOADED = 2.0
+"""Times B: the inertia under a rated payload. With B alone, a loaded arm rings after each reversal."""
 _WINDOW = 3.0
 """The averaging window, in units of 1 / bandwidth."""
 _CATCH = 6.0
@@ -33,7 +35,7 @@ _CAUGHT = 0.15
 class Composite(ModelBased):
     """A model from the torque's prediction error, and an integral of the tracking error for the rest:
 
-        u = Y(q, qd_d, qdd_d) p + z - K_D s - B(q) Lambda de/dt
+        u = Y(q, qd_d, qdd_d) p + z - K_D s - 2 B(q) Lambda de/dt
         dz/dt = -k K_D s - Y dp/dt
 
     p is a Kalman filter's estimate, and B the described inertia. No estimate multiplies the error,
@@ -144,7 +146,7 @@ class Composite(ModelBased):
         lead = self.tuning.lead + estimator.latency
         q, qd, qdd = t.q + lead * qd_d, qd_d + lead * qdd_d, qdd_d + lead * t.jerk
         rate = t.qd - qd_d
-        self.direction = self._dead_band.direction(t, qd, self.reversal_speed)
+        self.direction = self._dead_band.direction(t, qd, self.reversal_speed, self._pull)
         # The Stribeck curve is taken at the measured speed, so that a stuck joint gets its breakaway torque.
         steps = self.direction * np.tanh(self._sharpness * np.abs(qd + rate))
         steps[0] = self.direction
@@ -152,7 +154,7 @@ class Composite(ModelBased):
         self._load = regressor.load
         self._planned = self._Y.dot(self.p) - regressor.held + estimator.cogging.torque(q)
         self._B = self._shares * (self._body.inertia(t.q) + self._rotors)
-        feedback = self.tuning.damping * t.s + self._B.dot(self.tuning.slope * rate)
+        feedback = self.tuning.damping * t.s + self._B.dot(_LOADED * self.tuning.slope * rate)
         torque = self._planned + self.integral - feedback
         return torque + self.wavelets.compensation(tracking) if self.with_wavelets else torque
 

@@ -35,11 +35,14 @@ class DeadBand:
         self._slips: Vector = np.zeros(len(self._first))
         self._rested = False
 
-    def direction(self, tracking: Tracking, velocity: Vector, reversal_speed: float) -> Vector:
-        """The sign of the friction to supply: that of ``velocity``, or at rest the way back into the band."""
+    def direction(self, tracking: Tracking, velocity: Vector, reversal_speed: float, pull: float) -> Vector:
+        """The sign of the friction to supply: that of ``velocity``, or at rest the way back into the band.
+
+        Near a reversal the error decides. ``pull``, in 1/s, turns it into a speed.
+        """
         if not self._rested:
-            return np.tanh(velocity / reversal_speed)
-        back = self._tuning.slope * tracking.error * self._outside
+            return np.tanh((velocity - pull * tracking.error) / reversal_speed)
+        back = np.where(self._resting, self._tuning.slope * self._outside, pull) * tracking.error
         return np.tanh((velocity - back) / reversal_speed) * np.where(self._resting, _NUDGE, 1)
 
     def update(self, tracking: Tracking) -> Mask | bool:

@@ -283,12 +283,12 @@ def test_a_push_is_published_as_a_wrench_and_can_stop_the_arm(ros):
     driver.connect(plant.measure())
     ros.wait_for(lambda: len(driver.drive(plant, 0.3)) and wrenches, "a wrench")
     assert not driver.status().contact
-    plant.set_parameters({"plant.push": [0, 150, 0]})
+    plant.set_parameters({"plant.push": [0, 200, 0]})
     driver.drive(plant, 1.0)
     status, (force, moment) = driver.status(), (wrenches[-1].wrench.force, wrenches[-1].wrench.torque)
     # The first link is 0.359 m long, and the second points along the force.
-    assert status.contact and list(status.external_torque) == pytest.approx([53.9, 0], abs=5)
-    assert (force.x, force.y, force.z, moment.z) == pytest.approx((0, 150, 0, 53.9), abs=15)
+    assert status.contact and list(status.external_torque) == pytest.approx([71.8, 0], abs=5)
+    assert (force.x, force.y, force.z, moment.z) == pytest.approx((0, 200, 0, 71.8), abs=15)
     assert wrenches[-1].header.frame_id == "base"
     assert ros.set_parameter("controller", "contact.reaction", "stop").successful
     driver.drive(plant, 0.1)
