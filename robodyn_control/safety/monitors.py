@@ -278,7 +278,10 @@ class OscillationMonitor(Monitor):
         # Only wide swings count, or noise on a slow rise would.
         wide = np.sign(swing) * (np.abs(swing) > size / 2)
         reversals = np.array([np.count_nonzero(np.diff(joint[joint != 0])) for joint in wide.T])
-        size *= reversals >= 3
+        # A steep rise is no oscillation either, even where coarse encoders roughen it.
+        ramp = np.linspace(-1, 1, len(swing))
+        rise = ramp.dot(swing) ** 2 / ramp.dot(ramp) / len(swing)
+        size = np.sqrt(np.abs(size**2 - rise)) * (reversals >= 3)
         self.settled = size.max() < _OSCILLATION / 2
         before, self._swinging = self._swinging, size > _OSCILLATION
         self.joints = before & self._swinging
