@@ -9,6 +9,8 @@ from robodyn_control.tuning import Tuning
 
 _RESTING = 1e-3
 """Rad/s: above what a settling estimate of the gears' twist adds to a reference."""
+_REVERSING = 0.004
+"""Rad/s, above which the error has no say. With too high a friction, it would drive a limit cycle."""
 _AT_TIP, _WIDEST = 1e-4, 5e-4
 """The first band moves the tip this many metres, an arm's usual repeatability, up to these radians."""
 _WIDENING, _WIDENINGS = 1.5, 6
@@ -40,9 +42,10 @@ class DeadBand:
 
         Near a reversal the error decides. ``pull``, in 1/s, turns it into a speed.
         """
+        back = np.minimum(np.maximum(pull * tracking.error, -_REVERSING), _REVERSING)
         if not self._rested:
-            return np.tanh((velocity - pull * tracking.error) / reversal_speed)
-        back = np.where(self._resting, self._tuning.slope * self._outside, pull) * tracking.error
+            return np.tanh((velocity - back) / reversal_speed)
+        back = np.where(self._resting, self._tuning.slope * tracking.error * self._outside, back)
         return np.tanh((velocity - back) / reversal_speed) * np.where(self._resting, _NUDGE, 1)
 
     def update(self, tracking: Tracking) -> Mask | bool:

@@ -87,6 +87,13 @@ def test_a_widened_dead_band_narrows_again_only_while_another_joint_moves(other_
     assert free[1] == integrates
 
 
+@pytest.mark.parametrize(("speed", "sign"), [(0.0015, -1), (0.02, 1)])
+def test_the_error_turns_friction_over_only_near_a_reversal(speed, sign):
+    controller = Controller(load_robot("scara"), "pd", 100)
+    band, ahead = DeadBand(controller.robot, controller.tuning), SimpleNamespace(error=np.full(2, 0.1))
+    assert (np.sign(band.direction(ahead, np.full(2, speed), 0.002, 20.0)) == sign).all()
+
+
 @pytest.mark.parametrize("at", [5.0, 6.3])
 def test_it_recovers_from_a_payload_in_motion_and_keeps_it(at):
     events = ((at, {"plant.payload_mass": 2}),)
