@@ -6,6 +6,7 @@ import glob
 import io
 import math
 import os
+import re
 import uuid
 import zipfile
 import zlib
@@ -85,16 +86,34 @@ def read_bytes(path: str | Path, limit: int, error: type[RobodynError] = Robodyn
 
 
 class _PlainLoader(yaml.SafeLoader):
-    """Refuses a repeated key, of which PyYAML would silently keep the last."""
+    """YAML as people type it. PyYAML would keep the last of two equal keys, and take 010 for 8."""
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+        """What YAML 1.1 takes for a date, or for octal or base 60, stays text for its key's own check."""
+        tag = super().resolve(kind, value, implicit)
+        odd = tag.endswith((":int", ":float")) and re.match(r"[-+]?0[\d_]|.*:", value)
+        return self.DEFAULT_SCALAR_TAG if odd or tag.endswith(":timestamp") else tag
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        try:
+            return super().construct_object(node, deep)
+        except (ValueError, LookupError, AttributeError) as cause:  # As from "!!int x".
+            raise yaml.YAMLError(f"the value in line {node.start_mark.line + 1} cannot be read") from cause
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        """Refuses a key that comes twice, also in another letter case, or once dotted and once nested."""
         seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    raise yaml.YAMLError(f"'{key.value}' is given twice (line {key.start_mark.line + 1})")
-                seen.add(key.value)
+        for key, value in _plain_entries(node):
+            for name in (key.value, *(f"{key.value}.{inner.value}" for inner, _ in _plain_entries(value))):
+                if (folded := re.sub("[- ]", "_", name.strip().lower())) in seen:
+                    raise yaml.YAMLError(f"'{name}' is given twice (line {key.start_mark.line + 1})")
+                seen.add(folded)
         return super().construct_mapping(node, deep)
+
+
+def _plain_entries(node: yaml.Node) -> list[tuple[yaml.ScalarNode, yaml.Node]]:
+    entries = node.value if isinstance(node, yaml.MappingNode) else []
+    return [(key, value) for key, value in entries if isinstance(key, yaml.ScalarNode)]
 
 
 def read_yaml(path: str | Path, error: type[RobodynError] = RobodynError) -> dict[str, Any]:

@@ -134,10 +134,11 @@ def description_path(source: str) -> Path:
 
 
 def _read_settings(path: Path) -> dict[str, Any]:
-    settings = {k.strip().lower(): v for k, v in read_yaml(path, RobotError).items() if v is not None}
+    typed = {key.strip().lower(): value for key, value in read_yaml(path, RobotError).items()}
+    settings = {key: value for key, value in typed.items() if value is not None}
     if settings.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
         raise RobotError(f"{path} has a format_version other than {FORMAT_VERSION}: upgrade robodyn")
-    for key in settings.keys() - set(_KEYS):
+    for key in typed.keys() - set(_KEYS):
         raise RobotError(f"{path}: unknown key '{key}'; {suggest(key, _KEYS)}")
     if "urdf" not in settings:
         raise RobotError(f"{path} must name a URDF, xacro or MJCF file under 'urdf'")

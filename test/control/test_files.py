@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from robodyn_control import RobodynError
-from robodyn_control.files import atomic_write, pack_arrays, unpack_arrays
+from robodyn_control.files import atomic_write, pack_arrays, read_yaml, unpack_arrays
 
 
 def test_a_full_disk_keeps_the_old_file(tmp_path, monkeypatch):
@@ -70,3 +70,29 @@ def test_a_save_clears_what_a_killed_one_left_but_not_a_running_one(tmp_path):
             quick.write(b"quick")
     assert sorted(path.name for path in tmp_path.iterdir()) == [other.name, "arm[1].npz"]
     assert (tmp_path / "arm[1].npz").read_bytes() == b"slow"
+
+
+@pytest.mark.parametrize("typed", ["2026-13-45", "2026-01-02", "010", "2:7", "1:30.5"])
+def test_what_yaml_would_take_for_a_date_or_another_base_stays_as_typed(tmp_path, typed):
+    (tmp_path / "a.yaml").write_text(f"wait: {typed}\nplain: [0, 10, -0.5]")
+    assert read_yaml(tmp_path / "a.yaml") == {"wait": typed, "plain": [0, 10, -0.5]}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a: 1\nb: !!int x",
+        "a: 1\nb: !!bool x",
+        "a: 1\nb: 0x_",
+        "a: 1\nb: !!timestamp x",
+        "a: 1\nb: " + "9" * 5000,
+        "a: 1\n[b]: 2",
+        "time_unit: s\nTime-Unit: ms",
+        "mba: {gain: 1}\nmba.gain: 2",
+    ],
+    ids=lambda text: text[:30],
+)
+def test_a_slip_in_yaml_is_refused_with_its_line(tmp_path, text):
+    (tmp_path / "a.yaml").write_text(text)
+    with pytest.raises(RobodynError, match=r"a\.yaml.*line 2"):
+        read_yaml(tmp_path / "a.yaml")

@@ -140,10 +140,7 @@ def _step(number: int, entry: Any, robot: Robot) -> Step:
 
 
 def _entries(mapping: Mapping[Any, Any]) -> dict[str, Any]:
-    entries = {str(key).strip().lower(): value for key, value in mapping.items()}
-    if len(entries) < len(mapping):
-        raise ParameterError("a key is given twice, in different letter case")
-    return entries
+    return {str(key).strip().lower(): value for key, value in mapping.items()}
 
 
 def _require_known(entries: Mapping[str, Any], known: list[str]) -> None:

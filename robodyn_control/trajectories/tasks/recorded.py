@@ -1,7 +1,9 @@
 """A path from a CSV file or a bag: of the joints or of the tip, with its own times or with none."""
 
+import logging
 import math
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +16,7 @@ from robodyn_control.learning.logs.bags import is_bag
 from robodyn_control.learning.logs.layout import Layout
 from robodyn_control.learning.logs.names import are_names, key, parse
 from robodyn_control.learning.logs.reading import read_logs
-from robodyn_control.learning.logs.selection import find_signal
+from robodyn_control.learning.logs.selection import find_signal, find_time
 from robodyn_control.learning.logs.source import listing
 from robodyn_control.learning.logs.text import TextSource
 from robodyn_control.robot import Robot
@@ -28,6 +30,9 @@ _KNOT_SECONDS, _OVERSAMPLING = 0.01, 10
 _UNTIMED_SPEED = 0.05
 """In m/s or rad/s. Rows with no times are smoothed as if run at this, which rounds a corner by 0.5 mm."""
 _AXES = ("x", "y", "z")
+_TURNING = {"roll", "pitch", "yaw", "rx", "ry", "rz", "qx", "qy", "qz", "qw", *"abcwprijk"}
+_LOG_ONLY = ("effort", "command", "delay", "gravity", "friction")
+"""How the layout's keys begin that only training has a use for."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,10 @@ class RecordedPath:
     points: Matrix
     seconds: float
     of_tip: bool
+
+
+_warn_once = cache(logging.getLogger("robodyn").warning)
+"""A task is planned again for each seed, and whenever its node starts afresh."""
 
 
 class _PathLayout(Layout):
@@ -52,6 +61,7 @@ def read_path(path: Path, layout: Layout, robot: Robot) -> RecordedPath:
         LogError: If the file cannot be read, or lacks a joint.
         TrajectoryError: If it holds too little or too much.
     """
+    unused = [name for name, value in vars(layout).items() if value and name.startswith(_LOG_ONLY)]
     layout, of_tip, timed = _PathLayout(**vars(layout)), False, True
     is_table = path.is_file() and not is_bag(path) and path.suffix.lower() != ".mat"
     try:
@@ -60,14 +70,18 @@ def read_path(path: Path, layout: Layout, robot: Robot) -> RecordedPath:
             # Any further column may be a time under a name that is not known, so the reader must ask.
             timed = bool(layout.rate) or len(find_signal(table, "position", layout)) < len(table.columns)
             layout = layout if timed else replace(layout, rate=1.0)
-        log, *others = read_logs([path], layout, _AXES if of_tip else robot.joint_names, None)
+        log, *more = read_logs([path], layout, _AXES if of_tip else robot.joint_names, None)
     except LogError as cause:
         hint = ". In a task, such options go under the step's 'layout', as in {position_unit: deg}"
         raise LogError(f"{cause}{hint * (' --' in str(cause))}") from cause
     except OSError as cause:
         raise LogError(f"cannot read {path}: {cause.strerror}") from cause
-    if others:
-        raise TrajectoryError(f"{path} holds {len(others) + 1} recordings, and a path must be one")
+    if more:
+        raise TrajectoryError(f"{path} holds {len(more) + 1} recordings, and a path must be one")
+    if table:
+        unused += _unused_columns(table, layout, log.joint_names, of_tip)
+    if unused:
+        _warn_once(f"{path.name}: the path does not use {listing(unused)}")
     whole = np.isfinite(log.time) & np.isfinite(log.position).all(axis=1)
     times, points = log.time[whole], log.position[whole]
     if not timed:
@@ -85,7 +99,8 @@ def read_path(path: Path, layout: Layout, robot: Robot) -> RecordedPath:
     times, points = times - times[0], points[first]
     if not of_tip and np.diff(times).max() <= SPARSE:
         points = np.where(robot.continuous, np.unwrap(points, axis=0), points)
-    return RecordedPath(_smoothed(times, points), float(times[-1]) * timed, of_tip)
+    points = _smoothed(times, points, layout.cutoff or _CUTOFF)
+    return RecordedPath(points, float(times[-1]) * timed, of_tip)
 
 
 def _with_columns(table: TextSource, layout: Layout, robot: Robot) -> tuple[Layout, bool]:
@@ -116,20 +131,40 @@ def _with_columns(table: TextSource, layout: Layout, robot: Robot) -> tuple[Layo
     )
 
 
+def _followed(table: TextSource, layout: Layout) -> list[str]:
+    """The columns of the positions, and then that of the time."""
+    positions = find_signal(table, "position", layout)
+    times = [] if layout.rate else find_time(table, layout, positions[0])[:1]
+    return [column.name for column in (*positions, *times)]
+
+
+def _unused_columns(table: TextSource, layout: Layout, joints: list[str], of_tip: bool) -> list[str]:
+    """Those that are neither the time nor a position of these joints."""
+    followed = _followed(table, layout)
+    if len(positions := find_signal(table, "position", layout)) > len(joints):
+        own = {key(spelling) for name in joints for spelling in (name, name.rpartition("/")[2])}
+        followed = [
+            name for name in followed if name not in {c.name for c in positions if key(c.joint) not in own}
+        ]
+    unused = [name for name in table.columns if name not in followed]
+    if of_tip and (turning := [name for name in unused if key(parse(name).joint) in _TURNING]):
+        raise TrajectoryError(f"{table.path} turns the tool by {listing(turning)}, which cannot be followed")
+    return unused
+
+
 def _require_whole_rows(table: TextSource, layout: Layout) -> None:
     """A recording may drop a sample, but each of a few rows is a place that the arm must visit."""
-    names = [column.name for column in find_signal(table, "position", layout)]
-    names += [name for name in table.columns if name == layout.time or parse(name).signal == "time"][:1]
+    names = _followed(table, layout)
     filled = np.isfinite(np.column_stack(list(table.read(names).values())))
     for row, column in np.argwhere(~filled & filled.any(axis=1, keepdims=True)):
         raise TrajectoryError(f"{table.path}: row {row + 1} of its numbers has no value for {names[column]}")
 
 
-def _smoothed(times: Vector, points: Matrix) -> Matrix:
+def _smoothed(times: Vector, points: Matrix, cutoff: float) -> Matrix:
     ends = [
         (points[b] - points[a]) / (h := times[b] - times[a]) * (h <= SPARSE) for a, b in ((0, 1), (-2, -1))
     ]
     even = np.linspace(0, times[-1], math.ceil(times[-1] / _KNOT_SECONDS) * _OVERSAMPLING + 1)
     dense = CubicHermiteSpline(times, points, smooth_velocities(times, points, *ends))(even)
-    low_pass = scipy.signal.butter(4, min(_CUTOFF, 0.25 / even[1]), fs=1 / even[1], output="sos")
+    low_pass = scipy.signal.butter(4, min(cutoff, 0.25 / even[1]), fs=1 / even[1], output="sos")
     return scipy.signal.sosfiltfilt(low_pass, dense, axis=0, padlen=min(len(even) - 1, 1000))[::_OVERSAMPLING]

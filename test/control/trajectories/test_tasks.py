@@ -149,6 +149,7 @@ def test_rows_with_no_times_are_each_visited_in_the_steps_time(plan, tmp_path):
         ("time,a,b\n0,0,0\n1,0.3,0.1", "needs the columns joint1, joint2, or x, y and z"),
         ("time,joint1,joint2\n0,0,60\n1,20,70\n2,40,50", "degrees.*under the step's 'layout'"),
         ("Zeit,joint1,joint2\n0,0,0\n1,0.3,0.1", "found no time column"),
+        ("time,x,y,z,Rx [deg]\n0,0.4,0,0,1\n1,0.4,0.1,0,2", "turns the tool by Rx"),
         ("x,y,z\n400,0,0\n400,100,0", "longer than the limit of 30 m"),
     ],
 )
@@ -156,6 +157,13 @@ def test_a_path_that_cannot_be_meant_is_refused(plan, tmp_path, table, cause):
     (tmp_path / "few.csv").write_text(table)
     with pytest.raises(TrajectoryError, match=cause):
         plan("steps: [path: few.csv]", SCARA)
+
+
+def test_what_a_log_holds_beside_the_path_is_named(plan, tmp_path, caplog):
+    header = "time,joint1/position,joint2/position,finger/position,joint1/effort"
+    (tmp_path / "log.csv").write_text(f"{header}\n0,0,0,0,1\n1,0.3,0.1,0,1")
+    plan("repeat: 2\nsteps: [{path: log.csv, layout: {delay: 0.1}}]", SCARA)
+    assert caplog.messages == ["log.csv: the path does not use delay, finger/position, joint1/effort"]
 
 
 def test_a_move_can_name_the_start(plan):
@@ -218,6 +226,7 @@ def test_keys_may_be_typed_in_any_case_and_numbers_as_text(plan):
         ("steps: [move: [0, 0]]", "step 1: move needs 6 joint positions"),
         ("steps: [line: [0, .nan, 0]]", "step 1: line must be a finite number"),
         ("steps: [{wait: 1, payload: 2}]", "step 1: wait and payload are separate steps"),
+        ("steps: [wait: 1, wait: 2026-13-45]", "step 2: wait must be a finite number, not '2026-13-45'"),
         ("steps: [wait: -1]", "step 1: wait must be between"),
         ("steps: [path: gone.csv]", r"step 1 \(path\): .*gone\.csv"),
         ("steps: [path: ]", "step 1: path needs a CSV file"),
