@@ -22,8 +22,8 @@ from results import record
 
 from robodyn_cli import options
 from robodyn_control import Robot, State, load_robot, make_mode
-from robodyn_control.learning.corrections import offline
 from robodyn_control.learning.logs.layout import Layout
+from robodyn_control.learning.servo import offline
 from robodyn_sim.experiments.servo_rig import GoalRun, JointPath, ServoRig, circle, move
 from robodyn_sim.parallel import Failure, Workers
 from robodyn_sim.plant import default_parameters

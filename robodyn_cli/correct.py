@@ -32,9 +32,9 @@ def run(arguments: argparse.Namespace) -> None:
 
     from robodyn_control import load_robot
     from robodyn_control.files import write_table
-    from robodyn_control.learning.corrections import offline
-    from robodyn_control.learning.corrections.limits import CommandLimits, clamp_message
-    from robodyn_control.learning.corrections.servo_file import load_servo_file
+    from robodyn_control.learning.servo import offline
+    from robodyn_control.models.servo.file import load_servo_file
+    from robodyn_control.models.servo.limits import CommandLimits, clamp_message
 
     log_options.require_suffix(arguments.output, (".csv",), "the output")
     if arguments.output.expanduser().resolve() == arguments.path.expanduser().resolve():

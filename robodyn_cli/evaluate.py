@@ -16,10 +16,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     import numpy as np
 
-    from robodyn_control.learning.corrections.servo_file import is_servo_file
     from robodyn_control.learning.dataset import load_dataset
     from robodyn_control.learning.scores import evaluate, stored_number
     from robodyn_control.models import load_model
+    from robodyn_control.models.servo.file import is_servo_file
 
     if arguments.plot:
         log_options.require_suffix(arguments.plot, (".png", ".pdf", ".svg"), "--plot")

@@ -14,11 +14,11 @@ from robodyn_control import Robot
 from robodyn_control.arrays import Matrix
 from robodyn_control.errors import ParameterError
 from robodyn_control.files import atomic_write
-from robodyn_control.learning.corrections import offline
-from robodyn_control.learning.corrections.offline import Track
-from robodyn_control.learning.corrections.servo_file import load_servo_file
-from robodyn_control.learning.corrections.signals import STEP, steps
 from robodyn_control.learning.logs.layout import Layout
+from robodyn_control.learning.servo import offline
+from robodyn_control.learning.servo.offline import Track
+from robodyn_control.models.servo.file import load_servo_file
+from robodyn_control.signals import STEP, steps
 
 SHOWN_SECONDS = 60.0
 """More would be a blur."""

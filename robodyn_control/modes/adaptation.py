@@ -15,8 +15,8 @@ from robodyn_control.learning.corrections.loop_fit import INTEGRAL, P
 from robodyn_control.learning.corrections.loop_record import OWN, ROWS, LoopBlock, LoopRecord
 from robodyn_control.learning.corrections.reading_check import ReadingCheck
 from robodyn_control.learning.corrections.repeated_effort import RepeatedEffort
-from robodyn_control.learning.corrections.signals import STEP, derivative, rms
 from robodyn_control.models import Model
+from robodyn_control.signals import STEP, derivative, rms
 from robodyn_control.tracking import Setpoint, Tracking
 from robodyn_control.trajectories.spline import Spline
 from robodyn_control.tuning import Tuning

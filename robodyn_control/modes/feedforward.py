@@ -17,7 +17,6 @@ from robodyn_control.errors import ModelError, StateError
 from robodyn_control.laws import DEFAULT_LAW, LAWS, Law
 from robodyn_control.laws.composite_feedforward import SPACING, CompositeFeedforward
 from robodyn_control.learning.corrections.repeated_effort import RepeatedEffort
-from robodyn_control.learning.corrections.signals import interpolate
 from robodyn_control.models import Model
 from robodyn_control.models.stored import Stored
 from robodyn_control.modes.adaptation import LOAD_SLEW, Adaptation
@@ -38,6 +37,7 @@ from robodyn_control.safety.monitors import (
     StallMonitor,
 )
 from robodyn_control.safety.yielding import clear_of
+from robodyn_control.signals import interpolate
 from robodyn_control.tracking import Setpoint, Tracking
 from robodyn_control.trajectories.joining import brake
 from robodyn_control.tuning import Tuning, merged

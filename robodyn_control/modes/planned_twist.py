@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robodyn_control.arrays import Matrix, Vector
-from robodyn_control.learning.corrections.signals import STEP, derivative, interpolate, smooth_unbiased
+from robodyn_control.signals import STEP, derivative, interpolate, smooth_unbiased
 from robodyn_control.tracking import Setpoint
 
 _SMOOTHING = 0.015

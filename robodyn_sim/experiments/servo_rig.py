@@ -9,10 +9,10 @@ from scipy.optimize import minimize, minimize_scalar
 
 from robodyn_control import Robot, State, make_mode
 from robodyn_control.arrays import Matrix, Vector
-from robodyn_control.learning.corrections.signals import interpolate, rise, rms
 from robodyn_control.modes.base import Points
 from robodyn_control.modes.position import PositionMode
 from robodyn_control.parameters import select
+from robodyn_control.signals import interpolate, rise, rms
 from robodyn_control.tracking import Setpoint
 from robodyn_control.trajectories.buffer import TrajectoryBuffer
 from robodyn_control.trajectories.spline import Spline

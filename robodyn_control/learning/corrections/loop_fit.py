@@ -14,7 +14,7 @@ import numpy as np
 
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.learning.corrections.loop_record import MOVING, OWN, ROWS, LoopBlock, leaky_sum
-from robodyn_control.learning.corrections.signals import STEP, derivative, smooth
+from robodyn_control.signals import STEP, derivative, smooth
 from robodyn_control.tuning import Tuning
 
 GAIN, WEIGHT, P, D, INTEGRAL, INERTIA = range(6)

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from robodyn_control import signals
 from robodyn_control.arrays import Matrix, Vector
-from robodyn_control.learning.corrections import signals
-from robodyn_control.learning.corrections.signals import STEP
 from robodyn_control.safety.history import History
+from robodyn_control.signals import STEP
 from robodyn_control.tracking import Setpoint
 
 ROWS, BEFORE, AFTER = 25, 10, 26

@@ -5,8 +5,8 @@ import numpy as np
 from robodyn_control.arrays import Mask, Vector
 from robodyn_control.learning.corrections.loop_fit import GAIN, WEIGHT, LoopEstimate, LoopFit, P
 from robodyn_control.learning.corrections.loop_record import MOVING, OWN, ROWS, LoopBlock
-from robodyn_control.learning.corrections.signals import STEP
 from robodyn_control.safety.monitors import joint_list
+from robodyn_control.signals import STEP
 from robodyn_control.tuning import Tuning
 
 Finding = tuple[str, Mask | None]

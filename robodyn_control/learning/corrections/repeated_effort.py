@@ -16,15 +16,15 @@ from scipy.ndimage import convolve1d
 from robodyn_control.arrays import Arrays, Matrix, Vector
 from robodyn_control.learning.corrections.loop_fit import LoopEstimate, P
 from robodyn_control.learning.corrections.loop_record import MOVING, OWN, RING, ROWS, LoopBlock, leaky_sum
-from robodyn_control.learning.corrections.repeats import GAIN
-from robodyn_control.learning.corrections.signals import (
+from robodyn_control.learning.repeats import GAIN
+from robodyn_control.models.stored import Stored
+from robodyn_control.signals import (
     LEAST_SMOOTHING,
     STEP,
     derivative,
     rms,
     smooth_unbiased,
 )
-from robodyn_control.models.stored import Stored
 from robodyn_control.trajectories.spline import Spline
 
 CAPACITY = 12_000

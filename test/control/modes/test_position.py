@@ -10,7 +10,7 @@ from servo_support import HOME, LAG, PERIOD, STIFFNESS, URDF, Arm, line, loop, r
 
 from robodyn_control import load_robot, make_mode
 from robodyn_control.errors import RobodynError, StateError, TrajectoryError
-from robodyn_control.learning.corrections import repeats
+from robodyn_control.learning import repeats
 
 MASSLESS = URDF.replace('mass value="2"', 'mass value="0"').replace('mass value="1"', 'mass value="0"')
 

@@ -6,23 +6,25 @@ from typing import Any
 
 import numpy as np
 
+from robodyn_control import signals
 from robodyn_control.arrays import Arrays, Matrix, Vector
 from robodyn_control.errors import ModelError, StateError
-from robodyn_control.learning.corrections import fitting, repeats, signals
-from robodyn_control.learning.corrections.columns import Columns
-from robodyn_control.learning.corrections.fitting import ServoBlock
-from robodyn_control.learning.corrections.iterative import Execution, IterativeLearning
-from robodyn_control.learning.corrections.loads import Loads
-from robodyn_control.learning.corrections.recorder import StateRows
-from robodyn_control.learning.corrections.servo_file import load_servo_file
-from robodyn_control.learning.corrections.servo_learner import BLOCK, ServoLearner
-from robodyn_control.learning.corrections.servo_model import ServoModel
+from robodyn_control.laws.servo.iterative import Execution, IterativeLearning
+from robodyn_control.learning import repeats
+from robodyn_control.learning.servo import inverse_fit
+from robodyn_control.learning.servo.inverse_fit import ServoBlock
+from robodyn_control.learning.servo.learner import BLOCK, ServoLearner
+from robodyn_control.learning.servo.recorder import StateRows
+from robodyn_control.models.servo.columns import Columns
+from robodyn_control.models.servo.file import load_servo_file
+from robodyn_control.models.servo.inverse import ServoModel
+from robodyn_control.models.servo.loads import Loads
 from robodyn_control.models.stored import Stored, nest
 from robodyn_control.robot import Robot
 
 FORMAT_VERSION = 1
 """Of this law's arrays in a state file."""
-BLOCK_TIMES = signals.STEP * np.arange(-fitting.BEFORE, BLOCK + fitting.AFTER)
+BLOCK_TIMES = signals.STEP * np.arange(-inverse_fit.BEFORE, BLOCK + inverse_fit.AFTER)
 """The times of a block's rows, from its own first sample."""
 _REPORTED = 0.3
 """The weight of the latest second of motion in the errors that are reported."""
@@ -56,7 +58,7 @@ class ServoLaw:
     def learn_block(self, recording: StateRows, start: float) -> None:
         """Learn from the second that begins at ``start``. Blocks must come in their order."""
         stretch = recording.on_grid(start + BLOCK_TIMES)
-        own = slice(fitting.BEFORE, -fitting.AFTER)
+        own = slice(inverse_fit.BEFORE, -inverse_fit.AFTER)
         integrates = np.sign(model.windup) if (model := self.model) else 0 * self._direction
         block = ServoBlock(*stretch[:2], self._direction, stretch.noise, stretch.period, integrates)
         self._direction = np.sign(block.directions(signals.smoothing_for(stretch.noise))[BLOCK])

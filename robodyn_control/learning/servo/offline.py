@@ -8,11 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.interpolate import CubicSpline
 
+from robodyn_control import signals
 from robodyn_control.arrays import Mask, Matrix, Vector
 from robodyn_control.errors import LogError
-from robodyn_control.learning.corrections import fitting, signals
-from robodyn_control.learning.corrections.columns import Columns
-from robodyn_control.learning.corrections.fitting import (
+from robodyn_control.laws.servo.planner import BLEND, TAIL
+from robodyn_control.learning.logs.layout import Layout
+from robodyn_control.learning.logs.reading import read_logs
+from robodyn_control.learning.preprocess import MAX_JOINTS, unbroken_stretches
+from robodyn_control.learning.servo import inverse_fit
+from robodyn_control.learning.servo.inverse_fit import (
     AFTER,
     BEFORE,
     DELAYS,
@@ -20,23 +24,20 @@ from robodyn_control.learning.corrections.fitting import (
     Moments,
     ServoBlock,
 )
-from robodyn_control.learning.corrections.limits import (
+from robodyn_control.learning.servo.learner import BLOCK, CAPACITY, learner_state
+from robodyn_control.models.servo.columns import Columns
+from robodyn_control.models.servo.file import ServoFile
+from robodyn_control.models.servo.inverse import CONTEXT, ServoModel
+from robodyn_control.models.servo.limits import (
     CommandLimits,
     either,
     keep_feasible,
     keep_near,
     stated_limits,
 )
-from robodyn_control.learning.corrections.loads import Loads
-from robodyn_control.learning.corrections.planner import BLEND, TAIL
-from robodyn_control.learning.corrections.servo_file import ServoFile
-from robodyn_control.learning.corrections.servo_learner import BLOCK, CAPACITY, learner_state
-from robodyn_control.learning.corrections.servo_model import CONTEXT, ServoModel
-from robodyn_control.learning.corrections.signals import STEP, rise, steps
-from robodyn_control.learning.logs.layout import Layout
-from robodyn_control.learning.logs.reading import read_logs
-from robodyn_control.learning.preprocess import MAX_JOINTS, unbroken_stretches
+from robodyn_control.models.servo.loads import Loads
 from robodyn_control.robot import Robot
+from robodyn_control.signals import STEP, rise, steps
 
 LONGEST_PATH = 3600.0
 """Seconds. A path is corrected whole, which takes about 2 MB for each minute and joint."""
@@ -122,7 +123,7 @@ def train(names: list[str], tracks: Sequence[Track], robot: Robot | None = None)
         )
     weights: Matrix = np.ones((len(groups), n))
     for _ in range(_ROUNDS):
-        model, errors, weights = fitting.fit(columns, groups, weights, smoothing, pose_range, origin)
+        model, errors, weights = inverse_fit.fit(columns, groups, weights, smoothing, pose_range, origin)
 
     total, sizes = Moments.total(groups), np.array([group.samples for group in groups])
     squares = np.array([total.zz[:, 0], total.zz.min(axis=1), (errors * sizes).sum(axis=0)])

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from robodyn_control import signals
 from robodyn_control.arrays import Matrix, Vector
-from robodyn_control.learning.corrections import signals
 
 _LONGEST_GAP = 0.06
 """Seconds, or three periods if that is more. Motion within a longer gap cannot be interpolated."""

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import minimum_filter1d, uniform_filter1d
 
+from robodyn_control import signals
 from robodyn_control.arrays import Mask, Matrix, Vector
-from robodyn_control.learning.corrections import signals
 from robodyn_control.robot import Robot
 
 _EASE = 9

@@ -10,13 +10,13 @@ import numpy as np
 from robodyn_control.arrays import Arrays
 from robodyn_control.errors import ModelError
 from robodyn_control.files import atomic_write, pack_arrays, read_arrays
-from robodyn_control.learning.corrections.columns import Columns
-from robodyn_control.learning.corrections.limits import CommandLimits
-from robodyn_control.learning.corrections.loads import Loads
-from robodyn_control.learning.corrections.servo_model import LONGEST_DELAY, Regression, ServoModel
-from robodyn_control.learning.corrections.signals import LEAST_SMOOTHING, MOST_SMOOTHING
 from robodyn_control.learning.preprocess import MAX_JOINTS
+from robodyn_control.models.servo.columns import Columns
+from robodyn_control.models.servo.inverse import LONGEST_DELAY, Regression, ServoModel
+from robodyn_control.models.servo.limits import CommandLimits
+from robodyn_control.models.servo.loads import Loads
 from robodyn_control.models.stored import Stored, nest
+from robodyn_control.signals import LEAST_SMOOTHING, MOST_SMOOTHING
 
 KIND, FORMAT_VERSION = "servo", 1
 _FITS = ("full", "plain")

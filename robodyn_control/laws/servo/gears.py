@@ -3,8 +3,8 @@
 import numpy as np
 
 from robodyn_control.arrays import Matrix, Vector
-from robodyn_control.learning.corrections.signals import derivative, smooth_unbiased
 from robodyn_control.robot import Robot
+from robodyn_control.signals import derivative, smooth_unbiased
 from robodyn_control.tuning import LARGEST_TWIST
 
 _SMOOTHING = 0.04

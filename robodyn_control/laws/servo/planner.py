@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.interpolate import CubicSpline
 
+from robodyn_control import signals
 from robodyn_control.arrays import Mask, Matrix, Vector
-from robodyn_control.learning.corrections import repeats, signals
-from robodyn_control.learning.corrections.limits import CommandLimits, either, keep_feasible, keep_near
-from robodyn_control.learning.corrections.repeats import KnownGoal
-from robodyn_control.learning.corrections.servo_model import CONTEXT, ServoModel
-from robodyn_control.learning.corrections.signals import STEP, rise, steps
+from robodyn_control.learning import repeats
+from robodyn_control.learning.repeats import KnownGoal
+from robodyn_control.models.servo.inverse import CONTEXT, ServoModel
+from robodyn_control.models.servo.limits import CommandLimits, either, keep_feasible, keep_near
 from robodyn_control.robot import Robot
+from robodyn_control.signals import STEP, rise, steps
 from robodyn_control.tracking import Setpoint
 from robodyn_control.trajectories.spline import Spline
 

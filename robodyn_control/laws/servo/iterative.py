@@ -11,10 +11,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
+from robodyn_control import signals
 from robodyn_control.arrays import Matrix, Vector
-from robodyn_control.learning.corrections import fitting, repeats, signals
-from robodyn_control.learning.corrections.repeats import KnownGoal, RepeatStore
-from robodyn_control.learning.corrections.servo_model import ServoModel
+from robodyn_control.learning import repeats
+from robodyn_control.learning.repeats import KnownGoal, RepeatStore
+from robodyn_control.learning.servo import inverse_fit
+from robodyn_control.models.servo.inverse import ServoModel
 
 _Q = 1.3
 """Q's width over the model's own filter: about 12 Hz on a fine encoder, and 4 Hz on a coarse one."""
@@ -49,7 +51,7 @@ class IterativeLearning:
 
     def learn(self, model: ServoModel, changes: int, run: Execution) -> None:
         """Update the goal's correction from a run at full speed."""
-        if fitting.blocked(run.command, run.position):
+        if inverse_fit.blocked(run.command, run.position):
             return
         path, error = run.path, run.position - run.path
         direction = _direction(model, path, run.direction)

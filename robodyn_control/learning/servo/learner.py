@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from robodyn_control import signals
 from robodyn_control.arrays import Arrays, Vector
-from robodyn_control.learning.corrections import fitting, signals
-from robodyn_control.learning.corrections.columns import Columns
-from robodyn_control.learning.corrections.fitting import (
+from robodyn_control.learning.servo import inverse_fit
+from robodyn_control.learning.servo.inverse_fit import (
     AFTER,
     BEFORE,
     LEAST_BLOCKS,
@@ -16,7 +16,8 @@ from robodyn_control.learning.corrections.fitting import (
     ServoBlock,
     ServoFit,
 )
-from robodyn_control.learning.corrections.servo_model import ServoModel
+from robodyn_control.models.servo.columns import Columns
+from robodyn_control.models.servo.inverse import ServoModel
 from robodyn_control.models.stored import Stored
 
 BLOCK = signals.steps(1.0)
@@ -94,10 +95,10 @@ class ServoLearner:
         self.seconds += 1
         ratio: Vector = np.zeros(self.columns.joints)
         if self.model:
-            ratio = fitting.innovation(self.model, moments)
+            ratio = inverse_fit.innovation(self.model, moments)
             self._judge(self.model, moments)
-        self._streak = self._streak + 1 if ratio.mean() > fitting.OUTLIER else 0
-        self._entries = [*self._entries, _Entry(block, moments, self.seconds, fitting.robustness(ratio))]
+        self._streak = self._streak + 1 if ratio.mean() > inverse_fit.OUTLIER else 0
+        self._entries = [*self._entries, _Entry(block, moments, self.seconds, inverse_fit.robustness(ratio))]
         if self._prior:
             self._prior = self._prior.scaled(np.full(self.columns.joints, _PRIOR_DECAY))
         if self._streak >= _PAYLOAD_STREAK:
@@ -142,7 +143,7 @@ class ServoLearner:
             self._entries.append(_Entry(block, moments, number, weight))
         # A description that has gained or lost its masses since has other columns.
         if "prior_ff" in stored and stored.arrays["prior_ff"].shape == (n, width, width):
-            delays = len(fitting.DELAYS)
+            delays = len(inverse_fit.DELAYS)
             shapes = {"ff": (n, width, width), "fz": (n, width, delays), "zz": (n, delays)}
             self._prior = Moments(*(stored.numbers(f"prior_{k}", *shape) for k, shape in shapes.items()))
         self._refit()
@@ -176,7 +177,9 @@ class ServoLearner:
         visited = np.concatenate([entry.block.position[::10] for entry in entries])
         pose_range = np.array([visited.min(axis=0), visited.max(axis=0)])
         moments = [entry.moments for entry in entries]
-        return fitting.fit(self.columns, moments, weights, self._smoothing, pose_range, self._origin, prior)
+        return inverse_fit.fit(
+            self.columns, moments, weights, self._smoothing, pose_range, self._origin, prior
+        )
 
     def _refit(self) -> None:
         if len(self._entries) >= LEAST_BLOCKS:
@@ -197,7 +200,7 @@ class ServoLearner:
         # A change shows in all of them alike. One that stands out even here, as when the new load saturates
         # a drive, would spoil so short a fit.
         squares = errors / (samples + 1)
-        weights = fitting.robustness(squares / (np.median(squares, axis=0) + model.full.error**2)) ** 2
+        weights = inverse_fit.robustness(squares / (np.median(squares, axis=0) + model.full.error**2)) ** 2
         recent = [replace(entry, robustness=weight) for entry, weight in zip(latest, weights, strict=True)]
         before = (weights * errors).sum(axis=0)
         trials = [(self._payload_prior(self._entries[:-count]), "the payload has changed")]

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import maximum_filter1d, minimum_filter1d
 
+from robodyn_control import signals
 from robodyn_control.arrays import Mask, Matrix, Vector
-from robodyn_control.learning.corrections import signals
-from robodyn_control.learning.corrections.columns import (
+from robodyn_control.models.servo.columns import (
     ACCELERATION,
     BREAKAWAY,
     CONSTANT,
@@ -20,8 +20,8 @@ from robodyn_control.learning.corrections.columns import (
     VELOCITY,
     Columns,
 )
-from robodyn_control.learning.corrections.servo_model import CONTEXT, LONGEST_DELAY, Regression, ServoModel
-from robodyn_control.learning.corrections.signals import STEP, steps
+from robodyn_control.models.servo.inverse import CONTEXT, LONGEST_DELAY, Regression, ServoModel
+from robodyn_control.signals import STEP, steps
 
 BEFORE, AFTER = steps(CONTEXT), steps(0.25)
 """Samples that a block needs on each side of its own, for the delays and the filters."""

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from robodyn_control import signals
 from robodyn_control.arrays import Mask, Matrix, Vector
-from robodyn_control.learning.corrections import signals
-from robodyn_control.learning.corrections.columns import Columns
+from robodyn_control.models.servo.columns import Columns
 
 LONGEST_DELAY = 0.5
 """Seconds. Users report servos that lag by up to 0.2."""

@@ -6,8 +6,8 @@ import numpy as np
 import scipy
 
 from robodyn_control.arrays import Matrix, Vector
-from robodyn_control.learning.corrections.loads import PAYLOAD_COLUMNS, Loads
-from robodyn_control.learning.corrections.signals import STEP, derivative, smooth
+from robodyn_control.models.servo.loads import PAYLOAD_COLUMNS, Loads
+from robodyn_control.signals import STEP, derivative, smooth
 
 CONSTANT, VELOCITY, ACCELERATION, JERK, FRICTION, BREAKAWAY = range(6)
 _BRISK_ACCELERATION, _BRISK_JERK = 5.0, 50.0

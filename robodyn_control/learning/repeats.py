@@ -6,8 +6,8 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 
 from robodyn_control.arrays import Arrays, Matrix, Vector
-from robodyn_control.learning.corrections.signals import STEP, interpolate, rms, steps
 from robodyn_control.models.stored import Stored, nest
+from robodyn_control.signals import STEP, interpolate, rms, steps
 
 BEFORE, AFTER = 0.8, 0.4
 """Seconds around a goal that its arrays cover too."""

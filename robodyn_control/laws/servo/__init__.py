@@ -1,0 +1,1 @@
+"""The law ``servo``, which corrects position commands."""

@@ -1,0 +1,1 @@
+"""Learns a position servo from commands and positions, in logs or as they come."""
