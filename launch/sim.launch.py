@@ -12,7 +12,7 @@ from launch import LaunchDescription
 from robodyn_control.errors import RobodynError
 from robodyn_control.nodes.common.launching import launch_node, view
 from robodyn_sim.graph import simulated_graph
-from robodyn_sim.scenario import ALL_PARAMETERS
+from robodyn_sim.scenario import all_parameters
 
 ARGUMENTS = (
     ("robot", "scara", "scara, arm6, axis, or a robot YAML, URDF or xacro file"),
@@ -29,7 +29,7 @@ def nodes(context):
     files = [Path(given["params_file"]).expanduser()] if given["params_file"] else []
     if files and not files[0].is_file():
         raise RobodynError(f"no parameter file '{files[0]}'")
-    parameters = {each.name: given[each.name] for each in ALL_PARAMETERS if given.get(each.name)}
+    parameters = {each.name: given[each.name] for each in all_parameters() if given.get(each.name)}
     specs = simulated_graph(given["robot"], parameters)
     tools = {name: given[name] for name in ("robot", "namespace", "rviz", "rqt")}
     tools["mode"] = parameters.get("mode", "torque")

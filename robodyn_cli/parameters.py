@@ -11,11 +11,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from robodyn_control.errors import ParameterError
     from robodyn_control.parameters import suggest
-    from robodyn_sim.scenario import LAUNCH_PARAMETERS as PARAMETERS
+    from robodyn_sim.scenario import launch_parameters
 
-    listed = [parameter for parameter in PARAMETERS if parameter.name.startswith(arguments.prefix)]
+    listed = [parameter for parameter in launch_parameters() if parameter.name.startswith(arguments.prefix)]
     if not listed:
-        hint = suggest(arguments.prefix, (parameter.name for parameter in PARAMETERS))
+        hint = suggest(arguments.prefix, (parameter.name for parameter in launch_parameters()))
         raise ParameterError(f"no parameter starts with '{arguments.prefix}'; {hint}")
     for parameter in listed:
         facts = [

@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from robodyn_sim.experiments.papers.records import Settings, Verdict
+    from robodyn_sim.experiments.papers.records import Judgement, Settings
     from robodyn_sim.experiments.papers.report.page import PAGE, write_report
     from robodyn_sim.experiments.papers.reproduction import SECONDS, reproduce
     from robodyn_sim.parallel import Workers
@@ -37,7 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
     for claim in claims:
         print(f"{claim['verdict']:>27}  {claim['statement']}")
     print(f"wrote {folder / PAGE}")
-    return int(any(claim["verdict"] == Verdict.UNKNOWN.value for claim in claims))
+    return int(any(claim["verdict"] == Judgement.UNKNOWN.value for claim in claims))
 
 
 def _require_folder(folder: Path) -> None:

@@ -10,7 +10,7 @@ from robodyn_control.nodes.common.processes import NodeSpec
 from robodyn_control.nodes.common.settings import controller_parameters
 from robodyn_control.parameters import flatten, select
 from robodyn_control.tuning import layered
-from robodyn_sim.scenario import ALL_PARAMETERS, NODE_PARAMETERS, check_parameters, planned_task, task_plant
+from robodyn_sim.scenario import NODE_PARAMETERS, all_parameters, check_parameters, planned_task, task_plant
 from robodyn_sim.stock_controller import PARAMETERS as STOCK_PARAMETERS
 from robodyn_sim.stock_controller import default_gains
 
@@ -26,7 +26,7 @@ def simulated_graph(robot: str, parameters: Mapping[str, Any]) -> list[NodeSpec]
     check_parameters(description, given | {"mode": mode})
     if task := planned_task(description, given):
         given = task_plant(description, task) | given | {"trajectory.kind": task.kind}
-    values = layered(ALL_PARAMETERS, description, given)
+    values = layered(all_parameters(), description, given)
     checked: dict[str, Any] = {
         "plant.await_trajectory": values["trajectory.kind"] != "none",
         "stream.lead": _STREAM_LEAD[mode] if mode != "torque" or not values["plant.lockstep"] else 0.0,

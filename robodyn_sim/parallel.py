@@ -10,15 +10,13 @@ import os
 import pickle
 import signal
 import sys
-from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, wait
 from contextlib import ExitStack, suppress
-from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
-from multiprocessing import resource_tracker
-from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar
 
 from robodyn_control.errors import ParameterError, RobodynError, one_line
@@ -30,11 +28,11 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MAX_JOBS = 1024
-CONNECT_SECONDS = 10.0
-WORKER_SECONDS = 30.0
-"""How long a scheduler may take to show its first worker."""
+CONNECT_SECONDS, WORKER_SECONDS = 10.0, 30.0
+"""How long a scheduler may take to answer, and to show its first worker."""
 
-_listener: ContextVar[Callable[[float], object]] = ContextVar("listener", default=lambda share: None)
+_running = threading.local()
+"""The ``index`` of this thread's item, and how to ``tell`` the caller of its progress, if there is a way."""
 
 
 @dataclass(frozen=True)
@@ -45,14 +43,10 @@ class Failure:
     """The cause, in one line."""
 
 
-@dataclass(frozen=True)
-class _Advance:
-    share: float
-
-
 def advance(share: float) -> None:
     """Within a mapped function: say that this much more of the item is done, out of 1. This is optional."""
-    _listener.get()(share)
+    if tell := getattr(_running, "tell", None):
+        tell((_running.index, share))
 
 
 class Workers:
@@ -71,13 +65,19 @@ class Workers:
             raise ParameterError("give --jobs or --scheduler, not both: a cluster uses all its workers")
         if jobs is not None and not 1 <= jobs <= MAX_JOBS:
             raise ParameterError(f"--jobs must be between 1 and {MAX_JOBS}, not {jobs}")
-        self._pool = _Processes(jobs or _cores()) if scheduler is None else _Cluster(scheduler)
+        self._open = ExitStack()
+        self._client = None if scheduler is None else _connect(scheduler)
+        self.count: int = sum(self._client.nthreads().values()) if self._client else jobs or _cores()
+        """How many calls run at once."""
+        self._start()
 
     def __enter__(self) -> "Workers":
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._pool.close()
+        self._open.close()
+        if self._client:
+            self._client.close()  # This cancels our tasks, and leaves the cluster running.
 
     def map(
         self,
@@ -98,205 +98,140 @@ class Workers:
             The results in the items' order, with a ``Failure`` for each call that raised or died.
         """
         items = list(items)
-        cost = [1.0] * len(items) if costs is None else costs
+        cost, left = [1.0] * len(items) if costs is None else costs, [1.0] * len(items)
         order = sorted(range(len(items)), key=lambda index: -cost[index])
-        left = [1.0] * len(items)
-        results: list[Any] = [None] * len(items)
 
-        def receive(index: int, message: object) -> None:
-            share = left[index]
-            if isinstance(message, _Advance):
-                share = min(share, message.share)
-            else:
-                results[index] = message
+        def tell(news: tuple[int, float]) -> None:
+            index, share = news[0], min(news[1], left[news[0]])
             left[index] -= share
-            if progress:
+            if progress and share:
                 progress(share * cost[index])
 
-        self._pool.run(function, [(index, items[index]) for index in order], receive)
+        if self._client or min(self.count, len(items)) > 1:
+            laws = _registered_laws()
+            # Dask would look inside a list or a tuple for tasks of its own; a partial hides the item from it.
+            results = self._run({k: partial(_attempt, function, k, items[k], laws) for k in order}, tell)
+        else:
+            results, _running.tell = {}, tell
+            try:
+                for index in order:
+                    results[index] = _attempt(function, index, items[index], {})
+                    tell((index, 1.0))
+            finally:
+                _running.tell = None
+        return [results[index] for index in range(len(items))]
+
+    def _start(self) -> None:
+        """An executor, and the pipe that brings its processes' progress. They end when that is closed."""
+        self._open.close()
+        self._pipe, theirs = multiprocessing.Pipe()
+        context = multiprocessing.get_context("spawn")
+        self._executor: Executor = (
+            self._client.get_executor(pure=False)
+            if self._client
+            else self._open.enter_context(ProcessPoolExecutor(self.count, context, _serve, (theirs,)))
+        )
+        self._open.enter_context(theirs)
+        self._open.enter_context(self._pipe)
+
+    def _run(self, calls: Mapping[int, Callable[[], Any]], tell: Callable[[Any], None]) -> dict[int, Any]:
+        # A new process inherits the mask, so Ctrl-C reaches only this one.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        try:
+            waiting = {self._executor.submit(call): index for index, call in calls.items()}
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        results: dict[int, Any] = {}
+        while waiting:
+            done = wait(waiting, 0.1).done
+            while self._pipe.poll():
+                tell(self._pipe.recv())
+            for future in done:
+                index, error = waiting.pop(future), future.exception()
+                if not (isinstance(error, BrokenExecutor) or type(error).__name__ == "KilledWorker"):
+                    results[index] = Failure(describe(error)) if error else future.result()
+                    tell((index, 1.0))
+        # A process that dies takes other calls with it. They run again in halves, until the cause is alone.
+        if lost := [index for index in calls if index not in results]:
+            self._start()
+            if len(calls) == 1:
+                tell((lost[0], 1.0))
+                return {lost[0]: Failure("its process died")}
+            for half in (lost[: len(lost) // 2], lost[len(lost) // 2 :]):
+                results |= self._run({index: calls[index] for index in half}, tell)
         return results
-
-
-_Tasks = list[tuple[int, Any]]
-_Receiver = Callable[[int, object], None]
 
 
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _attempt(
-    function: Callable[[Any], Any], item: Any, send: Callable[[object], object] | None = None
-) -> Any:
-    token = _listener.set(lambda share: send and send(_Advance(share)))
+def _serve(pipe: Any) -> None:
+    """Begin a local worker, which ends at once when its parent closes ``pipe``, or dies."""
+    _running.tell = pipe.send
+    threading.Thread(target=lambda: (pipe.poll(None), os._exit(0)), daemon=True).start()
+
+
+def _attempt(function: Callable[[Any], Any], index: int, item: Any, laws: Mapping[str, bytes]) -> Any:
+    _running.index = index
+    for name, packed in laws.items():
+        # A law that this worker cannot load fails its own runs, as an unknown law, and no others.
+        with suppress(Exception):
+            LAWS.discover()
+            law = pickle.loads(packed)
+            LAWS.remove(name)
+            LAWS.add(law)
     try:
         return function(item)
     except Exception as error:
         return Failure(describe(error))
-    finally:
-        _listener.reset(token)
 
 
-def _with_laws(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """``function``, for a process that lacks the laws that were registered in this one."""
+def _registered_laws() -> dict[str, bytes]:
+    """Each class with its code, since a worker cannot import it from a notebook or from another host."""
     packed = {}
     for name, law in LAWS.registered.items():
         try:
-            packed[name] = _pack(law)
+            import cloudpickle
+
+            with ExitStack() as stack:
+                if module := sys.modules.get(law.__module__):
+                    cloudpickle.register_pickle_by_value(module)
+                    stack.callback(cloudpickle.unregister_pickle_by_value, module)
+                packed[name] = cloudpickle.dumps(law)
         except Exception as cause:
             report(f"the law {name} cannot be sent to a worker, so give it an entry point: {describe(cause)}")
-    return partial(_call_with_laws, packed, function) if packed else function
+    return packed
 
 
-def _pack(law: type) -> bytes:
-    """A class with its code, since a worker cannot import it from a notebook or from another host."""
-    import cloudpickle
-
-    with ExitStack() as stack:
-        if module := sys.modules.get(law.__module__):
-            cloudpickle.register_pickle_by_value(module)
-            stack.callback(cloudpickle.unregister_pickle_by_value, module)
-        return cloudpickle.dumps(law)
-
-
-def _call_with_laws(packed: dict[str, bytes], function: Callable[[Any], Any], item: Any) -> Any:
-    LAWS.discover()
-    for name, data in packed.items():
-        # A law that this worker cannot load fails its own runs, as an unknown law, and no others.
-        with suppress(Exception):
-            law = pickle.loads(data)
-            LAWS.remove(name)
-            LAWS.add(law)
-    return function(item)
-
-
-def _serve(pipe: Connection) -> None:
-    """A local worker. It ends when its parent does."""
-    with suppress(EOFError, OSError):
-        while True:
-            function, item = pipe.recv()
-            pipe.send(_attempt(function, item, pipe.send))
-
-
-class _Processes:
-    """Each process has its own pipe. In a ``ProcessPoolExecutor`` one that died would end all the others."""
-
-    def __init__(self, jobs: int) -> None:
-        self._jobs = jobs
-        self._processes: dict[Any, Any] = {}
-        """By the pipe that leads to each."""
-
-    def run(self, function: Callable[[Any], Any], tasks: _Tasks, receive: _Receiver) -> None:
-        if self._jobs == 1 or len(tasks) == 1:
-            for index, item in tasks:
-                receive(index, _attempt(function, item, partial(receive, index)))
-            return
-        function, waiting = _with_laws(function), deque(tasks)
-        busy: dict[Any, int] = {}
-        while waiting or busy:
-            while len(self._processes) < min(self._jobs, len(busy) + len(waiting)):
-                self._start()
-            for pipe in [pipe for pipe in self._processes if pipe not in busy][: len(waiting)]:
-                busy[pipe], item = waiting.popleft()
-                with suppress(ConnectionError):  # A dead process is noticed below.
-                    pipe.send((function, item))
-            for pipe in wait(list(busy)):
-                message = self._read(pipe)
-                receive(busy[pipe] if isinstance(message, _Advance) else busy.pop(pipe), message)
-
-    def close(self) -> None:
-        for pipe in list(self._processes):
-            self._end(pipe)
-
-    def _start(self) -> None:
-        context = multiprocessing.get_context("spawn")
-        ours, theirs = context.Pipe()
-        process = context.Process(target=_serve, args=(theirs,), daemon=True)
-        # A child inherits the mask, so Ctrl-C reaches only the parent. Starting the tracker would clear it.
-        resource_tracker.ensure_running()
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+def _connect(address: str) -> Any:
+    """A client of someone else's cluster, which has workers with robodyn."""
+    try:
+        import distributed
+    except ImportError as cause:
+        raise RobodynError("--scheduler needs Dask: pip install 'dask[distributed]'") from cause
+    port = 0
+    with suppress(
+        ValueError
+    ):  # A client that fails on a malformed address takes long, and prints a traceback.
+        _, port = distributed.comm.addressing.get_address_host_port(address)
+    if not 0 < port < 2**16:
+        raise ParameterError(f"--scheduler needs an address such as tcp://127.0.0.1:8786, not '{address}'")
+    try:
+        client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError) as cause:
+        raise RobodynError(f"cannot reach the Dask scheduler {address}: {one_line(cause)}") from cause
+    with ExitStack() as unless_usable:
+        unless_usable.callback(client.close)
         try:
-            process.start()
-            self._processes[ours] = process
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        theirs.close()
-
-    def _read(self, pipe: Any) -> object:
-        try:
-            return pipe.recv()
-        except (EOFError, OSError):
-            self._processes[pipe].join(1.0)
-            return Failure(f"its process died with exit code {self._end(pipe)}")
-
-    def _end(self, pipe: Any) -> int:
-        process = self._processes.pop(pipe)
-        process.kill()
-        process.join()
-        pipe.close()
-        return process.exitcode
-
-
-class _Cluster:
-    """Someone else's cluster: closing cancels our tasks, and leaves its workers running."""
-
-    def __init__(self, address: str) -> None:
-        try:
-            import distributed
-        except ImportError as cause:
-            raise RobodynError("--scheduler needs Dask: pip install 'dask[distributed]'") from cause
-        try:
-            # A client that fails on a malformed address takes long to close, and prints a traceback.
-            _, port = distributed.comm.addressing.get_address_host_port(address)
-        except ValueError:
-            port = 0
-        if not 0 < port < 2**16:
-            raise ParameterError(
-                f"--scheduler needs an address such as tcp://127.0.0.1:8786, not '{address}'"
-            )
-        self._dask = distributed
-        try:
-            self._client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-        except (OSError, ValueError, TypeError) as cause:
-            raise RobodynError(f"cannot reach the Dask scheduler {address}: {one_line(cause)}") from cause
-        try:
-            self._require_workers(address)
-        except BaseException:
-            self.close()
-            raise
-
-    def run(self, function: Callable[[Any], Any], tasks: _Tasks, receive: _Receiver) -> None:
-        sent = _with_laws(function)
-        # Dask would look inside a list or a tuple for tasks of its own; a partial hides the item from it.
-        futures = {
-            self._client.submit(partial(_attempt, sent, item), pure=False, priority=-rank): (index, item)
-            for rank, (index, item) in enumerate(tasks)
-        }
-        retries = []
-        for future in self._dask.as_completed(futures, loop=self._client.loop):
-            task = futures.pop(future)
-            try:
-                result = future.result()
-            except self._dask.KilledWorker:
-                if len(tasks) > 1:
-                    retries.append(task)
-                    continue
-                result = Failure("its Dask worker died")
-            except Exception as error:
-                result = Failure(f"the cluster lost it: {one_line(error)}")
-            receive(task[0], result)
-        # Dask fails every task that was queued on a worker that died. Run alone, only the cause fails.
-        for task in retries:
-            self.run(function, [task], receive)
-
-    def close(self) -> None:
-        self._client.close()
-
-    def _require_workers(self, address: str) -> None:
-        try:
-            self._client.wait_for_workers(1, timeout=WORKER_SECONDS)
+            client.wait_for_workers(1, timeout=WORKER_SECONDS)
         except TimeoutError as cause:
             raise RobodynError(f"the Dask scheduler {address} has no workers") from cause
-        specs = [self._client.run_on_scheduler(find_spec, "robodyn_sim")]
-        if not all([*specs, *self._client.run(find_spec, "robodyn_sim").values()]):
+        found = (
+            client.run_on_scheduler(find_spec, "robodyn_sim"),
+            *client.run(find_spec, "robodyn_sim").values(),
+        )
+        if not all(found):
             raise RobodynError(f"install robodyn on the Dask scheduler {address} and on all its workers")
+        unless_usable.pop_all()
+    return client

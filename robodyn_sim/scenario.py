@@ -12,11 +12,10 @@ from robodyn_control.nodes.common.settings import CONTROLLER_NODE_PARAMETERS, TR
 from robodyn_control.parameters import Parameter, Parameters, select
 from robodyn_control.trajectories import dispatcher, plan_task
 from robodyn_control.trajectories.tasks import Task
-from robodyn_control.tuning import LiveParameters, merged
+from robodyn_control.tuning import merged
 from robodyn_sim import plant, stock_controller
-from robodyn_sim.plant import default_parameters
 
-__all__ = ["ALL_PARAMETERS", "NODE_PARAMETERS", "Scenario", "check_parameters", "default_parameters"]
+__all__ = ["Scenario", "check_parameters"]
 
 NODE_PARAMETERS = {
     "plant": (
@@ -34,9 +33,15 @@ NODE_PARAMETERS = {
 }
 """The nodes of the simulated graph, and what each declares."""
 
-ALL_PARAMETERS = LiveParameters(lambda: merged(mode_parameters(), *NODE_PARAMETERS.values()))
-LAUNCH_PARAMETERS = LiveParameters(lambda: merged(ALL_PARAMETERS, WATCHDOG_PARAMETERS))
-"""With those that only the hardware launch has."""
+
+def all_parameters() -> tuple[Parameter, ...]:
+    """What any simulated component declares, with the laws that are registered by now."""
+    return merged(mode_parameters(), *NODE_PARAMETERS.values())
+
+
+def launch_parameters() -> tuple[Parameter, ...]:
+    """With those that only the hardware launch has."""
+    return merged(all_parameters(), WATCHDOG_PARAMETERS)
 
 
 @dataclass(frozen=True)
@@ -68,7 +73,7 @@ def check_parameters(robot: Robot, parameters: Mapping[str, Any]) -> None:
     Raises:
         ParameterError: Also if ``parameters`` name a mode, and a law that it cannot run.
     """
-    values = Parameters(ALL_PARAMETERS, robot.joints, robot.parameters, parameters)
+    values = Parameters(all_parameters(), robot.joints, robot.parameters, parameters)
     if "law" in parameters and "mode" in parameters:
         require_law(values["mode"], values["law"])
 

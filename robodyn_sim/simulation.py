@@ -11,21 +11,19 @@ from typing import Any
 
 import numpy as np
 
-from robodyn_control import Robot, Setpoint, State, load_robot, make_mode, trajectories
+from robodyn_control import Robot, load_robot, trajectories
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.controller.status import Status
 from robodyn_control.errors import ModelError, ParameterError
 from robodyn_control.learning.online import Trainer
-from robodyn_control.modes import Points, chosen_mode, mode_class
-from robodyn_control.modes.torque import TorqueMode
+from robodyn_control.modes import chosen_mode
 from robodyn_control.parameters import flatten, select
 from robodyn_control.safety.monitors import Fault
 from robodyn_control.trajectories.dispatcher import SPACING, whole_repeat
 from robodyn_control.trajectories.tasks import Task
 from robodyn_sim.plant import PARAMETERS as PLANT_PARAMETERS
-from robodyn_sim.plant import Plant
+from robodyn_sim.rig import Rig
 from robodyn_sim.scenario import Scenario, check_parameters, planned_task, task_plant
-from robodyn_sim.stock_controller import StockController
 from robodyn_sim.task_figures import TaskFigures, task_figures
 
 SCORED_SECONDS = 5.0
@@ -44,7 +42,7 @@ TIP_SECONDS = 0.007
 
 @dataclass(frozen=True)
 class Run:
-    """What happened. The first five arrays have one row for each cycle."""
+    """What happened. The first six arrays have one row for each cycle."""
 
     robot: Robot
     time: Vector
@@ -54,6 +52,8 @@ class Run:
     reference: Matrix
     torque: Matrix
     """The command; in position mode, what the servo gave."""
+    spent: Vector
+    """Seconds of this computer's time in the mode. It alone differs from run to run."""
     tip_time: Vector
     tip_error: Vector
     """True distance of the tip from its reference, in m, at ``tip_time``."""
@@ -132,41 +132,29 @@ def result_line(law: str, error_mm: float, duration: float, faults: Sequence[Fau
     return f"{law}: {error_mm:.3g} mm at the tip, over the last {last}"
 
 
-class Simulation:
-    """A scenario's parts, for a caller that needs more than ``simulate``, such as the learnt state.
+class Simulation(Rig):
+    """A scenario on the rig, for a caller that needs more than ``simulate``, such as the learnt state.
 
     Args:
         scenario: What to run.
-        make_plant: Builds the plant from the robot and the plant's parameters.
 
     Raises:
         RobodynError: The robot, the law or a parameter cannot be used.
     """
 
-    def __init__(
-        self, scenario: Scenario, make_plant: Callable[[Robot, Mapping[str, Any]], Any] = Plant
-    ) -> None:
-        self.scenario = scenario
-        self.robot = robot = load_robot(scenario.robot)
+    def __init__(self, scenario: Scenario) -> None:
+        self.scenario, robot = scenario, load_robot(scenario.robot)
         self.parameters = given = flatten(scenario.parameters)
-        name = chosen_mode(robot, given)
         own = given | ({"law": scenario.law} if scenario.law else {})
         for changes in (own, *(changes for _, changes in scenario.events)):
-            check_parameters(robot, {"mode": name, **changes})
+            check_parameters(robot, {"mode": chosen_mode(robot, given), **changes})
         self.task = task = planned_task(robot, given)
+        super().__init__(robot, task_plant(robot, task) | own)
         self.duration = task.duration if task else scenario.duration
         """Simulated seconds: the task's own, if there is one."""
-        self._changes = [*(task.plant_changes() if task else ()), *scenario.events]
-        self.plant = make_plant(robot, task_plant(robot, task) | select(PLANT_PARAMETERS, given))
-        self.mode = mode = make_mode(name, robot, select(mode_class(name).declarations(), own))
-        self.controller: Any = mode.controller if isinstance(mode, TorqueMode) else mode
-        """The torque mode's ``Controller``; in the other modes, the mode itself."""
+        self.controller: Any = getattr(self.mode, "controller", self.mode)
         self.trajectory = task or trajectories.make_trajectory(robot, given, self.plant.measure())
         self.trainer: Trainer | None = None
-        self._period: float = 1 / mode.parameters["rate"]
-        self._stock = None
-        if not isinstance(mode, TorqueMode):
-            self._stock = StockController(robot, given, self._period, self.plant.measure())
         self._followed = -math.inf
 
     def run(self, progress: Callable[[float], object] | None = None) -> Run:
@@ -181,78 +169,59 @@ class Simulation:
         Raises:
             ParameterError: The duration is less than a cycle, or too long to record.
         """
-        mode, plant, period = self.mode, self.plant, self._period
+        mode, period = self.mode, self.plant.period
         longest = MAX_VALUES / self.robot.joints * period
         if not period <= self.duration <= longest:
             raise ParameterError(
                 f"the duration must be between {period:g} and {longest:.0f} s, not {self.duration:g}"
             )
         cycles = round(self.duration / period)
-        time = period * np.arange(cycles)
+        time, spent = period * np.arange(cycles), np.empty(cycles)
         position, measured, reference, torque = np.empty((4, cycles, self.robot.joints))
-        changes = defaultdict(list)
-        for at, change in self._changes:
-            changes[round(at / period)].append(change)
+        changes = [*(self.task.plant_changes() if self.task else ()), *self.scenario.events]
+        due = defaultdict(list)
+        for at, change in changes:
+            due[round(at / period)].append(change)
         edges = {
             *range(0, cycles, max(1, round(_CHUNK_SECONDS / period))),
-            *(at for at in changes if 0 < at < cycles),
+            *(k for k in due if 0 < k < cycles),
         }
         statuses, events = [], []
         touched: set[str] = set()
-        if self._stock:
-            for cycle in range(-math.ceil(NOTICE / period) - 1, 0):
-                self._cycle(cycle * period, plant.measure(), None)
-                self._follow()
+        self.cycle = -math.ceil(NOTICE / period) - 1 if self.stock else 0
+        while self.cycle < 0:
+            self.step(period)
+            self._follow()
         for first, last in pairwise([*sorted(edges), cycles]):
-            for change in changes.get(first, ()):
+            for change in due.get(first, ()):
                 self._apply(change)
-            setpoints = self.trajectory.sample(time[first:last])
-            reference[first:last] = setpoints.position
-            for k, now, q_d, qd_d, qdd_d in zip(
-                range(first, last), time[first:last].tolist(), *setpoints, strict=True
-            ):
-                position[k] = plant.position
-                measured[k] = q = plant.measure()
-                torque[k] = self._cycle(now, q, Setpoint(q_d, qd_d, qdd_d))
+            rows, motion = slice(first, last), self.step((last - first) * period, self.trajectory)
+            _, position[rows], measured[rows], reference[rows], torque[rows], spent[rows] = motion
+            if self.stock:
+                reference[rows] = self.trajectory.sample(motion.time).position
             self._follow()
             self._train()
             statuses.append(mode.status())
             while mode.events:
                 events.append((mode.time, mode.events.popleft()))
             # An arm that meets its scene has an error that is no law's doing.
-            if isinstance(plant, Plant) and (contacts := plant.engine.touching() - touched):
-                events += [(mode.time, f"in the scene, {contact}") for contact in sorted(contacts)]
-                touched |= contacts
+            contacts = self.plant.engine.touching() - touched
+            events += [(mode.time, f"in the scene, {contact}") for contact in sorted(contacts)]
+            touched |= contacts
             if progress:
                 progress((last - first) * period)
         rows = slice(None, None, max(1, round(TIP_SECONDS / period)))
         tip = self.robot.dynamics(tip=mode.parameters["tip"]).tip_position
         apart = [tip(q) - tip(q_d) for q, q_d in zip(position[rows], reference[rows], strict=True)]
-        motion = time, position, measured, reference, torque
+        cyclic = time, position, measured, reference, torque, spent
         outcome = time[rows], np.linalg.norm(apart, axis=1), statuses, events, mode.fault
-        return Run(self.robot, *motion, *outcome, mode.parameters["tip"], self.task, self._changes)
-
-    def _cycle(self, time: float, position: Vector, setpoint: Setpoint | None) -> Vector:
-        """One period of the mode, any stock controller and the plant. Returns the torque to record."""
-        mode, plant, stock = self.mode, self.plant, self._stock
-        if isinstance(mode, TorqueMode):
-            if (torque := mode.update(State(time, position), setpoint)) is not None:
-                plant.command(torque)
-        else:
-            assert stock
-            commanded = stock.reference(time).position
-            points = mode.update(State(time, position, None, plant.measure_torque(), commanded))
-            if isinstance(points, Points):
-                stock.accept(points)
-            torque = stock.command(plant, position)
-        plant.step()
-        return plant.torque if torque is None else torque
+        return Run(self.robot, *cyclic, *outcome, mode.parameters["tip"], self.task, changes)
 
     def _follow(self) -> None:
         """Keep a mode that sends points supplied with the path, as the trajectory node does."""
         mode = self.mode
         if (
-            not self._stock
+            not self.stock
             or (mode.fault and mode.fault.stops)
             or self._followed >= self.trajectory.duration - 1e-6
         ):

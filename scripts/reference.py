@@ -15,7 +15,7 @@ from typing import Any
 from robodyn_cli.main import COMMANDS
 from robodyn_control.hardware.options import OPTIONS
 from robodyn_control.parameters import Parameter
-from robodyn_sim.scenario import LAUNCH_PARAMETERS as PARAMETERS
+from robodyn_sim.scenario import launch_parameters
 
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs" / "reference.md"
@@ -64,7 +64,7 @@ def parameters() -> Iterator[str]:
         " joints, or one for each. *Start-up* cannot change while running."
     )
     header = ("Name", "Default", "Values", "Meaning")
-    ordered = sorted(PARAMETERS, key=lambda parameter: parameter.name.rpartition(".")[0])
+    ordered = sorted(launch_parameters(), key=lambda parameter: parameter.name.rpartition(".")[0])
     for group, members in itertools.groupby(ordered, lambda parameter: parameter.name.rpartition(".")[0]):
         yield f"### `{group}.*`" if group else "### General"
         yield table(header, map(parameter_row, members))

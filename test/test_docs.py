@@ -12,7 +12,7 @@ import pytest
 from robodyn_cli.main import COMMANDS
 from robodyn_control import load_robot
 from robodyn_control.trajectories import plan_task
-from robodyn_sim.scenario import LAUNCH_PARAMETERS as PARAMETERS
+from robodyn_sim.scenario import launch_parameters
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -77,7 +77,7 @@ def test_every_command_line_parses_and_sets_known_parameters():
         importlib.import_module(f"robodyn_cli.{name}").add_arguments(parser)
         given = vars(parser.parse_args(words))
         names = {entry.partition("=")[0] for entry in given.get("set", []) + given.get("sweep", [])}
-        assert names <= {parameter.name for parameter in PARAMETERS}, line
+        assert names <= {parameter.name for parameter in launch_parameters()}, line
 
 
 @each_page

@@ -10,7 +10,7 @@ from robodyn_control.errors import RobodynError
 from robodyn_control.parameters import Parameters, select
 from robodyn_sim import plant
 from robodyn_sim.parallel import advance
-from robodyn_sim.scenario import ALL_PARAMETERS, planned_task, task_plant
+from robodyn_sim.scenario import all_parameters, planned_task, task_plant
 from robodyn_sim.simulation import Run, Simulation
 
 MAX_SEED = 2**31 - 1
@@ -41,7 +41,7 @@ def seeded(robot: Robot, parameters: Mapping[str, Any], seed: int) -> dict[str, 
         name: (usual[name] * (1 + DRAWN_SPREAD * random.uniform(-1, 1, np.shape(usual[name])))).tolist()
         for name in DRAWN
     }
-    declared = Parameters(ALL_PARAMETERS, robot.joints, robot.parameters)
+    declared = Parameters(all_parameters(), robot.joints, robot.parameters)
     seeds = {
         name: (value + seed) % (MAX_SEED + 1) for name, value in declared.items() if name.endswith(".seed")
     }

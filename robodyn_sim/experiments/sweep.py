@@ -20,7 +20,7 @@ from robodyn_control.parameters import Parameters
 from robodyn_control.robot import BUNDLED
 from robodyn_sim.experiments.runs import MAX_SEED, Diverged, run_watched, seeded
 from robodyn_sim.parallel import Failure, Workers
-from robodyn_sim.scenario import ALL_PARAMETERS, Scenario
+from robodyn_sim.scenario import Scenario, all_parameters
 from robodyn_sim.simulation import Simulation
 from robodyn_sim.task_figures import HEADINGS
 from robodyn_sim.trace import Trace
@@ -85,10 +85,10 @@ def compare(
     """
     _check_size(sweep)
     robot = load_robot(sweep.robot)
-    declared = Parameters(ALL_PARAMETERS, robot.joints, robot.parameters, sweep.parameters)
+    declared = Parameters(all_parameters(), robot.joints, robot.parameters, sweep.parameters)
 
     def typed(name: str, value: Any) -> Any:
-        return np.asarray(Parameters(ALL_PARAMETERS, robot.joints, {name: value})[name]).tolist()
+        return np.asarray(Parameters(all_parameters(), robot.joints, {name: value})[name]).tolist()
 
     laws = [typed("law", law) for law in sweep.laws]
     axes = {name: [typed(name, value) for value in values] for name, values in sweep.swept.items()}

@@ -28,7 +28,7 @@ from robodyn_control.tuning import layered
 from robodyn_msgs.msg import ControllerStatus, Samples
 from robodyn_sim.graph import simulated_graph
 from robodyn_sim.recording import Recording
-from robodyn_sim.scenario import ALL_PARAMETERS, planned_task
+from robodyn_sim.scenario import all_parameters, planned_task
 from robodyn_sim.task_figures import TaskFigures
 
 TIMEOUT = 120.0
@@ -43,7 +43,7 @@ class RunningGraph(Node):
     def __init__(self, robot: str, parameters: Mapping[str, Any], namespace: str, kept: float) -> None:
         super().__init__("monitor", namespace=namespace, start_parameter_services=False)
         self.robot = load_robot(robot)
-        self.values = values = layered(ALL_PARAMETERS, self.robot, parameters)
+        self.values = values = layered(all_parameters(), self.robot, parameters)
         origin = 0.0 if values["plant.lockstep"] else None
         self.task = planned_task(self.robot, parameters)
         self._edges: list[float] = []

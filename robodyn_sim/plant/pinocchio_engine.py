@@ -56,8 +56,7 @@ class RigidEngine(Engine):
         self, position: Vector, after: Vector, assumed: Vector, coulomb: Vector
     ) -> tuple[Vector, Vector]:
         """Projected Gauss-Seidel on the friction torques, from those of the previous step."""
-        upper = np.triu(np.atleast_2d(pin.computeMinverse(self._model, self._data, position)))
-        mobility = self.step * (upper + upper.T - np.diag(upper.diagonal()))
+        mobility = self.step * np.atleast_2d(pin.computeMinverse(self._model, self._data, position))
         start = np.minimum(np.maximum(self._friction, -coulomb), coulomb)
         speeds = (after + mobility @ (assumed - start)).tolist()
         friction, rows, bounds = start.tolist(), mobility.tolist(), coulomb.tolist()

@@ -57,16 +57,22 @@ def test_the_page_says_what_it_is_and_gives_each_verdict(written):
     for claim in numbers["claims"].values():
         assert claim["measured"] in page.replace("&#x27;", "'")
     assert "Coulomb friction" in numbers["assumed"]["adaptive"]["Arm"]
-    assert all(cost > 0 for cost in result.step_costs.values()) and "wn_plus" in result.step_costs
+    assert result.records["wn_plus"].step_us > 0 and "Step (µs)" in page
 
 
 @pytest.mark.parametrize("name", ["wn_plus", "constant_inertia"])
 def test_the_seed_alone_decides_the_numbers(written, name):
     folder, result = written
-    assert replace(result, step_costs={}).summary() == numbers_in(folder)
+    assert result.summary() == numbers_in(folder)
     before = numbers_in(folder)["experiments"][name]
     assert EXPERIMENTS[name].measure(Settings(0, LENGTH)).numbers == before
     assert EXPERIMENTS[name].measure(Settings(1, LENGTH)).numbers != before
+
+
+def test_the_online_experiments_really_change_the_arm(written):
+    friction, load = (written[1].records[f"{change}_frozen"].numbers for change in ("friction", "load"))
+    assert friction["error_mm_before"] == pytest.approx(load["error_mm_before"], rel=0.01)
+    assert friction["error_mm"] != pytest.approx(load["error_mm"], rel=0.01)
 
 
 def test_failed_runs_lose_nothing_else_and_their_text_stays_text(written, tmp_path):

@@ -2,7 +2,7 @@ import pytest
 
 from robodyn_control import Controller, load_robot
 from robodyn_control.errors import ParameterError
-from robodyn_sim.scenario import ALL_PARAMETERS
+from robodyn_sim.scenario import all_parameters
 
 SCARA = load_robot("scara")
 
@@ -47,4 +47,4 @@ def test_the_delay_is_one_period_unless_given():
 
 
 def test_every_parameter_is_described():
-    assert [parameter.name for parameter in ALL_PARAMETERS if len(parameter.description) < 10] == []
+    assert [parameter.name for parameter in all_parameters() if len(parameter.description) < 10] == []

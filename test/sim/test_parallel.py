@@ -68,8 +68,10 @@ def test_results_keep_their_order_and_progress_sums_to_the_costs(two):
         assert workers.map(CALL, []) == []
 
 
-def test_the_work_is_shared(two):
-    assert len(set(two.map(CALL, [os.getpid, os.getpid])) - {os.getpid()}) == 2
+def test_the_work_is_shared(two, tmp_path):
+    """Each of the two calls waits for the other."""
+    os.mkfifo(pipe := tmp_path / "pipe")
+    assert two.map(CALL, [pipe.read_text, partial(pipe.write_text, "both")]) == ["both", 4]
 
 
 def test_processes_give_the_serial_results(two, serial_sweep):
@@ -78,7 +80,7 @@ def test_processes_give_the_serial_results(two, serial_sweep):
 
 def test_a_process_that_dies_costs_only_its_own_result(two):
     results = two.map(CALL, [DEATH, ROOT_OF_4, ROOT_OF_9, ROOT_OF_4])
-    assert results == [Failure("its process died with exit code 3"), 2, 3, 2]
+    assert results == [Failure("its process died"), 2, 3, 2]
 
 
 def test_ctrl_c_ends_every_process_without_a_traceback():
@@ -122,7 +124,7 @@ def test_a_cluster_gives_the_serial_results(cluster, serial_sweep):
 def test_a_dask_worker_that_dies_costs_only_its_own_result(cluster):
     with Workers(scheduler=cluster.scheduler_address) as workers:
         results = workers.map(CALL, [DEATH, ROOT_OF_4, ROOT_OF_9, ROOT_OF_4])
-    assert results == [Failure("its Dask worker died"), 2, 3, 2]
+    assert results == [Failure("its process died"), 2, 3, 2]
 
 
 def test_a_scheduler_without_workers_is_named(monkeypatch):

@@ -9,7 +9,7 @@ from robodyn_control import Controller, load_robot
 from robodyn_control.parameters import Parameters, select
 from robodyn_sim import plant
 from robodyn_sim.experiments.papers.records import listed
-from robodyn_sim.scenario import ALL_PARAMETERS
+from robodyn_sim.scenario import all_parameters
 
 
 def describe_plant(robot: str, parameters: Mapping[str, Any]) -> str:
@@ -35,7 +35,7 @@ def describe_feedback(robot: str) -> str:
 def describe_parameters(robot: str, given: Mapping[str, Any], *prefixes: str) -> dict[str, str]:
     """The value and meaning of each parameter whose name starts with one of ``prefixes``, files aside."""
     arm = load_robot(robot)
-    parameters, described = Parameters(ALL_PARAMETERS, arm.joints, arm.parameters, given), {}
+    parameters, described = Parameters(all_parameters(), arm.joints, arm.parameters, given), {}
     for name, declared in parameters.declarations.items():
         if name.startswith(prefixes) and not isinstance(value := parameters[name], str):
             text = str(value).lower() if isinstance(value, bool) else listed(np.ravel(value), ".4g")

@@ -1,7 +1,7 @@
 """The vocabulary of a reproduction: experiments give records, and claims are judged on the records."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
@@ -40,11 +40,12 @@ class Settings:
 
 @dataclass(frozen=True)
 class Record:
-    """``numbers`` go into the JSON, ``series`` into figures, and ``state`` is what the laws learnt."""
+    """``numbers`` go into the JSON, and ``series`` into figures."""
 
     numbers: dict[str, Any]
     series: Arrays
-    state: dict[str, Arrays] = field(default_factory=dict)
+    step_us: float = 0.0
+    """The median cost of the law's step near the end of the run, which depends on the computer."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ class Records:
         return isinstance(self.outcomes[name], Record)
 
 
-class Verdict(Enum):
+class Judgement(Enum):
     HOLDS = "holds"
     CONDITIONAL = "holds only under conditions"
     FAILS = "does not hold"
@@ -84,15 +85,15 @@ class Verdict(Enum):
 
 @dataclass(frozen=True)
 class Assessment:
-    verdict: Verdict
+    verdict: Judgement
     measured: str
     conditions: str = ""
 
 
 def assessment(holds: bool, measured: str, conditions: str = "", elsewhere: bool = False) -> Assessment:
     """``holds`` is for the main experiment, and ``elsewhere`` for one of its variations."""
-    otherwise = Verdict.CONDITIONAL if elsewhere else Verdict.FAILS
-    return Assessment(Verdict.HOLDS if holds else otherwise, measured, conditions)
+    otherwise = Judgement.CONDITIONAL if elsewhere else Judgement.FAILS
+    return Assessment(Judgement.HOLDS if holds else otherwise, measured, conditions)
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,7 @@ class Claim:
         try:
             return self.judge(records)
         except MissingRecord as cause:
-            return Assessment(Verdict.UNKNOWN, str(cause))
+            return Assessment(Judgement.UNKNOWN, str(cause))
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 from robodyn_sim.experiments.papers.adaptive import PAPER as ADAPTIVE
-from robodyn_sim.experiments.papers.adaptive.measure import time_laws
 from robodyn_sim.experiments.papers.feedforward import PAPER as FEEDFORWARD
 from robodyn_sim.experiments.papers.records import Experiment, Record, Records, Settings
 from robodyn_sim.parallel import Failure, Workers
@@ -19,11 +18,10 @@ SECONDS = sum(experiment.seconds for experiment in EXPERIMENTS)
 
 @dataclass(frozen=True)
 class Reproduction:
-    """The same settings always give the same ``records``. ``step_costs`` are microseconds on this machine."""
+    """The same settings always give the same ``summary``."""
 
     settings: Settings
     records: Records
-    step_costs: dict[str, float]
 
     @property
     def failures(self) -> dict[str, str]:
@@ -64,7 +62,7 @@ def reproduce(
     seconds = [settings.length * experiment.seconds for experiment in EXPERIMENTS]
     outcomes = workers.map(partial(_measure, settings), EXPERIMENTS, progress, seconds)
     records = Records({e.name: outcome for e, outcome in zip(EXPERIMENTS, outcomes, strict=True)})
-    return Reproduction(settings, records, time_laws(settings, records))
+    return Reproduction(settings, records)
 
 
 def _measure(settings: Settings, experiment: Experiment) -> Record:

@@ -16,8 +16,7 @@ from robodyn_control.errors import LawError
 from robodyn_control.laws import LAWS, registry
 from robodyn_sim.experiments.sweep import Sweep, compare
 from robodyn_sim.parallel import Workers
-from robodyn_sim.scenario import LAUNCH_PARAMETERS as PARAMETERS
-from robodyn_sim.scenario import Scenario
+from robodyn_sim.scenario import Scenario, launch_parameters
 from robodyn_sim.simulation import simulate
 
 ROOT = Path(__file__).parents[3]
@@ -200,6 +199,8 @@ def test_a_class_that_cannot_be_a_law_is_refused_and_changes_nothing(law, messag
 def test_no_law_can_take_a_parameter_of_another_component():
     laws = {each.name for law in LAWS.values() for each in law.parameters}
     groups = {
-        each.name.partition(".")[0] for each in PARAMETERS if "." in each.name and each.name not in laws
+        each.name.partition(".")[0]
+        for each in launch_parameters()
+        if "." in each.name and each.name not in laws
     }
     assert groups - set(registry.RESERVED_GROUPS) == set(), "add these to RESERVED_GROUPS"

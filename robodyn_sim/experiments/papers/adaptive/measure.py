@@ -11,8 +11,7 @@ import numpy as np
 from robodyn_control.laws.nn import NeuralNetwork
 from robodyn_control.laws.nn.network import PRETRAINED
 from robodyn_control.laws.wavelet.law import WaveletLaw
-from robodyn_sim.experiments.papers.records import Experiment, Record, Records, Settings
-from robodyn_sim.experiments.papers.step_cost import step_costs
+from robodyn_sim.experiments.papers.records import Experiment, Record, Settings
 from robodyn_sim.experiments.runs import run_watched
 from robodyn_sim.scenario import Scenario
 from robodyn_sim.simulation import SCORED_SECONDS, Run, Simulation
@@ -38,7 +37,6 @@ GAINS = (10.0, 50.0)
 """Adaptation gains on both sides of the defaults of nn and the wavelets."""
 THRESHOLDS = (0.02, 0.05, 0.12, 0.3)
 """Insertion thresholds, in rad, from over a hundred nodes down to the coarse ones alone."""
-_TIMED_STEPS = 5000
 
 
 @dataclass(frozen=True)
@@ -140,23 +138,13 @@ def track(variant: Variant, settings: Settings) -> Record:
             "connectivity": list(map(float, perceptron.connectivity)),
         }
         numbers["weights"] = int(perceptron.parameter_count)
-    return Record(numbers, series, simulation.controller.state())
+    return Record(numbers, series, 1e6 * float(np.median(run.spent[-len(run.spent) // 10 :])))
 
 
 def _modulation(law: WaveletLaw, simulation: Simulation, run: Run) -> Any:
     """m(x) along the reference, at the times of the tip error."""
     position, velocity, _ = simulation.trajectory.sample(run.tip_time)
     return np.array([law.domain.modulation(x) for x in np.hstack((position, velocity)) / law.domain.unit])
-
-
-def time_laws(settings: Settings, records: Records) -> dict[str, float]:
-    """Microseconds for a step of each main run's law, at its final size."""
-    runs = {
-        name: (variant.scenario(settings), records[name].state)
-        for name, variant in MAIN.items()
-        if name in records
-    }
-    return step_costs(runs, round(_TIMED_STEPS * min(1.0, settings.length)))
 
 
 EXPERIMENTS = tuple(

@@ -8,13 +8,13 @@ from robodyn_sim.experiments.papers.records import Paper, Settings, listed
 
 def _assumed(settings: Settings) -> dict[str, str]:
     assumed = {}
-    for name, rig in measure.RIGS.items():
+    for name, machine in measure.MACHINES.items():
         assumed[name.replace("_", " ").capitalize()] = (
-            f"The bundled robot {rig.robot}."
-            f" {describe_plant(rig.robot, settings.parameters(rig.robot, rig.parameters))}"
-            f" {describe_feedback(rig.robot)} The examples are spread over {rig.seconds:g} s of random moves"
-            f" from rest to rest, and the test is another {measure.TEST_SECONDS:g} s, less its first"
-            f" {measure.SETTLING:g} s."
+            f"The bundled robot {machine.robot}."
+            f" {describe_plant(machine.robot, settings.parameters(machine.robot, machine.parameters))}"
+            f" {describe_feedback(machine.robot)} The examples are spread over {machine.seconds:g} s of"
+            f" random moves from rest to rest, and the test is another {measure.TEST_SECONDS:g} s, less"
+            f" its first {measure.SETTLING:g} s."
         )
     assumed["Differentiation"] = (
         f"Positions and torques pass a {measure.CUTOFF:g} Hz zero-phase filter before central differences."

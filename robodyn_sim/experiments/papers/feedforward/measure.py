@@ -32,7 +32,7 @@ _FRICTION_STEPS = 20
 
 
 @dataclass(frozen=True)
-class Rig:
+class Machine:
     """An arm with its load. Its ``examples`` are spread evenly over ``seconds`` of movement under PID."""
 
     robot: str
@@ -41,31 +41,31 @@ class Rig:
     parameters: Mapping[str, Any]
 
 
-RIGS = {
+MACHINES = {
     # The tool lies 0.25 m from the axis, so this offset puts the load on the axis.
-    "constant_inertia": Rig("axis", 2000, 40.0, {"plant.payload_offset": (-0.25, 0.0, 0.0)}),
-    "asymmetric_load": Rig("axis", 2000, 40.0, {"trajectory.amplitude": np.pi}),
-    "six_axes": Rig("arm6", 10_000, 600.0, {"plant.payload_mass": 8.0}),
+    "constant_inertia": Machine("axis", 2000, 40.0, {"plant.payload_offset": (-0.25, 0.0, 0.0)}),
+    "asymmetric_load": Machine("axis", 2000, 40.0, {"trajectory.amplitude": np.pi}),
+    "six_axes": Machine("arm6", 10_000, 600.0, {"plant.payload_mass": 8.0}),
 }
 
 
-def learn_offline(rig: Rig, settings: Settings) -> Record:
+def learn_offline(machine: Machine, settings: Settings) -> Record:
     """Train on one random movement. On another, predict its torque, and then feed that torque forward."""
-    share = TEST_SECONDS / (rig.seconds + 3 * TEST_SECONDS)
-    recording = _movement(rig, settings, "pid", rig.seconds, 0)
+    share = TEST_SECONDS / (machine.seconds + 3 * TEST_SECONDS)
+    recording = _movement(machine, settings, "pid", machine.seconds, 0)
     training = _examples(recording, run_watched(recording, 1 - 3 * share))
-    training = training.thinned(max(200, round(rig.examples * settings.length)))
+    training = training.thinned(max(200, round(machine.examples * settings.length)))
     robot, rows = recording.robot, (*training.motion, training.torque)
     network = fit_mlp(robot.joint_names, rows, seed=settings.seed)
     models: dict[str, Model] = {"mlp": network, "standard": Standard.fit(robot.joint_names, *rows)}
 
-    plain = _movement(rig, settings, "pid", TEST_SECONDS, 1)
+    plain = _movement(machine, settings, "pid", TEST_SECONDS, 1)
     runs = {"pid": run_watched(plain, share)}
     test = _examples(plain, runs["pid"])
     test = test[test.time >= SETTLING]
     predicted = {name: model.predict(*test.motion) for name, model in models.items()}
     for name, model in models.items():
-        fed = _movement(rig, settings, "feedforward", TEST_SECONDS, 1)
+        fed = _movement(machine, settings, "feedforward", TEST_SECONDS, 1)
         fed.controller.update_model(model)
         runs[name] = run_watched(fed, share)
 
@@ -121,7 +121,7 @@ def adapt_online(change: str, frozen: bool, settings: Settings) -> Record:
     )
 
 
-def _movement(rig: Rig, settings: Settings, law: str, seconds: float, which: int) -> Simulation:
+def _movement(machine: Machine, settings: Settings, law: str, seconds: float, which: int) -> Simulation:
     """Random moves from rest to rest. ``which`` tells the training movement from the test."""
     seconds = max(seconds * settings.length, _SHORTEST_MOVEMENT)
     path = {
@@ -132,7 +132,9 @@ def _movement(rig: Rig, settings: Settings, law: str, seconds: float, which: int
         "feedforward.integral_share": 1.0,  # The same PID with and without feed-forward.
     }
     return Simulation(
-        Scenario(rig.robot, law, seconds, settings.parameters(rig.robot, {**rig.parameters, **path}))
+        Scenario(
+            machine.robot, law, seconds, settings.parameters(machine.robot, {**machine.parameters, **path})
+        )
     )
 
 
@@ -152,8 +154,8 @@ def _rms(values: Matrix, where: Any = True) -> list[float]:
 
 EXPERIMENTS = (
     *(
-        Experiment(name, partial(learn_offline, rig), rig.seconds + 3 * TEST_SECONDS)
-        for name, rig in RIGS.items()
+        Experiment(name, partial(learn_offline, machine), machine.seconds + 3 * TEST_SECONDS)
+        for name, machine in MACHINES.items()
     ),
     *(
         Experiment(f"{change}_{how}", partial(adapt_online, change, how == "frozen"), ONLINE_SECONDS)

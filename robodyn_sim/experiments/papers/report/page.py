@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from robodyn_control.files import atomic_write
-from robodyn_sim.experiments.papers.records import Claim, MissingRecord, Paper, Records, Verdict
+from robodyn_sim.experiments.papers.records import Claim, Judgement, MissingRecord, Paper, Records
 from robodyn_sim.experiments.papers.report import adaptive, feedforward, tables
 from robodyn_sim.experiments.papers.report.charts import Chart
 from robodyn_sim.experiments.papers.report.markup import Markup, joined, table, tag
@@ -67,8 +67,10 @@ def _introduction(reproduction: Reproduction) -> Iterator[Markup]:
     rows = []
     for paper in PAPERS:
         counts = Counter(claim.judged(reproduction.records).verdict for claim in paper.claims)
-        rows.append([tag("a", paper.title, href=f"#{paper.name}"), *(counts[verdict] for verdict in Verdict)])
-    yield table(["Claims of", *map(_badge, Verdict)], rows)
+        rows.append(
+            [tag("a", paper.title, href=f"#{paper.name}"), *(counts[verdict] for verdict in Judgement)]
+        )
+    yield table(["Claims of", *map(_badge, Judgement)], rows)
     if reproduction.failures:
         yield tag("h3", "Runs without a result")
         yield table(["Run", "Cause"], reproduction.failures.items())
@@ -97,7 +99,7 @@ def _claim(claim: Claim, records: Records) -> list[Markup]:
     ]
 
 
-def _badge(verdict: Verdict) -> Markup:
+def _badge(verdict: Judgement) -> Markup:
     return tag("span", verdict.value, class_=f"verdict {verdict.name.lower()}")
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from robodyn_control.laws.wavelet.domain import SCALES
 from robodyn_sim.experiments.papers.adaptive.claims import PAPER_NN, PAPER_NODES
 from robodyn_sim.experiments.papers.adaptive.measure import MAIN, TIGHT, VARIATIONS
-from robodyn_sim.experiments.papers.feedforward.measure import RIGS
+from robodyn_sim.experiments.papers.feedforward.measure import MACHINES
 from robodyn_sim.experiments.papers.records import Records, listed
 from robodyn_sim.experiments.papers.report.markup import Markup, table, tag
 from robodyn_sim.experiments.papers.reproduction import Reproduction
@@ -55,7 +55,7 @@ def adaptive(reproduction: Reproduction) -> Iterator[Markup]:
         " this page. PD's is nearly all filtering and safety checks, which every law shares. Times vary"
         " from run to run, so they are not in the JSON and decide no verdict.",
     )
-    costs = reproduction.step_costs
+    costs = {name: records[name].step_us for name in MAIN if name in records}
     rows = [
         [MAIN[name].label, f"{cost:.0f}", f"{cost / min(costs.values()):.2f}"] for name, cost in costs.items()
     ]
@@ -72,7 +72,7 @@ def adaptive(reproduction: Reproduction) -> Iterator[Markup]:
 def feedforward(reproduction: Reproduction) -> Iterator[Markup]:
     yield tag("h3", "Prediction and lag error on an unseen movement")
     rows = []
-    for name in RIGS:
+    for name in MACHINES:
         if run := _numbers(reproduction.records, name):
             columns = (
                 run["nmse"]["mlp"],

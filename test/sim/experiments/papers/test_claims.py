@@ -5,7 +5,7 @@ import copy
 import pytest
 
 from robodyn_sim.experiments.papers.adaptive.measure import THRESHOLDS, VARIANTS
-from robodyn_sim.experiments.papers.records import Record, Records, Verdict
+from robodyn_sim.experiments.papers.records import Judgement, Record, Records
 from robodyn_sim.experiments.papers.reproduction import PAPERS
 from robodyn_sim.parallel import Failure
 
@@ -80,19 +80,19 @@ CONTRARY = {
 
 @pytest.mark.parametrize("claim", CLAIMS)
 def test_each_claim_can_hold_fail_or_lack_its_runs(claim):
-    assert judged(claim).verdict is Verdict.HOLDS
-    assert judged(claim, CONTRARY[claim]).verdict is Verdict.FAILS
+    assert judged(claim).verdict is Judgement.HOLDS
+    assert judged(claim, CONTRARY[claim]).verdict is Judgement.FAILS
     lost = judged(claim, failed=as_the_papers_say())
-    assert lost.verdict is Verdict.UNKNOWN and "it broke" in lost.measured
+    assert lost.verdict is Judgement.UNKNOWN and "it broke" in lost.measured
 
 
 def test_beating_a_weakened_nn_is_reported_and_wins_nothing():
     found = judged("wn_plus_overtakes_nn", every("nn", error_mm=0.2) | {"nn_frozen": {"error_mm": 9}})
-    assert found.verdict is Verdict.FAILS
+    assert found.verdict is Judgement.FAILS
     assert "NN, frozen weights" in found.conditions
 
 
 def test_winning_one_fair_match_is_a_condition():
     found = judged("wn_plus_overtakes_nn", every("nn", error_mm=0.2) | {"wn_plus_greedy": {"error_mm": 0.1}})
-    assert found.verdict is Verdict.CONDITIONAL
+    assert found.verdict is Judgement.CONDITIONAL
     assert "0.1 against 0.2 mm" in found.conditions

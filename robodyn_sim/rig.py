@@ -1,0 +1,99 @@
+"""The closed loop of a mode and a plant. Every simulation, benchmark and demo steps this one."""
+
+from collections.abc import Callable, Mapping
+from itertools import repeat
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from robodyn_control import Robot, Setpoint, State, make_mode
+from robodyn_control.arrays import Matrix, Vector
+from robodyn_control.modes import Points, chosen_mode, mode_class
+from robodyn_control.modes.torque import TorqueMode
+from robodyn_control.parameters import select
+from robodyn_control.trajectories import Trajectory
+from robodyn_sim.plant import PARAMETERS as PLANT_PARAMETERS
+from robodyn_sim.plant import Plant
+from robodyn_sim.stock_controller import StockController
+
+
+class Motion(NamedTuple):
+    """A row for each cycle."""
+
+    time: Vector
+    position: Matrix
+    """True, of the links."""
+    measured: Matrix
+    commanded: Matrix
+    """The stock controller's reference; in torque mode, that of any path."""
+    torque: Matrix
+    """The command; where that is a position, what the servo gave."""
+    spent: Vector
+    """Seconds of this computer's time in the mode's ``update``."""
+
+
+class Rig:
+    """A mode on a plant, with the stock controller between them unless the mode closes the loop itself.
+
+    Between steps the caller may give the mode goals, and change the mode or the plant.
+
+    Args:
+        robot: The arm as it is described.
+        parameters: Of any component, by dotted name. ``mode`` is one of them.
+
+    Raises:
+        RobodynError: The robot, the law or a parameter cannot be used.
+    """
+
+    def __init__(self, robot: Robot, parameters: Mapping[str, Any]) -> None:
+        self.robot, name = robot, chosen_mode(robot, parameters)
+        self.plant = plant = Plant(robot, select(PLANT_PARAMETERS, parameters))
+        self.mode = make_mode(name, robot, select(mode_class(name).declarations(), parameters))
+        self.stock: StockController | None = None
+        if not isinstance(self.mode, TorqueMode):
+            self.stock = StockController(robot, parameters, plant.period, plant.measure())
+        self.cycle = 0
+        """The next one. Its number times the period is its state's time."""
+        self.sense: Callable[[State], State | None] = lambda state: state
+        """Alters each state on its way to the mode, or drops it."""
+        self.points: Points | None = None
+        """The last that the mode sent."""
+
+    @property
+    def time(self) -> float:
+        """That of the next state."""
+        return self.cycle * self.plant.period
+
+    def step(self, seconds: float, path: Trajectory | None = None) -> Motion:
+        """Go on for at least one cycle. Torque mode follows any ``path`` in place of its goals."""
+        period = self.plant.period
+        time = period * (self.cycle + np.arange(max(1, round(seconds / period))))
+        setpoints = map(Setpoint, *path.sample(time)) if path and not self.stock else repeat(None, len(time))
+        rows = [self._cycle(setpoint) for setpoint in setpoints]
+        return Motion(time, *map(np.array, zip(*rows, strict=True)))
+
+    def _cycle(self, setpoint: Setpoint | None) -> tuple[Vector, Vector, Vector, Vector, float]:
+        mode: Any = self.mode
+        plant, stock, time = self.plant, self.stock, self.time
+        position, measured = plant.position, plant.measure()
+        if stock:
+            commanded = stock.reference(time).position
+            state = self.sense(State(time, measured, None, plant.measure_torque(), commanded))
+        else:
+            state = self.sense(State(time, measured))
+        began = perf_counter()
+        command = state and (mode.update(state, setpoint) if setpoint else mode.update(state))
+        spent = perf_counter() - began
+        if stock:
+            if command is not None:
+                self.points = command
+                stock.accept(command)
+            command = stock.command(plant, measured)
+        else:
+            commanded = setpoint.position if setpoint else measured
+            if command is not None:
+                plant.command(command)
+        plant.step()
+        self.cycle += 1
+        return position, measured, commanded, plant.torque if command is None else command, spent
