@@ -183,7 +183,7 @@ def _write(arguments: argparse.Namespace, robot: Robot, given: dict[str, Any], h
 
 
 def _try_out(arguments: argparse.Namespace, robot: Robot, given: dict[str, Any]) -> int:
-    from robodyn_sim.scenario import default_parameters
+    from robodyn_sim.plant import default_parameters
 
     given = {"trajectory.kind": "wander"} | given
     known = default_parameters(robot, given) | robot.parameters | given

@@ -30,8 +30,8 @@ from robodyn_control.nodes.common.trajectory_messages import read_points
 from robodyn_control.parameters import select
 from robodyn_msgs.msg import ControllerStatus, Samples
 from robodyn_sim.nodes.task_changes import TaskChanges
-from robodyn_sim.plant import PARAMETERS, Plant
-from robodyn_sim.scenario import NODE_PARAMETERS, default_parameters
+from robodyn_sim.plant import PARAMETERS, Plant, default_parameters
+from robodyn_sim.scenario import NODE_PARAMETERS
 from robodyn_sim.stock_controller import StockController, default_gains
 
 REPEATS = (0.25, 0.5, 2.0)

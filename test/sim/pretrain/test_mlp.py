@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from robodyn_control import load_robot
+from robodyn_sim.plant import default_parameters
 from robodyn_sim.pretrain.mlp import pretrain_mlp
-from robodyn_sim.scenario import default_parameters
 
 
 def test_the_network_learns_the_unloaded_arm_without_its_gravity():
