@@ -42,6 +42,14 @@ class State(NamedTuple):
     """The whole torque that each joint got since the previous state."""
     reference: Vector | None = None
     """The position that the stock controller commands at ``time``."""
+    speed_scaling: float = 1.0
+    """The share of full speed at which the driver runs its trajectory."""
+    effort_is_command: bool = False
+    """``effort`` is the stock controller's command, and so lacks whatever the arm adds itself."""
+    backlog: float = 0.0
+    """Seconds by which the present is past ``time``, where the caller has fallen behind."""
+    superseded: bool = False
+    """Newer states wait, so no points are made from this one."""
 
 
 class Points(NamedTuple):
@@ -85,8 +93,6 @@ class Mode(Persistent):
         self.active = True
         self.releasing = False
         """``release`` was called, and the last command is still to come."""
-        self.behind = False
-        """Set by a caller while newer states wait. Points made now might arrive too late, so none are."""
         self.started = False
         """A usable state has come, so there is a reference for a trajectory to join."""
         self.epoch = random.randrange(1 << 30)

@@ -1,6 +1,7 @@
 """Feed-forward mode: the reference, with a model's torque at each point, for a stock controller to follow."""
 
 import math
+from collections import deque
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -39,13 +40,16 @@ from robodyn_control.safety.monitors import (
 from robodyn_control.safety.yielding import clear_of
 from robodyn_control.signals import interpolate
 from robodyn_control.tracking import Setpoint, Tracking
-from robodyn_control.trajectories.joining import brake
+from robodyn_control.trajectories.joining import brake, rejoin
+from robodyn_control.trajectories.spline import Spline
 from robodyn_control.tuning import Tuning, merged
 
-HORIZON = 1.0
+HORIZON = 2.0
 """Seconds that a window of points covers, and so how long the arm moves on if this process is lost."""
-REFRESH = HORIZON / 3
-"""Seconds between windows while anything changes. This process may then freeze for twice as long, unfelt."""
+REFRESH = HORIZON / 6
+"""Seconds between windows while anything changes. This process may freeze for the rest of one, unfelt."""
+_LATE = "this node was late with the stock controller's points: give it more CPU, or real-time priority"
+_FOREIGN = "the stock controller left the reference: is something else commanding it?"
 _REPEATS = "feedforward.repeats"
 """Where a state file holds them. No law can have this name."""
 _LEARN_REPEATS = Parameter(
@@ -96,20 +100,15 @@ class FeedforwardMode(StreamingMode, LawMode):
         """The times and efforts of the last window."""
         self._offset: Vector = self._zero
         """What they hold beyond the law's torque, since the stock integral carries as much of its load."""
+        self._windows: deque[Spline] = deque(maxlen=round(HORIZON / REFRESH))
+        """The paths last sent, one of which the stock controller follows."""
+        self._runs_out = math.inf
+        """When the newest of them leaves the path, to brake."""
         self._twist = PlannedTwist(robot.joints)
         self._due = self._agreed_by = self._window_end = -math.inf
         self._errors: list[Vector] = []
         self._fell_back = self._was_held = False
         self._begin()
-
-    @property
-    def effort_is_command(self) -> bool:
-        """``State.effort`` is the stock controller's command, and so lacks whatever the arm adds itself."""
-        return self._adaptation.reading.is_command
-
-    @effort_is_command.setter
-    def effort_is_command(self, commanded: bool) -> None:
-        self._adaptation.reading.is_command = commanded
 
     @classmethod
     def declarations(cls) -> tuple[Parameter, ...]:
@@ -156,7 +155,7 @@ class FeedforwardMode(StreamingMode, LawMode):
         self._send_again()
 
     def sample_facts(self) -> dict[str, Any]:
-        facts = Mode.sample_facts(self) if self.effort_is_command else super().sample_facts()
+        facts = Mode.sample_facts(self) if self._adaptation.reading.is_command else super().sample_facts()
         lacks = self.parameters["gravity_compensated"] and not self._adaptation.reading.includes_gravity
         return facts | {"gravity_compensated": lacks}
 
@@ -201,6 +200,7 @@ class FeedforwardMode(StreamingMode, LawMode):
         super()._restart(
             state._replace(reference=None if state.reference is None else state.reference - twist)
         )
+        self._runs_out = math.inf
         self._tracker.restart()
         self._adaptation.record.restart(state.time)
         self.laws.restart()
@@ -216,16 +216,37 @@ class FeedforwardMode(StreamingMode, LawMode):
         reference = self.buffer.sample(time)
         return self._twist.shift(reference, time) if self.tuning.elastic else reference
 
+    def _keep_time(self, state: State) -> None:
+        """The stock controller has gone on with the last window, so that part of the path cannot change."""
+        super()._keep_time(state)
+        present, soonest = state.time + state.backlog, state.time + self.lead
+        if present > self._runs_out:
+            self._runs_out, self.changed = math.inf, math.inf
+            self.buffer.follow(self._windows[-1])
+            self.supervisor.latch(Fault("late", _LATE, True))
+        elif self._windows and -math.inf < self.changed < (present + soonest) / 2:
+            self.changed = soonest
+            self.buffer.follow(rejoin(self.robot, self._windows[-1], self.buffer.spline, self.changed))
+
+    def _check_reference(self, state: State, reference: Vector, expected: Vector) -> None:
+        """Stop where the stock controller is, if it has left the path."""
+
+        def agrees(position: Vector) -> bool:
+            return bool(np.abs(self.supervisor.filter.nearest(reference - position)).max() <= _DISAGREEMENT)
+
+        if agrees(expected):
+            return
+        ours = any(agrees(window.at(state.time).position) for window in self._windows)
+        self.supervisor.latch(Fault("late", _LATE, True) if ours else Fault("reference", _FOREIGN, True))
+        self.buffer.hold(reference - self._twist.hold(state.time))
+        self.changed, self._runs_out = -math.inf, math.inf
+        self._support_at_once()
+
     def _observe(self, state: State) -> None:
+        self._adaptation.reading.is_command = state.effort_is_command
         tracking = self._tracker.track(self._expected(state.time))
         if state.reference is not None and state.time > self._agreed_by:
-            apart = self.supervisor.filter.nearest(state.reference - tracking.reference.position)
-            if np.abs(apart).max() > _DISAGREEMENT:
-                message = "the stock controller left the reference: is something else commanding it?"
-                self.supervisor.latch(Fault("reference", message, True))
-                self.buffer.hold(state.reference - self._twist.hold(state.time))
-                self.changed = -math.inf
-                self._support_at_once()
+            self._check_reference(state, state.reference, tracking.reference.position)
         if self._adaptation.reading.problem:
             self._stall.restart(state.time, state.position)
         if self._stall.held and not self._was_held and not self.fault:
@@ -304,6 +325,8 @@ class FeedforwardMode(StreamingMode, LawMode):
         begin, end = SPACING * first, SPACING * (first - 1) + HORIZON
         path = self.buffer.spline
         path = path.since(begin - PAST).then(brake(self.robot, path.at(end)).delayed(end))
+        self._windows.append(path)
+        self._runs_out = end if self.buffer.end > end else math.inf
         rows = np.arange(first, math.ceil(path.end / SPACING) + (MARGIN if self.tuning.elastic else 2))
         times = SPACING * rows
         points = path.sample(times)
@@ -327,7 +350,7 @@ class FeedforwardMode(StreamingMode, LawMode):
         effort = effort.clip(-self.tuning.effort_limit, self.tuning.effort_limit)
         self._sent, self.changed = (times, effort), math.inf
         settled = self.buffer.end < begin + HORIZON / 2 and np.allclose(effort[-1], wanted[-1])
-        self._due = now + (HORIZON if settled and not self._adaptation.running else REFRESH)
+        self._due = now + (HORIZON / 2 if settled and not self._adaptation.running else REFRESH)
         self._adaptation.record.note(rows, points, effort)
         if self.tuning.elastic:
             points = Setpoint(*(points + self._twist.plan(rows, self.tuning.twist(load), change, fading)))
@@ -346,7 +369,7 @@ class FeedforwardMode(StreamingMode, LawMode):
     def _torques(self, points: Setpoint) -> tuple[Matrix, Matrix]:
         """The effort at each point, and with elastic gears the load that they pass."""
         if isinstance(law := self.laws.law, CompositeFeedforward):
-            law.reads_whole_torque = not self.effort_is_command
+            law.reads_whole_torque = not self._adaptation.reading.is_command
         effort, load = np.zeros((2, *points.position.shape))
         sends, elastic = self._adaptation.sends, self.tuning.elastic
         for row, point in enumerate(map(Setpoint, *points)):

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -26,8 +26,10 @@ from robodyn_control.tuning import layered, top_speed
 PAST = 0.1
 """Seconds of the path behind the present that stay in the buffer, since points may start in the past."""
 _LEAD = 0.1
-"""Seconds. Long enough for points to reach the stock controller before their time, from a busy computer."""
-_STATE_TIMEOUT = 1.0
+"""Seconds. Long enough for points to reach the stock controller before their time, if the node keeps up."""
+_LONGEST_LEAD, _LEAD_MEMORY = 0.4, 10.0
+"""Seconds. The lead grows by the node's worst recent lateness, but stays within MoveIt's margin of 0.5 s."""
+_STATE_TIMEOUT = 2.0
 """Seconds. The loop is closed elsewhere, so a gap does no harm until the points run out."""
 _SPEED_MARGIN = 1.2
 """Of the velocity limit: a spline and the servo's overshoot each add a few percent."""
@@ -45,8 +47,7 @@ class StreamingMode(Mode):
         super().__init__(robot, parameters)
         self.changed = math.inf
         """Since when the path differs from the points sent. ``_points`` sets it back to infinity."""
-        self.backlog: Callable[[], float] = lambda: 0.0
-        """The seconds by which the present is past the last state, where a caller may fall behind."""
+        self._lateness = self._backlog = 0.0
         self._body = robot.dynamics(tip=self.parameters["tip"])
         self._unknown: Vector = np.full(robot.joints, np.nan)
         self._effort = self._unknown
@@ -63,22 +64,25 @@ class StreamingMode(Mode):
     @property
     def lead(self) -> float:  # type: ignore[override]
         """The stock controller has gone on during the backlog, so a change to that part would be a step."""
-        return _LEAD + self.backlog()
+        return self._backlog + min(_LEAD + self._lateness, _LONGEST_LEAD)
 
     def update(self, state: State) -> Points | None:
         observation = self.supervisor.observe(state.time, state.position, state.velocity)
         if observation is Observation.SKIPPED:
             return None
-        effort, reference = (optional_vector(each, self.robot.joints) for each in state[3:])
-        state = State(self.time, self.supervisor.filter.position, state.velocity, effort, reference)
+        effort, reference = (optional_vector(each, self.robot.joints) for each in state[3:5])
+        state = State(
+            self.time, self.supervisor.filter.position, state.velocity, effort, reference, *state[5:]
+        )
         self._effort = self._unknown if effort is None else effort
         if observation is Observation.RESTARTED:
             self._restart(state)
+        self._keep_time(state)
         if self.supervisor.due():
             self.supervisor.check(self._signals(state))
         self._record(state)
         self._observe(state)
-        if self.behind:
+        if state.superseded:
             return None
         points = self._points(state)
         if self.releasing:
@@ -125,6 +129,11 @@ class StreamingMode(Mode):
     @abstractmethod
     def _points(self, state: State) -> Points | None:
         """The points that are due, if any. ``state`` holds the filtered time and the unwrapped position."""
+
+    def _keep_time(self, state: State) -> None:
+        """Allow for a node that is late. Half of the usual lead covers the wait for a batch of states."""
+        dt, self._backlog = self.supervisor.filter.dt, state.backlog
+        self._lateness = max(state.backlog + dt - _LEAD / 2, self._lateness * math.exp(-dt / _LEAD_MEMORY))
 
     def _observe(self, state: State) -> None:
         """Learn from a usable state, if ``supervisor.learnable``."""

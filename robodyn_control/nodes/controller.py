@@ -144,8 +144,7 @@ class ControllerNode(ManagedNode):
         mode, states, output = self.mode, self.link.take(IDLE / 4), None
         for state in states:
             with mode.lock:
-                mode.behind = state is not states[-1]
-                if (newer := mode.update(state)) is not None:
+                if (newer := mode.update(self.link.dated(state, states[-1]))) is not None:
                     output = newer
         self._send(output)
         self.link.review()

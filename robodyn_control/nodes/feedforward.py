@@ -60,8 +60,7 @@ class Ros2ControlLink(PointsLink):
         return super().take(timeout)
 
     def efforts(self, reports: list[StockState]) -> list[Any]:
-        self.mode.effort_is_command = not reports[-1].commands_position
-        if not self.mode.effort_is_command:
+        if reports[-1].commands_position:
             self._read_measurements()
             return [self._measured_effort(report.time) for report in reports]
         *before, self._command = self._command, *(report.effort for report in reports)

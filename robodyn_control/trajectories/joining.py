@@ -62,17 +62,27 @@ def join(robot: Robot, state: Setpoint, waypoints: Waypoints, start: float) -> S
             q, v, a = path.at(times[0])
             approach = Setpoint(np.array([q - v * times[0], q]), np.array([v, v]), np.array([still, a]))
             path = Spline.through([0.0, times[0]], approach).then(path)
-    path = path.since(0.0)
-    own = path.at(0.0)
-    gap = np.array(state) - np.array(own)
-    if (np.abs(gap) > _NEGLIGIBLE).any():
-        path += _fade(robot, Setpoint(*gap), _headroom(robot, own.acceleration))
+    path = _bridged(robot, state, path.since(0.0))
     _check_limits(robot, path, state, start, times[-1] if ends_in_motion(waypoints) else np.inf)
     return path
 
 
+def rejoin(robot: Robot, running: Spline, planned: Spline, time: float) -> Spline:
+    """``running`` until ``time``, and ``planned`` from there. Any gap between the two fades out."""
+    return running.then(_bridged(robot, running.at(time), planned.delayed(-time).since(0.0)).delayed(time))
+
+
 def ends_in_motion(waypoints: Waypoints) -> bool:
     return bool((np.abs(waypoints.velocities[-1]) >= AT_REST).any())
+
+
+def _bridged(robot: Robot, state: Setpoint, path: Spline) -> Spline:
+    """``path``, plus its gap from ``state`` at time zero, which fades out."""
+    own = path.at(0.0)
+    gap = np.array(state) - np.array(own)
+    if (np.abs(gap) <= _NEGLIGIBLE).all():
+        return path
+    return path + _fade(robot, Setpoint(*gap), _headroom(robot, own.acceleration))
 
 
 def _knots(robot: Robot, waypoints: Waypoints, times: Vector, origin: Setpoint) -> Matrix:

@@ -115,6 +115,7 @@ class DriverLink(Link):
             if state := self._read(message):
                 self.timing.record(state.time, 1e-9 * (time.time_ns() - arrival))
                 states.append(self._relay.completed(state))
+        self._taken = time.monotonic()
         return states
 
     def send(self, output: Points) -> None:

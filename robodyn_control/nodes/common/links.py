@@ -14,7 +14,7 @@ from trajectory_msgs.msg import JointTrajectory
 from robodyn_control.arrays import Vector
 from robodyn_control.errors import ParameterError, RobodynError
 from robodyn_control.modes import Points, State
-from robodyn_control.modes.feedforward import HORIZON, FeedforwardMode
+from robodyn_control.modes.feedforward import FeedforwardMode
 from robodyn_control.nodes.common.inbox import Inbox
 from robodyn_control.nodes.common.joints import StateAssembler
 from robodyn_control.nodes.common.messages import ALL_STATES, COMMANDS, STATES
@@ -34,6 +34,8 @@ BATCH = 0.02
 BACKLOG = 0.1
 """Seconds of states that feed-forward mode still works through. A node that is short of CPU would otherwise
 fall ever further behind, and let its points run out."""
+_LONGEST_BACKLOG = 60.0
+"""Seconds. A longer step between the stamps of one batch is a clock that was set."""
 
 
 def take_batch(inbox: Inbox, gather: bool, timeout: float) -> list[tuple[Any, int]]:
@@ -65,6 +67,7 @@ class Link(ABC):
     def __init__(self, node: "ControllerNode") -> None:
         self.node, self.mode, self.values = node, node.mode, node.values
         self.joint_names = node.robot.joint_names
+        self._taken = time.monotonic()
 
     def open(self, stop: Event) -> None:  # noqa: B027
         """Wait for the arm, or for ``stop``. The node's lifecycle starts afterwards."""
@@ -87,6 +90,15 @@ class Link(ABC):
             self.mode.add(start, waypoints)
         else:
             self.mode.stop()
+
+    def dated(self, state: State, newest: State) -> State:
+        """``state``, with how far the present has gone past it."""
+        if self.timing.in_loop:
+            return state
+        # A plant in lockstep waits for the node, which is then never behind.
+        waited = time.monotonic() - self._taken if self.values["batch_states"] else 0.0
+        backlog = min(max(newest.time - state.time, 0.0), _LONGEST_BACKLOG) + waited
+        return state._replace(backlog=backlog, superseded=state is not newest)
 
     def review(self) -> None:  # noqa: B027
         """Called after each ``take``, once the mode has had the states."""
@@ -157,11 +169,6 @@ class PointsLink(Link):
         self.commands = node.create_publisher(JointTrajectory, self.topics[1], 1)
         self.timing = Timing(self.values["rate"], in_loop=False)
         self._stock = StockReader(self.state_type)
-        self._present = -math.inf, time.monotonic()
-        """The newest state's time, and when it was taken."""
-        # A plant in lockstep waits for the node, which is then never behind.
-        if self.values["batch_states"]:
-            self.mode.backlog = self._backlog
 
     def subscribe(self) -> None:
         self.states = Inbox(self.node, self.state_type, self.topics[0], ALL_STATES, raw=True)
@@ -169,7 +176,7 @@ class PointsLink(Link):
     def take(self, timeout: float) -> list[State]:
         batch = take_batch(self.states, self.values["batch_states"], timeout)
         arrivals = [(report, arrival) for data, arrival in batch if (report := self._stock.read(data))]
-        self._present = arrivals[-1][0].time if arrivals else self.mode.time, time.monotonic()
+        self._taken = time.monotonic()
         # Points that nobody hears would be taken for sent.
         if not arrivals or not self.commands.get_subscription_count():
             return []
@@ -179,17 +186,14 @@ class PointsLink(Link):
         for report, arrival in arrivals:
             self.timing.record(report.time, 1e-9 * (now - arrival))
         states = list(map(self._state, reports, self.efforts(reports)))
-        return states[-math.ceil(BACKLOG * self.values["rate"]) :] if self.values["batch_states"] else states
+        if self.values["batch_states"]:
+            # The oldest stays, since its backlog tells the mode that the gap is this node's.
+            del states[1 : -math.ceil(BACKLOG * self.values["rate"])]
+        return states
 
     def efforts(self, reports: list[StockState]) -> list[Any]:
         """The effort that led to each state, in the drives' units; empty where it is unknown."""
         return [report.effort for report in reports]
-
-    def _backlog(self) -> float:
-        newest, taken = self._present
-        behind = newest + time.monotonic() - taken - self.mode.time
-        # The mode's own lead allows for a batch. Past its horizon the arm has stopped, or the clock was set.
-        return min(max(behind - 2 * BATCH, 0.0), HORIZON)
 
     def _state(self, report: StockState, effort: Any) -> State:
         return State(
@@ -198,6 +202,7 @@ class PointsLink(Link):
             report.velocity if self.values["use_velocity"] else None,
             self.values["effort_scale"] * effort if len(effort) == len(self.joint_names) else None,
             report.reference,
+            effort_is_command=self.state_type is not JointTrajectory and not report.commands_position,
         )
 
     def send(self, output: Points) -> None:

@@ -181,7 +181,7 @@ def test_with_gear_stiffness_the_links_follow_the_path(arm):
     loop.mode.stop()
     loop.run(1.5)
     held = loop.plant.position.copy()
-    loop.run(1.2, lambda state: None)
+    loop.run(2.2, lambda state: None)
     loop.run(1.0)
     assert loop.fault == "state_timeout" and loop.plant.position == pytest.approx(held, abs=errors[0] / 2)
     assert not loop.points.velocity[-1].any()
@@ -202,8 +202,7 @@ def test_learnt_cogging_is_sent_unless_the_points_would_alias_it():
 
 def test_the_stock_controllers_own_command_is_not_doubted():
     loop = StockLoop("composite", parameters={"friction_compensated": True}).swing(6)
-    loop.mode.effort_is_command = True
-    loop.run(3, lambda state: state._replace(effort=loop.plant._commanded))
+    loop.run(3, lambda state: state._replace(effort=loop.plant._commanded, effort_is_command=True))
     learnt = loop.mode.status().learnt
     assert learnt["reading"].startswith("agrees") and not loop.told("reading")
     assert (learnt["coulomb"] < 0.3 * loop.plant.parameters["plant.coulomb"]).all()

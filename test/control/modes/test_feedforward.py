@@ -149,15 +149,29 @@ def first_points(mode, time, position, reference):
     return next(points for points in answers if points)
 
 
-def test_a_goal_that_finds_the_node_behind_its_states_causes_no_step():
+@pytest.mark.parametrize("moving", [0.0, 0.5])
+@pytest.mark.parametrize("pauses", [(0.4, 0.0), (0.0, 0.4), (0.6, 0.9)])
+def test_a_goal_that_finds_the_node_late_causes_no_step(moving, pauses):
     follower = Follower()
     follower.move()
-    follower.run(0.5)
-    follower.run(0.4, connected=False)
-    follower.mode.backlog = lambda: follower.time - follower.mode.time
-    follower.mode.follow(0.0, [2.0], [ARM.home])
-    assert_allclose(follower.run(2.5)[0, -1], ARM.home, atol=1e-9)
+    follower.run(moving + TICK, connected=bool(moving))
+    follower.run(pauses[0] + TICK, connected=False)
+    follower.mode.follow(0.0, [2.0], [ARM.home - 0.3])
+    follower.run(pauses[1] + TICK, connected=False)
+    assert_allclose(follower.run(4)[0, -1], ARM.home - 0.3, atol=1e-9)
     assert not follower.mode.fault
+
+
+def test_points_that_run_out_are_blamed_on_the_node_and_the_arm_stays_where_it_stopped():
+    follower = Follower()
+    follower.move(6)
+    follower.run(2)
+    first = follower.time + TICK
+    rest = follower.run(HORIZON + 1, connected=False)[0, -1]
+    old = follower.spline.at(first).position
+    follower.mode.update(State(first, old, reference=old, backlog=HORIZON + 1, superseded=True))
+    assert_allclose(follower.run(1)[0] - rest, 0, atol=1e-9)
+    assert follower.mode.fault.kind == "late" and "this node was late" in follower.mode.fault.message
 
 
 def test_it_does_not_fight_another_sender():
@@ -169,7 +183,7 @@ def test_it_does_not_fight_another_sender():
 
 def test_a_long_silence_latches_and_keeps_the_arm_supported():
     mode = Follower().mode
-    points = first_points(mode, mode.time + 2, TARGET, TARGET)
+    points = first_points(mode, mode.time + 3, TARGET, TARGET)
     assert mode.fault.kind == "state_timeout"
     assert_allclose(points.effort - ARM.dynamics().gravity(TARGET), 0, atol=1e-9)
 

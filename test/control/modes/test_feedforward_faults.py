@@ -43,9 +43,9 @@ def test_one_bad_state_changes_nothing(damage):
 
 def test_a_frozen_node_is_not_felt_and_a_lost_one_leaves_the_arm_at_rest():
     clean, loop = moving(), moving()
-    assert loop.run(0.3, lambda state: None) == pytest.approx(clean.run(0.3))
+    assert loop.run(1.5, lambda state: None) == pytest.approx(clean.run(1.5))
     assert loop.run(0.3) == pytest.approx(clean.run(0.3)) and loop.fault is None
-    loop.run(1.8, lambda state: None)
+    loop.run(2.8, lambda state: None)
     held = loop.plant.position.copy()
     loop.run(0.5)
     assert loop.fault == "state_timeout" and loop.plant.position == pytest.approx(held, abs=2e-3)
