@@ -91,14 +91,14 @@ def _inertias(model: Rigid, robot: Robot, motion: list[Matrix]) -> dict[str, pin
     frames = [frame for frame in body.model.frames if frame.type == pin.FrameType.BODY]
     groups = [
         sorted((f for f in frames if f.parentJoint == joint), key=lambda f: -inertias[f.name].mass)
-        for joint in range(1, robot.joints + 1)
+        for joint in range(1, body.model.njoints)
     ]
     placed = [[f.placement.act(inertias[f.name]).toDynamicParameters() for f in group] for group in groups]
     main, rest = np.concatenate([g[0] for g in placed]), block_diag(*(sum(g[1:], 0 * g[0]) for g in placed)).T
 
     mass = moving_mass(robot, torque)
     ball = pin.Inertia.FromSphere(LEAST_SHARE * mass, 0.01 * arm_size(robot.model)).toDynamicParameters()
-    floor = KEPT_SHARE * main + np.tile(ball, robot.joints) * np.repeat(
+    floor = KEPT_SHARE * main + np.tile(ball, len(groups)) * np.repeat(
         main[::LINK_PARAMETERS] <= 0, LINK_PARAMETERS
     )
     # Each parameter varies alone, so that one which no torque depends on does not move with another.
@@ -112,7 +112,7 @@ def _inertias(model: Rigid, robot: Robot, motion: list[Matrix]) -> dict[str, pin
 
     def fit(freedom: float) -> tuple[float, Vector, Vector]:
         """The error, the main links, and a factor on the others, whose prior deviation is ``freedom``."""
-        columns, joints = regressor @ np.hstack((root, freedom * rest)), robot.joints
+        columns, joints = regressor @ np.hstack((root, freedom * rest)), len(groups)
 
         def limits(change: Vector) -> tuple[Matrix, Vector]:
             links = (main - floor + root @ change[:-joints]).reshape(joints, -1)
@@ -136,7 +136,7 @@ def _inertias(model: Rigid, robot: Robot, motion: list[Matrix]) -> dict[str, pin
             f"no masses give {robot.name} the model's torque: is it the robot that it was learnt with?"
         )
     for (heaviest, *others), link, factor in zip(
-        groups, links.reshape(robot.joints, -1), factors, strict=True
+        groups, links.reshape(len(groups), -1), factors, strict=True
     ):
         inertias[heaviest.name] = solid(heaviest.placement.actInv(pin.Inertia.FromDynamicParameters(link)))
         inertias |= {frame.name: scaled(inertias[frame.name], factor) for frame in others}

@@ -13,6 +13,7 @@ from robodyn_control.models.drives import SLIDING_SPEED, Drives
 from robodyn_control.models.stored import Stored
 from robodyn_control.models.structured import Estimate, Links, Structured
 from robodyn_control.robot import RigidBody, Robot
+from robodyn_control.robot.dynamics import rigid_body
 from robodyn_control.robot.inertia import (
     GRAVITY,
     LENGTH_POWERS,
@@ -22,6 +23,7 @@ from robodyn_control.robot.inertia import (
     tightest_constraint,
 )
 from robodyn_control.robot.regressor import STRIBECK_SPEEDS
+from robodyn_control.robot.urdf import MAX_LINKS
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,7 @@ class Chain(Links):
     """The kinematics, in plain arrays, so that a model file needs no URDF beside it.
 
     Joint i hangs on joint ``parents[i]`` (0 is the base, 1 the first joint) at the 4 x 4 ``placements[i]``.
+    These include any mimic joints, and stand at ``gearing`` times the controlled joints' positions.
     On an arm that holds its own weight, ``gravity`` is zero. ``supported`` then has the links' parameters as
     the arm knows them and ``supported_gravity`` their gravity, and four more columns weigh an unknown load.
     """
@@ -80,7 +83,10 @@ class Chain(Links):
             self._weighty.inertias[i] = (
                 pin.Inertia.FromDynamicParameters(link) if link[0] else pin.Inertia.Zero()
             )
-        self._support = RigidBody(self._weighty, "universe")
+        self._support = self._body(self._weighty)
+
+    def _body(self, model: pin.Model) -> RigidBody:
+        return rigid_body(model, "universe", self._arrays["gearing"])
 
     def __reduce__(self) -> tuple[type["Chain"], tuple[Arrays]]:
         """A copy gets work buffers of its own."""
@@ -91,29 +97,33 @@ class Chain(Links):
         """The chain of ``robot``. With no ``gravity``, the arm holds the weight of its description."""
         body = robot.dynamics(gravity)
         supported = {"supported": body.parameters, "supported_gravity": robot.model.gravity.linear.copy()}
-        twists = [
-            pin.computeJointJacobian(body.model, body.data, robot.home, i + 1).reshape(6, -1)[:, i]
-            for i in range(robot.joints)
-        ]
+        pose = body.gearing @ robot.home
+        twists = np.array(
+            [
+                pin.computeJointJacobian(body.model, body.data, pose, i + 1).reshape(6, -1)[:, i]
+                for i in range(len(pose))
+            ]
+        )
         return cls(
             {
                 "parents": np.array(list(body.model.parents)[1:]),
                 "placements": np.array(
                     [placement.homogeneous for placement in body.model.jointPlacements][1:]
                 ),
-                "axes": np.array([twist[:3] + twist[3:] for twist in twists]),
-                "prismatic": robot.prismatic,
+                "axes": twists[:, :3] + twists[:, 3:],
+                "prismatic": np.linalg.norm(twists[:, 3:], axis=1) < 0.5,
+                "gearing": body.gearing,
                 "gravity": body.model.gravity.linear.copy(),
             }
             | ({} if gravity else supported)
         )
 
     def regressor(self, position: Matrix, velocity: Matrix, acceleration: Matrix) -> Matrix:
-        links = RigidBody(self._model, "universe").regressors(position, velocity, acceleration)
+        links = self._body(self._model).regressors(position, velocity, acceleration)
         if self.size == self.inertial.stop:
             return links
         rest = np.zeros_like(position)
-        weight = RigidBody(self._weighty, "universe").regressors(position, rest, rest)
+        weight = self._body(self._weighty).regressors(position, rest, rest)
         return np.concatenate((links, weight[..., -LINK_PARAMETERS:][..., :WEIGHT_PARAMETERS]), axis=2)
 
     def supported(self, position: Matrix) -> Matrix | float:
@@ -124,9 +134,9 @@ class Chain(Links):
         return np.array([self._support.gravity(q) for q in position])
 
     def bind(self, coefficients: Vector) -> Callable[[Matrix, Matrix, Matrix], Matrix]:
-        body, weighty = RigidBody(self._model, "universe"), RigidBody(self._weighty, "universe")
+        body, weighty = self._body(self._model), self._body(self._weighty)
         links, weight = coefficients[self.inertial], coefficients[self.inertial.stop :]
-        rest = np.zeros(len(self.prismatic))
+        rest = np.zeros(body.gearing.shape[1])
 
         def torque(position: Matrix, velocity: Matrix, acceleration: Matrix) -> Matrix:
             if position.ndim > 1:
@@ -152,6 +162,10 @@ class Chain(Links):
 
     @classmethod
     def restore(cls, joints: int, stored: Stored) -> "Chain":
+        gearing = stored.numbers("gearing", None, joints) if "gearing" in stored else np.eye(joints)
+        if not joints <= len(gearing) <= MAX_LINKS:
+            raise stored.refusal(f"it must have {joints} to {MAX_LINKS} links")
+        joints = len(gearing)
         parents, axes = stored.integers("parents", joints), stored.numbers("axes", joints, 3)
         if np.any((parents < 0) | (parents > np.arange(joints))):
             raise stored.refusal("each joint's parent must come before it")
@@ -164,6 +178,7 @@ class Chain(Links):
             {name: stored.numbers(name, size) for name, size in shapes.items()}
             | {
                 "parents": parents,
+                "gearing": gearing,
                 "placements": stored.numbers("placements", joints, 4, 4),
                 "axes": axes,
                 "prismatic": stored.flags("prismatic", joints),
@@ -234,7 +249,8 @@ class Rigid(Structured):
             columns = np.column_stack((speed, sign, *(sign - steps)))
             friction = drive.friction(0 * velocity, velocity)[:, joint]
             fitted[:, joint] = np.linalg.lstsq(columns, friction, rcond=None)[0]
-        links, weight = np.split(self.estimate.coefficients[: self.links.size], [LINK_PARAMETERS * joints])
+        size = self.links.size
+        links, weight = np.split(self.estimate.coefficients[:size], [size - size % LINK_PARAMETERS])
         return RigidParameters(
             links=links.copy(),
             viscous=fitted[0],
@@ -269,7 +285,7 @@ class Rigid(Structured):
         reach = max(steps.sum(), 0.3)
         length = np.maximum(np.r_[steps, 0.0], 0.2 * reach)
         # Any link may carry what the URDF leaves out: as much as the joints up to it seem to hold.
-        held = torque / np.where(robot.prismatic, GRAVITY, GRAVITY * length)
+        held = torque[robot.dynamics().leaders] / np.where(chain.prismatic, GRAVITY, GRAVITY * length)
         mass = np.maximum(0.5 * links[:, 0], np.maximum(held, 0.1 * held.max()))
         spread = mass[:, None] * (length[:, None] / 2) ** LENGTH_POWERS + 0.5 * np.abs(links)
         start = np.zeros(drives.size)

@@ -19,7 +19,7 @@ class Tree:
 
     def __init__(self, urdf: Urdf) -> None:
         self._joints = {joint.name: joint for joint in urdf.joints}
-        self._above = {joint.child: joint for joint in urdf.joints}
+        self._path_to = urdf.path_to
         self._independent = urdf.independent_joints()
 
     def without_grippers(self) -> list[str]:
@@ -35,10 +35,7 @@ class Tree:
 
     def leading_to(self, link: str, names: Sequence[str]) -> list[str]:
         """Those of ``names`` that move ``link``, from the base on."""
-        path: list[str] = []
-        while joint := self._above.get(link):
-            path, link = [joint.name, *path], joint.parent
-        return [name for name in path if name in names]
+        return [joint.name for joint in self._path_to(link) if joint.name in names]
 
     def arm(self, names: Sequence[str]) -> list[str]:
         """The longest chain of ``names`` if the others are clearly side branches, or else all of them."""
@@ -50,14 +47,14 @@ class Tree:
         return longest
 
     def _is_gripper(self, joint: Joint) -> bool:
-        """By name, by leading a mimic joint from a chain's end, or as one of several short end branches."""
+        """By name, as an end joint with a mimic joint beside it, or as one of several short end branches."""
         if _GRIPPER.search(joint.name):
             return True
         carriers = self.leading_to(joint.parent, [j.name for j in self._joints.values() if j.movable])
         if not carriers:
             return False
         carrier = self._joints[carriers[-1]]
-        if self._depth(joint) == 1 and any(other.leader == joint.name for other in self._joints.values()):
+        if self._depth(joint) == 1 and any(b.leader == joint.name for b in self._branches(carrier.child)):
             return True
         branches = [branch for branch in self._branches(carrier.child) if not branch.leader]
         longest = max(map(self._depth, branches), default=0)

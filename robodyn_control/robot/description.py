@@ -10,9 +10,10 @@ import pinocchio as pin
 from robodyn_control.arrays import Mask, Matrix, Vector
 from robodyn_control.errors import RobotError
 from robodyn_control.parameters import suggest
-from robodyn_control.robot.dynamics import RigidBody
+from robodyn_control.robot.dynamics import RigidBody, rigid_body
 from robodyn_control.robot.inertia import GRAVITY, scaled
 from robodyn_control.robot.mjcf import Mjcf
+from robodyn_control.robot.urdf import Mimic
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +40,7 @@ class Robot:
     urdf: str = field(repr=False)
     """As published, with xacro expanded; or made from the MJCF."""
     model: pin.Model = field(repr=False)
+    """It also has a joint for each of the ``followers``, so compute with ``dynamics()``."""
     parameters: dict[str, Any]
     """The ``parameters`` of the robot's YAML."""
     massless_links: list[str]
@@ -59,6 +61,8 @@ class Robot:
     """Those whose inertia seems to be in another unit."""
     chains: list[list[str]] = field(default_factory=list, kw_only=True)
     """The arms to choose from, if there are several and no joints were picked. All are then controlled."""
+    followers: dict[str, Mimic] = field(default_factory=dict, kw_only=True)
+    """The mimic joints that a controlled joint moves."""
 
     @property
     def joints(self) -> int:
@@ -84,7 +88,9 @@ class Robot:
         frames = [frame.name for frame in model.frames if frame.type == pin.FrameType.BODY]
         if tip and tip not in frames:
             raise RobotError(f"the tip '{tip}' is not a link of {self.name}; {suggest(tip, frames)}")
-        return RigidBody(model, tip or self.tip)
+        rules = (self.followers.get(name, Mimic(name)) for name in list(model.names)[1:])
+        gearing = [rule.multiplier * (np.array(self.joint_names) == rule.leader) for rule in rules]
+        return rigid_body(model, tip or self.tip, np.array(gearing))
 
     def changed(
         self,

@@ -15,10 +15,13 @@ from robodyn_control.robot.description import Robot
 from robodyn_control.robot.export import DIGITS, Identified, children, content_of, put, set_numbers
 from robodyn_control.robot.inertia import solid
 from robodyn_control.robot.masses import arm_size
+from robodyn_control.robot.mjcf import compile_mjcf
 from robodyn_control.robot.urdf import Urdf, attribute_text
 
 STICK_RADIUS = 0.025
 """As a share of the arm's size, for the capsules that stand for a URDF's meshes."""
+RIGID_TIE = (0.9999, 0.9999, 0.001)
+"""The ``solimp`` of a mimic joint: the hardest that MuJoCo allows. With its default, a linkage sags."""
 _ASSET_FOLDERS = {"mesh": "meshdir", "hfield": "meshdir", "skin": "meshdir", "texture": "texturedir"}
 
 
@@ -54,6 +57,7 @@ def _from_links(robot: Robot, identified: Identified, notes: list[str]) -> bytes
         ET.SubElement(root, "default"), "geom", type="capsule", size=size, contype="0", conaffinity="0"
     )
     (base,) = identified.inertias.keys() - {joint.child for joint in urdf.joints}
+    moving = list(robot.model.names)[1:]
     world = ET.SubElement(root, "worldbody")
     reached = [(base, world if base == "world" else ET.SubElement(world, "body", name=base))]
     for link, body in reached:
@@ -65,17 +69,20 @@ def _from_links(robot: Robot, identified: Identified, notes: list[str]) -> bytes
                 ET.SubElement(body, "geom", fromto=_text(np.r_[0, 0, 0, origin.translation]))
             place = {"pos": _text(origin.translation), "quat": _quaternion(origin.rotation)}
             reached.append((joint.child, child := ET.SubElement(body, "body", {"name": joint.child} | place)))
+            numbers = {"axis": axis}
             if joint.name in robot.joint_names:
                 i = robot.joint_names.index(joint.name)
-                numbers = {"axis": axis} | _drive(identified, i)
+                numbers |= _drive(identified, i)
                 if np.isfinite(span := np.array([robot.lower[i], robot.upper[i]])).all():
                     numbers["range"] = span
-                named = {"name": joint.name, "type": "slide" if robot.prismatic[i] else "hinge"}
+            if joint.name in moving:
+                named = {"name": joint.name, "type": "slide" if joint.type == "prismatic" else "hinge"}
                 ET.SubElement(child, "joint", named | {key: _text(x) for key, x in numbers.items()})
-    if welded := [
-        joint.name for joint in urdf.joints if joint.movable and joint.name not in robot.joint_names
-    ]:
+    if welded := [joint.name for joint in urdf.joints if joint.movable and joint.name not in moving]:
         notes.append(f"welded, as in the model: {', '.join(welded)}")
+    for name, rule in robot.followers.items():
+        tie = {"joint1": name, "joint2": rule.leader, "polycoef": _text([0, rule.multiplier, 0, 0, 0])}
+        ET.SubElement(ET.SubElement(root, "equality"), "joint", tie, solimp=_text(RIGID_TIE))
     actuators = ET.SubElement(root, "actuator")
     for name, limit in zip(robot.joint_names, robot.effort_limit, strict=True):
         ET.SubElement(
@@ -83,8 +90,10 @@ def _from_links(robot: Robot, identified: Identified, notes: list[str]) -> bytes
             "motor",
             {"name": name, "joint": name} | ({"ctrlrange": _text([-limit, limit])} if limit else {}),
         )
-    order = [robot.joint_names.index(joint.attrib["name"]) for joint in world.iter("joint")]
-    ET.SubElement(ET.SubElement(root, "keyframe"), "key", name="home", qpos=_text(robot.home[order]))
+    home = (robot.dynamics().gearing @ robot.home)[
+        [moving.index(j.attrib["name"]) for j in world.iter("joint")]
+    ]
+    ET.SubElement(ET.SubElement(root, "keyframe"), "key", name="home", qpos=_text(home))
     ET.indent(root)
     return ET.tostring(root, encoding="utf-8") + b"\n"
 
@@ -93,7 +102,8 @@ def _into_mjcf(robot: Robot, identified: Identified, source: Path, folder: Path,
     """Raises ``ValueError``, as MuJoCo does, if the file overrides an inertia or lacks a body's element."""
     import mujoco
 
-    document = _with_includes(source, source.parent)
+    origins: dict[Any, Path] = {}
+    document = _with_includes(source, source.parent, origins)
     root, links = document.documentElement, identified.changed_links(robot)
     bodies = {body.getAttribute("name"): body for body in root.getElementsByTagName("body")}
     joints = {
@@ -107,43 +117,61 @@ def _into_mjcf(robot: Robot, identified: Identified, source: Path, folder: Path,
         put(bodies[name], _inertial(inertia))
     for i, name in enumerate(robot.joint_names):
         set_numbers(joints[name], **_drive(identified, i))
+    # What was identified is the whole, so no follower or actuator may add its own.
+    none = dict.fromkeys(_drive(identified, 0), 0.0)
+    for name in robot.followers.keys() & joints.keys():
+        set_numbers(joints[name], **none)
+    if hasattr(described := compile_mjcf(source)[1], "actuator_armature"):
+        geared = described.actuator_armature.any() or described.actuator_damping.any()
+        for actuator in (a for group in children(root, "actuator") for a in group.getElementsByTagName("*")):
+            if geared and actuator.getAttribute("joint") in robot.joint_names:
+                set_numbers(actuator, **{key: 0.0 for key in none if key != "frictionloss"})
 
     compilers = children(root, "compiler") or [put(root, ET.Element("compiler"))]
     given = {key: value for compiler in compilers for key, value in compiler.attributes.items()}
     folders = {
         key: source.parent / given.get(key, given.get("assetdir", "")) for key in _ASSET_FOLDERS.values()
     }
-    if absent := _drop_missing_assets(root, folders):
+    if absent := _locate_assets(root, folders, origins):
         notes.append(f"{len(absent)} meshes or textures are missing, such as {absent[0]}, and were left out")
     for key, path in folders.items():
         compilers[-1].setAttribute(key, str(path))
     model = mujoco.MjModel.from_xml_string(document.toxml())
-    if not all(np.isclose(model.body(name).mass[0], link.mass) for name, link in links.items()):
+    masses = {name: link.mass for name, link in identified.inertias.items() if name in bodies}
+    if not all(np.isclose(model.body(name).mass[0], mass, atol=1e-6) for name, mass in masses.items()):
         raise ValueError("its compiler settings override the masses")
     for key, path in folders.items():
         compilers[-1].setAttribute(key, os.path.relpath(path.resolve(), folder.resolve()))
     return content_of(document)
 
 
-def _with_includes(path: Path, main: Path) -> Any:
-    """MuJoCo looks for an included file beside the main one, and then beside the one that includes it."""
+def _with_includes(path: Path, main: Path, origins: dict[Any, Path]) -> Any:
+    """MuJoCo looks for an included file beside the main one, and then beside the one that includes it.
+
+    ``origins`` gets the folder of the file that each element comes from.
+    """
     document = minidom.parseString(path.read_bytes().lstrip())
+    origins |= dict.fromkeys(document.getElementsByTagName("*"), path.parent)
     for include in document.getElementsByTagName("include"):
         name = include.getAttribute("file")
-        part = _with_includes(main / name if (main / name).exists() else path.parent / name, main)
+        part = _with_includes(main / name if (main / name).exists() else path.parent / name, main, origins)
         assert include.parentNode
-        for node in part.documentElement.childNodes:
-            include.parentNode.insertBefore(document.importNode(node, deep=True), include)
+        for node in list(part.documentElement.childNodes):
+            include.parentNode.insertBefore(node, include)
         include.parentNode.removeChild(include)
     return document
 
 
-def _drop_missing_assets(root: Any, folders: dict[str, Path]) -> list[str]:
-    """Remove them, and what refers to them. Returns their files."""
+def _locate_assets(root: Any, folders: dict[str, Path], origins: dict[Any, Path]) -> list[str]:
+    """Point to those beside an included file. Remove the missing and their users, and return their files."""
     absent = []
     for tag, key in _ASSET_FOLDERS.items():
         for asset in root.getElementsByTagName(tag):
-            if (file := asset.getAttribute("file")) and not (folders[key] / file).exists():
+            if not (file := asset.getAttribute("file")) or (folders[key] / file).exists():
+                continue
+            if (beside := origins[asset] / file).exists():
+                asset.setAttribute("file", os.path.relpath(beside.resolve(), folders[key].resolve()))
+            else:
                 absent.append(file)
                 name = asset.getAttribute("name") or Path(file).stem
                 users = [user for user in root.getElementsByTagName("*") if user.getAttribute(tag) == name]

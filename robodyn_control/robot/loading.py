@@ -167,11 +167,15 @@ def _describe(
     controlled, chains = listed if wanted is None else wanted, list[list[str]]()
     if controlled is None:
         controlled, chains = _arm(Tree(urdf), settings.get("tip", ""), notes)
-    model = urdf.model(urdf.checked(controlled))
-    names = list(model.names)[1:]
+    model, followers = (
+        urdf.model(urdf.checked(controlled), settings.get("tip", "")),
+        urdf.followers(controlled),
+    )
+    names = [name for name in list(model.names)[1:] if name not in followers]
     if listed is not None and wanted is None and listed != names:
         raise RobotError(f"{source}: list the joints in the order of the chain: {', '.join(names)}")
-    joints = [next(joint for joint in urdf.joints if joint.name == name) for name in names]
+    by_name = {joint.name: joint for joint in urdf.joints}
+    joints = [by_name[name] for name in names]
     try:
         given = {key: _NUMBERS[key].check(settings[key], len(names)) for key in _NUMBERS if key in settings}
     except ParameterError as cause:
@@ -179,8 +183,14 @@ def _describe(
     if "base_rpy" in given:
         model.gravity.linear = pin.rpy.rpyToMatrix(given["base_rpy"]).T @ model.gravity.linear
 
-    if locked := [joint.name for joint in urdf.joints if joint.type != "fixed" and joint.name not in names]:
+    if locked := [
+        joint.name
+        for joint in urdf.joints
+        if joint.type != "fixed" and joint.name not in (*names, *followers)
+    ]:
         notes.append(f"locked at zero, with their mass kept: {', '.join(locked)}")
+    if followers:
+        notes.append(f"moved by the joints that they mimic: {', '.join(followers)}")
     lower, upper = _position_limits(joints, notes)
     velocity = _limit(given.get("velocity_limit"), [joint.velocity for joint in joints])
     prismatic = np.array([joint.type == "prismatic" for joint in joints])
@@ -191,6 +201,7 @@ def _describe(
     home = given.get("home", _home(lower, upper))
     if np.any((home < lower) | (home > upper)):
         raise RobotError(f"{source}: home {listing(home)} is outside the position limits")
+    links = [by_name[name].child for name in list(model.names)[1:]]
     robot = Robot(
         name=urdf.name,
         joint_names=names,
@@ -208,10 +219,11 @@ def _describe(
         urdf=text,
         model=model,
         parameters=flatten(settings.get("parameters", {})),
-        massless_links=inspect_masses(model, urdf.inertias, [joint.child for joint in joints], notes),
+        massless_links=inspect_masses(model, urdf.inertias, links, list(followers), notes),
         inertias=urdf.inertias,
         oversized_links=oversized_inertias(model, urdf.inertias, notes),
         chains=chains,
+        followers=followers,
         notes=notes,
         effort_stated=_limit(given.get("effort_limit"), [joint.effort for joint in joints]) > 0,
         velocity_stated=velocity_stated,

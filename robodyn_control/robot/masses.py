@@ -29,7 +29,11 @@ def arm_size(model: pin.Model) -> float:
 
 
 def inspect_masses(
-    model: pin.Model, own: dict[str, pin.Inertia], links: Sequence[str], notes: list[str]
+    model: pin.Model,
+    own: dict[str, pin.Inertia],
+    links: Sequence[str],
+    followers: Sequence[str],
+    notes: list[str],
 ) -> list[str]:
     """Note impossible links, and give a single massless end link a small inertia.
 
@@ -37,6 +41,7 @@ def inspect_masses(
         model: It is changed.
         own: Each link's own inertia. It is changed too.
         links: The name of the link that each joint moves.
+        followers: The mimic joints, which need move no mass.
         notes: Gets what was found and assumed.
 
     Returns:
@@ -46,7 +51,7 @@ def inspect_masses(
     smallest = [np.linalg.eigvalsh(pseudo_inertia(i.toDynamicParameters()))[0, 0] for i in inertias[1:]]
     if impossible := [link for link, value in zip(links, smallest, strict=True) if value < -1e-9]:
         notes.append(f"no real body has the inertia given for {', '.join(impossible)}")
-    joints = range(1, model.njoints)
+    joints = [joint for joint in range(1, model.njoints) if model.names[joint] not in followers]
     empty = [joint for joint in joints if sum(inertias[link].mass for link in model.subtrees[joint]) <= 0]
     massless = [links[joint - 1] for joint in empty]
     if len(empty) == 1 and model.parents[empty[0]]:

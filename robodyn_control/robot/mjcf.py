@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from robodyn_control.arrays import Vector
+from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.errors import RobotError, one_line
 from robodyn_control.robot.chains import Tree
 from robodyn_control.robot.mjcf_urdf import actuated_joints, link_names, urdf_text
-from robodyn_control.robot.urdf import Urdf
+from robodyn_control.robot.urdf import Mimic, Urdf
 
 _JAW = re.compile("jaw", re.IGNORECASE)
 
@@ -68,29 +68,31 @@ def read_mjcf(path: Path, wanted: Sequence[str] | None) -> MjcfArm:
     if wanted is None:
         limbs = Tree(whole)
         wanted = limbs.arm(_arm(model, [name for name in limbs.without_grippers() if not _JAW.search(name)]))
-    names = list(whole.model(whole.checked([str(name) for name in wanted])).names)[1:]
-    joints = [model.joint(name).id for name in names]
-    tree, dofs = model.body_rootid[model.jnt_bodyid], model.jnt_dofadr[joints]
-    if held := [
-        model.joint(j).name for j in range(model.njnt) if tree[j] in tree[joints] and j not in joints
-    ]:
+    followers = whole.followers(wanted := whole.checked([str(name) for name in wanted]))
+    moving = list(whole.model(wanted).names)[1:]
+    names = [name for name in moving if name not in followers]
+    joints, links = ([model.joint(name).id for name in group] for group in (names, moving))
+    _refuse_loops(model, links, path)
+    tree = model.body_rootid[model.jnt_bodyid]
+    if held := [model.joint(j).name for j in range(model.njnt) if tree[j] in tree[joints] and j not in links]:
         notes.append(f"taken as fixed, with their mass kept: {', '.join(held)}")
+    rotor, damping, friction = _drives(model, names, followers)
     lower, upper = np.where(model.jnt_limited[joints], model.jnt_range[joints].T, [[-np.inf], [np.inf]])
-    tip, distance = _tip(model, joints[-1])
+    tip, distance = _tip(model, links[-1])
     if not distance:
         notes.append(f"the tip, {tip}, is at the last joint; a site at the tool would be the tip instead")
     settings = {
         "joints": names,
         "tip": tip,
         "home": home[model.jnt_qposadr[joints]].clip(lower, upper),
-        "rotor_inertia": model.dof_armature[dofs],
+        "rotor_inertia": rotor,
     }
-    if direct := [name for name, dof in zip(names, dofs, strict=True) if not model.dof_armature[dof]]:
+    if direct := [name for name, inertia in zip(names, rotor, strict=True) if not inertia]:
         notes.append(
             f"no armature, so taken as direct drives (if geared, give rotor_inertia): {', '.join(direct)}"
         )
-    parameters = {"gravity_compensated": True} if floats(model, joints) else {}
-    source = Mjcf(path.resolve(), model.dof_damping[dofs], model.dof_frictionloss[dofs])
+    parameters = {"gravity_compensated": True} if floats(model, links) else {}
+    source = Mjcf(path.resolve(), damping, friction)
     urdf = urdf_text(model, spec.modelname, joints, home)
     return MjcfArm(urdf, settings, parameters, model.opt.gravity.copy(), notes, source)
 
@@ -172,6 +174,8 @@ def _apply_flags(model: Any) -> None:
     bits, off = mujoco.mjtDisableBit, model.opt.disableflags
     model.opt.gravity *= not off & int(bits.mjDSBL_GRAVITY)
     model.dof_damping *= not off & damper_flag()
+    if hasattr(model, "actuator_damping"):
+        model.actuator_damping *= not off & damper_flag()
     model.dof_frictionloss *= not off & (int(bits.mjDSBL_FRICTIONLOSS) | int(bits.mjDSBL_CONSTRAINT))
 
 
@@ -203,6 +207,38 @@ def _arm(model: Any, names: Sequence[str]) -> list[str]:
     for name in [name for name in names if name in driven] or names:
         trees.setdefault(model.body_rootid[model.joint(name).bodyid[0]], []).append(name)
     return max(trees.values(), key=len, default=[])
+
+
+def _drives(model: Any, names: Sequence[str], followers: dict[str, Mimic]) -> Matrix:
+    """The armature, damping and friction that each joint feels, with its actuators' and its followers'."""
+    own = np.array([model.dof_armature, model.dof_damping, model.dof_frictionloss])[:, model.jnt_dofadr]
+    if hasattr(model, "actuator_armature"):  # From MuJoCo 3.7.
+        for actuator, joint in actuated_joints(model).items():
+            at_motor = np.array([model.actuator_armature[actuator], model.actuator_damping[actuator]])
+            own[:2, joint] += at_motor * model.actuator_gear[actuator, 0] ** 2
+    for name, (leader, multiplier, _) in followers.items():
+        own[:, model.joint(leader).id] += own[:, model.joint(name).id] * abs(multiplier) ** np.array(
+            [2, 2, 1]
+        )
+    return own[:, [model.joint(name).id for name in names]]
+
+
+def _refuse_loops(model: Any, moving: Sequence[int], path: Path) -> None:
+    """Fixing a joint of a closed loop would give the arm another mechanism's dynamics."""
+    import mujoco
+
+    def movers(body: int) -> set[int]:
+        own = {joint for joint in moving if model.jnt_bodyid[joint] == body}
+        return own | movers(model.body_parentid[body]) if body else own
+
+    for index in np.flatnonzero((model.eq_type == mujoco.mjtEq.mjEQ_CONNECT) & (model.eq_active0 > 0)):
+        ends = np.array([model.eq_obj1id[index], model.eq_obj2id[index]])
+        ends = model.site_bodyid[ends] if model.eq_objtype[index] == mujoco.mjtObj.mjOBJ_SITE else ends
+        if len({*model.body_rootid[ends]}) == 1 and movers(ends[0]) != movers(ends[1]):
+            raise RobotError(
+                f"{path}: <connect> closes a loop of the arm at {model.body(ends[0]).name}. Tie its passive"
+                " joints to the driven ones with <equality><joint> instead"
+            )
 
 
 def _tip(model: Any, last: int) -> tuple[str, float]:

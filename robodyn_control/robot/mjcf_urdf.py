@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from robodyn_control.arrays import Vector
 from robodyn_control.robot.inertia import body_of
-from robodyn_control.robot.urdf import attribute_text, inertial_element
+from robodyn_control.robot.urdf import Mimic, attribute_text, displacement, inertial_element, origin_element
 
 
 def urdf_text(model: Any, name: str, joints: Sequence[int], pose: Vector) -> str:
@@ -19,7 +19,7 @@ def urdf_text(model: Any, name: str, joints: Sequence[int], pose: Vector) -> str
     Args:
         model: An ``MjModel`` whose bodies and joints all have names.
         name: The robot's.
-        joints: The hinges and slides that move.
+        joints: The hinges and slides that move, with those that an equality ties to them as mimic joints.
         pose: ``qpos``, at which every other joint is fixed.
 
     Returns:
@@ -28,6 +28,10 @@ def urdf_text(model: Any, name: str, joints: Sequence[int], pose: Vector) -> str
     root = ET.Element("robot", name=name)
     ET.SubElement(root, "link", name="world")
     bodies, sites = link_names(model)
+    followers = {
+        name: rule for name, rule in mimic_joints(model).items() if model.joint(rule.leader).id in joints
+    }
+    joints = [*joints, *(model.joint(name).id for name in followers)]
     trees = model.body_rootid[model.jnt_bodyid[joints]]
     for body in np.flatnonzero(np.isin(model.body_rootid, trees)).tolist():
         _add_body(root, model, body, joints, pose)
@@ -35,6 +39,10 @@ def urdf_text(model: Any, name: str, joints: Sequence[int], pose: Vector) -> str
             ET.SubElement(root, "link", name=sites[site])
             origin = _placement(model.site_pos[site], model.site_quat[site])
             _add_joint(root, f"{sites[site]}_fixed", "fixed", bodies[body], sites[site], origin)
+    for joint in root.findall("joint"):
+        if rule := followers.get(joint.attrib["name"]):
+            numbers = {"multiplier": attribute_text(rule.multiplier), "offset": attribute_text(rule.offset)}
+            ET.SubElement(joint, "mimic", numbers, joint=rule.leader)
     return ET.tostring(root, encoding="unicode")
 
 
@@ -53,6 +61,27 @@ def actuated_joints(model: Any) -> dict[int, int]:
     return {int(actuator): int(model.actuator_trnid[actuator, 0]) for actuator in direct}
 
 
+def mimic_joints(model: Any) -> dict[str, Mimic]:
+    """The joints with no actuator that linear equalities tie to another, each with the joint that is free."""
+    import mujoco
+
+    driven, rules = {*actuated_joints(model).values()}, dict[int, tuple[int, float, float]]()
+    for index in np.flatnonzero((model.eq_type == mujoco.mjtEq.mjEQ_JOINT) & (model.eq_active0 > 0)):
+        own, leader = int(model.eq_obj1id[index]), int(model.eq_obj2id[index])
+        offset, factor, *curved = model.eq_data[index, :5]
+        if leader < 0 or not factor or any(curved) or driven >= {own, leader}:
+            continue
+        offset += model.qpos0[model.jnt_qposadr[[own, leader]]] @ [1, -factor]
+        if own in driven or own in rules:
+            own, leader, factor, offset = leader, own, 1 / factor, -offset / factor
+        leader, gain, shift = rules.get(leader, (leader, 1.0, 0.0))
+        factor, offset = factor * gain, offset + factor * shift
+        if leader != own:
+            rules |= {j: (leader, a * factor, b + a * offset) for j, (k, a, b) in rules.items() if k == own}
+            rules[own] = leader, factor, offset
+    return {model.joint(j).name: Mimic(model.joint(k).name, a, b) for j, (k, a, b) in rules.items()}
+
+
 def _add_body(root: ET.Element, model: Any, body: int, moving: Sequence[int], pose: Vector) -> None:
     """A URDF link has one joint, at its origin. A body that differs gets massless links before it."""
     import mujoco
@@ -65,7 +94,7 @@ def _add_body(root: ET.Element, model: Any, body: int, moving: Sequence[int], po
         # A body is where the file puts it when its joint reads ``ref``, which need not be zero.
         travel = model.jnt_axis[joint] * ((0.0 if joint in moving else pose[at]) - model.qpos0[at])
         anchor = _placement(model.jnt_pos[joint])
-        origin = origin * anchor * (_placement(travel) if slides else pin.SE3(pin.exp3(travel), np.zeros(3)))
+        origin = origin * anchor * displacement(travel, slides)
         if joint in moving:
             last = joint == joints[-1] and not model.jnt_pos[joint].any()
             child = name if last else f"{name}_{model.joint(joint).name}"
@@ -89,12 +118,7 @@ def _add_joint(
     joint = ET.SubElement(root, "joint", name=name, type=kind)
     ET.SubElement(joint, "parent", link=parent)
     ET.SubElement(joint, "child", link=child)
-    ET.SubElement(
-        joint,
-        "origin",
-        xyz=attribute_text(origin.translation),
-        rpy=attribute_text(pin.rpy.matrixToRpy(origin.rotation)),
-    )
+    joint.append(origin_element(origin))
     return joint
 
 

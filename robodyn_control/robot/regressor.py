@@ -22,7 +22,7 @@ class Regressor:
 
     def __init__(self, robot: Robot, gravity_compensated: bool, further: int = 0) -> None:
         n = robot.joints
-        end = LINK_PARAMETERS * n
+        end = LINK_PARAMETERS * robot.model.nv
         self.links = slice(0, end)
         self.last_link = slice(end - LINK_PARAMETERS, end)
         self.viscous = slice(end, end + n)

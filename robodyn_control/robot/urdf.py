@@ -6,11 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pinocchio as pin
 from numpy.typing import ArrayLike
 
+from robodyn_control.arrays import Vector
 from robodyn_control.errors import RobotError, one_line
 from robodyn_control.files import read_bytes
 from robodyn_control.parameters import suggest
@@ -23,7 +25,17 @@ MAX_JOINTS = 64
 
 _MOVABLE = ("revolute", "continuous", "prismatic")
 _TYPES = (*_MOVABLE, "fixed", "floating", "planar")
+_FIRST = "!!"
+"""Sorts before any name."""
 _INERTIA = ("ixx", "ixy", "ixz", "iyy", "iyz", "izz")
+
+
+class Mimic(NamedTuple):
+    """A joint that stands at ``multiplier`` times the position of ``leader``, plus ``offset``."""
+
+    leader: str
+    multiplier: float = 1.0
+    offset: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -85,6 +97,17 @@ def inertial_element(inertia: pin.Inertia, digits: int = 17) -> ET.Element:
     return inertial
 
 
+def origin_element(placement: pin.SE3) -> ET.Element:
+    """A joint's ``<origin>``."""
+    rpy = attribute_text(pin.rpy.matrixToRpy(placement.rotation))
+    return ET.Element("origin", xyz=attribute_text(placement.translation), rpy=rpy)
+
+
+def displacement(travel: Vector, slides: bool) -> pin.SE3:
+    """What a joint does, for its axis times its position."""
+    return pin.SE3(np.eye(3), travel) if slides else pin.SE3(pin.exp3(travel), np.zeros(3))
+
+
 def attribute_text(numbers: ArrayLike, digits: int = 17) -> str:
     """Numbers as XML has them. With 17 digits they stay exact, and with fewer, rounding dust goes."""
     numbers = numbers if digits == 17 else np.round(np.asarray(numbers, float), 15)
@@ -118,6 +141,7 @@ class Urdf:
         self._once("child link", [joint.child for joint in self.joints])
         self._inertials = {link.get("name", ""): link.find("inertial") for link in links}
         self._check_tree()
+        self._above = {joint.child: joint for joint in self.joints}
         scales = (
             inertia_scale
             if isinstance(inertia_scale, Mapping)
@@ -148,42 +172,77 @@ class Urdf:
             )
         return list(wanted)
 
-    def model(self, controlled: Sequence[str]) -> pin.Model:
-        """Other joints are locked at zero and keep their mass. Continuous joints get one coordinate."""
-        root = ET.Element("robot", name=self.name)
+    def followers(self, controlled: Sequence[str]) -> dict[str, Mimic]:
+        """The mimic joints that ``controlled`` move."""
+        rules = {joint.name: self._mimic(joint) for joint in self.joints if joint.movable and joint.leader}
+        return {name: rule for name, rule in rules.items() if rule.leader in controlled and rule.multiplier}
+
+    def model(self, controlled: Sequence[str], tip: str = "") -> pin.Model:
+        """With a coordinate for each of ``controlled`` and their followers, counted from its offset.
+
+        Other joints are locked at zero and keep their mass. The rods of a linkage come before the arm's own
+        links, so that the last link is the one that carries the tool.
+        """
+        root, followers = ET.Element("robot", name=self.name), self.followers(controlled)
         for name, inertia in self.inertias.items():
             ET.SubElement(root, "link", name=name).append(inertial_element(inertia))
+        ends = [tip, *(joint.child for joint in self.joints if joint.name in controlled)]
+        trunk = {joint.name for link in ends for joint in self.path_to(link)}
+        rods = {j.name for f in self.joints if f.name in followers for j in self.path_to(f.child)} - trunk
         for joint in self.joints:
-            kind = joint.type.replace("continuous", "revolute") if joint.name in controlled else "fixed"
-            copy = ET.SubElement(root, "joint", name=joint.name, type=kind)
+            moves, (origin, axis) = joint.name in (*controlled, *followers), self.geometry(joint)
+            if moves and not any(axis):
+                raise RobotError(f"{self._source}: the axis of {joint.name} is zero")
+            kind = joint.type.replace("continuous", "revolute") if moves else "fixed"
+            # Pinocchio takes a link's joints in the order of their names.
+            copy = ET.SubElement(root, "joint", name=_FIRST * (joint.name in rods) + joint.name, type=kind)
             ET.SubElement(copy, "parent", link=joint.parent)
             ET.SubElement(copy, "child", link=joint.child)
             ET.SubElement(copy, "limit", effort="1", velocity="1")
-            self._copy(joint.element, copy, "origin", {"xyz": "0 0 0", "rpy": "0 0 0"}, joint.name)
-            if kind != "fixed" and not any(
-                self._copy(joint.element, copy, "axis", {"xyz": "1 0 0"}, joint.name)
-            ):
-                raise RobotError(f"{self._source}: the axis of {joint.name} is zero")
-        return pin.buildModelFromXML(ET.tostring(root, encoding="unicode"))
+            ET.SubElement(copy, "axis", xyz=attribute_text(axis if moves else [1, 0, 0]))
+            copy.append(origin_element(origin))
+        model = pin.buildModelFromXML(ET.tostring(root, encoding="unicode"))
+        for index, name in enumerate(list(model.names)):
+            model.names[index] = name.removeprefix(_FIRST)
+        return model
 
-    def geometry(self, joint: Joint) -> tuple[pin.SE3, list[float]]:
-        """The joint's origin in its parent link, and its axis."""
-        scratch, owner = ET.Element("joint"), joint.name
-        origin = np.array(
-            self._copy(joint.element, scratch, "origin", {"xyz": "0 0 0", "rpy": "0 0 0"}, owner)
-        )
-        axis = self._copy(joint.element, scratch, "axis", {"xyz": "1 0 0"}, owner) if joint.movable else []
-        return pin.SE3(pin.rpy.rpyToMatrix(origin[3:]), origin[:3]), axis
+    def path_to(self, link: str) -> list[Joint]:
+        """The joints from the base to ``link``."""
+        path: list[Joint] = []
+        while joint := self._above.get(link):
+            path, link = [joint, *path], joint.parent
+        return path
+
+    def geometry(self, joint: Joint) -> tuple[pin.SE3, Vector]:
+        """The joint's origin in its parent link, turned by a mimic joint's offset, and its axis."""
+        origin = self._origin(joint.element, joint.name)
+        if not joint.movable:
+            return origin, np.zeros(3)
+        axis = self._read(joint.element, "axis", {"xyz": "1 0 0"}, joint.name)
+        travel = self._mimic(joint).offset * axis / (np.linalg.norm(axis) or 1.0)
+        return origin * displacement(travel, joint.type == "prismatic"), axis
+
+    def _mimic(self, joint: Joint) -> Mimic:
+        """Through any followers of followers, to the joint that is free."""
+        rule, by_name = Mimic(joint.name), {other.name: other for other in self.joints}
+        for _ in self.joints:
+            if not (link := by_name.get(rule.leader)) or not link.leader:
+                return rule
+            factor, offset = self._read(link.element, "mimic", {"multiplier": "1", "offset": "0"}, link.name)
+            rule = Mimic(link.leader, rule.multiplier * factor, rule.offset + rule.multiplier * offset)
+        raise RobotError(f"{self._source}: {joint.name} mimics joints that mimic each other in a circle")
+
+    def _origin(self, element: ET.Element, owner: str) -> pin.SE3:
+        numbers = self._read(element, "origin", {"xyz": "0 0 0", "rpy": "0 0 0"}, owner)
+        return pin.SE3(pin.rpy.rpyToMatrix(numbers[3:]), numbers[:3])
 
     def _inertia(self, link: str, scale: float) -> pin.Inertia:
-        inertial, scratch = self._inertials[link], ET.Element("inertial")
-        if inertial is None:
+        if (inertial := self._inertials[link]) is None:
             return pin.Inertia.Zero()
-        origin = np.array(self._copy(inertial, scratch, "origin", {"xyz": "0 0 0", "rpy": "0 0 0"}, link))
-        (mass,) = self._copy(inertial, scratch, "mass", {"value": "0"}, link)
-        xx, xy, xz, yy, yz, zz = self._copy(inertial, scratch, "inertia", dict.fromkeys(_INERTIA, "0"), link)
-        axes = pin.rpy.rpyToMatrix(origin[3:])
-        return body_of(mass, origin[:3], scale * axes @ [[xx, xy, xz], [xy, yy, yz], [xz, yz, zz]] @ axes.T)
+        origin, (mass,) = self._origin(inertial, link), self._read(inertial, "mass", {"value": "0"}, link)
+        xx, xy, xz, yy, yz, zz = scale * self._read(inertial, "inertia", dict.fromkeys(_INERTIA, "0"), link)
+        inertia = origin.rotation @ [[xx, xy, xz], [xy, yy, yz], [xz, yz, zz]] @ origin.rotation.T
+        return body_of(mass, origin.translation, inertia)
 
     def _check_tree(self) -> None:
         if any(joint.parent == "world" for joint in self.joints):
@@ -219,19 +278,15 @@ class Urdf:
         links = attribute("parent", "link"), attribute("child", "link")
         return Joint(name, kind, *links, attribute("mimic", "joint"), lower, upper, velocity, effort, element)
 
-    def _copy(
-        self, source: ET.Element, target: ET.Element, tag: str, defaults: dict[str, str], owner: str
-    ) -> list[float]:
-        """Copy one child element's numbers, checked, and return them."""
-        found, copy, copied = source.find(tag), ET.SubElement(target, tag), []
+    def _read(self, parent: ET.Element, tag: str, defaults: dict[str, str], owner: str) -> Vector:
+        """The numbers in some attributes of one child element."""
+        found, numbers = parent.find(tag), list[float]()
         for name, default in defaults.items():
             text = default if found is None else found.get(name, default)
-            numbers = self._numbers(text, len(default.split()), f"<{tag} {name}> of {owner}")
+            numbers += self._numbers(text, len(default.split()), f"<{tag} {name}> of {owner}")
             if not all(map(math.isfinite, numbers)):
                 raise RobotError(f"{self._source}: <{tag} {name}> of {owner} is not finite")
-            copy.set(name, " ".join(map(repr, numbers)))
-            copied += numbers
-        return copied
+        return np.array(numbers)
 
     def _numbers(self, text: str, count: int, what: str) -> list[float]:
         try:

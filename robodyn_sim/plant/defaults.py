@@ -7,9 +7,8 @@ import numpy as np
 
 from robodyn_control import Robot
 from robodyn_control.parameters import flatten, select
-from robodyn_control.robot import RigidBody
 from robodyn_control.tuning import layered
-from robodyn_sim.plant.engine import loaded_model
+from robodyn_sim.plant.engine import loaded_body
 from robodyn_sim.plant.parameters import PARAMETERS
 from robodyn_sim.plant.servos import KINDS
 
@@ -151,7 +150,7 @@ def _gears(
     robot: Robot, loaded: Mapping[str, Any], first_mode: float, damping_ratio: float
 ) -> dict[str, Any]:
     """Gears that are each as stiff as their drive is strong, and give the arm at home that mode."""
-    body = RigidBody(loaded_model(robot, layered(PARAMETERS, robot, loaded), robot.home), robot.tip)
+    body = loaded_body(robot, layered(PARAMETERS, robot, loaded), robot.home)
     scale = robot.rated_effort**-0.5
     heaviest = np.linalg.eigvalsh(body.inertia(robot.home) * scale * scale[:, None])[-1]
     return {

@@ -10,6 +10,7 @@ import pinocchio as pin
 from robodyn_control import Robot
 from robodyn_control.arrays import Vector
 from robodyn_control.errors import RobotError
+from robodyn_control.robot import RigidBody
 
 
 class Engine(ABC):
@@ -75,14 +76,14 @@ class Engine(ABC):
         """The torque that each gear passed to its link in the last step."""
 
 
-def loaded_model(robot: Robot, given: Mapping[str, Any], position: Vector) -> pin.Model:
+def loaded_body(robot: Robot, given: Mapping[str, Any], position: Vector) -> RigidBody:
     """The links as they truly are: scaled, and with the payload.
 
     Raises:
         RobotError: If at ``position`` some motion would have no inertia.
     """
     body = robot.dynamics()
-    for joint, scale in enumerate(given["plant.inertia_scale"], 1):
+    for joint, scale in enumerate(given["plant.inertia_scale"][body.leaders], 1):
         link = body.model.inertias[joint]
         body.model.inertias[joint] = pin.Inertia(scale * link.mass, link.lever, scale * link.inertia)
     if mass := given["plant.payload_mass"]:
@@ -91,4 +92,4 @@ def loaded_model(robot: Robot, given: Mapping[str, Any], position: Vector) -> pi
         body.model.inertias[tip.parentJoint] += tip.placement.act(load)
     if np.linalg.eigvalsh(body.inertia(position) + np.diag(given["plant.rotor_inertia"]))[0] <= 0:
         raise RobotError(f"{robot.name} cannot be simulated: its inertia matrix is not positive definite")
-    return body.model
+    return body

@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pinocchio as pin
 
 from robodyn_control import Robot
 from robodyn_control.arrays import Vector
 from robodyn_control.errors import ParameterError
-from robodyn_sim.plant.engine import Engine, loaded_model
+from robodyn_sim.plant.engine import Engine, loaded_body
 
 
 class ElasticGears(Engine):
@@ -29,8 +28,7 @@ class ElasticGears(Engine):
         self._stiffness: Vector = given["plant.stiffness"]
         if not self._stiffness.all():
             raise ParameterError("elastic joints need plant.stiffness on every joint")
-        model = loaded_model(robot, given, self.position)
-        self._spring = pin.computeGeneralizedGravity(model, model.createData(), self.position).copy()
+        self._spring = loaded_body(robot, given, self.position).gravity(self.position)
         twist = self._spring / self._stiffness + np.sign(self._spring) * given["plant.backlash"] / 2
         self._links = links(robot, {**given, "plant.start": self.position - twist}, step)
         self._none: Vector = np.zeros(robot.joints)

@@ -35,6 +35,9 @@ class MujocoEngine(Engine):
         self._joint_of = np.full(model.nbody, -1)
         """For each body, the last of the arm's joints that moves it."""
         self._joint_of[model.jnt_bodyid[joints]] = range(len(joints))
+        for name, (leader, multiplier, offset) in robot.followers.items():
+            data.joint(name).qpos = multiplier * data.joint(leader).qpos + offset
+            self._joint_of[model.joint(name).bodyid] = robot.joint_names.index(leader)
         for body in np.flatnonzero(self._joint_of < 0):
             self._joint_of[body] = self._joint_of[model.body_parentid[body]]
         self._torque = self.velocity

@@ -9,6 +9,7 @@ import numpy as np
 from robodyn_control import Robot
 from robodyn_control.arrays import Vector
 from robodyn_control.errors import RobotError, one_line
+from robodyn_control.robot.export_mjcf import RIGID_TIE
 from robodyn_control.robot.mjcf import compile_mjcf, damper_flag, floats, home_key, home_pose
 from robodyn_control.robot.mjcf_urdf import actuated_joints, link_names
 from robodyn_control.robot.urdf import inertial_element
@@ -36,6 +37,9 @@ def build_model(robot: Robot, step: float) -> tuple[Any, Any]:
                 spec.add_exclude(bodyname1=described.body(base).name, bodyname2=first.name)
         else:
             spec = mujoco.MjSpec.from_string(_bare_urdf(robot))
+            for name, (leader, multiplier, offset) in robot.followers.items():
+                tie = spec.add_equality(type=mujoco.mjtEq.mjEQ_JOINT, name1=name, name2=leader)
+                tie.data[:5] = offset, multiplier, 0, 0, 0
             tip = spec.body(robot.tip)
         # It weighs nothing yet: the compiler derives an actuator's ``dampratio`` from the masses.
         tip.add_body(name=PAYLOAD, mass=1e-9, ipos=[0, 0, 0], inertia=[1e-12] * 3, explicitinertial=True)
@@ -44,8 +48,21 @@ def build_model(robot: Robot, step: float) -> tuple[Any, Any]:
         raise RobotError(f"MuJoCo cannot load {robot.name}: {one_line(cause)}") from cause
     model.opt.timestep, model.opt.gravity = step, robot.model.gravity.linear
     data = mujoco.MjData(model)
+    joints = [model.joint(name).id for name in (*robot.joint_names, *robot.followers)]
     if robot.mjcf:
-        _prepare_scene(model, data, [model.joint(name).id for name in robot.joint_names])
+        _prepare_scene(model, data, joints)
+    # The plant's rotors and friction are the whole of each joint's, and a linkage does not give.
+    dofs, own = (
+        model.jnt_dofadr[joints],
+        [a for a, joint in actuated_joints(model).items() if joint in joints],
+    )
+    model.dof_armature[dofs] = model.dof_damping[dofs] = model.dof_frictionloss[dofs] = 0
+    if hasattr(model, "actuator_armature"):
+        model.actuator_armature[own] = model.actuator_damping[own] = 0
+    ties = (
+        (model.eq_type == mujoco.mjtEq.mjEQ_JOINT) & np.isin(model.eq_obj1id, joints) & bool(robot.followers)
+    )
+    model.eq_solimp[ties, :3], model.eq_solref[ties] = RIGID_TIE, (4 * step, 1.0)
     return model, data
 
 
@@ -174,7 +191,7 @@ def _bare_urdf(robot: Robot) -> str:
         # Loading may have scaled the inertias, or assumed one.
         if element.tag == "link" and (link := robot.inertias[element.attrib["name"]]).mass:
             element.append(inertial_element(link))
-        if element.tag == "joint" and element.get("name") not in robot.joint_names:
+        if element.tag == "joint" and element.get("name") not in (*robot.joint_names, *robot.followers):
             element.set("type", "fixed")
     # MuJoCo refuses a moving link of no mass, which a URDF may have between two joints.
     least = {"boundmass": "1e-9", "boundinertia": "1e-12"}

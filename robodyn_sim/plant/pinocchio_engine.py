@@ -4,11 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pinocchio as pin
 
 from robodyn_control import Robot
 from robodyn_control.arrays import Vector
-from robodyn_sim.plant.engine import Engine, loaded_model
+from robodyn_sim.plant.engine import Engine, loaded_body
 
 _SWEEPS = 200
 """A cap only: starting from the last step's friction, a few sweeps are usual."""
@@ -28,11 +27,10 @@ class RigidEngine(Engine):
         self._acceleration = self._friction = self._torque = self.velocity
 
     def configure(self, given: Mapping[str, Any]) -> None:
-        self._model = loaded_model(self.robot, given, self.position)
-        self._data, self._viscous = self._model.createData(), given["plant.viscous"]
+        self._body, self._viscous = loaded_body(self.robot, given, self.position), given["plant.viscous"]
         self._rotor = given["plant.rotor_inertia"]
         # Half a step of viscous friction acts like inertia, which makes the rule stable for any damping.
-        self._model.armature = self._rotor + self.step / 2 * self._viscous
+        self._body.set_rotors(self._rotor + self.step / 2 * self._viscous)
 
     def advance(self, torque: Vector, friction: Vector, external: Vector | float, braked: bool) -> None:
         h, v = self.step, self.velocity
@@ -40,7 +38,7 @@ class RigidEngine(Engine):
         acting = friction * direction
         middle = self.position + h / 2 * v
         drive = torque + external - self._viscous * v - acting
-        after = v + h * pin.aba(self._model, self._data, middle, v + h / 2 * self._acceleration, drive)
+        after = v + h * self._body.acceleration(middle, v + h / 2 * self._acceleration, drive)
         if np.count_nonzero(after * direction > 0) < len(v):
             after, acting = self._stick(middle, after, acting, friction)
         self.position = middle + h / 2 * after
@@ -56,7 +54,7 @@ class RigidEngine(Engine):
         self, position: Vector, after: Vector, assumed: Vector, coulomb: Vector
     ) -> tuple[Vector, Vector]:
         """Projected Gauss-Seidel on the friction torques, from those of the previous step."""
-        mobility = self.step * np.atleast_2d(pin.computeMinverse(self._model, self._data, position))
+        mobility = self.step * self._body.mobility(position)
         start = np.minimum(np.maximum(self._friction, -coulomb), coulomb)
         speeds = (after + mobility @ (assumed - start)).tolist()
         friction, rows, bounds = start.tolist(), mobility.tolist(), coulomb.tolist()
@@ -80,11 +78,11 @@ class FreeLinks(Engine):
     longest_step = 0.0005
 
     def configure(self, given: Mapping[str, Any]) -> None:
-        self._model = loaded_model(self.robot, given, self.position)
-        self._model.armature, self._data = given["plant.rotor_inertia"], self._model.createData()
+        self._body = loaded_body(self.robot, given, self.position)
+        self._body.set_rotors(given["plant.rotor_inertia"])
 
     def advance(self, torque: Vector, friction: Vector, external: Vector | float, braked: bool) -> None:
-        acceleration = pin.aba(self._model, self._data, self.position, self.velocity, torque + external)
+        acceleration = self._body.acceleration(self.position, self.velocity, torque + external)
         self.velocity, self._torque = self.velocity + self.step * acceleration, torque
         self.position = self.position + self.step * self.velocity
 

@@ -29,6 +29,8 @@ def estimate_from_model(robot: Robot, regressor: GearedRegressor, model: Model, 
     if model.joint_names != robot.joint_names:
         raise ModelError(f"{what} has the robot's joints in another order; train it with this robot")
     parameters, p = model.parameters(), regressor.described.copy()
+    if len(parameters.links) != regressor.links.stop:
+        raise ModelError(f"{what} has other moving links than {robot.name}; train it with this robot")
     for name in _BLOCKS:
         if name != "weight":
             p[getattr(regressor, name)] = getattr(parameters, name)

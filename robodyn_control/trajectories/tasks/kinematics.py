@@ -145,14 +145,10 @@ class Kinematics:
         return np.concatenate([apart, pin.log3(rotation @ placement.rotation.T)])[: self._rows]
 
     def _placement(self, position: Vector) -> pin.SE3:
-        body = self._body
-        pin.forwardKinematics(body.model, body.data, position)
-        return pin.updateFramePlacement(body.model, body.data, body.tip_frame)
+        return self._body.tip_placement(position)
 
     def _jacobian(self, position: Vector) -> Matrix:
-        body, axes = self._body, pin.LOCAL_WORLD_ALIGNED
-        jacobian = pin.computeFrameJacobian(body.model, body.data, position, body.tip_frame, axes)
-        scaled = jacobian.reshape(6, -1) * self._columns
+        scaled = self._body.spatial_jacobian(position) * self._columns
         scaled[:3] /= self.reach
         return scaled[: self._rows]
 

@@ -6,10 +6,9 @@ from urdf_support import chain
 
 from robodyn_control import load_robot
 from robodyn_control.hardware.configuration import pid_gains
-from robodyn_control.robot import RigidBody
 from robodyn_control.tuning import layered
 from robodyn_sim.plant import PARAMETERS, default_parameters
-from robodyn_sim.plant.engine import loaded_model
+from robodyn_sim.plant.engine import loaded_body
 
 
 def growth(gains, inertia):
@@ -34,6 +33,6 @@ def test_they_are_stable_under_a_heavy_payload_that_the_description_lacks(name):
     robot = load_robot(name)
     load = {"plant.payload_mass": 1.5 * default_parameters(robot)["plant.payload_mass"]}
     given = layered(PARAMETERS, robot, default_parameters(robot), load)
-    body = RigidBody(loaded_model(robot, given, robot.home), robot.tip)
+    body = loaded_body(robot, given, robot.home)
     inertias = [body.inertia(q) + np.diag(given["plant.rotor_inertia"]) for q in robot.random_positions(40)]
     assert max(growth(pid_gains(robot, {"rate": 500.0}), inertia) for inertia in inertias) < 0

@@ -2,13 +2,16 @@
 
 import re
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from mjcf_support import ARM, write_scene
 
+from robodyn_cli.main import main
 from robodyn_control import load_robot
 from robodyn_control.errors import RobotError, TrajectoryError
+from robodyn_control.models import Rigid, save_model
 from robodyn_sim.plant import Plant
 from robodyn_sim.scenario import Scenario
 from robodyn_sim.simulation import simulate
@@ -141,3 +144,48 @@ def test_a_broken_file_and_a_missing_mujoco_each_get_their_cause(tmp_path, monke
     monkeypatch.setitem(sys.modules, "mujoco", None)
     with pytest.raises(RobotError, match="pip install mujoco"):
         load_robot(write_scene(tmp_path))
+
+
+def export(robot, output):
+    """The robot's own dynamics, with a rotor of 0.7, written back."""
+    model = Rigid.from_robot(replace(load_robot(robot), rotor_inertia=np.full(3, 0.7)))
+    save_model(model, output.with_suffix(".npz"))
+    assert not main(["export", str(output.with_suffix(".npz")), f"--robot={robot}", f"-o{output}"])
+    return output
+
+
+def test_a_rotor_on_an_actuator_counts_once(tmp_path):
+    if not hasattr(mujoco.MjModel, "actuator_armature"):
+        pytest.skip("needs MuJoCo 3.7")
+    geared = '<position class="arm" joint="pan" gear="100" armature="5e-5" damping="2e-4"/>'
+    scene = write_scene(tmp_path, ARM.replace('<position class="arm" joint="pan"/>', geared))
+    robot = load_robot(scene)
+    assert (robot.rotor_inertia[0], robot.mjcf.damping[0]) == pytest.approx((0.2 + 0.5, 1.5 + 2))
+    plants = [Plant(robot, {"plant.engine": name, "plant.coulomb": 0}) for name in ("pinocchio", "mujoco")]
+    for plant in plants:
+        for _ in range(50):
+            plant.command(robot.dynamics().gravity(plant.position) + np.array([5.0, 0, 0]))
+            plant.step()
+    assert plants[1].velocity[0] == pytest.approx(plants[0].velocity[0], rel=0.02)
+    np.testing.assert_allclose(load_robot(export(scene, tmp_path / "out.xml")).rotor_inertia, 0.7)
+
+
+def test_an_export_keeps_a_mesh_that_lies_beside_an_included_file(tmp_path):
+    (tmp_path / "arm").mkdir()
+    (tmp_path / "arm/t.obj").write_text(
+        "v 0 0 0\nv .1 0 0\nv 0 .1 0\nv 0 0 .1\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4"
+    )
+    tool = '<body name="tool_body"><geom type="mesh" mesh="t" mass="0.7"/></body><site name="camera"'
+    arm = ARM.replace('<site name="camera"', tool).replace(
+        "<default>", '<asset><mesh file="t.obj"/></asset><default>', 1
+    )
+    (tmp_path / "arm/arm.xml").write_text(arm)
+    (tmp_path / "scene.xml").write_text('<mujoco><include file="arm/arm.xml"/></mujoco>')
+    written = mujoco.MjModel.from_xml_path(str(export(tmp_path / "scene.xml", tmp_path / "new/out.xml")))
+    assert written.nmesh == 1 and written.body_mass.sum() == pytest.approx(7.1 + 0.7, rel=1e-3)
+
+
+def test_a_closed_loop_in_the_arm_is_refused(tmp_path):
+    loop = '<equality><connect body1="fore" body2="column" anchor="0.3 0 0"/></equality><actuator>'
+    with pytest.raises(RobotError, match="closes a loop"):
+        load_robot(write_scene(tmp_path, ARM.replace("<actuator>", loop)))
