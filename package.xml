@@ -30,11 +30,10 @@
   <exec_depend>visualization_msgs</exec_depend>
   <exec_depend>xacro</exec_depend>
 
-  <!-- The robodyn command -->
+  <!-- The robodyn command. Reading bags also needs rosbags, from pip: rosdep refuses pip keys. -->
   <exec_depend>python3-matplotlib</exec_depend>
   <exec_depend>python3-pandas</exec_depend>
   <exec_depend>python3-pil</exec_depend>
-  <exec_depend>python3-rosbags-pip</exec_depend>
   <exec_depend>python3-tqdm</exec_depend>
 
   <!-- The launch files -->

@@ -7,7 +7,7 @@ Any parameter also works as an argument, as in ``law:=composite limits.effort:=3
 import subprocess
 
 import yaml
-from launch.actions import DeclareLaunchArgument, LogInfo, OpaqueFunction, Shutdown
+from launch.actions import DeclareLaunchArgument, LogInfo, OpaqueFunction, Shutdown, TimerAction
 from launch_ros.actions import Node
 
 from launch import LaunchDescription
@@ -20,13 +20,17 @@ from robodyn_control.nodes.common.surveying import survey_driver
 
 RESPAWNED = ("controller", "watchdog", "trainer")
 """None of these moves the arm by coming back."""
-PRIORITIES = {"drives": 45, "ros2_control_node": 40, "watchdog": 36, "controller": 35}
+PRIORITIES = {"drives": 45, "ros2_control_node": 40, "watchdog": 36, "controller": 35, "feedforward": 10}
 """For all their threads, DDS's included. The controller_manager's own loop takes 50."""
 
 
 def actions(context):
     arguments = {name: text for name, text in context.launch_configurations.items() if text != ""}
     given = gather(own_arguments(arguments), launching.shared_file("config", "arms"))
+    return graph_actions(context, given)
+
+
+def graph_actions(context, given):
     options = read_options(given)
     namespace = options["namespace"]
     transport.prefer_udp()
@@ -36,6 +40,10 @@ def actions(context):
     if options["attach"] or described:
         manager = given.get("controller_manager", "controller_manager")
         survey = survey_driver(namespace, manager, options["joint_states"], described)
+        if options["attach"] and not survey.heard:
+            # As a timer, so that a driver which the same launch starts can come up meanwhile.
+            again = TimerAction(period=1.0, actions=[OpaqueFunction(function=graph_actions, args=[given])])
+            return [LogInfo(msg="waiting for the driver: nothing starts until it has been checked"), again]
         description = launching.generated_file("robot_description.urdf", survey.description)
     robot, source = driven_robot(given, survey, description)
     graph = HardwareGraph(robot, source, given, survey)
@@ -122,7 +130,7 @@ def own_arguments(arguments):
 
 def generate_launch_description():
     described = {each.name: f"{each.description} [{each.default}]" for each in OPTIONS} | {
-        "law": f"The control law. [mlp in feed-forward, {DEFAULT_LAW} in torque, servo in position mode]",
+        "law": f"The control law. [{DEFAULT_LAW}; servo in position mode]",
         "autostart": "Activate the controller as soon as the arm is held. [False; True in position mode]",
         "params_file": "A parameter file for all nodes, which may hold these arguments too.",
     }

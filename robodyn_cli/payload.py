@@ -140,8 +140,12 @@ def _print(payload: "Payload", robot: Robot, report: dict[str, Any]) -> None:
     ur, franka = report["ur"]["request"], report["franka"]["request"]
     print(f"\nOn a UR, if {report['ur']['frame']} is its tool flange:")
     print(f"  set_target_payload({ur['mass']}, {list(ur['center_of_gravity'].values())})")
-    print(f"  ros2 service call /io_and_status_controller/set_payload ur_msgs/srv/SetPayload '{_flow(ur)}'")
-    print(f"On a Franka, if {report['franka']['frame']} is its flange:")
+    newer = {"payload": {"m": ur["mass"], "com": ur["center_of_gravity"]}}
+    for versions, request in (("before 7.0", ur), ("from 7.0 on", newer)):
+        service = "/io_and_status_controller/set_payload ur_msgs/srv/SetPayload"
+        print(f"  ros2 service call {service} '{_flow(request)}'  # driver {versions}")
+    print(f"On a Franka, if {report['franka']['frame']} is its flange, and while no controller has the arm:")
+    print("  ros2 control set_controller_state CONTROLLER inactive  # and active again afterwards")
     print(f"  ros2 service call /service_server/set_load franka_msgs/srv/SetLoad '{_flow(franka)}'")
     print(
         "These replace the arm's setting, so it is the whole load only if the unloaded arm was bare.",

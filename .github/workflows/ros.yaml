@@ -16,7 +16,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        distribution: [jazzy, kilted]
+        distribution: [jazzy, kilted, lyrical]
     container:
       image: ros:${{ matrix.distribution }}-ros-base
       # Real-time priority for the ros2_control tests, and room for Fast DDS's shared memory.
@@ -34,6 +34,9 @@ jobs:
           apt-get update
           rosdep update --rosdistro "$ROS_DISTRO"
           rosdep install --from-paths . robodyn_msgs --ignore-src --default-yes
+          # The tests read and write bags. rosbags has only a pip key, which rosdep refuses.
+          apt-get install --yes python3-pip
+          python3 -m pip install --break-system-packages 'rosbags>=0.11'
       - name: Build
         run: |
           # shellcheck source=/dev/null

@@ -11,12 +11,12 @@ from robodyn_control.hardware.configuration import TOPIC_PLUGINS
 from robodyn_control.hardware.options import OPTIONS, read_options
 from robodyn_control.hardware.settings import (
     ACTION,
-    FEEDFORWARD_LAWS,
     MANAGER_PARAMETERS,
     TRAJECTORY_CONTROLLER,
     WATCHDOG_PARAMETERS,
 )
-from robodyn_control.hardware.survey import LoadedController, Survey
+from robodyn_control.hardware.survey import LoadedController, Survey, is_compensated, plugin_of
+from robodyn_control.laws import DEFAULT_LAW
 from robodyn_control.modes import mode_laws, require_law
 from robodyn_control.nodes.common.processes import NodeSpec
 from robodyn_control.nodes.common.settings import (
@@ -25,7 +25,7 @@ from robodyn_control.nodes.common.settings import (
     controller_parameters,
     split_names,
 )
-from robodyn_control.parameters import Parameter, Parameters, select
+from robodyn_control.parameters import Parameter, Parameters, flatten, select
 from robodyn_control.robot import Robot, load_robot
 from robodyn_control.trajectories import dispatcher
 from robodyn_control.tuning import LiveParameters, merged
@@ -98,7 +98,8 @@ class HardwareGraph:
 
         found = self._found(chosen["holding_controller"])
         rate = chosen["rate"] if "rate" in {*given, *own} else found.get("rate", RATE)
-        layers = self._defaults(rate, chosen["gravity_compensated"]) | found | own
+        compensated = (found | own | {name: chosen[name] for name in given}).get("gravity_compensated", False)
+        layers = self._defaults(rate, compensated) | found | own
         layers |= {"trajectory.kind": "none", "autostart": self.mode == "position"}
         layers |= select(PARAMETERS, given) | {"mode": self.mode}
         self._values = Parameters(PARAMETERS, robot.joints, layers)
@@ -106,8 +107,6 @@ class HardwareGraph:
         self._check()
         if self._survey.heard:
             self._check_driver(found.get("rate", rate))
-        elif options["attach"]:
-            self.notes.append("the driver does not answer, so nothing was checked: the nodes wait for it")
 
     def urdf(self) -> str:
         """The description for the controller_manager that the launch starts."""
@@ -159,7 +158,7 @@ class HardwareGraph:
         if mode == "auto" and (named or law in mode_laws("position") or self.interfaces == ["position"]):
             mode = "position"
         elif mode == "auto":
-            mode = "torque" if law and law not in FEEDFORWARD_LAWS else "feedforward"
+            mode = "feedforward"
         if mode == "position":
             self.interfaces = ["position"]
         return mode
@@ -176,7 +175,7 @@ class HardwareGraph:
         defaults: dict[str, Any] = {"rate": rate, "delay": min(_DELAY_CYCLES[self.mode] / rate, 0.1)}
         defaults |= {"stream.horizon": 0.9, "stream.lead": 0.2, "use_velocity": False}
         if self.mode == "feedforward":
-            defaults |= {"law": "mlp"}
+            defaults |= {"law": DEFAULT_LAW, "stream.horizon": 1.5}
         if self.mode == "position":
             defaults |= {"stream.horizon": 1.5, "stream.lead": 0.4, "position.handover": _HANDOVER}
         if self._options["limits"] == "low":
@@ -195,6 +194,10 @@ class HardwareGraph:
         if self.mode != "position":
             if survey.update_rate:
                 found["holding_controller"] = survey.require_holder(holder, names)
+            keeps_plugin = self._options["plugin"].lower() == "urdf"
+            hardware = survey.description or (self.robot.urdf if keeps_plugin else "")
+            if is_compensated(self._options["plugin"]) or is_compensated(plugin_of(hardware, names)[0]):
+                found |= {"gravity_compensated": True, "friction_compensated": True}
         elif (server := survey.server(self.action)) and server.parameters:
             found |= _goal_tolerances(server, names)
             found["rate"] = server.parameters.get("update_rate") or found["rate"]
@@ -271,6 +274,7 @@ class HardwareGraph:
                 else "derived gains: the driver runs none on effort"
             )
             self.notes.append(f"{TRAJECTORY_CONTROLLER} gets {whose}")
+        self._check_loaded_gains()
         # Clamping first keeps learning true to what acts.
         clamps = values["effort_scale"] * survey.effort_clamps(names)
         wanted = np.where(values["limits.effort"] > 0, values["limits.effort"], self.robot.effort_limit)
@@ -278,6 +282,17 @@ class HardwareGraph:
             self.parameters["limits.effort"] = np.minimum(clamps, wanted)
             self.notes.append(
                 "limits.effort is lowered to the driver's URDF, which its controller_manager enforces"
+            )
+
+    def _check_loaded_gains(self) -> None:
+        """A controller keeps the settings that it was loaded with, whatever the launch asks for."""
+        if not (loaded := self._survey.server(TRAJECTORY_CONTROLLER)):
+            return
+        wanted = flatten(self.controllers()[f"/**/{TRAJECTORY_CONTROLLER}"]["ros__parameters"])
+        for name in (name for name, value in wanted.items() if loaded.parameters.get(name, value) != value):
+            raise ParameterError(
+                f"{TRAJECTORY_CONTROLLER} is still loaded from an earlier launch, with another {name}. Give"
+                f" the arm back to its driver, and run: ros2 control unload_controller {loaded.name}"
             )
 
 

@@ -21,7 +21,7 @@ OPTIONS = (
         "mode",
         "auto",
         "",
-        "What robodyn sends. auto is feedforward, unless the law or an action needs another mode.",
+        "What robodyn sends. auto is feedforward, or position with an action or its law. It is never torque.",
         choices=("auto", "feedforward", "torque", "position"),
     ),
     *DRIVER_PARAMETERS,

@@ -38,6 +38,3 @@ WATCHDOG_PARAMETERS = (
     tuning.GRAVITY_COMPENSATED,
     EFFORT_SCALE,
 )
-
-FEEDFORWARD_LAWS = ("mlp", "feedforward", "pid")
-"""The laws for which the hardware launch chooses feed-forward mode when no mode is given."""

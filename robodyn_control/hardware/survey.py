@@ -13,11 +13,28 @@ ONE_INTERFACE = ("ur_robot_driver/", "franka_hardware/", "flexiv_hardware/")
 """Plugins that list several command interfaces, and act on only one at a time."""
 NO_EFFORT = ("kortex_driver/",)
 """Plugins that list an effort interface, and never act on it."""
+_COMPENSATED = ("ur_robot_driver/", "franka_hardware/")
+"""Plugins whose arms add the torque of gravity and friction to each command."""
 _OWN_CLOCK = "ur_controllers/ScaledJointTrajectoryController"
 """Before 3.3, or on Humble 2.13, it reads a stamp on a clock that speed scaling has left behind."""
 _COMMANDS = ("position", "velocity", "effort")
 _FULL_RATE = 0.8
 """Of the update rate. States that come more slowly than this are a republished copy."""
+
+
+def plugin_of(description: str, joints: Sequence[str]) -> tuple[str, dict[str | None, str]]:
+    """The hardware plugin that a URDF gives ``joints``, and its parameters; empty if there is none."""
+    for system in ET.fromstring(description.lstrip() or "<robot/>").findall("ros2_control"):
+        if any(joint.get("name") in joints for joint in system.findall("joint")):
+            settings = {
+                each.get("name"): (each.text or "").strip() for each in system.findall("hardware/param")
+            }
+            return system.findtext("hardware/plugin", "").strip(), settings
+    return "", {}
+
+
+def is_compensated(plugin: str) -> bool:
+    return plugin.startswith(_COMPENSATED)
 
 
 class LoadedController(NamedTuple):
@@ -26,7 +43,7 @@ class LoadedController(NamedTuple):
     claimed: Sequence[str] = ()
     """Command interfaces, as ``joint/interface``."""
     parameters: Mapping[str, Any] = {}
-    """Of an active trajectory controller: ``joints``, ``constraints.*`` and ``gains.*``."""
+    """Of a trajectory controller: its joints, constraints and gains, and how it replaces a goal."""
     kind: str = ""
     version: tuple[int, ...] = ()
     """Of its package, if that is installed on this computer."""
@@ -100,6 +117,9 @@ class Survey:
             "feedforward": self._against_effort(joints, interfaces, ("position", "velocity")),
             "torque": self._against_effort(joints, ["effort"], ("position",)),
         }
+        if plugin_of(self.description, joints)[1].get("open_loop", "").lower() == "true":
+            reason = "the driver reports its command as the position: set its hardware's open_loop to false"
+            return dict.fromkeys(found, reason)
         if not found["torque"] and self.states_rate < _FULL_RATE * self.update_rate:
             found["torque"] = (
                 f"{self.states_topic} comes at {self.states_rate:.0f} Hz, and the controller_manager runs at"
@@ -121,7 +141,8 @@ class Survey:
 
     def effort_clamps(self, joints: Sequence[str]) -> list[float]:
         """What the controller_manager lets through to each joint, in the drives' units."""
-        limits = {joint.get("name"): joint.find("limit") for joint in self._urdf.findall("joint")}
+        urdf = ET.fromstring(self.description.lstrip() or "<robot/>")
+        limits = {joint.get("name"): joint.find("limit") for joint in urdf.findall("joint")}
         found = [limits.get(name) if self.enforces_limits else None for name in joints]
         return [math.inf if limit is None else abs(float(limit.get("effort", 0))) for limit in found]
 
@@ -144,15 +165,8 @@ class Survey:
         return all(f"{name}/{kind}" in self.command_interfaces for name in joints)
 
     def _plugin(self, joints: Sequence[str], prefixes: tuple[str, ...]) -> str:
-        for system in self._urdf.findall("ros2_control"):
-            name = system.findtext("hardware/plugin", "").strip()
-            if name.startswith(prefixes) and any(j.get("name") in joints for j in system.findall("joint")):
-                return name
-        return ""
-
-    @property
-    def _urdf(self) -> ET.Element:
-        return ET.fromstring(self.description.lstrip() or "<robot/>")
+        name = plugin_of(self.description, joints)[0]
+        return name if name.startswith(prefixes) else ""
 
     def _against_position(self, joints: Sequence[str], action: str) -> str:
         others = f"there are {', '.join(self.actions)}" if self.actions else "is the driver running?"

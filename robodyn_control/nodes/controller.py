@@ -5,7 +5,7 @@ thread, which holds the mode's lock only to hand over what it has prepared.
 """
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from threading import Event
 from typing import Any
 
@@ -47,19 +47,16 @@ class ControllerNode(ManagedNode):
     Args:
         mode: Its name; by default the parameter ``mode``.
         link: The topics to the arm; by default those of the simulated plant.
-        defaults: Parameters, beneath the robot's and the user's.
     """
 
-    def __init__(
-        self, mode: str = "", link: type[Link] | None = None, defaults: Mapping[str, Any] | None = None
-    ) -> None:
+    def __init__(self, mode: str = "", link: type[Link] | None = None) -> None:
         super().__init__("controller", **WALL_TIME)
         robot = read_robot(self)
         mode = mode or chosen_mode(robot, given_parameters(self))
         self.robot = robot = fitted_to(mode, robot)
         link = link or {"torque": TorqueLink, "feedforward": PointsLink, "position": DriverLink}[mode]
         declarations = (*controller_parameters(mode), *link.parameters)
-        self.values = values = declare_parameters(self, declarations, robot, self._change, defaults)
+        self.values = values = declare_parameters(self, declarations, robot, self._change)
         self.mode = make_mode(mode, robot, select(mode_class(mode).declarations(), values))
         self.mode.active = False
         self.mode.prepare()

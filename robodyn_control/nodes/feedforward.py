@@ -83,4 +83,4 @@ class Ros2ControlLink(PointsLink):
 
 
 def main() -> None:
-    run_node(lambda: ControllerNode("feedforward", Ros2ControlLink, {"law": "mlp"}))
+    run_node(lambda: ControllerNode("feedforward", Ros2ControlLink))

@@ -114,6 +114,8 @@ def test_ten_seconds_weigh_a_load(robodyn, unloaded):
     assert found["center"] == pytest.approx([0.05, 0.02, -0.03], abs=0.01)
     assert found["ur"]["request"]["center_of_gravity"]["z"] == pytest.approx(-0.03, abs=0.01)
     assert found["franka"]["request"]["mass"] == pytest.approx(1.5, rel=0.03)
+    printed = robodyn(f"payload {unloaded} loaded.csv --robot arm.urdf")
+    assert all(form in printed for form in ("'{mass: 1.", "'{payload: {m: 1.", "CONTROLLER inactive"))
 
 
 def test_a_level_arm_weighs_by_inertia(robodyn):

@@ -70,7 +70,7 @@ def test_torque_mode_waits_for_activation_and_then_follows_a_goal(ros, name, plu
     if reason := lacking(plugin.partition("/")[0]):
         pytest.skip(reason)
     robot = load_robot(name)
-    launch = Launch(ros, robot=name, law="mba", plugin=plugin, namespace="left", **PATIENT)
+    launch = Launch(ros, robot=name, mode="torque", law="mba", plugin=plugin, namespace="left", **PATIENT)
     launch.wait_until_held()
     assert launch.active_controllers() == {TRAJECTORY_CONTROLLER} and not launch.status.active
     assert resting_pose(ros, "/left/joint_states") == pytest.approx(robot.home, abs=0.02)

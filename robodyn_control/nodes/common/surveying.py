@@ -25,6 +25,11 @@ _DISCOVERY = 2.0
 """Seconds from the first state until all else that runs has been discovered."""
 _ANSWER = 5.0
 """Seconds that a service gets. DDS discovery alone can take one or two."""
+_WANTED = (
+    *("update_rate", "enforce_command_limits", "joints", "command_interfaces", "constraints", "gains"),
+    *("allow_trajectory_replacement", "interpolate_from_desired_state"),
+)
+"""Parameters of the controller_manager and of its trajectory controllers."""
 _FEEDBACK = "control_msgs/action/FollowJointTrajectory_FeedbackMessage"
 
 
@@ -99,8 +104,7 @@ class _Surveyor:
         home = manager[: manager.rfind("/") + 1]
         controllers = []
         for each in listed.controller:
-            active = each.state == "active"
-            follows = "JointTrajectoryController" in each.type and active
+            active, follows = each.state == "active", "JointTrajectoryController" in each.type
             parameters = self._parameters(home + each.name) if follows else {}
             kind = each.type, _version(each.type.partition("/")[0])
             controllers.append(
@@ -116,8 +120,7 @@ class _Surveyor:
 
     def _parameters(self, node: str) -> dict[str, Any]:
         listed = self._call(ListParameters, f"{node}/list_parameters")
-        wanted = ("joints", "update_rate", "enforce_command_limits", "constraints", "gains")
-        names = [name for name in listed.result.names if name.split(".")[0] in wanted] if listed else []
+        names = [name for name in listed.result.names if name.split(".")[0] in _WANTED] if listed else []
         answer = self._call(GetParameters, f"{node}/get_parameters", names=names) if names else None
         values = map(parameter_value_to_python, answer.values if answer else ())
         return {name: value for name, value in zip(names, values, strict=False) if value is not None}

@@ -32,7 +32,7 @@ def test_by_default_nothing_moves_and_python_is_outside_the_loop():
 
 
 def test_torque_mode_comes_with_a_watchdog_that_does_the_autostart():
-    started = nodes(law="MBA", autostart="true", plugin="vendor/Arm")
+    started = nodes(law="MBA", mode="torque", autostart="true", plugin="vendor/Arm")
     assert started.keys() == {"controller", "watchdog", "trajectory", "trainer"}
     assert started["controller"]["autostart"] is False and started["watchdog"]["watchdog.activate"] is True
     assert started["controller"]["command_joints"] == "joint1,joint2"
@@ -49,16 +49,17 @@ def test_limits_start_low_and_the_default_path_keeps_within_them(name):
     assert nodes(name, mode="torque", **{"limits.effort": "7"})["controller"]["limits.effort"][0] == 7
 
 
-def test_a_law_alone_chooses_the_mode_that_it_always_has():
-    assert "watchdog" in nodes("arm6", law="composite")
-    assert nodes("arm6", law="composite", mode="feedforward")["feedforward"]["law"] == "composite"
-    assert nodes("arm6", interfaces="Effort, Position")["feedforward"]["law"] == "mlp"
+@pytest.mark.parametrize("given", [{}, {"law": "composite"}, {"interfaces": "Effort, Position"}])
+def test_the_default_is_feedforward_mode_with_composite(given):
+    assert nodes("arm6", **given)["feedforward"]["law"] == "composite"
 
 
 @pytest.mark.parametrize(
     ("given", "words"),
     [
         ({"mode": "feedforward", "law": "mba"}, "needs mode:=torque"),
+        ({"law": "wn_plus"}, "needs mode:=torque"),
+        ({"arm": "franka", "law": "mba"}, "needs mode:=torque"),
         ({"mode": "torque", "interfaces": "position,effort"}, "effort interface alone"),
         ({"interfaces": "velocity"}, "effort or position,effort"),
         ({"mode": "force"}, "feedforward, torque"),
@@ -99,7 +100,7 @@ def test_nodes_may_not_disagree(tmp_path):
 
 @pytest.mark.parametrize("file", ["universal_robots.yaml", "franka.yaml"])
 def test_the_effort_settings_attach_and_count_gravity_once(file):
-    started = nodes("arm6", params_file=ARMS / file, law="mba")
+    started = nodes("arm6", params_file=ARMS / file, law="mba", mode="torque")
     assert "drives" not in started
     assert all(started[node]["gravity_compensated"] for node in ("controller", "watchdog", "trainer"))
 

@@ -10,6 +10,7 @@ from robodyn_control.errors import ParameterError, RobotError
 from robodyn_control.hardware.configuration import with_hardware
 from robodyn_control.hardware.graph import HardwareGraph, driven_robot
 from robodyn_control.hardware.survey import LoadedController, Survey
+from robodyn_control.parameters import flatten
 
 ROBOT = load_robot("arm6")
 NAMES = ROBOT.joint_names
@@ -128,8 +129,34 @@ def test_a_limit_that_the_controller_manager_enforces_becomes_robodyns(enforced)
     assert (max(graph.parameters["limits.effort"]) == 6) == enforced
 
 
-def test_a_driver_that_is_not_up_yet_is_waited_for():
-    assert "nothing was checked" in attach(Survey()).notes[0]
+@pytest.mark.parametrize("mode", ["position", "feedforward", "torque"])
+def test_a_driver_that_reports_its_command_as_the_position_is_refused(mode):
+    def lbr(open_loop):
+        plugin = "lbr_ros2_control::SystemInterface"
+        return replace(KINOVA, description=with_hardware(ROBOT, plugin, ALL, {"open_loop": open_loop}))
+
+    with pytest.raises(ParameterError, match="open_loop to false"):
+        attach(lbr("True"), mode=mode)
+    assert attach(lbr("False"), mode=mode).mode == mode
+
+
+@pytest.mark.parametrize("survey", [UR, FRANKA])
+def test_an_arm_that_carries_its_own_weight_does_not_get_gravity_twice(survey):
+    assert attach(survey).parameters["gravity_compensated"]
+    assert not attach(survey, gravity_compensated="false").parameters["gravity_compensated"]
+    assert not attach(driver("vendor/Arm", ALL)).parameters.get("gravity_compensated")
+
+
+def test_gains_that_a_loaded_controller_would_ignore_are_refused():
+    first = attach(UR).controllers()["/**/robodyn_trajectory_controller"]["ros__parameters"]
+    loaded = LoadedController("robodyn_trajectory_controller", False, [], flatten(first))
+    survey = replace(UR, controllers=[*UR.controllers, loaded])
+    assert attach(survey).mode == "feedforward"
+    with pytest.raises(ParameterError, match="unload_controller robodyn_trajectory_controller"):
+        attach(survey, bandwidth=5)
+
+
+def test_a_driver_with_no_description_needs_a_robot():
     with pytest.raises(RobotError, match="start the driver first"):
         driven_robot({"attach": True}, Survey(), "")
 
