@@ -26,6 +26,8 @@ MAX_LEAD = 600.0
 MAX_QUEUED = 2 * MAX_POINTS
 """Room for the longest trajectory, and another behind it."""
 
+_LONGEST_DELAY = 2.0
+"""Seconds. A busy computer can make a trajectory this late; more comes from another clock."""
 _CLOCK_HINT = "do the sender and the joint states use one clock (use_sim_time)? A stamp of 0 starts at once"
 # [d, k, j]: what coefficient j contributes to the k-th power of time in the d-th derivative.
 _DERIVATIVES = np.array(
@@ -127,7 +129,10 @@ class TrajectoryBuffer:
                 f"the trajectory starts {start - now:.6g} s from now, more than {MAX_LEAD:g} s; {_CLOCK_HINT}"
             )
         if (late := now - start - waypoints.times[-1]) > SAME_TIME:
-            raise Refusal(f"the trajectory ended {late:.6g} s ago; {_CLOCK_HINT}", Code.OLD_HEADER_TIMESTAMP)
+            reason = f"ended {late:.6g} s ago; {_CLOCK_HINT}"
+            if late < _LONGEST_DELAY:
+                reason = f"ends {late:.3g} s before it can reach the arm: send points that lie further ahead"
+            raise Refusal(f"the trajectory {reason}", Code.OLD_HEADER_TIMESTAMP)
         joining = max(start, now)
         piece = join(self._robot, self.spline.at(joining), waypoints, start - joining)
         planned = self.spline.since(now).then(piece.delayed(joining))

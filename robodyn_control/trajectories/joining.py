@@ -111,20 +111,30 @@ def _fit(robot: Robot, times: Vector, knots: Matrix, origin: Setpoint) -> Spline
     v = np.nan_to_num(v)
     moving = (np.abs(v[-1]) >= AT_REST).any()
     v[-1] *= moving
+    goes_on = moving and not np.isnan(knots[1, -1]).any() and not _contradicts(times[-2:], q[-2:], v[-2:])
     if len(times) > 1 and np.isnan(a).any():
         estimate = smooth_accelerations(times, q, v)
         if np.abs(v[0] - origin.velocity).max() < AT_REST:
             estimate[0] = origin.acceleration
-        estimate[-1] *= moving
+        estimate[-1] *= goes_on or (moving and np.isnan(knots[1, -1]).any())
         a = np.where(np.isnan(a), estimate, a)
     a = np.nan_to_num(a)
     path = Spline.through(times, Setpoint(q, v, a))
     if not moving:
         return path
     stop = brake(robot, Setpoint(q[-1], v[-1], a[-1]))
-    if np.isnan(knots[1, -1]).any():
+    if not goes_on:
         stop += _shift(robot, q[-1] - stop.final_position)
     return path.then(stop.delayed(times[-1]))
+
+
+def _contradicts(times: Vector, positions: Matrix, velocities: Matrix) -> bool:
+    """Whether two points' velocities are not those of the motion between them, as where they are fillers."""
+    if len(times) < 2:
+        return False
+    slope = (positions[1] - positions[0]) / (times[1] - times[0])
+    fastest = np.abs([slope, *velocities]).max()
+    return bool(np.abs(slope - velocities.mean(axis=0)).max() > fastest / 2)
 
 
 def _end_velocity(robot: Robot, times: Vector, positions: Matrix, given: Vector, wanted: Vector) -> Vector:

@@ -86,6 +86,20 @@ def test_brakes_within_the_limits_when_the_pieces_run_out():
     assert not v[-1].any() and 4 < buffer.end < 4.3
 
 
+@pytest.mark.parametrize("spacing", [0.05, 0.1, 0.5])
+@pytest.mark.parametrize("stated", [0.01, -0.01, 0.5])
+def test_points_whose_velocities_contradict_their_positions_end_on_the_last_point(spacing, stated):
+    buffer, times = holding(), spacing * np.arange(1, 11)
+    buffer.add(0, JOINTS, times, np.outer(times, [0.2, 0.2]), np.full((10, 2), stated), None, 0.0)
+    assert_allclose(buffer.sample(60.0).position, 0.2 * times[-1], atol=1e-9)
+
+
+def test_a_trajectory_that_is_only_late_is_not_blamed_on_the_clock():
+    with pytest.raises(Refusal, match=r"ends 0\.05 s before it can reach the arm") as caught:
+        holding().add(9.75, JOINTS, [0.1, 0.2], [[0, 0]] * 2, None, None, 10.0)
+    assert "use_sim_time" not in str(caught.value)
+
+
 def test_an_empty_trajectory_brakes_and_drops_what_was_sent():
     q, v, _ = add(moving(), [], [], now=0.5)
     assert not v[250:].any()
