@@ -41,6 +41,7 @@ setup(
         "numpy>=1.26",
         "pandas>=2.1",
         "pin>=3.3",
+        "pyarrow>=14",
         "pyyaml",
         "rosbags>=0.11",
         "scipy>=1.11",

@@ -6,13 +6,20 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from robodyn_control.errors import RobodynError
+import numpy as np
+
+from robodyn_control import Robot, load_robot
+from robodyn_control.errors import ParameterError, RobodynError
 from robodyn_control.learning.logs.layout import SETTINGS, Layout, load_layout
 
 
 def add_logs(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "logs", nargs="+", type=Path, metavar="LOG", help="a bag, CSV or MATLAB file, or a folder"
+        "logs",
+        nargs="+",
+        type=Path,
+        metavar="LOG",
+        help="a bag, LeRobot data set, CSV or MATLAB file, or a folder",
     )
     parser.add_argument("--json", action="store_true", help="print the scores as JSON, and nothing else")
     add_layout(parser)
@@ -35,14 +42,24 @@ def add_layout(parser: argparse.ArgumentParser) -> None:
             help=setting.metadata["help"],
             **style,
         )
-    # Scripts may have this abbreviation, which --command would make ambiguous.
-    group.add_argument("--co", dest="log_coupling", help=argparse.SUPPRESS)
 
 
 def layout(arguments: argparse.Namespace, defaults: Mapping[str, Any] | None = None) -> Layout:
     return load_layout(
         arguments.layout, defaults, **{name: getattr(arguments, f"log_{name}") for name in SETTINGS}
     )
+
+
+def layout_and_robot(arguments: argparse.Namespace) -> tuple[Layout, Robot | None]:
+    """With ``--robot``, its YAML says what the arm adds itself, and its limits what a percent is."""
+    given = layout(arguments)
+    if not arguments.robot:
+        return given, None
+    robot = load_robot(arguments.robot, given.joints or None)
+    if given.joints and list(given.joints) != robot.joint_names:
+        raise ParameterError(f"list the joints in the order of the chain: {', '.join(robot.joint_names)}")
+    added = {name: value for name, value in robot.parameters.items() if name.endswith("_compensated")}
+    return layout(arguments, added | {"position_range": np.transpose(robot.workspace())}), robot
 
 
 def require_suffix(path: Path, suffixes: Sequence[str], option: str) -> None:

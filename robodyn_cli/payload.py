@@ -10,7 +10,7 @@ import yaml
 
 from robodyn_cli import log_options, options
 from robodyn_cli.log_options import number, tell
-from robodyn_control import Robot, load_robot
+from robodyn_control import Robot
 from robodyn_control.errors import ParameterError
 
 if TYPE_CHECKING:
@@ -47,9 +47,9 @@ def run(arguments: argparse.Namespace) -> None:
     else:
         if arguments.unloaded.resolve() in {log.resolve() for log in arguments.logs}:
             raise ParameterError("a log cannot be both with the load and without it")
-        robot = load_robot(arguments.robot, log_options.layout(arguments).joints or None)
-        added = {name: value for name, value in robot.parameters.items() if name.endswith("_compensated")}
-        layout = log_options.layout(arguments, added)
+        layout, described = log_options.layout_and_robot(arguments)
+        assert described
+        robot = described
         unloaded = load_dataset([arguments.unloaded], layout, robot.joint_names, robot.prismatic)
         tell("note", unloaded.notes)
         model = unloaded_model(unloaded, robot)

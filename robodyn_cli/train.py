@@ -34,7 +34,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from robodyn_control import load_robot
     from robodyn_control.errors import ParameterError
     from robodyn_control.learning.dataset import load_dataset
     from robodyn_control.learning.offline import check_request, train
@@ -46,19 +45,12 @@ def run(arguments: argparse.Namespace) -> None:
         raise ParameterError("--seed must not be negative")
     if {log.resolve() for log in arguments.logs} & {log.resolve() for log in arguments.validate_on or []}:
         raise ParameterError("a log cannot be both trained on and held out")
-    layout = log_options.layout(arguments)
-    robot = load_robot(arguments.robot, layout.joints or None) if arguments.robot else None
-    if robot and layout.joints and list(layout.joints) != robot.joint_names:
-        raise ParameterError(f"list the joints in the order of the chain: {', '.join(robot.joint_names)}")
+    layout, robot = log_options.layout_and_robot(arguments)
     if arguments.model == "servo":
         from robodyn_cli import servo
 
         return servo.train(arguments, layout, robot)
     check_request(arguments.model, robot)
-    if robot:
-        # A robot's YAML says what the arm adds itself.
-        added = {name: value for name, value in robot.parameters.items() if name.endswith("_compensated")}
-        layout = log_options.layout(arguments, added)
 
     dataset = load_dataset(arguments.logs, layout, *((robot.joint_names, robot.prismatic) if robot else ()))
     tell("note", dataset.notes)

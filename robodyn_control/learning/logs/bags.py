@@ -1,9 +1,12 @@
 """The joint or controller states in ROS 1 and ROS 2 bags, as columns ``<topic>/<joint>/<field>``."""
 
+import re
 import struct
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,17 +15,30 @@ import numpy as np
 
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.errors import LogError, one_line
-from robodyn_control.learning.logs.names import natural
-from robodyn_control.learning.logs.source import MAX_COLUMNS, Source, listing
+from robodyn_control.learning.logs.commands import followers, held, interpolated, seconds
+from robodyn_control.learning.logs.names import is_command, natural
+from robodyn_control.learning.logs.source import MAX_COLUMNS, Source, check_length, listing
 
 JOINT_STATE = "sensor_msgs/msg/JointState"
-CONTROLLER_STATE = "control_msgs/msg/JointTrajectoryControllerState"
 STORAGE_SUFFIXES = (".mcap", ".db3")
-_CONTROLLER_STATE_START = """std_msgs/Header header
-string[] joint_names
-trajectory_msgs/JointTrajectoryPoint reference
-trajectory_msgs/JointTrajectoryPoint feedback"""
-"""Every version of that message starts so, whatever it calls the two points. The rest differs."""
+_POINT = "trajectory_msgs/JointTrajectoryPoint"
+_TRACKING = f"std_msgs/Header header\nstring[] joint_names\n{_POINT} reference\n{_POINT} feedback"
+_HUMBLE = f"\n{_POINT} error\n{_POINT} output\n{_POINT} desired\n{_POINT} actual"
+"""Follows that in Humble, whose older controllers fill only the last two."""
+_GOAL = "trajectory_msgs/JointTrajectory trajectory"
+_ROS1_GOAL = f"std_msgs/Header header\nactionlib_msgs/GoalID goal_id\n{_GOAL}"
+_COMMANDS = {
+    "control_msgs/msg/JointTrajectoryControllerState": _TRACKING,
+    "control_msgs/action/FollowJointTrajectory_FeedbackMessage": f"uint8[16] goal_id\n{_TRACKING}",
+    "std_msgs/msg/Float64MultiArray": "std_msgs/MultiArrayLayout layout\nfloat64[] data",
+    "trajectory_msgs/msg/JointTrajectory": _GOAL,
+    "control_msgs/msg/FollowJointTrajectoryActionGoal": _ROS1_GOAL,
+}
+"""The types that hold commands, the most exact first. Every version of each starts with these fields."""
+_JOINT_STATE = (
+    "std_msgs/Header header\nstring[] name\nfloat64[] position\nfloat64[] velocity\nfloat64[] effort"
+)
+_POSITION_COMMANDS = re.compile(r"(?!.*(velocity|effort|torque)).*/commands?")
 _CLOCKS = 2
 """Each stored row starts with the header's stamp and the time of arrival."""
 _MCAP_MAGIC = b"\x89MCAP0\r\n"
@@ -40,50 +56,68 @@ def _storage_files(folder: Path) -> list[Path]:
     return sorted(files, key=lambda path: natural(path.name))
 
 
-def _decoder(kind: str, ros1: bool) -> Callable[[bytes], tuple[Any, ...]]:
-    """From a message to its stamp, its joints' names and its two signals. The bag need not define it."""
+@cache
+def _decoder(fields: str, ros1: bool) -> Callable[[bytes], Any]:
+    """For messages that start with ``fields``. The bag need not define them."""
     from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
-    types = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_HUMBLE)
-    decode = types.deserialize_ros1 if ros1 else types.deserialize_cdr
-
-    def joint_state(content: bytes) -> tuple[Any, ...]:
-        state: Any = decode(content, kind)
-        return state.header.stamp, state.name, state.position, state.effort
-
-    if kind == JOINT_STATE:
-        return joint_state
-    types.register(get_types_from_msg(_CONTROLLER_STATE_START, kind))
+    types, kind = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_HUMBLE), "robodyn/msg/Start"
+    types.register(get_types_from_msg(fields, kind))
     start: Any = types.get_msgdef(kind)
 
-    def controller_state(content: bytes) -> tuple[Any, ...]:
+    def decode(content: bytes) -> Any:
         # The store's own functions refuse a message that goes on past its definition.
         cdr = start.deserialize_cdr_le if content[1] else start.deserialize_cdr_be
-        state, _ = (start.deserialize_ros1 if ros1 else cdr)(content[0 if ros1 else 4 :], 0, start.cls, types)
-        return state.header.stamp, state.joint_names, state.feedback.positions, state.reference.positions
+        return (start.deserialize_ros1 if ros1 else cdr)(content[0 if ros1 else 4 :], 0, start.cls, types)[0]
 
-    return controller_state
+    return decode
+
+
+def _wanted(connections: Sequence[Any], topic: str, commands: bool) -> list[Any]:
+    """The joint states, and for ``commands`` the most exact source of those, which may hold states too."""
+    named = [c for c in connections if c.topic.strip("/") == topic.strip("/")]
+    states = [c for c in connections if c.msgtype == JOINT_STATE]
+    if not commands or any(c.msgtype == JOINT_STATE for c in named):
+        states = [c for c in states if not topic or c in named]
+    topics = {c.topic for c in connections}
+    for kind, fields in _COMMANDS.items() if commands and (named or not topic) else ():
+        found = [c for c in named if c.msgtype in _COMMANDS] or [
+            c
+            for c in connections
+            # Humble publishes each state twice, and a controller of efforts takes arrays too.
+            if not (c.topic.endswith("/state") and f"{c.topic[:-5]}controller_state" in topics)
+            and not (c.msgtype.endswith("Array") and not _POSITION_COMMANDS.fullmatch(c.topic))
+            and not (named and fields.endswith(_TRACKING))
+        ]
+        if found := [c for c in found if c.msgtype == kind and c.msgcount]:
+            return (
+                found
+                if fields.endswith(_TRACKING)
+                else found + [c for c in states if not is_command(c.topic)]
+            )
+    return states
 
 
 class BagSource(Source):
     """Joints are matched by name in every message, so their order may change and others may share a topic.
 
-    With ``commands``, a trajectory controller's states are read in place of JointState, if there are any.
+    With ``commands``, what a position controller was sent is read too.
     """
 
-    def __init__(self, path: Path, topic: str, notes: list[str], commands: bool = False) -> None:
-        self.path = path
+    def __init__(self, path: Path, topic: str, commands: bool = False) -> None:
+        super().__init__(path, {})
         self._commands = commands
         self._fields: dict[str, tuple[str, str]] = {}
+        self._sent: dict[str, list[tuple[float, Any]]] = defaultdict(list)
+        """By topic, the arrays or the goals, each with its time of arrival."""
         self._topics: set[str] = set()
         self._rows: dict[tuple[str, tuple[str, ...]], array[float]] = defaultdict(lambda: array("d"))
-        self._notes = notes
         bare = path.is_dir() and not (path / "metadata.yaml").exists()
         for part in _storage_files(path) if bare else [path]:
             with TemporaryDirectory() as folder:
                 self._collect(self._closed(part, Path(folder)), topic)
         if not self._rows:
-            if notes:
+            if self.notes:
                 raise LogError(
                     f"{path} was cut short before its first whole chunk of joint states: record it again"
                 )
@@ -103,8 +137,35 @@ class BagSource(Source):
             for index, column in enumerate(columns, _CLOCKS):
                 self._places[column].append((table, index))
         self._drop_unfilled()
-        self.columns = list(self._places)
         self._clocks: dict[tuple[int, ...], Vector] = {}
+        for name, messages in self._sent.items():
+            try:
+                self._add_commands(name, messages)
+            except (ValueError, IndexError) as cause:
+                raise LogError(f"{path}: {name} does not fit the joint states: {one_line(cause)}") from cause
+        self.columns = list(self._places)
+
+    def _add_commands(self, topic: str, messages: list[tuple[float, Any]]) -> None:
+        """On the clock of the states, which under a simulator is not the clock of arrival."""
+        states = [column for column in self._places if column.endswith("/position")]
+        clock = max(states, key=lambda column: len(self.stamps(column)))
+        time, first = np.unique(self.stamps(clock), return_index=True)
+        time, arrival = time[np.isfinite(time)], self._gather(clock, 1)[first[np.isfinite(time)]]
+        sent = np.interp([when for when, _ in messages], np.maximum.accumulate(arrival), time)
+        position = np.transpose([np.interp(arrival, self._gather(c, 1), self._gather(c)) for c in states])
+        names, contents = [column.split("/")[-2] for column in states], [content for _, content in messages]
+        if isinstance(contents[0], np.ndarray):
+            command = held(time, sent, np.array(contents))
+            if not (names := [names[joint] for joint in followers(command, position)]):
+                raise ValueError("no joints follow it. Give the position controller's topic with --topic")
+            self.notes.append(f"{topic} names no joints, and is followed by {listing(names, 20)}")
+        else:
+            plain = [name.replace("|", "/") for name in names]
+            command = interpolated(time, position, plain, list(zip(sent, contents, strict=True)))
+        table = np.column_stack((time, arrival, command))
+        for index, name in enumerate(names, _CLOCKS):
+            if np.isfinite(table[:, index]).any():
+                self._places[f"{topic}/{name}/command"].append((table, index))
 
     def _closed(self, path: Path, folder: Path) -> Path:
         """The MCAP file of a recorder that was killed has no footer: copy its whole records and add one."""
@@ -125,7 +186,7 @@ class BagSource(Source):
                         break
                     copy.write(start + file.read(length))
                 copy.write(struct.pack("<BQQQI", _MCAP_FOOTER, 20, 0, 0, 0) + _MCAP_MAGIC)
-        self._notes.append("the recording was cut short; read up to its last whole chunk")
+        self.notes.append("the recording was cut short; read up to its last whole chunk")
         return folder / path.name
 
     def _collect(self, path: Path, topic: str) -> None:
@@ -137,29 +198,45 @@ class BagSource(Source):
         try:
             with rosbag1.Reader(path) if ros1 else rosbag2.Reader(path) as reader:
                 self._topics |= {connection.topic for connection in reader.connections}
-                allowed = [c for c in reader.connections if topic.strip("/") in ("", c.topic.strip("/"))]
-                controlled = self._commands and any(c.msgtype == CONTROLLER_STATE for c in allowed)
-                kind = CONTROLLER_STATE if controlled else JOINT_STATE
-                wanted = [connection for connection in allowed if connection.msgtype == kind]
-                self._fields |= {c.topic: ("position", "command" if controlled else "effort") for c in wanted}
-                self.check_length(max((connection.msgcount for connection in wanted), default=0))
-                decode = _decoder(kind, ros1)
+                wanted = _wanted(reader.connections, topic, self._commands)
+                check_length(self.path, max((connection.msgcount for connection in wanted), default=0))
                 for connection, arrival, content in reader.messages(wanted) if wanted else ():
-                    self._add(connection.topic, arrival, *decode(content))
+                    self._take(
+                        connection.topic, _COMMANDS.get(connection.msgtype), 1e-9 * arrival, content, ros1
+                    )
         except LogError:
             raise
         except Exception as cause:  # Each storage library raises its own kinds for a damaged file.
             remedy = "rosbag reindex" if ros1 else "ros2 bag reindex, or give its .mcap or .db3 file"
             raise LogError(f"cannot read the bag {self.path} ({one_line(cause)}); try {remedy}") from cause
 
-    def _add(self, topic: str, arrival: int, stamp: Any, names: list[str], *signals: Vector) -> None:
+    def _take(self, topic: str, fields: str | None, arrival: float, content: bytes, ros1: bool) -> None:
+        message = _decoder(fields or _JOINT_STATE, ros1)(content)
+        if fields is None:
+            self._fields[topic] = "position", "effort"
+            self._add(topic, arrival, message.header.stamp, message.name, message.position, message.effort)
+        elif fields.endswith(_TRACKING):
+            points = message.feedback, message.reference
+            if not len(message.feedback.positions):
+                with suppress(ValueError, struct.error):  # Other versions end before those fields.
+                    longer = _decoder(fields + _HUMBLE, ros1)(content)
+                    points = longer.actual, longer.desired
+            self._fields[topic] = "position", "command"
+            self._add(
+                topic, arrival, message.header.stamp, message.joint_names, *(p.positions for p in points)
+            )
+        elif fields.endswith(_GOAL) or len(message.data):
+            self._sent[topic].append(
+                (arrival, message.trajectory if fields.endswith(_GOAL) else message.data)
+            )
+
+    def _add(self, topic: str, arrival: float, stamp: Any, names: list[str], *signals: Vector) -> None:
         if not names:
             return
         rows = self._rows[topic, tuple(names)]
         if len(self._rows) > MAX_COLUMNS:
             raise LogError(f"{self.path} has more than {MAX_COLUMNS} different lists of joint names")
-        rows.append(stamp.sec + 1e-9 * stamp.nanosec)
-        rows.append(1e-9 * arrival)
+        rows.extend((seconds(stamp), arrival))
         for values in signals:
             rows.extend(values.tolist() if len(values) == len(names) else [np.nan] * len(names))
 
@@ -193,7 +270,7 @@ class BagSource(Source):
         if tables not in self._clocks:
             stamps = self._gather(column, 0).copy()
             if np.mean(stamps == stamps[0]) > 0.5 or np.mean(stamps == 0) > 0.5:
-                self._notes.append("the messages are not stamped, so their times of arrival are used")
+                self.notes.append("the messages are not stamped, so their times of arrival are used")
                 stamps = self._gather(column, 1).copy()
             stamps[1:][stamps[1:] == 0] = np.nan
             self._clocks[tables] = stamps

@@ -15,6 +15,8 @@ from robodyn_control.learning.preprocess import SHORTEST_GAP, unwrap
 
 LARGEST_VALUE = 1e12
 """Anything larger is a placeholder for a missing value."""
+FASTEST_STEP = 1e-4
+"""Seconds. No driver reports an arm's joints at more than 10 kHz."""
 
 
 def read_series(source: Source, columns: list[Column], layout: Layout) -> list[tuple[Vector, Vector]]:
@@ -57,14 +59,20 @@ def _seconds(source: Source, clocks: list[Column], values: dict[str, Vector], la
         if not len(stamps) or stamps.min() == stamps.max():
             continue
         unit = layout.time_unit or clock.unit
+        steps = np.abs(np.diff(stamps))
+        step = np.median(steps[steps > 0])
         if not unit:
             # Only a date since 1970 is this large, and its size tells its unit.
             size = np.median(stamps)
-            unit = next((u for u in ("ms", "us", "ns") if 1e9 < size * TIME_UNITS[u] < 4e9), "s")
-        if unit not in TIME_UNITS:
+            unit = next((u for u in ("ms", "us", "ns") if 1e9 < size * TIME_UNITS[u] < 4e9), "")
+        # So does a step that only one unit makes a rate of a log. One in ms could also be a count.
+        fitting = [u for u, size in TIME_UNITS.items() if FASTEST_STEP <= step * size < layout.slowest_step]
+        if not unit and fitting in (["us"], ["ns"]):
+            unit = fitting[0]
+            source.notes.append(f"{clock.name} is taken to be in {unit}")
+        if (unit := unit or "s") not in TIME_UNITS:
             raise LogError(f"{source.path}: {unit} is no unit of time; give --time-unit")
-        steps = np.abs(np.diff(stamps))
-        step = np.median(steps[steps > 0]) * TIME_UNITS[unit]
+        step *= TIME_UNITS[unit]
         if step >= layout.slowest_step:
             raise LogError(
                 f"{source.path}: {clock.name} advances by {step:g} s a sample, too slow for dynamics;"
@@ -85,9 +93,9 @@ def time_window(time: Vector, layout: Layout, path: Path) -> slice | Mask:
 
 
 def resampled(
-    time: Vector, stamps: Vector, values: Vector, scale: float, path: Path, angle: bool = False
+    time: Vector, stamps: Vector, values: Vector, scale: float, path: Path, angle: bool, holds: bool
 ) -> Vector:
-    """A signal in SI units at ``time``. It is NaN where its own samples have a gap."""
+    """A signal in SI units at ``time``. It is NaN where its own samples have a gap, unless it ``holds``."""
     values = np.where(np.abs(values) < LARGEST_VALUE, values, np.nan) * scale
     known = np.isfinite(values)
     if angle:
@@ -103,6 +111,7 @@ def resampled(
     stamps, first = np.unique(stamps, return_index=True)
     steps = np.diff(stamps)
     result = np.interp(time, stamps, values[first], left=np.nan, right=np.nan)
-    around = steps[np.clip(np.searchsorted(stamps, time) - 1, 0, len(steps) - 1)]
-    result[around > max(4 * float(np.median(steps)), SHORTEST_GAP)] = np.nan
+    before = np.clip(np.searchsorted(stamps, time) - 1, 0, len(steps) - 1)
+    gaps = np.isfinite(result) & (steps[before] > max(4 * float(np.median(steps)), SHORTEST_GAP))
+    result[gaps] = values[first][before[gaps]] if holds else np.nan
     return result

@@ -1,7 +1,7 @@
 """What a log does not say about itself. Each setting is both a YAML key and a command-line option."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, ClassVar
@@ -15,7 +15,15 @@ from robodyn_control.parameters import Parameter, suggest
 
 FORMAT_VERSION = 1
 TIME_UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
-POSITION_UNITS = {"rad": 1.0, "deg": np.pi / 180, "rev": 2 * np.pi, "m": 1.0, "mm": 1e-3}
+POSITION_UNITS = {
+    "rad": 1.0,
+    "deg": np.pi / 180,
+    "rev": 2 * np.pi,
+    "percent": np.pi / 180,
+    "m": 1.0,
+    "mm": 1e-3,
+}
+"""A percent of a joint's range counts as a degree where no ``position_range`` is known."""
 LENGTH_UNITS = ("m", "mm")
 
 
@@ -41,7 +49,9 @@ class Layout:
     rate: float = _setting(0.0, "samples a second, where there is no time column", minimum=1, maximum=1e6)
     position: tuple[str, ...] = _setting((), "the position columns: names, patterns such as q*, or 2-7")
     position_file: str = _setting("", "a pattern for the files that hold only positions")
-    position_unit: tuple[str, ...] = _setting((), "rad, deg, rev, m or mm", choices=tuple(POSITION_UNITS))
+    position_unit: tuple[str, ...] = _setting(
+        (), "rad, deg, rev, percent, m or mm", choices=tuple(POSITION_UNITS)
+    )
     position_scale: tuple[float, ...] = _setting((), "position units for each recorded count", kind=0.0)
     position_offset: tuple[float, ...] = _setting((), "added at the joints, in position_unit", kind=0.0)
     effort: tuple[str, ...] = _setting((), "the torque, force or current columns")
@@ -50,7 +60,7 @@ class Layout:
     effort_unit: tuple[str, ...] = _setting((), "the unit after scaling, such as Nm, N or A")
     gear_ratio: tuple[float, ...] = _setting((), "motor turns a joint turn, for a motor-side log", kind=0.0)
     coupling: tuple[float, ...] = _setting((), "R in motor angles = R joint angles, row by row", kind=0.0)
-    topic: str = _setting("", "the JointState topic of a bag")
+    topic: str = _setting("", "the topic of a bag's states, or of its commands")
     start: float = _setting(0.0, "skip this many seconds of each log", minimum=0)
     end: float = _setting(0.0, "stop this many seconds after each log's first sample", minimum=0)
     delay: float = _setting(0.0, "seconds from an effort's stamp to its effect", minimum=-1, maximum=1)
@@ -63,6 +73,23 @@ class Layout:
     position_wrap: tuple[float, ...] = _setting((), "4096, if -1 was recorded as 4095; 0 for none", kind=0.0)
     effort_wrap: tuple[float, ...] = _setting((), "65536, if -1 was recorded as 65535; 0 for none", kind=0.0)
     command: tuple[str, ...] = _setting((), "the commanded position columns, for a servo model")
+    command_file: str = _setting("", "a pattern for the files whose positions are commands")
+    rename: tuple[str, ...] = _setting((), "the robot's name for a joint of the log, as LOGGED=NAME")
+    position_range: tuple[float, ...] = _setting(
+        (), "each joint's rad at -100 and at 100 percent; the robot's limits unless given", kind=0.0
+    )
+
+    def scaling(self, units: Sequence[str]) -> tuple[Vector, Vector]:
+        """The size in SI of each joint's unit of position, and where its zero lies."""
+        for unit in set(units) - POSITION_UNITS.keys():
+            raise LogError(f"{unit} is no unit of position; give --position-unit")
+        size, ranged = np.array([POSITION_UNITS[unit] for unit in units]), np.array(units) == "percent"
+        if not (ranged.any() and self.position_range):
+            return size, 0 * size
+        if len(self.position_range) != 2 * len(units):
+            raise LogError(f"position_range needs two values for each of {len(units)} joints")
+        lower, upper = np.reshape(self.position_range, (-1, 2)).T
+        return np.where(ranged, (upper - lower) / 200, size), ranged * (lower + upper) / 2
 
     def each(self, name: str, joints: int, default: Any) -> Any:
         """A setting as an array with one entry for each joint."""
@@ -125,6 +152,8 @@ def load_layout(
             raise LogError(f"{name} must not be zero")
     if min((*layout.position_wrap, *layout.effort_wrap), default=0) < 0:
         raise LogError("position_wrap and effort_wrap must not be negative")
+    if wrong := [entry for entry in layout.rename if not re.fullmatch(r"[^=]+=[^=]+", entry)]:
+        raise LogError(f"rename takes LOGGED=NAME for each joint, not '{wrong[0]:.60}'")
     if 0 < layout.end <= layout.start:
         raise LogError(f"end ({layout.end:g} s) must be after start ({layout.start:g} s)")
     return layout
@@ -149,8 +178,10 @@ def _convert(name: str, value: Any) -> Any:
         values = [value]
     elif isinstance(value, np.ndarray):
         values = value.ravel().tolist()
+    elif name == "rename" and isinstance(value, dict):
+        values = [f"{logged}={own}" for logged, own in value.items()]
     elif isinstance(value, list | tuple):
-        rows = name.endswith("coupling") and len(value) <= 100
+        rows = name.endswith(("coupling", "range")) and len(value) <= 100
         values = [entry for row in value for entry in (row if rows and isinstance(row, list) else [row])]
     elif isinstance(value, str):
         text = re.sub(r"^\[(.*)\]$", r"\1", value.strip())

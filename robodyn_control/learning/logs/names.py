@@ -28,6 +28,7 @@ _UNITS = _words(
     rad="rad rads radian radians",
     deg="deg degs degree degrees °",
     rev="rev revs turns",
+    percent="percent",
     m="m",
     mm="mm",
     Nm="nm n.m n·m n*m n-m",
@@ -41,20 +42,8 @@ _TIME = re.compile(
     r"(?:.*[/._ %#])?(?:t|tout|time|times|time_?stamps?|stamps?|date_?time|seconds|elapsed)", re.I
 )
 _TOKEN = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\d_]+")
-_COMMAND_WORDS = frozenset(
-    (
-        "command",
-        "commands",
-        "commanded",
-        "cmd",
-        "target",
-        "desired",
-        "des",
-        "reference",
-        "ref",
-        "setpoint",
-        "goal",
-    )
+_COMMAND_WORDS = _words(
+    command="command commands commanded cmd target desired des reference ref setpoint goal"
 )
 _LIBFRANKA = re.compile(r"(.*[/. ])?(q|tau_J)(_d)?[_./ \[]*(\d)\]?", re.I)
 _CHAIN = ("torso", "base|waist", "shoulder.?pan", "shoulder|upper.?arm", "elbow", "forearm", "wrist")
@@ -133,7 +122,7 @@ def parse_all(names: Sequence[str]) -> dict[str, Column]:
 def as_command(column: Column) -> Column | None:
     """The column as a commanded position, if its name says that it is one."""
     words = set(key(column.variant).split())
-    if column.signal == "position" and words & _COMMAND_WORDS and not words & {"error", "err", "tcp"}:
+    if column.signal == "position" and words & _COMMAND_WORDS.keys() and not words & {"error", "err", "tcp"}:
         return column
     if column.signal:
         return None
@@ -143,6 +132,11 @@ def as_command(column: Column) -> Column | None:
             renamed = parse(f"{column.name[: token.start()]}position{column.name[token.end() :]}")
             return replace(renamed, name=column.name) if renamed.signal == "position" else None
     return None
+
+
+def is_command(name: str) -> bool:
+    """Whether the name of a file or a topic says that it holds commands."""
+    return bool({*key(name).split()} & {*_COMMAND_WORDS, "control", "action", "actions"})
 
 
 def _without_unit(text: str) -> tuple[str, str]:
@@ -165,7 +159,7 @@ def are_names(joints: Iterable[str]) -> bool:
 
 def is_accessory(joint: str) -> bool:
     """A joint that is no part of the arm, and so can be left out unasked when it has no effort."""
-    return bool(re.search("finger|grip|knuckle|thumb|wheel|caster|head", joint, re.I))
+    return bool(re.search("finger|grip|jaw|hand|knuckle|thumb|wheel|caster|head", joint, re.I))
 
 
 def natural(name: str) -> list[str]:

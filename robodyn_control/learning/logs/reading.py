@@ -1,8 +1,10 @@
 """From files to logs in SI units at the joints."""
 
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from difflib import SequenceMatcher
 from itertools import product
 from pathlib import Path
 
@@ -10,18 +12,22 @@ import numpy as np
 
 from robodyn_control.arrays import Mask, Matrix, Vector
 from robodyn_control.errors import LogError
+from robodyn_control.files import MAX_YAML_BYTES, read_bytes
 from robodyn_control.learning.logs.bags import BagSource, is_bag
 from robodyn_control.learning.logs.clocks import read_series, resampled, time_window
-from robodyn_control.learning.logs.layout import LENGTH_UNITS, POSITION_UNITS, Layout
-from robodyn_control.learning.logs.matlab import MatlabSource
+from robodyn_control.learning.logs.layout import LENGTH_UNITS, Layout
+from robodyn_control.learning.logs.lerobot import episodes, is_lerobot
+from robodyn_control.learning.logs.matlab import read_matlab
 from robodyn_control.learning.logs.names import Column, are_names, chain_order, is_accessory, key, natural
-from robodyn_control.learning.logs.selection import find_signal
-from robodyn_control.learning.logs.source import Source, listing
-from robodyn_control.learning.logs.text import TextSource
+from robodyn_control.learning.logs.selection import find_signal, holds_commands
+from robodyn_control.learning.logs.source import MOST_RADIANS, Source, listing
+from robodyn_control.learning.logs.text import NoTableError, TextSource
 from robodyn_control.learning.logs.wraps import signed, suspected_wrap
 from robodyn_control.learning.preprocess import unwrap
 
-_TABLE_SUFFIXES = (".csv", ".tsv", ".mat")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".mat", ".parquet")
+_DEEPEST = 3
+"""Levels of subfolders that are searched, so that a home folder is not."""
 
 
 @dataclass(frozen=True)
@@ -65,45 +71,52 @@ def read_logs(
     """Read files, bags and folders. A file with only positions is paired with the next with only ``signal``.
 
     Args:
-        paths: CSV and MATLAB files, bags, and folders of them.
+        paths: CSV and MATLAB files, bags, LeRobot data sets, and folders of them.
         layout: What the files do not say about themselves.
         joints: The names that a robot or a model expects, in its order.
         signal: What to read beside the positions: ``effort``, ``command``, or None for nothing.
 
     Yields:
-        One log at a time, in SI units at the joints.
+        One log at a time, in SI units at the joints. Each episode of a data set is one.
 
     Raises:
         LogError: A file cannot be read, lacks a signal or a joint, or is ambiguous.
     """
     layout = layout or Layout()
-    waiting: dict[str, list[_Part]] = {name: [] for name in ("position", signal) if name}
-    unused: list[Source] = []
-    split = False
     try:
-        for path in _files(paths):
-            notes: list[str] = []
-            source = _open(path, layout, notes, signal)
-            found = {name: find_signal(source, name, layout) for name in waiting}
-            if not any(found.values()):
-                unused.append(source)
-            for name, columns in found.items():
-                waiting[name] += [_Part(name, source, columns)] if columns else []
-            if all(waiting.values()):
-                # A file that has both signals is never paired with another.
-                parts = [parts.pop(-all(found.values())) for parts in waiting.values()]
-                split |= parts[0].source is not parts[-1].source
-                log = _assemble(parts, layout, joints, notes)
-                del source, parts
+        for files in _groups(paths):
+            for parts in _paired(files, layout, signal):
+                log = _assemble(parts, layout, joints)
                 joints = log.joint_names
+                parts.clear()
                 yield log
                 del log
     except OSError as cause:
         raise LogError(f"cannot read {cause.filename}: {cause.strerror}") from cause
+
+
+def _paired(files: list[Path], layout: Layout, signal: str | None) -> Iterator[list[_Part]]:
+    """Each recording's positions, and its other signal. Beside split ones, files with neither do no harm."""
+    waiting: dict[str, list[_Part]] = {name: [] for name in ("position", signal) if name}
+    unused, split = list[LogError](), False
+    for source in (source for path in files for source in _open(path, layout, signal, unused)):
+        found = {name: find_signal(source, name, layout) for name in waiting}
+        if signal == "command" and holds_commands(source, layout):
+            found["position"] = []
+        if not any(found.values()):
+            unused.append(_missing(source, list(waiting), list(waiting)))
+        for name, columns in found.items():
+            waiting[name] += [_Part(name, source, columns)] if columns else []
+        del source
+        if all(waiting.values()):
+            # A file that has both signals is never paired with another.
+            parts = [parts.pop(-all(found.values())) for parts in waiting.values()]
+            split |= parts[0].source is not parts[-1].source
+            yield parts
+    if unused and not split:
+        raise unused[0]
     for part in (part for parts in waiting.values() for part in parts):
         raise _missing(part.source, [name for name in waiting if name != part.signal], list(waiting))
-    if unused and not split:
-        raise _missing(unused[0], list(waiting), list(waiting))
 
 
 def _families(names: Sequence[str]) -> str:
@@ -120,28 +133,46 @@ def _missing(source: Source, lacking: list[str], signals: list[str]) -> LogError
     )
 
 
-def _files(paths: Sequence[str | Path]) -> list[Path]:
-    files = []
+def _groups(paths: Sequence[str | Path]) -> list[list[Path]]:
+    """The files that may be paired with each other: those of one subfolder, and all the others."""
+    groups: dict[Path | None, list[Path]] = {}
     for path in (Path(path).expanduser() for path in paths):
         if not path.is_dir() and not path.is_file():
             raise LogError(f"no log file or folder {path}")
-        if path.is_file() or is_bag(path):
-            files.append(path.parent if path.name == "metadata.yaml" else path)
+        if path.is_file() or _is_log(path):
+            groups.setdefault(None, []).append(path.parent if path.name == "metadata.yaml" else path)
             continue
-        visible = [entry for entry in path.iterdir() if not entry.name.startswith(".")]
-        inside = [entry for entry in visible if entry.suffix.lower() in _TABLE_SUFFIXES or is_bag(entry)]
-        if not inside:
-            raise LogError(f"the folder {path} holds no bag, CSV or MATLAB file")
-        files += sorted(inside, key=lambda entry: natural(entry.name))
-    if not files:
+        for depth in range(_DEEPEST):
+            found = (
+                entry for entry in path.glob("*/" * depth + "*") if "/." not in f"/{entry.relative_to(path)}"
+            )
+            if inside := sorted(filter(_is_log, found), key=lambda entry: natural(str(entry))):
+                break
+        else:
+            raise LogError(f"the folder {path} holds no bag, LeRobot data set, CSV or MATLAB file")
+        for entry in inside:
+            groups.setdefault(entry.parent if depth else None, []).append(entry)
+    if not groups:
         raise LogError("no log is given")
-    return list({file.resolve(): file for file in files}.values())
+    return [list({file.resolve(): file for file in files}.values()) for files in groups.values()]
 
 
-def _open(path: Path, layout: Layout, notes: list[str], signal: str | None) -> Source:
-    if is_bag(path):
-        return BagSource(path, layout.topic, notes, commands=signal == "command")
-    return MatlabSource(path) if path.suffix.lower() == ".mat" else TextSource(path)
+def _is_log(path: Path) -> bool:
+    return (path.is_file() and path.suffix.lower() in _TABLE_SUFFIXES) or is_bag(path) or is_lerobot(path)
+
+
+def _open(path: Path, layout: Layout, signal: str | None, unused: list[LogError]) -> Iterator[Source]:
+    if is_lerobot(path):
+        yield from episodes(path, layout, signal)
+    elif is_bag(path):
+        yield BagSource(path, layout.topic, commands=signal == "command")
+    elif path.suffix.lower() == ".mat":
+        yield read_matlab(path)
+    else:
+        try:
+            yield TextSource(path)
+        except NoTableError as refusal:
+            unused.append(refusal)
 
 
 def _pair(
@@ -184,29 +215,63 @@ def _pair(
 
 def _choose(labels: list[str], layout: Layout, expected: Sequence[str] | None, path: Path) -> dict[str, str]:
     """The joints to use, each with its label in the log."""
-    wanted = list(layout.joints or expected or [])
+    names, wanted = _renamed(labels, layout, path), list(layout.joints or expected or [])
     if not wanted:
-        return {label if are_names(labels) else f"joint{i}": label for i, label in enumerate(labels, 1)}
+        return names if are_names(names) else {f"joint{i}": label for i, label in enumerate(labels, 1)}
     if len(set(wanted)) < len(wanted):
         raise LogError(f"joints names a joint more than once: {listing(wanted)}")
-    known = {key(label): label for label in labels}
+    known = {key(name): label for name, label in names.items()}
     # In a column's name, a joint's namespace cannot be told from a topic.
     known = {key(n): known[own] for n in wanted if (own := key(n.rpartition("/")[2])) in known} | known
     missing = [name for name in wanted if key(name) not in known]
     if not missing and len({known[key(name)] for name in wanted}) == len(wanted):
         return {name: known[key(name)] for name in wanted}
-    by_order = layout.joints or not are_names(labels)
+    by_order = layout.joints or not are_names(names)
     if by_order and len(labels) == len(missing) == len(wanted):
         return dict(zip(wanted, labels, strict=True))
-    has = f"it has {listing(labels)}" if are_names(labels) else f"it has {len(labels)} unnamed joints"
-    hint = f"; if they are the same joints, in order, give --joints {','.join(wanted)}"
-    hint = hint if len(labels) == len(missing) == len(wanted) else ""
+    has = f"it has {listing(list(names), 30)}" if are_names(names) else f"it has {len(labels)} unnamed joints"
+    spare = [name for name in names if key(name) not in map(key, wanted)]
+    pairs = [*layout.rename, *(f"{logged}={name}" for name, logged in _likely(missing, spare).items())]
+    hint = f"; if these are the same joints, give --rename {shlex.quote(','.join(pairs))}"
+    hint *= 0 < len(missing) <= len(spare)
     raise LogError(f"{path} lacks the joints {listing(missing or wanted)}: {has}{hint}")
 
 
-def _assemble(parts: list[_Part], layout: Layout, expected: Sequence[str] | None, notes: list[str]) -> Log:
+def _renamed(labels: list[str], layout: Layout, path: Path) -> dict[str, str]:
+    """Each label under its joint's name: from ``rename``, or for numbers, from a list beside the file."""
+    names = labels
+    for file in () if are_names(labels) else path.parent.glob("joint*.txt"):
+        listed = (
+            read_bytes(file, MAX_YAML_BYTES, LogError).decode("utf-8-sig", "replace").split()
+            if file != path
+            else []
+        )
+        names = listed if len(listed) == len(labels) else names
+    new = {key(logged): name.strip() for logged, name in (entry.split("=") for entry in layout.rename)}
+    for logged in (logged for logged, name in new.items() if not {logged, key(name)} & {*map(key, names)}):
+        raise LogError(f"{path} has no joint '{logged}' to rename; it has {listing(names, 30)}")
+    renamed = {new.get(key(name), name): label for name, label in zip(names, labels, strict=True)}
+    if len(renamed) < len(labels):
+        raise LogError(f"{path}: two joints would have the same name")
+    return renamed
+
+
+def _likely(missing: list[str], spare: list[str]) -> dict[str, str]:
+    """For each missing joint, the one with a clearly similar name; or else those of the arm, in order."""
+
+    def likeness(name: str, other: str) -> float:
+        first, second = (re.sub("joint|[^a-z0-9]", "", text.lower()) for text in (name, other))
+        return SequenceMatcher(None, first, second).ratio()
+
+    nearest = {name: max(spare, key=lambda other: likeness(name, other), default="") for name in missing}
+    if len({*nearest.values()}) == len(missing) and all(likeness(*pair) > 0.7 for pair in nearest.items()):
+        return nearest
+    return dict(zip(missing, sorted(spare, key=is_accessory), strict=False))
+
+
+def _assemble(parts: list[_Part], layout: Layout, expected: Sequence[str] | None) -> Log:
     """``parts`` are the positions, and then the other signal if there is one."""
-    path, signals = parts[0].source.path, [part.signal for part in parts]
+    path, signals, notes = parts[0].source.path, [part.signal for part in parts], list[str]()
     pairs = _pair(parts[0], parts[-1], layout, bool(layout.joints or expected), notes)
     chosen = _choose(list(pairs), layout, expected, path)
     columns = [[pairs[label][index] for label in chosen.values()] for index in range(len(parts))]
@@ -228,12 +293,12 @@ def _assemble(parts: list[_Part], layout: Layout, expected: Sequence[str] | None
     position_units = [
         str(u) for u in layout.each("position_unit", count, [c.unit or "rad" for c in columns[0]])
     ]
-    for unit in set(position_units) - POSITION_UNITS.keys():
-        raise LogError(f"{path}: {unit} is no unit of position; give --position-unit")
+    if "percent" in layout.position_unit and not layout.position_range:
+        notes.append("a percent is taken for a degree; --robot or --position-range gives the true ranges")
     prismatic = np.isin(position_units, LENGTH_UNITS)
     # ROS messages are in radians by definition, and so are angles that wrap within a turn.
     stated = layout.position_unit or any(c.unit for c in columns[0]) or isinstance(parts[0].source, BagSource)
-    large = not stated and any(np.any(np.abs(values) > 7) for _, values in series[:count])
+    large = not stated and any(np.any(np.abs(values) > MOST_RADIANS) for _, values in series[:count])
     time, wraps = series[0][0], _unstated_wraps(signals, series, layout)
     window = time_window(time, layout, path)
     read = {}
@@ -255,7 +320,10 @@ def _assemble(parts: list[_Part], layout: Layout, expected: Sequence[str] | None
                 for c, unit in zip(columns[1], units, strict=True)
             ]
         units = [str(unit) for unit in layout.each("effort_unit", count, units)]
-    name = " + ".join(dict.fromkeys(part.source.path.name for part in parts))
+    name = parts[0].source.name
+    if parts[0].source is not parts[-1].source:
+        name = f"{path.absolute().parent.name}/{name} + {parts[-1].source.name}"
+    notes[:0] = dict.fromkeys(note for part in parts for note in part.source.notes)
     torque, command = (read.get(signal, np.empty((len(time), 0))) for signal in ("effort", "command"))
     return Log(
         name, names, time, read["position"], torque, units, prismatic, notes, command, position_units, wraps
@@ -288,9 +356,7 @@ def _at_joints(
 ) -> Matrix:
     """One signal by the equations of ``Layout``. It is taken off the front of ``series``, to save memory."""
     count, kind = len(units), "effort" if signal == "effort" else "position"
-    for unit in set(units) - POSITION_UNITS.keys() if kind == "position" else ():
-        raise LogError(f"{path}: {unit} is no unit of position; give --position-unit")
-    to_si = np.array([POSITION_UNITS[unit] if kind == "position" else 1.0 for unit in units])
+    to_si, zeros = layout.scaling(units if kind == "position" else ["rad"] * count)
     scales, wraps = to_si * layout.each(f"{kind}_scale", count, 1.0), layout.each(f"{kind}_wrap", count, 0.0)
     result = np.empty((len(time[window]), count), order="F")
     for i, (scale, wrap) in enumerate(zip(scales, wraps, strict=True)):
@@ -299,7 +365,7 @@ def _at_joints(
         if wrap and kind == "position":
             values[np.isfinite(values)] = unwrap(values[np.isfinite(values)], wrap)
         angle = kind == "position" and units[i] not in LENGTH_UNITS
-        result[:, i] = resampled(time, stamps, values, scale, path, angle)[window]
+        result[:, i] = resampled(time, stamps, values, scale, path, angle, signal == "command")[window]
     transmission = layout.transmission(count)
     if kind == "effort":
         return result if transmission is None else result @ transmission
@@ -307,7 +373,7 @@ def _at_joints(
         result = result @ np.linalg.inv(transmission).T
     if layout.position_coupling:
         result = result @ np.linalg.inv(layout.angle_coupling(count)).T
-    result += to_si * layout.each("position_offset", count, 0.0)
+    result += zeros + to_si * layout.each("position_offset", count, 0.0)
     return result
 
 

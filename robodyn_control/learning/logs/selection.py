@@ -8,7 +8,7 @@ from fnmatch import fnmatch
 
 from robodyn_control.errors import LogError
 from robodyn_control.learning.logs.layout import Layout
-from robodyn_control.learning.logs.names import Column, as_command, key, parse, parse_all
+from robodyn_control.learning.logs.names import Column, as_command, is_command, key, parse, parse_all
 from robodyn_control.learning.logs.source import Source, listing
 
 
@@ -19,6 +19,8 @@ def find_signal(source: Source, signal: str, layout: Layout) -> list[Column]:
     name = source.path.name.lower()
     if pattern and not fnmatch(name, pattern.lower()):
         return []
+    if signal == "command" and not selectors and holds_commands(source, layout):
+        return find_signal(source, "position", replace(layout, position_file="*"))
     if selectors:
         chosen = [name for selector in selectors for name in select(source, selector)]
         if chosen and (missing := [s for s in selectors if not select(source, s)]):
@@ -46,8 +48,16 @@ def find_signal(source: Source, signal: str, layout: Layout) -> list[Column]:
     return []
 
 
+def holds_commands(source: Source, layout: Layout) -> bool:
+    """Whether the file's name says that its positions are commands, and none of its columns is named so."""
+    if layout.command_file:
+        return fnmatch(source.path.name.lower(), layout.command_file.lower())
+    columns = parse_all(source.columns).values()
+    return is_command(source.path.stem) and not layout.command and not any(map(as_command, columns))
+
+
 def select(source: Source, selector: str) -> list[str]:
-    """The columns that a name, a MATLAB matrix's name, a pattern, a number or a range from 1 stands for."""
+    """The columns that the name of a column, a matrix or a feature, a pattern, or numbers from 1 pick."""
     if selector in source.columns:
         return [selector]
     if found := re.fullmatch(r"(\d{1,6})(?: *[-:] *(\d{1,6}))?", selector):
@@ -58,7 +68,7 @@ def select(source: Source, selector: str) -> list[str]:
     pattern = re.escape(selector).replace(r"\*", ".*").replace(r"\?", ".")
     if selector.count("*") > 3:
         raise LogError(f"the pattern {listing([selector])} has more than three *")
-    whole = re.compile(rf"{pattern}(?:\[\d+\]| \[\w+\])?", re.I)
+    whole = re.compile(rf"{pattern}(?:\[\d+\]|/[^/]+/(?:position|command|effort))?(?: \[\w+\])?", re.I)
     return [name for name in source.columns if whole.fullmatch(name[:300])]
 
 

@@ -1,35 +1,42 @@
 """What every kind of file offers: named columns of numbers."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from robodyn_control.arrays import Vector
 from robodyn_control.errors import LogError
 
 MAX_SAMPLES = 20_000_000
-"""In one log: five and a half hours at 1 kHz."""
+"""In one log or data set: five and a half hours at 1 kHz."""
 MAX_COLUMNS = 5000
+MOST_RADIANS = 7.0
+"""A position beyond a turn may be in another unit."""
 
 
-class Source(ABC):
-    path: Path
-    columns: list[str]
+class Source:
+    """The ``series`` of one recording. A kind of file that is too large to hold overrides ``read``."""
 
-    @abstractmethod
+    def __init__(self, path: Path, series: Mapping[str, Vector], name: str = "", notes: Sequence[str] = ()):
+        self.path, self.name, self._series = path, name or path.name, series
+        self.columns = list(series)
+        self.notes = list(notes)
+        """What was assumed or repaired."""
+
     def read(self, columns: Sequence[str]) -> dict[str, Vector]:
         """These columns, with NaN where there is no value."""
+        return {column: self._series[column].astype(float) for column in columns}
 
     def stamps(self, column: str) -> Vector | None:
         """The seconds of a column's values, if it has a clock of its own."""
         return None
 
-    def check_length(self, samples: float) -> None:
-        if samples > MAX_SAMPLES:
-            raise LogError(
-                f"{self.path} has about {samples / 1e6:.0f} million samples, and the limit is"
-                f" {MAX_SAMPLES / 1e6:.0f} million: split it, or keep every tenth (100 Hz is enough)"
-            )
+
+def check_length(path: Path, samples: float) -> None:
+    if samples > MAX_SAMPLES:
+        raise LogError(
+            f"{path} has about {samples / 1e6:.0f} million samples, and the limit is"
+            f" {MAX_SAMPLES / 1e6:.0f} million: split it, or keep every tenth (100 Hz is enough)"
+        )
 
 
 def listing(names: Sequence[str], most: int = 12) -> str:

@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ import pandas as pd
 from robodyn_control.arrays import Vector
 from robodyn_control.errors import LogError, one_line
 from robodyn_control.learning.logs.names import key, parse, unit_of
-from robodyn_control.learning.logs.source import MAX_COLUMNS, Source, listing
+from robodyn_control.learning.logs.source import MAX_COLUMNS, Source, check_length, listing
 
 HEAD_CHARACTERS = 1 << 19
 HEAD_LINES = 300
@@ -22,8 +23,13 @@ CHUNK_CELLS = 2_000_000
 """Parsed at once, which bounds the memory that a long log's text takes."""
 _SEPARATORS = (";", "\t", ",", "|", " ")
 _NUMBER = re.compile(r"[-+\u2212]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?")
+_LIST = re.compile(r"[\[(][-+.,\deEnaN\s]*\d[-+.,\deEnaN\s]*[\])]")
 _MISSING = ("", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "-", "inf", "-inf", "#div/0!", "#value!")
 _CLOCK = r"\d{1,2}:\d\d:\d\d(?:[.,]\d+)?"
+
+
+class NoTableError(LogError):
+    """A file has no rows of numbers, as a list of events beside a recording."""
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -34,7 +40,7 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 def _numbers(cells: Sequence[str]) -> int:
-    return sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
+    return sum(bool(_NUMBER.fullmatch(cell) or _LIST.fullmatch(cell)) for cell in cells)
 
 
 def _is_data(cells: Sequence[str]) -> bool:
@@ -53,11 +59,11 @@ def _width(cells: Sequence[str]) -> int:
 class TextSource(Source):
     """The separator, the decimal mark and the header are found from the first lines.
 
-    Columns with no header are named 1, 2 and so on.
+    Columns with no header are named 1, 2 and so on. A column ``q`` of lists becomes ``q[1]`` and on.
     """
 
     def __init__(self, path: Path) -> None:
-        self.path = path
+        super().__init__(path, {})
         with path.open(encoding="utf-8-sig", errors="replace") as file:
             head = file.read(HEAD_CHARACTERS)
         if "\0" in head[:4096]:
@@ -65,7 +71,7 @@ class TextSource(Source):
         lines = head.split("\n")[: -1 if len(head) == HEAD_CHARACTERS else None]
         if not lines or max(map(len, lines)) > csv.field_size_limit():
             raise LogError(f"{path} has very long lines: give one row for each sample")
-        self.check_length(path.stat().st_size * len(lines) / max(len(head), 1))
+        check_length(path, path.stat().st_size * len(lines) / max(len(head), 1))
         lines = [line.replace("\0", "") for line in lines[:HEAD_LINES]]
         self._separator = max(_SEPARATORS, key=lambda separator: self._fit(lines[-50:], separator))
         rows = [_cells(line, self._separator) for line in lines]
@@ -76,6 +82,9 @@ class TextSource(Source):
         self._length = max(map(len, data))
         self.columns = self._header(rows[: self._first], max(map(_width, data)))
         self._name_joints(data)
+        self._places = list(self._entries(data[0]))
+        """Each column's name, its place in a row, and for an entry of a list its index and their count."""
+        self._width, self.columns = max(self._length, len(self.columns)), [place[0] for place in self._places]
         if {"joint", "name", "joint name", "axis"} & set(map(key, self.columns)) and len(data) > 1:
             clock = next((i for i, name in enumerate(self.columns) if parse(name).signal == "time"), 0)
             if data[0][clock : clock + 1] == data[1][clock : clock + 1]:
@@ -83,17 +92,25 @@ class TextSource(Source):
                     f"{path} has a row for each joint: pivot it, so that each joint has its columns"
                 )
 
+    def _entries(self, row: list[str]) -> Iterator[tuple[str, int, int, int]]:
+        for place, (name, cell) in enumerate(
+            zip_longest(self.columns, row[: len(self.columns)], fillvalue="")
+        ):
+            count = len(cell.strip("[]()").replace(",", " ").split()) if _LIST.fullmatch(cell) else 0
+            for entry in range(max(count, 1)):
+                yield f"{name}[{entry + 1}]" if count else name, place, entry, count
+
     @staticmethod
     def _fit(lines: Sequence[str], separator: str) -> float:
         """The numbers that this separator gives, less a penalty for cells that it leaves joined."""
-        cells = [cell for line in lines for cell in _cells(line, separator)]
+        cells = [cell for line in lines for cell in _cells(_LIST.sub("0", line), separator)]
         joined = sum(bool(re.search(r'\d["\s]*[;\t|]|\d +-?\d+,|^-?\d+ +-?\d', cell)) for cell in cells)
         return _numbers(cells) - 2 * joined
 
     def _first_data_row(self, rows: Sequence[list[str]]) -> int:
         data = [i for i, row in enumerate(rows) if _is_data(row)]
         if not data:
-            raise LogError(f"{self.path} has no rows of numbers in its first {HEAD_LINES} lines")
+            raise NoTableError(f"{self.path} has no rows of numbers in its first {HEAD_LINES} lines")
         # A preamble such as "rate, 500" has fewer numbers than the table's rows, or the header below it.
         length = Counter(len(rows[i]) for i in data).most_common(1)[0][0]
         usual = np.median([_numbers(rows[i]) for i in data])
@@ -140,25 +157,37 @@ class TextSource(Source):
         for column in columns:
             if self.columns.count(column) > 1:
                 raise LogError(f"{self.path} has more than one column named {listing([column])}")
-        places = {column: self.columns.index(column) for column in columns}
+        places = {column: self._places[self.columns.index(column)][1:] for column in columns}
+        counts = {place: count for place, _, count in places.values()}
         parts: dict[str, list[Vector]] = {column: [] for column in columns}
-        for chunk in self._chunks(sorted(places.values())):
-            values = {column: self._as_numbers(chunk[place], column) for column, place in places.items()}
+        for chunk in self._chunks(sorted(counts)):
+            lists = {place: self._split(chunk[place], count) for place, count in counts.items() if count}
+            cells = {c: lists[place][i] if count else chunk[place] for c, (place, i, count) in places.items()}
+            values = {column: self._as_numbers(cells[column]) for column in places}
             # A row with no number at all is a title, a repeated header or a footer.
             is_data = np.any([np.isfinite(numbers) for numbers, _ in values.values()], axis=0)
             for column, (numbers, unread) in values.items():
                 if (wrong := np.flatnonzero(unread & is_data)).size:
                     raise LogError(
                         f"{self.path}, line {self._first + chunk.index[wrong[0]] + 1}:"
-                        f" {chunk[places[column]].iloc[wrong[0]]!r:.40} under {listing([column])} is not a"
+                        f" {cells[column].iloc[wrong[0]]!r:.40} under {listing([column])} is not a"
                         f" number; write it like 1234{self._decimal}5, or leave the cell empty"
                     )
                 parts[column].append(numbers[is_data])
-            self.check_length(chunk.index[-1])
+            check_length(self.path, chunk.index[-1])
         return {column: np.concatenate(parts.pop(column)) for column in places}
 
+    def _split(self, cells: pd.Series, count: int) -> pd.DataFrame:
+        """A column for each entry of the lists. One that a killed recorder cut short has no values."""
+        text = cells.fillna("").astype(str).str.strip()
+        entries = text.str.strip("[]()").str.replace(",", " ").str.split()
+        whole = text.str.endswith(("]", ")"))
+        if (wrong := np.flatnonzero(whole & ~entries.str.len().isin((0, count)))).size:
+            line = self._first + cells.index[wrong[0]] + 1
+            raise LogError(f"{self.path}, line {line}: {text.iloc[wrong[0]]!r:.40} is no list of {count}")
+        return pd.DataFrame(entries.tolist(), cells.index).reindex(columns=range(count)).where(whole, axis=0)
+
     def _chunks(self, places: list[int]) -> Iterator[pd.DataFrame]:
-        count = max(self._length, len(self.columns))
         try:
             with self.path.open(encoding="utf-8-sig", errors="replace") as file:
                 for _ in range(self._first):
@@ -168,18 +197,18 @@ class TextSource(Source):
                     sep=r"\s+" if self._separator == " " else self._separator,
                     decimal=self._decimal,
                     header=None,
-                    names=range(count),
+                    names=range(self._width),
                     usecols=places,
                     index_col=False,
                     skipinitialspace=True,
                     skip_blank_lines=False,
                     low_memory=False,
-                    chunksize=CHUNK_CELLS // count,
+                    chunksize=CHUNK_CELLS // max(self._width, len(self.columns)),
                 )
         except ValueError as cause:
             raise LogError(f"{self.path} is not a regular table: {one_line(cause)}") from cause
 
-    def _as_numbers(self, cells: pd.Series, column: str) -> tuple[Vector, Any]:
+    def _as_numbers(self, cells: pd.Series) -> tuple[Vector, Any]:
         """The values, and which cells hold something else."""
         if pd.api.types.is_numeric_dtype(cells):
             return cells.to_numpy(float), np.zeros(len(cells), bool)

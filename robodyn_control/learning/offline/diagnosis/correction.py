@@ -61,7 +61,7 @@ class Correction:
 
         units = dataset.position_units or ["rad"] * joints
         on_angles = gears @ layout.angle_coupling(joints) @ self.angles @ np.linalg.inv(whole)
-        to_si = np.array([POSITION_UNITS[unit] for unit in units])
+        to_si = layout.scaling(units)[0]
         offset = to_si * layout.each("position_offset", joints, 0.0)
         if not _is_diagonal(on_angles):
             coupling = np.linalg.solve(gears, whole @ np.linalg.inv(self.angles))

@@ -137,7 +137,14 @@ def test_no_effort(tmp_path):
         list(read_logs([write(tmp_path / "bag", [state(t, effort=np.nan) for t in TIME])]))
 
 
-@pytest.mark.parametrize("points", ["desired actual error", "reference feedback error output"])
+@pytest.mark.parametrize(
+    "points",
+    [
+        "desired actual error",
+        "reference feedback error output",
+        "reference feedback error output desired actual",
+    ],
+)
 def test_a_trajectory_controllers_state_gives_the_commands(tmp_path, points):
     store, kind = get_typestore(Stores.ROS2_JAZZY), "control_msgs/msg/JointTrajectoryControllerState"
     fields = [f"trajectory_msgs/JointTrajectoryPoint {name}" for name in points.split()]
@@ -145,12 +152,15 @@ def test_a_trajectory_controllers_state_gives_the_commands(tmp_path, points):
         get_types_from_msg("\n".join(["std_msgs/Header header", "string[] joint_names", *fields]), kind)
     )
     types = {name.rpartition("/")[2]: cls for name, cls in store.types.items()}
+    first = 4 * (len(fields) == 6)  # Humble's older controllers fill only the last two.
     with rosbag2.Writer(tmp_path / "bag", version=9) as writer:
         topic = writer.add_connection("/arm/controller_state", kind, typestore=store)
         for time in TIME:
             values = [
                 types["JointTrajectoryPoint"](
-                    np.arange(3.0) + time - i, *np.empty((3, 0)), types["Duration"](0, 0)
+                    np.arange(3.0 * (i >= first)) + time - i + first,
+                    *np.empty((3, 0)),
+                    types["Duration"](0, 0),
                 )
                 for i in range(len(fields))
             ]
@@ -164,6 +174,68 @@ def test_a_trajectory_controllers_state_gives_the_commands(tmp_path, points):
     assert log.joint_names == JOINTS
     np.testing.assert_allclose(log.command, TIME[:, None] + [0, 1, 2])
     np.testing.assert_allclose(log.position, log.command - 1)
+
+
+def with_commands(path, position, topic, kind, messages):
+    """Three seconds of alphabetical states, and ``messages(types)``. The recorder's clock is 100 s ahead."""
+    store = get_typestore(Stores.ROS2_HUMBLE)
+    types = {name.rpartition("/")[2]: cls for name, cls in store.types.items() if "/msg/" in name}
+    sent = [(time, kind, message) for time, message in messages(types)]
+    for time in 10 + np.arange(300) / 100:
+        header = types["Header"](types["Time"](*divmod(round(time * 1e9), 10**9)), "")
+        sent.append(
+            (
+                time,
+                TYPE,
+                types["JointState"](header, JOINTS[::-1], position(time)[::-1].copy(), *np.empty((2, 0))),
+            )
+        )
+    with rosbag2.Writer(path, version=8) as writer:
+        topics = {
+            k: writer.add_connection(t, k, typestore=store)
+            for t, k in (("/joint_states", TYPE), (topic, kind))
+        }
+        for time, own, message in sorted(sent, key=lambda entry: entry[0]):
+            writer.write(topics[own], round((time + 100) * 1e9), store.serialize_cdr(message, own))
+    return path
+
+
+def test_a_forward_controllers_nameless_commands_find_their_joints(tmp_path):
+    def path(time):
+        return np.sin(np.array([1, 2, 3]) * time)
+
+    def write_arrays(name, gain):
+        def arrays(types):
+            for time in 10.005 + np.arange(60) / 20:
+                yield time, types["Float64MultiArray"](types["MultiArrayLayout"]([], 0), gain(time))
+
+        kind = "std_msgs/msg/Float64MultiArray"
+        return with_commands(tmp_path / name, lambda t: path(t - 0.1), "/arm/commands", kind, arrays)
+
+    (log,) = read_logs([write_arrays("positions", path)], signal="command")
+    assert log.joint_names == JOINTS and np.isnan(log.command[0]).all()
+    np.testing.assert_allclose(log.command[1:], path(10.005 + (log.time[1:, None] - 10.005) // 0.05 * 0.05))
+    with pytest.raises(LogError, match="no joints follow it"):
+        list(read_logs([write_arrays("torques", lambda t: path(7 * t))], signal="command"))
+
+
+def test_goals_give_the_commands_that_a_trajectory_controller_makes_of_them(tmp_path):
+    def goals(types):
+        for time, end, derivatives in ((10.5, 1.0, 1), (12.0, -1.0, 0)):
+            still, none = np.zeros(3 * derivatives), np.empty(0)
+            point = types["JointTrajectoryPoint"](
+                end * np.array([1.0, 2, 3]), still, none, none, types["Duration"](1, 0)
+            )
+            yield time, types["JointTrajectory"](types["Header"](types["Time"](0, 0), ""), JOINTS, [point])
+
+    kind = "trajectory_msgs/msg/JointTrajectory"
+    bag = with_commands(tmp_path / "bag", lambda t: np.zeros(3), "/arm/joint_trajectory", kind, goals)
+    (log,) = read_logs([bag], signal="command")
+    x = np.clip(log.time - 10.5, 0, 1)
+    true = np.where(log.time < 12, 3 * x**2 - 2 * x**3, 12 - log.time)[:, None] * [1, 2, 3]
+    clear = (log.time > 10.51) & (np.abs(log.time - 12) > 0.005)
+    np.testing.assert_allclose(log.command[clear], true[clear], atol=1e-5)
+    assert np.isnan(log.command[:49]).all()
 
 
 def test_only_a_bag_needs_rosbags(tmp_path):

@@ -182,7 +182,9 @@ def test_a_choice_that_the_message_offers_works(read):
 
 
 def test_other_joints_are_refused_by_name_until_the_user_maps_them(read):
-    with pytest.raises(LogError, match=r"lacks the joints a, b: it has shoulder, elbow.*--joints a,b"):
+    with pytest.raises(
+        LogError, match=r"lacks the joints a, b: it has shoulder, elbow.*--rename shoulder=a,elbow=b"
+    ):
         read(text(), ["a", "b"])
     assert_clean(read(text(), ["a", "b"], joints="a,b"))
 
