@@ -2,7 +2,7 @@
 <?xml-model href="http://download.ros.org/schema/package_format3.xsd" schematypens="http://www.w3.org/2001/XMLSchema"?>
 <package format="3">
   <name>robodyn</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>Adaptive and learning torque control for robot arms whose dynamics are unknown or changing.</description>
   <maintainer email="robodyn@example.org">The robodyn project</maintainer>
   <license>Apache-2.0</license>

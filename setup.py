@@ -22,7 +22,7 @@ TEST = [
 
 setup(
     name="robodyn",
-    version="0.1.0",
+    version="0.2.0",
     description="Adaptive and learning torque control for robot arms whose dynamics are unknown or changing",
     license="Apache-2.0",
     python_requires=">=3.10",

@@ -69,11 +69,6 @@ def _check(arguments: argparse.Namespace) -> int:
         print(*(f"  --joints {','.join(chain)}" for chain in robot.chains), sep="\n", flush=True)
         raise RobotError("choose the arm: add one of those lines, and -o ROBOT.yaml to keep the choice")
     _print_description(robot)
-    if _cannot_move(robot):
-        _write(arguments, robot, given, {})
-        raise RobotError(
-            f"its motors cannot move the inertia of {', '.join(robot.oversized_links)}: see the note"
-        )
     if arguments.log:
         given = _from_logs(robot, arguments.log, arguments.layout) | given
     try:
@@ -127,14 +122,6 @@ def _overloads(robot: Robot) -> list[str]:
         for name, weight, limit in zip(robot.joint_names, weights, robot.effort_limit, strict=True)
         if weight > limit > 0
     ]
-
-
-def _cannot_move(robot: Robot) -> bool:
-    """Whether an inertia in the wrong unit needs several times an effort limit to accelerate."""
-    needs = np.diagonal(robot.dynamics().inertia(robot.home)) * robot.acceleration_limit
-    return bool(robot.oversized_links) and bool(
-        np.any((needs > 3 * robot.effort_limit) & robot.effort_stated)
-    )
 
 
 def _print_gains(robot: Robot, tuning: Tuning) -> None:

@@ -68,8 +68,6 @@ def _description(arguments: argparse.Namespace, output: Path) -> None:
         content = to_mjcf(robot, identified, output.parent, notes)
     if scales := sorted(robot_settings(arguments.robot).keys() & {"mass_scale", "inertia_scale"}):
         notes.append(f"{' and '.join(scales)} is applied: leave it out of a robot YAML for the new file")
-    if model.scores.get("deploy") is False:
-        notes.append("train said not to deploy this model, and the same holds for this file")
     with atomic_write(output) as file:
         file.write(content)
 

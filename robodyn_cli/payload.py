@@ -87,8 +87,10 @@ def _report(payload: "Payload", robot: Robot, caveats: list[str], gravity: bool)
             f"this motion cannot tell the centre along {axes}, so it stays near the tip: tilt the tool more"
         )
     if not gravity:
-        warnings.append("the logs lack gravity, so this is only the weight that the arm has not been told of")
+        warnings.append("the logs lack gravity, so add this to the load that the arm has been told of")
     told = payload.mass_told and payload.unexplained <= POOR_FIT
+    # A setting replaces the arm's own, so a part of the load, or a misread one, would make it drift.
+    settable = told and payload.found and gravity and not caveats
     return {
         "mass": payload.mass,
         "mass_deviation": payload.mass_deviation,
@@ -97,7 +99,7 @@ def _report(payload: "Payload", robot: Robot, caveats: list[str], gravity: bool)
         "inertia": payload.inertia.tolist(),
         "frame": robot.tip,
         "determined": told,
-        **{maker: _setting(maker, payload, robot) if told and payload.found else None for maker in _FLANGES},
+        **{maker: _setting(maker, payload, robot) if settable else None for maker in _FLANGES},
         "warnings": warnings,
     }
 
@@ -131,12 +133,14 @@ def _print(payload: "Payload", robot: Robot, report: dict[str, Any]) -> None:
         f"{verdict}: {number(payload.mass)} +- {payload.mass_deviation:.2g} kg (one standard deviation)",
         flush=True,
     )
-    if not report["ur"]:
+    if not (report["determined"] and payload.found):
         return
     centre = ", ".join(
         f"{x:.4f} +- {dx:.4f}" for x, dx in zip(payload.center, payload.center_deviation, strict=True)
     )
     print(f"Centre of mass, in the frame of {robot.tip}: {centre} m")
+    if not report["ur"]:
+        return
     ur, franka = report["ur"]["request"], report["franka"]["request"]
     print(f"\nOn a UR, if {report['ur']['frame']} is its tool flange:")
     print(f"  set_target_payload({ur['mass']}, {list(ur['center_of_gravity'].values())})")

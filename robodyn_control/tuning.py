@@ -202,6 +202,7 @@ def _link_inertias(robot: Robot) -> Matrix:
     """The links' inertia matrix in random poses; none for a description without masses."""
     if robot.massless_links:
         return np.empty((0, robot.joints, robot.joints))
+    robot.require_inertias("deriving gains")
     body = robot.dynamics()
     return np.array([body.inertia(q).copy() for q in robot.random_positions(64)])
 

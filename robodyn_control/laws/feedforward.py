@@ -124,7 +124,7 @@ class Feedforward(ProportionalIntegralDerivative):
         """Run ``model``, whose joints may be in any order, or raise ``ModelError`` and change nothing."""
         if model is not None:
             columns = model.columns(self.robot.joint_names, what)
-            model.require_torque_units(what)
+            model.require_deployable(what)
             self._columns = None if model.joint_names == self.robot.joint_names else columns
             self._rows = np.argsort(columns)
             self._drops_gravity = model.includes_gravity and self.tuning.parameters["gravity_compensated"]

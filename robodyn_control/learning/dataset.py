@@ -13,6 +13,7 @@ from robodyn_control.learning.logs.layout import Layout
 from robodyn_control.learning.logs.reading import Log, read_logs
 from robodyn_control.learning.preprocess import (
     DEFAULT_CUTOFF,
+    HIGHEST_CUTOFF,
     MAX_JOINTS,
     Examples,
     join_examples,
@@ -27,6 +28,8 @@ HARDLY = 0.15
 """Likewise, for one that is hardly excited."""
 SPIKE = 30.0
 """An effort this many times the 99th percentile is no measurement."""
+COARSEST = 0.5
+"""Radians of the motion's phase between two samples. Central differences then miss 4% of the velocity."""
 REST_SHARE = 0.05
 """The arm rests while no joint has this share of its usual top speed."""
 
@@ -52,6 +55,8 @@ class Dataset:
     """As recorded."""
     wraps: dict[str, list[float]] = field(default_factory=dict)
     """The values of ``position_wrap`` and ``effort_wrap`` that the recorded numbers call for, if others."""
+    warnings: list[str] = field(default_factory=list)
+    """What makes any model of these logs wrong."""
 
     def read_again(self, **settings: Any) -> "Dataset":
         """The same logs, with some of the layout's settings changed."""
@@ -100,7 +105,7 @@ def load_dataset(
     starts: dict[str, int] = {}
     units: list[str] = []
     wraps: dict[str, list[float]] = {}
-    notes, refusals = [], []
+    notes, refusals, warnings, used = [], [], [], cutoff
     for log in read_logs(paths, layout, joints):
         if len(log.joint_names) > MAX_JOINTS:
             raise LogError(
@@ -125,6 +130,15 @@ def load_dataset(
             )
             parts.append(examples)
             notes += [f"{log.name}: {note}" for note in log.notes]
+            step = float(np.nanmedian(np.abs(np.diff(log.time))))
+            used = min(used, round(HIGHEST_CUTOFF / step, 3)) if step else used
+            pace = np.linalg.norm(examples.acceleration) / np.linalg.norm(examples.velocity)
+            if pace * step > COARSEST:
+                warnings.append(
+                    f"{log.name} is too slow for its motion: at {1 / step:.3g} Hz it has only"
+                    f" {2 * np.pi / pace / step:.0f} samples in each swing, so accelerations and inertias"
+                    " come out wrong. Record at 100 Hz or more"
+                )
         del log
     if not parts:
         raise refusals[0]
@@ -137,7 +151,7 @@ def load_dataset(
         units,
         prismatic,
         join_examples(parts),
-        cutoff,
+        used,
         starts,
         [row for row in rows if np.count_nonzero(row) > 1],
         not layout.gravity_compensated,
@@ -147,6 +161,7 @@ def load_dataset(
         layout,
         position_units,
         wraps,
+        warnings,
     )
 
 

@@ -20,6 +20,8 @@ MAX_JOINTS = 20
 """A log with more is a whole robot's, and the Lagrangian series would grow past any use."""
 DEFAULT_CUTOFF = 5.0
 """Hz: above an arm's planned motion, and below its gears' first mode."""
+HIGHEST_CUTOFF = 0.4
+"""As a share of the log's rate. Nothing can be filtered at the Nyquist frequency, which is half of it."""
 EDGE_PERIODS = 1.25
 """What is cut from each end, in periods of the cutoff: the filter's transient."""
 LONGEST_HOLD = 0.1
@@ -111,8 +113,7 @@ def make_examples(
     nothing = np.empty((0, position.shape[1]))
     parts = [Examples(np.empty(0), nothing, nothing, nothing, nothing, np.empty(0, np.int64))]
     for stretch, step in unbroken_stretches(time, position, torque, notes):
-        # A slow log cannot carry the cutoff that was asked for.
-        usable = min(cutoff, 0.4 / step)
+        usable = min(cutoff, HIGHEST_CUTOFF / step)
         if time[stretch[-1]] - time[stretch[0]] > 2.4 * EDGE_PERIODS / usable + 8 * step:
             parts.append(_differentiate(time, position, torque, stretch, step, usable, delay, spacing))
     return join_examples(parts)

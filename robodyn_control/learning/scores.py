@@ -78,7 +78,7 @@ def evaluate(model: Model, dataset: Dataset) -> tuple[dict[str, Any], Matrix]:
     predicted = model.predict(*examples.motion)
     scores = summarise(model.joint_names, model.units, predicted - examples.torque, examples.torque)
     hardly = dataset.hardly_excited()
-    warnings = [
+    warnings = dataset.warnings + [
         f"{name} {reason}, so its nMSE says little: go by its RMS error" for name, reason in hardly.items()
     ]
     scores |= {

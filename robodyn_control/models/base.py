@@ -182,6 +182,20 @@ class Model(ABC):
                 f"{what} predicts {', '.join(others):.40}, not Nm: train it again with an effort scale"
             )
 
+    def require_deployable(self, what: str = "the model") -> None:
+        """Refuse a model that must not drive an arm.
+
+        Args:
+            what: Names the model in an error message.
+
+        Raises:
+            ModelError: Its unit is no torque, or training said not to deploy it.
+        """
+        self.require_torque_units(what)
+        if self.scores.get("deploy") is False:
+            reasons = ". ".join(map(str, np.ravel(self.scores.get("warnings", []))))
+            raise ModelError(f"{what} could give the arm a wrong torque, as train said: {reasons:.600}")
+
     def to_arrays(self) -> Arrays:
         """The content of the model file, by name."""
         return self._arrays() | {

@@ -51,9 +51,9 @@ def describe(model: Model, robot: Robot, notes: list[str]) -> Identified:
         Possible bodies for all the links, and each joint's rotor and friction.
 
     Raises:
-        ModelError: The model is of another kind, is not in Nm, or is of another arm.
+        ModelError: The model is of another kind, is not fit to deploy, or is of another arm.
     """
-    model.require_torque_units()
+    model.require_deployable()
     rigid = model.base if isinstance(model, Residual) else model
     if not isinstance(rigid, Rigid):
         raise ModelError(
@@ -87,7 +87,7 @@ def _inertias(model: Rigid, robot: Robot, motion: list[Matrix]) -> dict[str, pin
     body, torque = robot.dynamics(), model.links_torque(*motion)
     if not model.includes_gravity:
         torque = torque + [body.gravity(q) for q in motion[0]]
-    inertias = {name: link if _is_possible(link) else solid(link) for name, link in robot.inertias.items()}
+    inertias = dict(robot.inertias)
     frames = [frame for frame in body.model.frames if frame.type == pin.FrameType.BODY]
     groups = [
         sorted((f for f in frames if f.parentJoint == joint), key=lambda f: -inertias[f.name].mass)
@@ -141,11 +141,6 @@ def _inertias(model: Rigid, robot: Robot, motion: list[Matrix]) -> dict[str, pin
         inertias[heaviest.name] = solid(heaviest.placement.actInv(pin.Inertia.FromDynamicParameters(link)))
         inertias |= {frame.name: scaled(inertias[frame.name], factor) for frame in others}
     return inertias
-
-
-def _is_possible(link: pin.Inertia) -> bool:
-    least, middle, most = np.linalg.eigvalsh(link.inertia)
-    return bool(link.mass >= 0 and least + middle >= most * (1 - 1e-9))
 
 
 def _friction(model: Rigid, motion: list[Matrix]) -> tuple[Vector, Vector]:

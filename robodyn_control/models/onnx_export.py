@@ -23,6 +23,7 @@ def to_onnx(model: Model) -> bytes:
         raise ModelError(
             f"only an mlp can be exported, and this model is {model.kind}: train with --model mlp"
         )
+    model.require_deployable()
     nodes, constants = [], {}
     position = INPUTS[0]
     if model.scaling.continuous.any():

@@ -123,18 +123,25 @@ class Robot:
         return replace(self, model=model, inertias=inertias, mass_scale=mass_scale or self.mass_scale)
 
     def require_inertias(self, job: str, remedy: str = "add <inertial> elements to the URDF") -> None:
-        """Refuse a description that has links with no mass.
+        """Refuse a description that has links with no mass, or with inertias in another unit.
 
         Args:
             job: What needs the inertias, for the message.
             remedy: What the user can do, for the message.
 
         Raises:
-            RobotError: There are ``massless_links``.
+            RobotError: There are ``massless_links``, or ``oversized_links`` that the motors could not move.
         """
         if self.massless_links:
             links = ", ".join(self.massless_links)
             raise RobotError(f"{job} needs inertias, and {self.name} has none for {links}: {remedy}")
+        if self.oversized_links:
+            needs = np.diagonal(self.dynamics().inertia(self.home)) * self.acceleration_limit
+            if np.any((needs > 3 * self.effort_limit) & self.effort_stated):
+                cure = next(note for note in self.notes if "inertia_scale" in note)
+                raise RobotError(
+                    f"no motor of {self.name} could move {', '.join(self.oversized_links)}: {cure}"
+                )
 
     def workspace(self) -> tuple[Vector, Vector]:
         """The position limits, cut to one turn about ``home``, or to a metre for an endless slide."""

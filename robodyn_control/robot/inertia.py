@@ -66,6 +66,12 @@ def scaled(body: pin.Inertia, factor: float) -> pin.Inertia:
     return body_of(factor * body.mass, body.lever, factor * body.inertia)
 
 
+def is_possible(body: pin.Inertia) -> bool:
+    """Whether its principal moments meet the triangle inequality, to the six digits that files have."""
+    least, middle, most = np.linalg.eigvalsh(body.inertia)
+    return bool(body.mass >= 0 and least + middle >= most * (1 - 1e-6))
+
+
 def solid(body: pin.Inertia) -> pin.Inertia:
     """The same mass and centre, with the nearest inertia that a body can have, rounding or not."""
     values, axes = np.linalg.eigh(np.trace(body.inertia) / 2 * np.eye(3) - body.inertia)

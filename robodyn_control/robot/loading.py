@@ -14,6 +14,7 @@ from robodyn_control.files import read_yaml
 from robodyn_control.parameters import Parameter, flatten, suggest
 from robodyn_control.robot.chains import Tree
 from robodyn_control.robot.description import Robot
+from robodyn_control.robot.inertia import is_possible, solid
 from robodyn_control.robot.masses import inspect_masses, oversized_inertias
 from robodyn_control.robot.mjcf import is_mjcf, read_mjcf
 from robodyn_control.robot.urdf import Joint, Urdf, read_urdf
@@ -163,6 +164,9 @@ def _describe(
     text: str, source: str, settings: Mapping[str, Any], wanted: Sequence[str] | None, headroom: float = 1.0
 ) -> Robot:
     urdf, notes = Urdf(text, source, _inertia_scale(settings, source)), list[str]()
+    if impossible := {name: solid(link) for name, link in urdf.inertias.items() if not is_possible(link)}:
+        notes.append(f"no real body has the inertia given for {', '.join(impossible)}; took the nearest")
+        urdf.inertias |= impossible
     listed = [str(name) for name in settings["joints"]] if "joints" in settings else None
     controlled, chains = listed if wanted is None else wanted, list[list[str]]()
     if controlled is None:

@@ -5,8 +5,6 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pinocchio as pin
 
-from robodyn_control.robot.inertia import pseudo_inertia
-
 END_LINK_SHARE, END_LINK_RADIUS = 0.1, 0.05
 """An end link with no inertia is taken for a flange: a ball with this share of the link before it, and with
 this share of the arm's size as its radius."""
@@ -35,7 +33,7 @@ def inspect_masses(
     followers: Sequence[str],
     notes: list[str],
 ) -> list[str]:
-    """Note impossible links, and give a single massless end link a small inertia.
+    """Give a single massless end link a small inertia.
 
     Args:
         model: It is changed.
@@ -48,9 +46,6 @@ def inspect_masses(
         The links whose joint still moves no mass at all.
     """
     inertias = list(model.inertias)
-    smallest = [np.linalg.eigvalsh(pseudo_inertia(i.toDynamicParameters()))[0, 0] for i in inertias[1:]]
-    if impossible := [link for link, value in zip(links, smallest, strict=True) if value < -1e-9]:
-        notes.append(f"no real body has the inertia given for {', '.join(impossible)}")
     joints = [joint for joint in range(1, model.njoints) if model.names[joint] not in followers]
     empty = [joint for joint in joints if sum(inertias[link].mass for link in model.subtrees[joint]) <= 0]
     massless = [links[joint - 1] for joint in empty]

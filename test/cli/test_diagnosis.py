@@ -10,7 +10,8 @@ from logs_support import wander, write_csv
 
 from robodyn_control import load_robot
 from robodyn_control.learning.dataset import load_dataset
-from robodyn_control.learning.offline.diagnosis import diagnose
+from robodyn_control.learning.offline import training
+from robodyn_control.learning.offline.diagnosis import Diagnosis, Explanation, diagnose
 
 TRAIN = "train log.csv --model rigid --robot arm.yaml -o arm.npz"
 NOISE_ONLY = 2e-3
@@ -96,6 +97,25 @@ def test_with_no_urdf_friction_shows_a_reversed_sign(robodyn):
     write("log.csv", time, position, -torque)
     printed = robodyn("train log.csv --model lagrangian -o arm.npz")
     assert "give --effort-scale=-1 " in printed and "Do not deploy" in printed
+    run = "simulate --robot arm.urdf --law feedforward --duration 0.1 --set feedforward.model=arm.npz"
+    assert "give --effort-scale=-1 " in robodyn(run, 1)
+
+
+def test_no_remedy_is_given_that_would_make_the_score_worse(robodyn, monkeypatch):
+    write("log.csv", *record())
+    late = Explanation(["delay"], [], "the efforts are late", {"delay": -0.04})
+    monkeypatch.setattr(training, "diagnose", lambda *_: Diagnosis([late]))
+    scores = robodyn(f"{TRAIN} --json")
+    assert not scores["warnings"] and not scores["diagnosis"]["explanations"]
+
+
+@pytest.mark.parametrize(("rate", "slow"), [(4, True), (10, False)])
+def test_a_log_that_is_too_slow_for_its_motion_is_named(robodyn, rate, slow):
+    time, *motion = wander(3, 40, rate=rate)
+    write("log.csv", time, motion[0], torque_of(true_arm(), *motion))
+    scores = robodyn(f"{TRAIN} --json")
+    assert any("too slow for its motion" in warning for warning in scores["warnings"]) is slow
+    assert scores["cutoff"] < rate / 2
 
 
 def test_another_arms_log_gets_no_remedy(robodyn):

@@ -118,6 +118,11 @@ def test_ten_seconds_weigh_a_load(robodyn, unloaded):
     assert all(form in printed for form in ("'{mass: 1.", "'{payload: {m: 1.", "CONTROLLER inactive"))
 
 
+def test_a_misread_log_gives_no_setting(robodyn):
+    found = robodyn("payload bare.csv loaded.csv --robot arm.urdf --position-offset 0,0.7,0 --json")
+    assert "the mass is wrong if" in found["warnings"][0] and found["ur"] is found["franka"] is None
+
+
 def test_a_level_arm_weighs_by_inertia(robodyn):
     Path("level.urdf").write_text(level := crane(axes=["0 0 1"] * 3))
     write("level.csv", *record(20, urdf=level))

@@ -25,7 +25,7 @@ def estimate_from_model(robot: Robot, regressor: GearedRegressor, model: Model, 
     if not isinstance(model, Rigid):
         raise ModelError(f"{what} is of the kind {model.kind}, and composite starts only from a rigid model")
     model.columns(robot.joint_names, what)
-    model.require_torque_units(what)
+    model.require_deployable(what)
     if model.joint_names != robot.joint_names:
         raise ModelError(f"{what} has the robot's joints in another order; train it with this robot")
     parameters, p = model.parameters(), regressor.described.copy()

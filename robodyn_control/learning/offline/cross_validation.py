@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -82,6 +83,7 @@ class CrossValidation:
     def _error(self, model: Model, fold: Fold) -> Matrix:
         return model.predict(*fold.held_out.motion) - fold.held_out.torque
 
+    @cached_property
     def rigid(self) -> Candidate:
         def fit(examples: Examples) -> Structured:
             assert self.robot is not None
@@ -91,6 +93,7 @@ class CrossValidation:
         models = [fit(fold.training) for fold in self.folds]
         return Candidate("rigid", models, list(map(self._error, models, self.folds)), fit)
 
+    @cached_property
     def lagrangian(self) -> Candidate:
         """The search runs in all folds in step, and ends when it has stopped paying."""
 

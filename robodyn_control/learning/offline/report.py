@@ -69,7 +69,7 @@ def warnings_of(
     remedied: list[float | None],
 ) -> dict[str, Any]:
     """The rest of the report: what is wrong, and the verdict. ``remedied`` has each explanation's nMSE."""
-    warnings, choices, entries = [], [], []
+    warnings, choices, entries = list(dataset.warnings), [], []
     for explanation, nmse in zip(diagnosis.explanations, remedied, strict=True):
         outcome = "" if nmse is None else f" (held-out nMSE would be {nmse:.2g})"
         choices.append(f"{explanation.words}: {explanation.remedy}{outcome}")

@@ -1,10 +1,11 @@
 """``train``: diagnose the logs, fit each kind of model, and keep the best."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from robodyn_control.errors import LogError, ParameterError
 from robodyn_control.learning.dataset import Dataset
-from robodyn_control.learning.offline.cross_validation import CrossValidation
+from robodyn_control.learning.offline.cross_validation import HOPELESS, CrossValidation
 from robodyn_control.learning.offline.diagnosis import Diagnosis, Explanation, diagnose
 from robodyn_control.learning.offline.folds import Fold, Split, block_split, random_split
 from robodyn_control.learning.offline.payload import Payload, estimate_payload
@@ -75,8 +76,8 @@ def train(
     # In a log that was misread, a coupled drive would only be found to make up for that.
     couplings = dataset.couplings or ([] if diagnosis.explanations else None)
     comparison = CrossValidation(dataset, loaded, split, seed, step, couplings)
-    candidates = [comparison.rigid()] if robot and kind in ("auto", "rigid", "residual") else []
-    candidates += [comparison.lagrangian()] if kind in ("auto", "lagrangian", "residual") else []
+    candidates = [comparison.rigid] if robot and kind in ("auto", "rigid", "residual") else []
+    candidates += [comparison.lagrangian] if kind in ("auto", "lagrangian", "residual") else []
     best = candidates[0] if candidates else comparison.network(None, None)
     if candidates and comparison.beats(candidates[-1], best):
         best = candidates[-1]
@@ -97,9 +98,17 @@ def train(
             dataset.friction,
         )
     report = report_of(model, comparison, split, best, candidates, validation == "random")
-    remedied = [
-        _remedied_score(explanation, comparison, validation) for explanation in diagnosis.explanations
-    ]
+    remedied = [_remedied_score(found, comparison, validation) for found in diagnosis.explanations]
+    if remedied:
+        # A wrong scale or flag costs no score, so a remedy for what does harm need only be no worse.
+        own = comparison.nmse((comparison.rigid if robot else comparison.lagrangian).errors)
+        helpful = [
+            (found, nmse)
+            for found, nmse in zip(diagnosis.explanations, remedied, strict=True)
+            if nmse is None or nmse < own * (HOPELESS if found.harmful else 1)
+        ]
+        diagnosis = replace(diagnosis, explanations=[found for found, _ in helpful])
+        remedied = [nmse for _, nmse in helpful]
     model.scores = report | warnings_of(report, dataset, robot, diagnosis, remedied)
     model.scores["payload"] = payload and {
         "mass": payload.mass,
@@ -144,6 +153,6 @@ def _remedied_score(
         again = CrossValidation(
             dataset, robot, split, comparison.seed, comparison.step, dataset.couplings or None
         )
-        return again.nmse((again.rigid() if robot else again.lagrangian()).errors)
+        return again.nmse((again.rigid if robot else again.lagrangian).errors)
     except LogError:
         return None

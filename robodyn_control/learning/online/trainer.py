@@ -12,7 +12,7 @@ from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.errors import LogError
 from robodyn_control.learning.online.learner import Learner
 from robodyn_control.learning.online.mlp import OnlineMlp
-from robodyn_control.learning.preprocess import EDGE_PERIODS, Examples, make_examples
+from robodyn_control.learning.preprocess import EDGE_PERIODS, HIGHEST_CUTOFF, Examples, make_examples
 from robodyn_control.models import Mlp, Model
 from robodyn_control.models.base import torque_units
 from robodyn_control.models.rigid import Rigid
@@ -224,7 +224,7 @@ class Trainer(Learner):
         examples = examples[examples.time > self._read_until]
         self._read_until = examples.time.max(initial=self._read_until)
         # The filter's transient is cut from both ends, so the next round needs an overlap.
-        overlap = 3 * EDGE_PERIODS / min(given["trainer.cutoff"], 0.4 * given["rate"])
+        overlap = 3 * EDGE_PERIODS / min(given["trainer.cutoff"], HIGHEST_CUTOFF * given["rate"])
         self._chunks = deque([rows[time > self._latest - overlap]])
         self._samples, self._unread = len(self._chunks[0]), 0.0
 

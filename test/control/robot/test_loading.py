@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from urdf_support import chain, joint, limb, link
 
-from robodyn_control import load_robot
+from robodyn_control import Controller, load_robot
 from robodyn_control.errors import RobotError
 
 TWO = chain("revolute", "revolute")
@@ -124,8 +124,15 @@ def test_a_placeholder_effort_limit_does_not_set_the_gains():
     np.testing.assert_array_equal(huge.rotor_inertia, larger.rotor_inertia)
 
 
-def test_impossible_inertia_is_noted():
-    assert any("no real body" in note for note in load_robot(TWO.replace('izz="0.01"', 'izz="1"')).notes)
+def test_an_impossible_inertia_is_noted_and_made_possible():
+    robot = load_robot(TWO.replace('izz="0.01"', 'izz="-1"'))
+    assert any("no real body" in note for note in robot.notes)
+    assert np.linalg.eigvalsh(robot.dynamics().inertia(np.zeros(2))).min() > 0
+
+
+def test_no_gains_are_derived_from_inertias_that_the_motors_could_not_move():
+    with pytest.raises(RobotError, match=r"inertia_scale: 1\.0e-06"):
+        Controller(load_robot(TWO.replace('"0.01"', '"4000"')), "pid")
 
 
 def test_a_namespace_and_an_undeclared_world_are_accepted():
