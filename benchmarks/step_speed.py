@@ -1,14 +1,13 @@
-"""What Controller.step costs, by law, by joints and by wavelet nodes: python benchmarks/step_speed.py"""
+"""The cost of a step, by law, by joints and by wavelet nodes: python benchmarks/step_speed.py"""
 
 import itertools
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 from results import record
 
-from robodyn_control import Setpoint, load_robot
+from robodyn_control import load_robot
 from robodyn_control.laws import LAWS
 from robodyn_control.models import Rigid
 from robodyn_sim.scenario import Scenario
@@ -17,18 +16,10 @@ from robodyn_sim.simulation import Simulation
 
 def step_times(simulation, seconds):
     """Microseconds for each step in closed loop, so that the law learns, and grows, as it would."""
-    controller, plant, spent = simulation.controller, simulation.plant, []
-    times = plant.time + np.arange(round(seconds / plant.period)) * plant.period
-    for now, *reference in zip(times.tolist(), *simulation.trajectory.sample(times), strict=True):
-        position, setpoint = plant.measure(), Setpoint(*reference)
-        start = time.perf_counter_ns()
-        torque = controller.step(now, position, setpoint)
-        spent.append(time.perf_counter_ns() - start)
-        plant.command(torque)
-        plant.step()
-    if controller.fault:
-        raise SystemExit(f"{controller.law_name} did not run to the end: {controller.fault.message}")
-    return np.array(spent) / 1000
+    spent = simulation.step(seconds, simulation.trajectory).spent
+    if fault := simulation.mode.fault:
+        raise SystemExit(f"{simulation.mode.law_name} did not run to the end: {fault.message}")
+    return 1e6 * spent
 
 
 def simulation(robot, law, **parameters):

@@ -1,19 +1,19 @@
-"""Each law on the bundled arms, in another simulator and with late torque; and a change of payload."""
+"""The tables of ``run.py`` on tracking. docs/results.md says what each one shows."""
 
-import argparse
+from functools import partial
 
 import numpy as np
-from results import record
+from cases import BEST_PID, FRICTION, WANDER, Table, by_case, errors, links_mass, task
+from scipy.ndimage import uniform_filter1d
 
-from robodyn_cli import options
-from robodyn_control.laws import LAWS
-from robodyn_sim.experiments.runs import run_watched
-from robodyn_sim.parallel import Failure, Workers
+from robodyn_control import load_robot
+from robodyn_control.trajectories.tasks import BUNDLED_TASKS
+from robodyn_sim.plant import default_parameters
 from robodyn_sim.scenario import Scenario
-from robodyn_sim.simulation import Simulation, simulate
 
-OTHER = {
-    "plant.engine": "mujoco",
+LEARNING = ("composite", "mba", "nn", "wn_plus", "mlp")
+MUJOCO, REALISTIC = {"plant.engine": "mujoco"}, {"plant.preset": "realistic"}
+OTHER_SCARA = MUJOCO | {
     "plant.payload_mass": 2.0,
     "plant.payload_offset": [0.03, 0.08, 0.0],
     "plant.viscous": [4.0, 0.8],
@@ -21,67 +21,130 @@ OTHER = {
     "trajectory.amplitude": [0.7, 0.6],
     "trajectory.frequency": [0.4, 0.55],
 }
-LATE = {
-    "rate": 500,
-    "delay": 0.008,
-    "plant.delay_cycles": 2,
-    "plant.jitter_cycles": 2,
-    "plant.longest_delay": 13,
+LATE = {"rate": 500, "delay": 0.008, "plant": {"delay_cycles": 2, "jitter_cycles": 2, "longest_delay": 13}}
+FEEDFORWARD = {"mode": "feedforward", "rate": 500.0}
+
+
+def each(arm, seconds, common, cases):
+    return {name: Scenario(arm, None, seconds, common | own) for name, own in cases.items()}
+
+
+def quick(arm):
+    plants = {"Default": {}, "Late torque": LATE, "Realistic": REALISTIC | WANDER}
+    plants["Feed-forward"] = FEEDFORWARD | FRICTION | WANDER
+    plants["Feed-forward, contour"] = FEEDFORWARD | {"rate": 250.0, "trajectory.task": "contour"}
+    loaded = ((4.0, {"plant.payload_mass": 2.0}),)
+    return each(arm, 8, {}, plants) | {"More load": Scenario(arm, None, 8, {"plant.payload_mass": 0}, loaded)}
+
+
+def bundled(arm):
+    others = {"Another plant and path": OTHER_SCARA, "Late torque": LATE} if arm == "scara" else {}
+    return each(arm, 60, {}, {"Default": {}} | others)
+
+
+def published(arm):
+    return each(arm, 30, MUJOCO | WANDER, {"": {}})
+
+
+def defects(arm):
+    robot = load_robot(arm)
+    real, rated = default_parameters(robot, REALISTIC), robot.rated_effort
+    gears = {name: real[name] for name in ("plant.stiffness", "plant.gear_damping") if name in real}
+    told = {"gear_stiffness": real.get("plant.stiffness", 0)}
+    plants = {
+        "Stiction and load friction": FRICTION,
+        "Cogging": {name: real[name] for name in ("plant.ripple", "plant.ripple_periods")},
+        "12-bit encoders": {"plant.encoder_counts": 4096},
+        "Elastic gears, with `gear_stiffness`": gears | told,
+        "All at once": REALISTIC,
+        "All at once, with `gear_stiffness`": REALISTIC | told,
+        "Direct drive": {"plant.rotor_inertia": 0.0002 * rated, "plant.coulomb": 0.005 * rated},
+    }
+    return each(arm, 15, WANDER, plants)
+
+
+def tasks(arm):
+    modes = {mode: {"mode": mode} for mode in ("torque", "feedforward")}
+    cases = {
+        f"{job}, {mode}": {"trajectory.task": job} | modes[mode] for job in BUNDLED_TASKS for mode in modes
+    }
+    return each(arm, 0, MUJOCO if load_robot(arm).mjcf else {}, cases)
+
+
+def behind_stock_pid(arm):
+    robot = load_robot(arm)
+    masses = np.random.default_rng(1).uniform(0.85, 1.15, robot.joints)
+    plant = {"plant.inertia_scale": masses, "plant.reading_noise": 0.005 * robot.effort_limit}
+    return FEEDFORWARD | MUJOCO | FRICTION | WANDER | plant
+
+
+def readings(arm):
+    cases = {
+        "Right": {},
+        "10% high": {"plant.reading_gain": 1.1},
+        "10% low": {"plant.reading_gain": 0.9},
+        "Without gravity": {"gravity_compensated": True, "plant.reading_gravity": False},
+        "In amperes": {"plant.reading_gain": 0.1},
+        "Reversed": {"plant.reading_gain": -1.0},
+    }
+    return each(arm, 20, behind_stock_pid(arm), cases)
+
+
+def repeats(arm):
+    """Out and back in 1.5 s each, with rests; and that with a further load on the way back."""
+    robot = load_robot(arm)
+    away = (robot.home + np.resize([0.5, -0.5], robot.joints)).clip(robot.lower + 0.1, robot.upper - 0.1)
+    out, back = ([{"move": pose.tolist(), "time": 1.5}, {"wait": 0.25}] for pose in (away, robot.home))
+    load = default_parameters(robot)["plant.payload_mass"]
+    take, leave = ([{"payload": load + more}, {"wait": 0.5}] for more in (min(3, 0.1 * links_mass(robot)), 0))
+    cases = {f"Repeat {count}": task(repeat=count, steps=out + back) for count in (3, 20, 200)}
+    cases["Repeat 6, carrying"] = task(repeat=6, steps=out + take + back + leave)
+    return each(arm, 0, behind_stock_pid(arm), cases)
+
+
+def payload(arm):
+    added, unloaded = {"plant.payload_mass": 2.0}, {"plant.payload_mass": 0}
+    return {
+        f"At {at} s": Scenario(arm, None, at + 8, unloaded, ((at, added),))
+        for at in (10, 11.3, 12.6, 13.9, 15.2)
+    }
+
+
+def recovery(run):
+    """The peak, and the seconds until the error is under 0.5 mm for good."""
+    at = run.changes[0][0]
+    return [errors(run, at).max(), run.tip_time[run.tip_error > 5e-4].max(initial=at) - at]
+
+
+def drift(first, run):
+    """The error in the last minute; and it and the torque's ripple, over those of the minute ``first``."""
+    figures = []
+    for end in (60 * first, run.time[-1]):
+        torque = run.torque[(run.time > end - 60) & (run.time <= end)]
+        ripple = torque - uniform_filter1d(torque, round(0.021 / run.time[1]), axis=0)
+        figures.append(np.r_[run.error_mm_at(end, 60), np.sqrt(np.square(ripple).mean(axis=0))])
+    return [figures[1][0], figures[1][0] / figures[0][0], (figures[1] / figures[0])[1:].max()]
+
+
+def one_hour(arm):
+    return each(arm, 3600, {}, {"": {}})
+
+
+def slow_path(arm):
+    return each(arm, 120, {"trajectory.frequency": [0.05, 0.07]}, {"": {}})
+
+
+TABLES = {
+    "quick": Table(quick, ("composite",)),
+    "tracking": Table(bundled, ("pd", "pid", BEST_PID, *LEARNING, "mba_minus", "wn")),
+    "published": Table(published, (BEST_PID, *LEARNING)),
+    "defects": Table(defects, ("composite", BEST_PID), rows=by_case),
+    "tasks": Table(tasks, ("composite", BEST_PID), rows=by_case),
+    "readings": Table(readings, ("composite", "pid"), rows=by_case),
+    "repeats": Table(repeats, ("composite", "pid"), rows=by_case),
+    "payload": Table(payload, ("composite", "mba"), recovery, by_case, ("scara",)),
+    "hour": Table(one_hour, ("pid", *LEARNING), partial(drift, 2), arms=("scara",)),
+    "drift": Table(
+        slow_path, ("wn_plus", "wn_plus networks.measured_inputs=true"), partial(drift, 1), arms=("scara",)
+    ),
 }
-CASES = {
-    "`scara`": ("scara", {}),
-    "`arm6`": ("arm6", {}),
-    "Other SCARA": ("scara", OTHER),
-    "Late torque": ("scara", LATE),
-}
-BACK_MM, MEAN_MM = 0.5, 0.15
-
-
-def error_mm(task: tuple[str, str]) -> float:
-    law, case = task
-    robot, parameters = CASES[case]
-    return run_watched(Simulation(Scenario(robot, law, 60.0, parameters))).error_mm
-
-
-def recovery(task: tuple[str, float, float]) -> tuple[float, float, float]:
-    """The peak in mm, and the seconds until the error and its 250 ms trailing mean are back for good."""
-    law, mass, at = task
-    run = simulate(
-        Scenario("scara", law, at + 8, {"plant.payload_mass": 0}, ((at, {"plant.payload_mass": mass}),))
-    )
-    after, error = run.tip_time > at, 1e3 * run.tip_error
-    count = round(0.25 / run.tip_time[1])
-    mean = np.convolve(error, np.ones(count) / count)[: len(error)]
-    raw, smooth = (
-        run.tip_time[after & high].max(initial=at) - at for high in (error > BACK_MM, mean > MEAN_MM)
-    )
-    return error[after].max(), raw, smooth
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--laws", default=",".join(law for law in LAWS if law != "feedforward"))
-    options.add_workers(parser)
-    arguments = parser.parse_args()
-    with Workers(arguments.jobs, arguments.scheduler) as workers:
-        rows = []
-        for law in arguments.laws.split(","):
-            results = workers.map(error_mm, [(law, case) for case in CASES])
-            rows.append((f"`{law}`", *(e.message if isinstance(e, Failure) else e for e in results)))
-        record("tracking", ("Law", *CASES), rows)
-        rows = []
-        for law in ("composite", "mba"):
-            steps = [(law, 2.0, at) for at in (10.0, 11.3, 12.6, 13.9, 15.2)]
-            results = np.array(workers.map(recovery, steps))
-            rows.append((f"`{law}`", *(f"{column.min():.2f} to {column.max():.2f}" for column in results.T)))
-    header = ("Law", "Peak, mm", "Back under 0.5 mm, s", "Its 250 ms trailing mean is under 0.15 mm, s")
-    record("payload", header, rows)
-    rows = []
-    for kind in ("cosine", "wander"):
-        payload = simulate(Scenario("arm6", "composite", 5.0, {"trajectory.kind": kind})).learnt["payload"]
-        rows.append((f"`{kind}`", f"{payload:.2f}"))
-    record("payload-estimate", ("Path", "Estimate, kg"), rows)
-
-
-if __name__ == "__main__":
-    main()

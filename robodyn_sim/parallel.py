@@ -69,7 +69,7 @@ class Workers:
         self._client = None if scheduler is None else _connect(scheduler)
         self.count: int = sum(self._client.nthreads().values()) if self._client else jobs or _cores()
         """How many calls run at once."""
-        self._start()
+        self._executor: Executor | None = None
 
     def __enter__(self) -> "Workers":
         return self
@@ -121,24 +121,26 @@ class Workers:
                 _running.tell = None
         return [results[index] for index in range(len(items))]
 
-    def _start(self) -> None:
-        """An executor, and the pipe that brings its processes' progress. They end when that is closed."""
-        self._open.close()
+    def _start(self) -> Executor:
+        """With a pipe that brings its processes' progress. They end when that is closed."""
         self._pipe, theirs = multiprocessing.Pipe()
         context = multiprocessing.get_context("spawn")
-        self._executor: Executor = (
+        self._executor = executor = (
             self._client.get_executor(pure=False)
             if self._client
             else self._open.enter_context(ProcessPoolExecutor(self.count, context, _serve, (theirs,)))
         )
         self._open.enter_context(theirs)
         self._open.enter_context(self._pipe)
+        self._open.callback(setattr, self, "_executor", None)
+        return executor
 
     def _run(self, calls: Mapping[int, Callable[[], Any]], tell: Callable[[Any], None]) -> dict[int, Any]:
+        executor = self._executor or self._start()
         # A new process inherits the mask, so Ctrl-C reaches only this one.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         try:
-            waiting = {self._executor.submit(call): index for index, call in calls.items()}
+            waiting = {executor.submit(call): index for index, call in calls.items()}
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         results: dict[int, Any] = {}
@@ -153,7 +155,7 @@ class Workers:
                     tell((index, 1.0))
         # A process that dies takes other calls with it. They run again in halves, until the cause is alone.
         if lost := [index for index in calls if index not in results]:
-            self._start()
+            self._open.close()
             if len(calls) == 1:
                 tell((lost[0], 1.0))
                 return {lost[0]: Failure("its process died")}
@@ -211,9 +213,8 @@ def _connect(address: str) -> Any:
     except ImportError as cause:
         raise RobodynError("--scheduler needs Dask: pip install 'dask[distributed]'") from cause
     port = 0
-    with suppress(
-        ValueError
-    ):  # A client that fails on a malformed address takes long, and prints a traceback.
+    # A client that fails on a malformed address takes long to close, and prints a traceback.
+    with suppress(ValueError):
         _, port = distributed.comm.addressing.get_address_host_port(address)
     if not 0 < port < 2**16:
         raise ParameterError(f"--scheduler needs an address such as tcp://127.0.0.1:8786, not '{address}'")
