@@ -14,7 +14,7 @@ import psutil
 from results import record
 
 from robodyn_control.laws import LAWS
-from robodyn_control.nodes.common.processes import end_processes
+from robodyn_control.nodes.launching.processes import end_processes
 from robodyn_sim.graph import missing_ros
 
 SECONDS_FOR_A_LAW = 4

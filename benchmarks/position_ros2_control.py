@@ -16,8 +16,8 @@ from results import record
 
 from robodyn_control import Robot, Setpoint, load_robot
 from robodyn_control.arrays import Vector
-from robodyn_control.hardware.settings import TRAJECTORY_CONTROLLER
 from robodyn_control.nodes.common.messages import to_stamp
+from robodyn_control.nodes.common.settings import TRAJECTORY_CONTROLLER
 from robodyn_control.trajectories.spline import Spline
 from robodyn_sim.experiments.servo_rig import NOTICE, SETTLING, GoalRun, JointPath, circle, move, working_pose
 

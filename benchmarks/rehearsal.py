@@ -2,6 +2,8 @@
 
 import contextlib
 import io
+import os
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -23,11 +25,12 @@ from ros_support import Ros
 
 from robodyn_control import load_robot
 from robodyn_control.arrays import Matrix, Vector
-from robodyn_control.hardware.settings import TRAJECTORY_CONTROLLER
 from robodyn_control.nodes.common.inbox import Inbox
 from robodyn_control.nodes.common.messages import seconds
+from robodyn_control.nodes.common.settings import TRAJECTORY_CONTROLLER
+from robodyn_control.nodes.launching.processes import end_processes
 
-__all__ = ["Client", "Launch", "PathRecorder", "Recorder", "rehearsal"]
+__all__ = ["Client", "Launch", "PathRecorder", "Recorder", "busy", "demote", "rehearsal"]
 
 
 class States(NamedTuple):
@@ -37,6 +40,13 @@ class States(NamedTuple):
     position: Matrix
     velocity: Matrix
     effort: Matrix
+
+    def largest_step(self) -> float:
+        """Of the reference in one cycle, beyond what its velocity explains, in rad."""
+        expected = (self.reference_velocity[1:] + self.reference_velocity[:-1]) / 2
+        steps = np.abs(np.diff(self.reference, axis=0) - expected * np.diff(self.time)[:, None]).max(axis=1)
+        # Across states that were lost on the way here, the mean velocity is not known.
+        return float(steps[np.diff(self.time) < 0.02].max(initial=0.0))
 
 
 class Recorder:
@@ -83,6 +93,22 @@ class PathRecorder(Recorder):
         path = CubicHermiteSpline(times[single], *np.array(list(self._path.values()))[single].swapaxes(0, 1))
         pairs = zip(states.position, path(states.time), strict=True)
         return 1e3 * np.array([np.linalg.norm(self._tip(q) - self._tip(wanted)) for q, wanted in pairs])
+
+
+@contextlib.contextmanager
+def busy(count: int) -> Iterator[None]:
+    """That many processes which use all the CPU that they get."""
+    processes = [subprocess.Popen(["sh", "-c", "while :; do :; done"]) for _ in range(count)]
+    try:
+        yield
+    finally:
+        end_processes(processes)
+
+
+def demote(node: Any) -> None:
+    """Take a node's real-time priority away, as where none is permitted. The simulated arm keeps its own."""
+    for thread in node.threads():
+        os.sched_setscheduler(thread.id, os.SCHED_OTHER, os.sched_param(0))
 
 
 @contextlib.contextmanager

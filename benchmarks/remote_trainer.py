@@ -12,7 +12,7 @@ import sys
 from results import record
 
 from robodyn_control.nodes.common.messages import LATCHED
-from robodyn_control.nodes.common.processes import end_processes
+from robodyn_control.nodes.launching.processes import end_processes
 from robodyn_msgs.msg import ModelUpdate
 from robodyn_sim.nodes.running_graph import running_graph
 

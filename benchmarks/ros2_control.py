@@ -13,15 +13,17 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from rehearsal import Client, Launch, PathRecorder, Recorder, rehearsal
+from action_msgs.msg import GoalStatus
+from rehearsal import Client, Launch, PathRecorder, Recorder, busy, demote, rehearsal
 from results import record
 from sensor_msgs.msg import JointState
+from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory
 
 from robodyn_control import load_robot
-from robodyn_control.hardware.settings import TRAJECTORY_CONTROLLER
 from robodyn_control.nodes.common.inbox import Inbox
 from robodyn_control.nodes.common.messages import seconds
+from robodyn_control.nodes.common.settings import TRAJECTORY_CONTROLLER
 from robodyn_control.nodes.common.trajectory_messages import read_points
 from robodyn_sim.scenario import Scenario
 from robodyn_sim.simulation import simulate
@@ -149,6 +151,33 @@ def endurance(robot: str, part: str, given: argparse.Namespace) -> None:
         record("endurance", [*header, "Load"], [row], keys=2)
 
 
+def crowded(robot: str, part: str, given: argparse.Namespace) -> None:
+    """Goals as MoveIt sends them, with the launch's defaults, beside busy processes."""
+    arm, random, rows = load_robot(robot), np.random.default_rng(0), []
+    for priority in given.priorities:
+        with rehearsal(robot=robot, limits="full", autostart=True) as launch, busy(given.busy):
+            launch.wait_until_running()
+            client, recorder = Client(launch.ros, arm.joint_names), Recorder(launch)
+            node, finished, overrun, step = launch.node("feedforward"), 0, 0.0, 0.0
+            if priority == "normal":
+                demote(node)
+            began, used = time.monotonic(), sum(node.cpu_times()[:2])
+            for _ in range(given.goals):
+                duration, sent = random.uniform(1.0, 2.5), time.monotonic()
+                target = arm.home + random.uniform(-0.4, 0.4, arm.joints)
+                status, _, message = client.result(client.send([duration], [target]))
+                finished += status == GoalStatus.STATUS_SUCCEEDED
+                overrun = max(overrun, time.monotonic() - sent - 1.1 * duration)
+                step = max(step, recorder.take().largest_step())
+                if message:
+                    launch.ros.call(Trigger, "controller/reset")
+            cpu = (sum(node.cpu_times()[:2]) - used) / (time.monotonic() - began)
+            figures = [f"{finished} of {given.goals}", overrun, 1e3 * step, f"{cpu:.0%}", os.getloadavg()[0]]
+            rows.append([f"`{robot}`", priority, *figures])
+    header = ["Robot", "Node's priority", "Goals finished", "Longest past 1.1 T, s", "Largest step, mrad"]
+    record("crowded", [*header, "Node's CPU", "Load"], rows, keys=2)
+
+
 def newcomers(robot: str, part: str, given: argparse.Namespace) -> None:
     """Feed-forward mode while ``ros2`` commands start beside it, three at a time."""
     rows = []
@@ -204,6 +233,7 @@ PARTS = dict.fromkeys(MODES, tracking) | {
     "watchdog": handover,
     "stock": stock,
     "endurance": endurance,
+    "crowded": crowded,
     "newcomers": newcomers,
 }
 
@@ -218,6 +248,10 @@ def main() -> None:
     parser.add_argument("--runs", type=int, nargs="+", default=[1, 2, 3, 4, 5], help="their numbers")
     parser.add_argument("--minutes", type=int, default=10, help="of each endurance run")
     parser.add_argument("--commands", type=int, default=30, help="that start beside the arm")
+    parser.add_argument("--goals", type=int, default=50, help="on the crowded computer")
+    parser.add_argument("--busy", type=int, default=4, help="processes that crowd it")
+    priorities = ["real-time", "normal"]
+    parser.add_argument("--priorities", nargs="+", default=priorities, choices=priorities, help="of the node")
     given = parser.parse_args()
     for part in given.parts:
         for robot in given.robots:

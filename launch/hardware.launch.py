@@ -11,12 +11,13 @@ from launch.actions import DeclareLaunchArgument, LogInfo, OpaqueFunction, Shutd
 from launch_ros.actions import Node
 
 from launch import LaunchDescription
-from robodyn_control.hardware.graph import PARAMETERS, HardwareGraph, driven_robot
-from robodyn_control.hardware.options import OPTIONS, gather, read_options
-from robodyn_control.hardware.settings import EFFORT_CONTROLLER, TRAJECTORY_CONTROLLER
 from robodyn_control.laws import DEFAULT_LAW
-from robodyn_control.nodes.common import launching, transport
-from robodyn_control.nodes.common.surveying import survey_driver
+from robodyn_control.nodes.common.running import prefer_udp, shared_memory_is_forced
+from robodyn_control.nodes.common.settings import EFFORT_CONTROLLER, TRAJECTORY_CONTROLLER
+from robodyn_control.nodes.launching import actions as launching
+from robodyn_control.nodes.launching.graph import HardwareGraph, driven_robot, graph_parameters
+from robodyn_control.nodes.launching.options import OPTIONS, gather, read_options
+from robodyn_control.nodes.launching.surveying import survey_driver
 
 RESPAWNED = ("controller", "watchdog", "trainer")
 """None of these moves the arm by coming back."""
@@ -33,7 +34,7 @@ def actions(context):
 def graph_actions(context, given):
     options = read_options(given)
     namespace = options["namespace"]
-    transport.prefer_udp()
+    prefer_udp()
 
     survey, description = None, ""
     described = options["robot"] == "robot_description" or (options["attach"] and not options["robot"])
@@ -54,7 +55,7 @@ def graph_actions(context, given):
         specs.append(rehearsal_node(graph))
 
     notes = [*graph.notes, f"{graph.mode} mode, {options['limits']} limits"]
-    if transport.shared_memory_is_forced():
+    if shared_memory_is_forced():
         profile = launching.shared_file("config", "loopback.xml")
         advice = f"use {profile} instead, as docs/real-arm.md shows"
         notes.append(f"with the LOCALHOST range, Fast DDS can stall the arm for 0.33 s: {advice}")
@@ -124,7 +125,7 @@ def ros2_control(graph, options, prefix):
 
 def own_arguments(arguments):
     """An including launch file has arguments of its own. A dotted name must be ours, so typos are caught."""
-    names = {each.name for each in (*OPTIONS, *PARAMETERS)} | {"params_file"}
+    names = {each.name for each in (*OPTIONS, *graph_parameters())} | {"params_file"}
     return {name: text for name, text in arguments.items() if name in names or "." in name}
 
 

@@ -10,7 +10,7 @@ from launch.actions import DeclareLaunchArgument, OpaqueFunction
 
 from launch import LaunchDescription
 from robodyn_control.errors import RobodynError
-from robodyn_control.nodes.common.launching import launch_node, view
+from robodyn_control.nodes.launching.actions import launch_node, view
 from robodyn_sim.graph import simulated_graph
 from robodyn_sim.scenario import all_parameters
 

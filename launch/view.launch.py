@@ -7,10 +7,9 @@ from rclpy.validate_namespace import validate_namespace
 from launch import LaunchDescription
 from robodyn_control import load_robot
 from robodyn_control.modes import MODES
-from robodyn_control.nodes.common import launching
-from robodyn_control.nodes.common.display import PARAMETERS, base_link
-from robodyn_control.nodes.common.processes import NodeSpec
-from robodyn_control.nodes.common.settings import split_names
+from robodyn_control.nodes.common.settings import DISPLAY_PARAMETERS, base_link, split_names
+from robodyn_control.nodes.launching import actions as launching
+from robodyn_control.nodes.launching.processes import NodeSpec
 from robodyn_control.parameters import Parameter, Parameters, select
 
 OPTIONS = (
@@ -47,7 +46,8 @@ def actions(context):
     started = []
     if options["rviz"]:
         robot = load_robot(options["robot"], split_names(options["joints"]) or None)
-        shown = Parameters(PARAMETERS, 0, select(PARAMETERS, robot.parameters), select(PARAMETERS, given))
+        layers = (select(DISPLAY_PARAMETERS, layer) for layer in (robot.parameters, given))
+        shown = Parameters(DISPLAY_PARAMETERS, 0, *layers)
         display = NodeSpec("display", {"robot": options["robot"], "joints": options["joints"], **shown})
         rviz = Node(
             package="rviz2",

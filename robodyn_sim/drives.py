@@ -7,8 +7,8 @@ import numpy as np
 
 from robodyn_control import Robot, tuning
 from robodyn_control.arrays import Vector
-from robodyn_control.hardware.graph import HardwareGraph
-from robodyn_control.nodes.common.processes import NodeSpec
+from robodyn_control.nodes.launching.graph import HardwareGraph
+from robodyn_control.nodes.launching.processes import NodeSpec
 from robodyn_control.parameters import Parameters, select
 from robodyn_sim import plant
 from robodyn_sim.plant import Plant, default_parameters

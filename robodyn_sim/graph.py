@@ -6,8 +6,8 @@ from typing import Any
 
 from robodyn_control import load_robot
 from robodyn_control.modes import MODE, chosen_mode
-from robodyn_control.nodes.common.processes import NodeSpec
 from robodyn_control.nodes.common.settings import controller_parameters
+from robodyn_control.nodes.launching.processes import NodeSpec
 from robodyn_control.parameters import flatten, select
 from robodyn_control.tuning import layered
 from robodyn_sim.scenario import NODE_PARAMETERS, all_parameters, check_parameters, planned_task, task_plant
@@ -39,7 +39,6 @@ def simulated_graph(robot: str, parameters: Mapping[str, Any]) -> list[NodeSpec]
     nodes["controller"] = controller_parameters(mode)
     if mode == "position":
         del nodes["trainer"]
-        nodes["trajectory"] = (MODE, *nodes["trajectory"])
         checked["mode"] = mode
     return [NodeSpec(name, {"robot": robot, **select(own, checked)}) for name, own in nodes.items()]
 

@@ -6,11 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from robodyn_control import Robot
-from robodyn_control.hardware.settings import WATCHDOG_PARAMETERS
-from robodyn_control.modes import mode_parameters, require_law
-from robodyn_control.nodes.common.settings import CONTROLLER_NODE_PARAMETERS, TRAINER_NODE_PARAMETERS
+from robodyn_control.modes import require_law
+from robodyn_control.nodes.common.settings import (
+    TRAINER_NODE_PARAMETERS,
+    WATCHDOG_PARAMETERS,
+    any_controller_parameters,
+)
+from robodyn_control.nodes.goals import paths
 from robodyn_control.parameters import Parameter, Parameters, select
-from robodyn_control.trajectories import dispatcher, plan_task
+from robodyn_control.trajectories import plan_task
 from robodyn_control.trajectories.tasks import Task
 from robodyn_control.tuning import merged
 from robodyn_sim import plant, stock_controller
@@ -28,15 +32,14 @@ NODE_PARAMETERS = {
         Parameter("plant.report_velocity", False, "", "The node's states carry the true velocity."),
     ),
     "trainer": TRAINER_NODE_PARAMETERS,
-    "trajectory": dispatcher.PARAMETERS,
-    "controller": CONTROLLER_NODE_PARAMETERS,
+    "trajectory": paths.PARAMETERS,
 }
-"""The nodes of the simulated graph, and what each declares."""
+"""The nodes of the simulated graph beside the controller, and what each declares."""
 
 
 def all_parameters() -> tuple[Parameter, ...]:
     """What any simulated component declares, with the laws that are registered by now."""
-    return merged(mode_parameters(), *NODE_PARAMETERS.values())
+    return merged(any_controller_parameters(), *NODE_PARAMETERS.values())
 
 
 def launch_parameters() -> tuple[Parameter, ...]:

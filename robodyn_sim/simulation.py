@@ -17,9 +17,9 @@ from robodyn_control.controller.status import Status
 from robodyn_control.errors import ModelError, ParameterError
 from robodyn_control.learning.online import Trainer
 from robodyn_control.modes import chosen_mode
+from robodyn_control.nodes.goals.paths import has_repeats, next_piece
 from robodyn_control.parameters import flatten, select
 from robodyn_control.safety.monitors import Fault
-from robodyn_control.trajectories.dispatcher import SPACING, whole_repeat
 from robodyn_control.trajectories.tasks import Task
 from robodyn_sim.plant import PARAMETERS as PLANT_PARAMETERS
 from robodyn_sim.rig import Rig
@@ -32,10 +32,8 @@ MAX_VALUES = 50_000_000
 _CHUNK_SECONDS = 0.1
 NOTICE = 0.5
 """Seconds by which a mode that sends points gets the path early. Its first states precede time zero."""
-_PIECE_SECONDS = 2.0
-"""Of the path in one call of ``follow``, and the least that is known ahead: more than a window of points."""
-_REPEAT_NOTICE = 1.0
-"""Seconds by which a task's next repeat is sent early, as the trajectory node sends it."""
+_HORIZON, _REPEATS_HORIZON = 4.0, 1.5
+"""Seconds of the path that such a mode knows: more than its window of points; of a task, as in the node."""
 TIP_SECONDS = 0.007
 """How often the tip's error is measured. It divides no usual period, so no phase is favoured."""
 
@@ -220,19 +218,13 @@ class Simulation(Rig):
     def _follow(self) -> None:
         """Keep a mode that sends points supplied with the path, as the trajectory node does."""
         mode = self.mode
-        if (
-            not self.stock
-            or (mode.fault and mode.fault.stops)
-            or self._followed >= self.trajectory.duration - 1e-6
-        ):
+        if not self.stock or (mode.fault and mode.fault.stops):
             return
-        repeat = whole_repeat(self.trajectory, max(self._followed, 0.0))
-        if self._followed < mode.time + (_REPEAT_NOTICE if repeat else _PIECE_SECONDS):
-            piece = SPACING * np.arange(round(_PIECE_SECONDS / SPACING) + 1)
-            start, times = repeat or (max(self._followed - SPACING, 0.0), piece)
+        horizon = _REPEATS_HORIZON if has_repeats(self.trajectory) else _HORIZON
+        if (times := next_piece(self.trajectory, self._followed, mode.time, horizon, whole=True)) is not None:
             # A start of exactly 0 would mean "at once".
-            mode.follow(start or 1e-9, times, *self.trajectory.sample(start + times))
-            self._followed = start + times[-1]
+            mode.follow(times[0] or 1e-9, times - times[0], *self.trajectory.sample(times))
+            self._followed = times[-1]
 
     def _apply(self, changes: Mapping[str, Any]) -> None:
         changes = flatten(changes)

@@ -10,8 +10,8 @@ import numpy as np
 
 from robodyn_control import Robot, Setpoint
 from robodyn_control.arrays import Matrix, Vector
-from robodyn_control.hardware.configuration import pid_gains
 from robodyn_control.modes import Points
+from robodyn_control.nodes.launching.configuration import pid_gains
 from robodyn_control.parameters import Parameter, Parameters, select
 from robodyn_control.trajectories.buffer import TrajectoryBuffer
 from robodyn_control.trajectories.spline import Spline

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from robodyn_cli.main import COMMANDS
-from robodyn_control.hardware.options import OPTIONS
+from robodyn_control.nodes.launching.options import OPTIONS
 from robodyn_control.parameters import Parameter
 from robodyn_sim.scenario import launch_parameters
 

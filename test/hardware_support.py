@@ -14,8 +14,8 @@ from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
 from ros_support import PATIENCE
 
-from robodyn_control.hardware.settings import EFFORT_CONTROLLER
 from robodyn_control.nodes.common.messages import seconds
+from robodyn_control.nodes.common.settings import EFFORT_CONTROLLER
 from robodyn_msgs.msg import ControllerStatus
 
 LAUNCH = ("ros2launch", "launch_ros", "robot_state_publisher")

@@ -1,5 +1,5 @@
 # MoveIt's controller file for arm6. For another arm, list its joints.
-# MoveIt calls <controller name>/<action_ns>, so the name is that of robodyn's trajectory node.
+# MoveIt calls <controller name>/<action_ns>, and robodyn serves trajectory/follow_joint_trajectory.
 moveit_controller_manager: moveit_simple_controller_manager/MoveItSimpleControllerManager
 
 moveit_simple_controller_manager:
@@ -11,5 +11,5 @@ moveit_simple_controller_manager:
     joints: [joint1, joint2, joint3, joint4, joint5, joint6]
 
 trajectory_execution:
-  # Room for stream.lead and goal.time_tolerance, so that robodyn's verdict comes before MoveIt's timeout.
+  # Room for goal.time_tolerance, so that the reason for a failed goal comes before MoveIt's timeout.
   allowed_goal_duration_margin: 1.0

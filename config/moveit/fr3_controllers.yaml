@@ -1,5 +1,5 @@
 # MoveIt's controller file for a Franka FR3. For another arm, list its joints.
-# MoveIt calls <controller name>/<action_ns>, so the name is that of robodyn's trajectory node.
+# MoveIt calls <controller name>/<action_ns>, and robodyn serves trajectory/follow_joint_trajectory.
 moveit_controller_manager: moveit_simple_controller_manager/MoveItSimpleControllerManager
 
 moveit_simple_controller_manager:
@@ -11,5 +11,5 @@ moveit_simple_controller_manager:
     joints: [fr3_joint1, fr3_joint2, fr3_joint3, fr3_joint4, fr3_joint5, fr3_joint6, fr3_joint7]
 
 trajectory_execution:
-  # Room for stream.lead and goal.time_tolerance, so that robodyn's verdict comes before MoveIt's timeout.
+  # Room for goal.time_tolerance, so that the reason for a failed goal comes before MoveIt's timeout.
   allowed_goal_duration_margin: 1.0

@@ -29,6 +29,7 @@ from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
 from robodyn_control.safety.monitors import Signals
 from robodyn_control.signals import STEP
+from robodyn_control.tracking import Setpoint
 from robodyn_control.trajectories import make_trajectory
 from robodyn_control.trajectories.buffer import TrajectoryBuffer
 from robodyn_control.trajectories.goal import Progress
@@ -72,19 +73,16 @@ _WAITING_JOBS = 60
 class PositionMode(StreamingMode):
     """For an arm that takes position trajectories. Each change of the path gives one whole command.
 
-    ``update`` learns as it goes. A caller that must not wait for that sets ``background``, and calls
-    ``learn`` from another thread.
+    ``update`` learns as it goes. A caller that must not wait for that says so in ``connect``.
     """
 
     name = "position"
 
     def __init__(self, robot: Robot, parameters: Mapping[str, Any]) -> None:
         super().__init__(robot, parameters)
-        self.background = False
-        self.speed_scaling = 1.0
+        self._background = self._stamps = False
+        self._speed_scaling = 1.0
         """The driver's, if it reports one. Goals are then corrected for the speed that they will run at."""
-        self.stamps = False
-        """Set by a caller whose driver can run points exactly at their times."""
         self.stamped = self._timed = False
         """Whether the last points must run so: they continue a motion, or their goal has a start time."""
         self._law = self._new_law()
@@ -125,6 +123,15 @@ class PositionMode(StreamingMode):
     def prepare(self) -> None:
         import_module("scipy.signal")
 
+    def connect(self, stamps: bool, background: bool) -> None:
+        """Say whether the driver runs points at their times, and whether another thread calls ``learn``."""
+        self._stamps, self._background = stamps, background
+
+    def sent(self, points: Points) -> None:
+        """The driver gets ``points`` in place of the last ones, which were too late for it."""
+        command = Spline.through(points.time, Setpoint(*points[1:4]))
+        self._driver.start(self._driver.command.spline.then(command), self.time)
+
     def learn(self) -> bool:
         """Do one waiting piece of learning, without ``lock``. Returns whether there was one."""
         if not self._jobs:
@@ -137,7 +144,7 @@ class PositionMode(StreamingMode):
         if self.changed == math.inf or not self.started:
             return None
         model, driver = self._model, self._driver
-        self.stamped = self.stamps and (self._timed or not (driver.idle or driver.halted))
+        self.stamped = self._stamps and (self._timed or not (driver.idle or driver.halted))
         latency, self._timed = driver.expect_latency(self.stamped), False
         self._align()
         now, speed = self.time + latency, max(self._speed, 0.1) if model else 1.0
@@ -159,7 +166,7 @@ class PositionMode(StreamingMode):
         time, estimate = self._driver.time, self.supervisor.filter
         reference = self.buffer.sample(time)
         position = reference.position + estimate.nearest(estimate.position - reference.position)
-        return Progress(time, reference, position, estimate.velocity, self.epoch, self.trajectory_end)
+        return Progress(time, reference, position, estimate.velocity)
 
     def driver_stopped(self) -> None:
         """The driver has refused, aborted or cancelled the command, and holds. Nothing is sent."""
@@ -246,7 +253,7 @@ class PositionMode(StreamingMode):
     @property
     def _speed(self) -> float:
         """A goal that is corrected for too low a speed only lags a little, so the lower figure counts."""
-        speed = min(self.speed_scaling, self._driver.scaling)
+        speed = min(self._speed_scaling, self._driver.scaling)
         return speed if speed < _FULL_SPEED else 1.0
 
     @property
@@ -295,6 +302,7 @@ class PositionMode(StreamingMode):
 
     def _record(self, state: State) -> None:
         driver, nearest, reference = self._driver, self.supervisor.filter.nearest, state.reference
+        self._speed_scaling = state.speed_scaling
         if reference is not None:
             reference = driver.position + nearest(reference - driver.position)
         driver.update(state.time, reference)
@@ -307,7 +315,7 @@ class PositionMode(StreamingMode):
         learnable = (
             self.supervisor.learnable
             and self.parameters["position.learn"]
-            and self.speed_scaling >= _FULL_SPEED
+            and self._speed_scaling >= _FULL_SPEED
         )
         position = command + nearest(state.position - command)
         self._recorder.append(state.time, driver.total_slip, learnable, command, position, path)
@@ -328,7 +336,7 @@ class PositionMode(StreamingMode):
                 self._jobs.append(partial(self._law.learn_goal, recording, start, duration, direction))
         if self._driver.slowed:
             self._unfinished = []
-        while not self.background and self.learn():
+        while not self._background and self.learn():
             pass
 
     def _points(self, state: State) -> Points | None:

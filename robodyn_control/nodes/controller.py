@@ -5,7 +5,7 @@ thread, which holds the mode's lock only to hand over what it has prepared.
 """
 
 import time
-from collections.abc import Callable
+from importlib.util import find_spec
 from threading import Event
 from typing import Any
 
@@ -17,28 +17,32 @@ from robodyn_control.controller.state_file import read_states, write_states
 from robodyn_control.errors import RobodynError
 from robodyn_control.models.file import model_from_bytes
 from robodyn_control.modes import chosen_mode, fitted_to, make_mode, mode_class
-from robodyn_control.nodes.common.driver_link import DriverLink
 from robodyn_control.nodes.common.health import Health
 from robodyn_control.nodes.common.inbox import prepare_loop
 from robodyn_control.nodes.common.lifecycle import ManagedNode
-from robodyn_control.nodes.common.links import Link, PointsLink, TorqueLink
 from robodyn_control.nodes.common.parameters import (
     WALL_TIME,
     declare_parameters,
     given_parameters,
     read_robot,
 )
-from robodyn_control.nodes.common.running import run_node
+from robodyn_control.nodes.common.running import run_node, serve
 from robodyn_control.nodes.common.settings import controller_parameters
 from robodyn_control.nodes.common.telemetry import Telemetry
 from robodyn_control.nodes.common.trajectory_messages import read_trajectory
+from robodyn_control.nodes.links.base import Link, TorqueLink
+from robodyn_control.nodes.links.position import DriverLink
+from robodyn_control.nodes.links.stock import PointsLink
 from robodyn_control.parameters import select
-from robodyn_control.trajectories.waypoints import read_waypoints
+from robodyn_control.trajectories.goal import Outcome
+from robodyn_control.trajectories.waypoints import Code, read_waypoints
 from robodyn_msgs.msg import ModelUpdate
 from robodyn_msgs.srv import StateFile
 
 IDLE = 0.2
 """Seconds with no usable state after which the status is repeated, and a release ends."""
+_FAREWELL = 0.1
+"""Seconds before the node ends, for the last points and the last goal's result to leave."""
 
 
 class ControllerNode(ManagedNode):
@@ -58,27 +62,21 @@ class ControllerNode(ManagedNode):
         declarations = (*controller_parameters(mode), *link.parameters)
         self.values = values = declare_parameters(self, declarations, robot, self._change)
         self.mode = make_mode(mode, robot, select(mode_class(mode).declarations(), values))
-        self.mode.active = False
+        self.mode.release()
         self.mode.prepare()
-        self.link = link(self)
+        self.link = link(self, self.mode, values)
         self._telemetry = Telemetry(self, self.mode, self.link.timing, values)
         self._health = Health(self, self.mode, self.link, self._telemetry, values)
 
-        self.create_subscription(JointTrajectory, "~/joint_trajectory", self.on_trajectory, 20)
         self.create_subscription(ModelUpdate, "~/model_update", self._on_model, 1)
-        self.serve(Trigger, "~/reset", self._reset)
-        self.serve(StateFile, "~/save_state", lambda request: self._save(request.path))
-        self.serve(StateFile, "~/load_state", lambda request: self._load(request.path))
+        serve(self, Trigger, "~/reset", self._reset)
+        serve(self, StateFile, "~/save_state", lambda request: self._save(request.path))
+        serve(self, StateFile, "~/load_state", lambda request: self._load(request.path))
         self._answered = self._repeated = time.monotonic()
-        # Before any message is taken, so that the first state and the first trajectory find the node active.
-        if not link.waits:
-            self._begin()
 
     def run(self, stop: Event) -> None:
         mode = self.mode
-        if self.link.waits:
-            self.link.open(stop)
-            self._begin()
+        self._begin(stop)
         try:
             now = time.monotonic()
             while not stop.is_set():
@@ -96,6 +94,7 @@ class ControllerNode(ManagedNode):
             if mode.active:  # The loop itself has raised.
                 self._send(mode.abandon())
             self.link.close()
+            time.sleep(_FAREWELL)
 
     def destroy_node(self) -> None:
         try:
@@ -125,29 +124,43 @@ class ControllerNode(ManagedNode):
 
     on_shutdown = on_error = on_deactivate
 
-    def on_trajectory(self, message: JointTrajectory) -> None:
+    def _on_trajectory(self, message: JointTrajectory) -> None:
         try:
             start, *waypoints = read_trajectory(message)
-            self.link.add(start, read_waypoints(self.robot, *waypoints) if message.points else None)
+            if message.points:
+                self._goals.add(start, read_waypoints(self.robot, *waypoints))
+            else:
+                self._goals.stop(Outcome(Code.INVALID_GOAL, "stopped by an empty trajectory on the topic"))
         except RobodynError as error:
             self.get_logger().warning(f"refused a trajectory: {error}", throttle_duration_sec=0.5)
 
-    def _begin(self) -> None:
+    def _begin(self, stop: Event) -> None:
+        """Subscriptions come last, so that the first state and the first trajectory find the node active."""
+        self._goals = self.link.open(stop)
         self.start(self.values["autostart"])
+        if find_spec("control_msgs"):
+            from robodyn_control.nodes.goals.server import GoalServer
+
+            self._server = GoalServer(self, self._goals, self.robot, self.values)
+        else:
+            self.get_logger().info(
+                "control_msgs is not installed, so there is no follow_joint_trajectory action"
+            )
+        self.create_subscription(JointTrajectory, "~/joint_trajectory", self._on_trajectory, 20)
         prepare_loop()
         self.link.subscribe()
 
     def _cycle(self) -> None:
-        mode, states, output = self.mode, self.link.take(IDLE / 4), None
-        for state in states:
+        mode, count, output = self.mode, 0, None
+        for state in self.link.take(IDLE / 4):
             with mode.lock:
-                if (newer := mode.update(self.link.dated(state, states[-1]))) is not None:
-                    output = newer
+                count, output = count + 1, mode.update(state)
         self._send(output)
-        self.link.review()
-        if output is not None or (states and mode.started and not self.link.timing.in_loop):
+        if progress := self._goals.review():
+            self.executor.create_task(self._server.send_feedback, progress)
+        if output is not None or (count and mode.started and not self.link.in_loop):
             with mode.lock:
-                self._telemetry.after_cycles(len(states))
+                self._telemetry.after_cycles(count)
             self._answered = time.monotonic()
         elif (now := time.monotonic()) - max(self._answered, self._repeated) > IDLE:
             self._repeated = now
@@ -200,18 +213,6 @@ class ControllerNode(ManagedNode):
             self.mode.restore(states)
         self._health.announce_model()
         return f"loaded {path}"
-
-    def serve(self, kind: type, name: str, work: Callable[[Any], str]) -> None:
-        """Offer a service that answers with the text from ``work``, or with its ``RobodynError``."""
-
-        def respond(request: Any, response: Any) -> Any:
-            try:
-                response.success, response.message = True, work(request)
-            except RobodynError as error:
-                response.success, response.message = False, str(error)
-            return response
-
-        self.create_service(kind, name, respond)
 
 
 def main() -> None:

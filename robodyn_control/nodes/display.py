@@ -9,10 +9,10 @@ from rclpy.node import Node
 from std_msgs.msg import ColorRGBA, Header
 from visualization_msgs.msg import Marker
 
-from robodyn_control.nodes.common.display import PARAMETERS, base_link
 from robodyn_control.nodes.common.messages import seconds
 from robodyn_control.nodes.common.parameters import WALL_TIME, declare_parameters, read_robot
 from robodyn_control.nodes.common.running import run_node
+from robodyn_control.nodes.common.settings import DISPLAY_PARAMETERS, base_link
 from robodyn_msgs.msg import ControllerStatus
 
 PERIOD = 0.1
@@ -22,7 +22,7 @@ class DisplayNode(Node):
     def __init__(self) -> None:
         super().__init__("display", **WALL_TIME)
         self._robot = robot = read_robot(self)
-        self._values = declare_parameters(self, PARAMETERS, robot)
+        self._values = declare_parameters(self, DISPLAY_PARAMETERS, robot)
         self._body = robot.dynamics(tip=self._values["tip"])
         # With no stamp, RViz draws in the latest transform, whatever clock the states use.
         self._header = Header(frame_id=base_link(robot))

@@ -1,21 +1,23 @@
 """The controller node in feed-forward mode, in front of ros2_control's joint_trajectory_controller."""
 
+from collections.abc import Iterator
 from threading import Event
-from typing import Any
 
 from control_msgs.msg import JointTrajectoryControllerState
 from sensor_msgs.msg import JointState
 
-from robodyn_control.hardware.settings import MANAGER_PARAMETERS, TRAJECTORY_CONTROLLER
+from robodyn_control.arrays import Vector
 from robodyn_control.modes import State
 from robodyn_control.nodes.common.inbox import Inbox
 from robodyn_control.nodes.common.joints import StateAssembler
-from robodyn_control.nodes.common.links import PointsLink
 from robodyn_control.nodes.common.manager import Manager
 from robodyn_control.nodes.common.messages import ALL_STATES
 from robodyn_control.nodes.common.running import run_node
-from robodyn_control.nodes.common.wire import StateReader, StockState
+from robodyn_control.nodes.common.settings import MANAGER_PARAMETERS, TRAJECTORY_CONTROLLER
+from robodyn_control.nodes.common.wire import StateReader
 from robodyn_control.nodes.controller import ControllerNode
+from robodyn_control.nodes.goals.executor import Executor
+from robodyn_control.nodes.links.stock import PointsLink
 
 _STALE = 0.02
 """Seconds. A measured effort that is older than this says nothing of the present state."""
@@ -29,29 +31,27 @@ class Ros2ControlLink(PointsLink):
     """
 
     parameters = MANAGER_PARAMETERS
-    waits = True
-    state_type = JointTrajectoryControllerState
-    topics = f"{TRAJECTORY_CONTROLLER}/controller_state", f"{TRAJECTORY_CONTROLLER}/joint_trajectory"
+    source = JointTrajectoryControllerState, f"{TRAJECTORY_CONTROLLER}/controller_state"
+    destination = f"{TRAJECTORY_CONTROLLER}/joint_trajectory"
 
-    def __init__(self, node: ControllerNode) -> None:
-        super().__init__(node)
-        self._manager = Manager(node, self.values["controller_manager"], self.joint_names)
-        self._driving = self._was_active = False
-        self._command: Any = ()
-        self._measurements: Inbox | None = None
-        self._reader, self._assembler = StateReader(), StateAssembler(self.joint_names)
-        self._measured: list[State] = []
-
-    def open(self, stop: Event) -> None:
+    def open(self, stop: Event) -> Executor:
+        self._manager = Manager(self.node, self.values["controller_manager"], self.joint_names)
         self._manager.await_arm([TRAJECTORY_CONTROLLER], stop)
+        self._holder = self.values["holding_controller"] or self._manager.holder()
+        self._driving = self._was_active = False
+        self._command: Vector | None = None
+        self._measurements: Inbox | None = None
+        self._reader, self._parts = StateReader(), StateAssembler(self.joint_names)
+        self._measured: list[State] = []
+        return super().open(stop)
 
-    def take(self, timeout: float) -> list[State]:
-        holder, active = self.values["holding_controller"], self.mode.active
+    def take(self, timeout: float) -> Iterator[State]:
+        active = self.mode.active
         self._driving &= self._was_active or not active
         self._was_active = active
-        # The driver's own controller, if one is named, keeps the arm until this node is activated.
-        if not self._driving and (active or not holder):
-            self._driving = self._manager.switch(TRAJECTORY_CONTROLLER, holder, strict=True)
+        # The driver's own controller, if there is one, keeps the arm until this node is activated.
+        if not self._driving and (active or not self._holder) and self._manager.obeyed():
+            self._driving = self._manager.switch(TRAJECTORY_CONTROLLER, self._holder, strict=True)
             if not self._driving:
                 self.node.get_logger().error(
                     f"cannot activate {TRAJECTORY_CONTROLLER}: does another controller have the joints?",
@@ -59,27 +59,28 @@ class Ros2ControlLink(PointsLink):
                 )
         return super().take(timeout)
 
-    def efforts(self, reports: list[StockState]) -> list[Any]:
-        if reports[-1].commands_position:
+    def select(self, states: list[State]) -> list[State]:
+        """A state gets the effort that led to it."""
+        if states[-1].effort_is_command:
+            *efforts, self._command = self._command, *(state.effort for state in states)
+        else:
             self._read_measurements()
-            return [self._measured_effort(report.time) for report in reports]
-        *before, self._command = self._command, *(report.effort for report in reports)
-        return before
+            efforts = [self._measured_effort(state.time) for state in states]
+        return super().select([each._replace(effort=u) for each, u in zip(states, efforts, strict=True)])
 
     def _read_measurements(self) -> None:
         if self._measurements is None:
             self._measurements = Inbox(self.node, JointState, "joint_states", ALL_STATES, raw=True)
         while taken := self._measurements.take():
-            if (fields := self._reader.read(taken[0])) and (state := self._assembler.add(*fields)):
+            if (fields := self._reader.read(taken[0])) and (state := self._parts.add(*fields)):
                 self._measured.append(state)
         del self._measured[: -ALL_STATES.depth]
 
-    def _measured_effort(self, time: float) -> Any:
+    def _measured_effort(self, time: float) -> Vector | None:
         measured, due = self._measured, time + 0.5 / self.values["rate"]
         while len(measured) > 1 and measured[1].time < due:
             del measured[0]
-        fresh = measured and abs(measured[0].time - time) < _STALE and measured[0].effort is not None
-        return measured[0].effort if fresh else ()
+        return measured[0].effort if measured and abs(measured[0].time - time) < _STALE else None
 
 
 def main() -> None:

@@ -1,6 +1,6 @@
-"""The trajectory node: streams a generated path, or a FollowJointTrajectory goal, to the controller."""
+"""The trajectory node: streams a generated path to the controller."""
 
-from importlib.util import find_spec
+from typing import Any
 
 import numpy as np
 from action_msgs.msg import GoalStatus, GoalStatusArray
@@ -8,106 +8,80 @@ from rclpy.node import Node
 from std_msgs.msg import String
 from trajectory_msgs.msg import JointTrajectory
 
-from robodyn_control.modes import chosen_mode
-from robodyn_control.nodes.common.messages import GOALS, LATCHED, seconds
-from robodyn_control.nodes.common.parameters import (
-    WALL_TIME,
-    declare_parameters,
-    given_parameters,
-    read_robot,
-)
+from robodyn_control.errors import RobodynError
+from robodyn_control.modes import Points
+from robodyn_control.nodes.common.messages import GOAL_STATUSES, GOALS, LATCHED, seconds
+from robodyn_control.nodes.common.parameters import WALL_TIME, declare_parameters, read_robot
 from robodyn_control.nodes.common.running import run_node
 from robodyn_control.nodes.common.task_messages import TASK_TOPIC, write_schedule
-from robodyn_control.nodes.common.trajectory_messages import write_trajectory
+from robodyn_control.nodes.common.trajectory_messages import write_points
+from robodyn_control.nodes.goals.paths import PARAMETERS, PathSender
 from robodyn_control.tracking import Setpoint
-from robodyn_control.trajectories.dispatcher import PARAMETERS, Dispatcher, Piece
-from robodyn_control.trajectories.goal import Outcome, Progress
-from robodyn_control.trajectories.waypoints import Code
+from robodyn_control.trajectories import Trajectory
 from robodyn_msgs.msg import ControllerStatus
 
 
 class TrajectoryNode(Node):
+    """The path starts whenever the controller starts afresh. A goal replaces it, and then the arm holds."""
+
     def __init__(self) -> None:
         super().__init__("trajectory", **WALL_TIME)
-        self._robot = read_robot(self)
-        parameters = declare_parameters(
-            self, PARAMETERS, self._robot, lambda changes: self._dispatcher.change_path(changes)
-        )
-        tasks = self.create_publisher(String, TASK_TOPIC, LATCHED)
-        self._dispatcher = Dispatcher(
-            self._robot,
-            parameters,
-            self._send,
-            self.get_logger().error,
-            announce=lambda path, origin: (
-                tasks.publish(write_schedule(path, origin)) if self.context.ok() else None
-            ),
-        )
+        self._robot = robot = read_robot(self)
+        parameters = declare_parameters(self, PARAMETERS, robot, self._change)
+        self._sender = PathSender(robot, parameters, self._send, self._announce)
+        self._epoch: int | None = None
+        self._goal_runs = False
+        self._tasks = self.create_publisher(String, TASK_TOPIC, LATCHED)
         self._pieces = self.create_publisher(JointTrajectory, "controller/joint_trajectory", 10)
         self.create_subscription(ControllerStatus, "controller/status", self._on_status, 1)
-        self.create_timer(0.25, self._dispatcher.watch)
-        self._goals = None
-        if chosen_mode(self._robot, given_parameters(self)) == "position":
-            # A goal is corrected whole, so the controller serves the action. It still replaces the path.
-            self._dispatcher.restarts = False
-            self.create_subscription(GoalStatusArray, f"{GOALS}/_action/status", self._on_goals, 10)
-        elif find_spec("control_msgs"):
-            from robodyn_control.nodes.common.goal_server import GoalServer
-
-            self._goals = GoalServer(self, self._dispatcher, self._robot.joint_names)
-        else:
-            self.get_logger().info(
-                "control_msgs is not installed, so there is no follow_joint_trajectory action"
-            )
+        self.create_subscription(GoalStatusArray, f"{GOALS}/_action/status", self._on_goals, GOAL_STATUSES)
 
     def destroy_node(self) -> None:
-        self._dispatcher.stop(Outcome(Code.INVALID_GOAL, "the trajectory node was shut down"))
+        self._sender.stop()
         super().destroy_node()
 
-    def _send(self, piece: Piece) -> None:
-        self._pieces.publish(write_trajectory(self._robot.joint_names, piece))
+    def _change(self, changes: dict[str, Any]) -> None:
+        if any(name.startswith("trajectory.") for name in changes):
+            if self._goal_runs:
+                raise RobodynError("a goal is running: cancel it before changing the path")
+            self._sender.change(changes)
+
+    def _send(self, points: Points | None) -> None:
+        names = self._robot.joint_names
+        self._pieces.publish(write_points(names, points) if points else JointTrajectory(joint_names=names))
+
+    def _announce(self, path: Trajectory | None, origin: float) -> None:
+        if self.context.ok():
+            self._tasks.publish(write_schedule(path, origin))
 
     def _on_goals(self, goals: GoalStatusArray) -> None:
-        if any(goal.status == GoalStatus.STATUS_EXECUTING for goal in goals.status_list):
-            self._dispatcher.leave_path()
+        self._goal_runs = any(goal.status == GoalStatus.STATUS_EXECUTING for goal in goals.status_list)
+        if self._goal_runs:
+            self._sender.leave()
 
     def _on_status(self, status: ControllerStatus) -> None:
-        if obstacle := self._obstacle(status):
-            self._dispatcher.interrupt(obstacle)
-            return
-        progress = Progress(
-            seconds(status.header.stamp),
-            Setpoint(
-                *np.array(
-                    [status.reference_position, status.reference_velocity, status.reference_acceleration]
-                )
-            ),
-            np.array(status.position),
-            np.array(status.velocity),
-            status.epoch,
-            seconds(status.trajectory_end),
-        )
-        self._dispatcher.whole_repeats = status.mode != "torque"
-        self._dispatcher.update(progress)
-        if self._goals:
-            self._goals.send_feedback(progress)
-
-    def _obstacle(self, status: ControllerStatus) -> str:
-        """Why the controller cannot follow a trajectory now."""
         if status.joint_names != self._robot.joint_names:
-            message = (
+            self.get_logger().error(
                 f"the controller has the joints {', '.join(status.joint_names)}, and this node"
-                f" {', '.join(self._robot.joint_names)}: give both the same robot"
+                f" {', '.join(self._robot.joint_names)}: give both the same robot",
+                throttle_duration_sec=10.0,
             )
-            self.get_logger().error(message, throttle_duration_sec=10.0)
-            return message
-        if not status.active:
-            return "the controller is not active"
-        if status.stopped:
-            return f"the controller has stopped until it is reset: {status.fault_message}"
-        if not status.position:
-            return "the controller has had no joint state yet"
-        return ""
+            return
+        if not (status.active and status.position) or status.stopped:
+            self._sender.interrupt()
+            return
+        if status.epoch != self._epoch:
+            self._goal_runs &= self._epoch is None
+            # In position mode a driver's abort begins an epoch too, and so does a node that comes back.
+            restarts = status.mode != "position" or self._epoch is None
+            self._epoch = status.epoch
+            self._sender.restart(restarts and not self._goal_runs)
+        reference = [status.reference_position, status.reference_velocity, status.reference_acceleration]
+        now, known = seconds(status.header.stamp), seconds(status.trajectory_end)
+        try:
+            self._sender.update(now, Setpoint(*np.array(reference)), known, status.mode != "torque")
+        except RobodynError as error:
+            self.get_logger().error(f"holding still: {error}")
 
 
 def main() -> None:

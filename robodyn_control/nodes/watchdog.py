@@ -14,13 +14,17 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 from std_msgs.msg import Float64MultiArray
 from trajectory_msgs.msg import JointTrajectory
 
-from robodyn_control.hardware.handover import CommandGate, stopping_piece
-from robodyn_control.hardware.settings import EFFORT_CONTROLLER, TRAJECTORY_CONTROLLER, WATCHDOG_PARAMETERS
+from robodyn_control.nodes.common.handover import CommandGate, stopping_points
 from robodyn_control.nodes.common.inbox import Inbox, prepare_loop
 from robodyn_control.nodes.common.manager import Manager
 from robodyn_control.nodes.common.messages import STATES
 from robodyn_control.nodes.common.parameters import WALL_TIME, declare_parameters, read_robot
 from robodyn_control.nodes.common.running import run_node
+from robodyn_control.nodes.common.settings import (
+    EFFORT_CONTROLLER,
+    TRAJECTORY_CONTROLLER,
+    WATCHDOG_PARAMETERS,
+)
 from robodyn_control.nodes.common.trajectory_messages import write_trajectory
 from robodyn_msgs.msg import ControllerStatus
 
@@ -51,6 +55,7 @@ class WatchdogNode(Node):
         self._manager.await_arm([self._holder, EFFORT_CONTROLLER], stop)
         if stop.is_set():
             return
+        self._holder = self._manager.holder() or self._holder
         prepare_loop()
         self._hold(stop)
         self.get_logger().info(f"{self._holder} holds the arm until the controller is activated")
@@ -64,6 +69,8 @@ class WatchdogNode(Node):
 
     def _step(self, stop: Event) -> None:
         gate = self._gate
+        if not self._manager.obeyed():
+            self._sit_out(stop)
         # The time is read first, so that a pause of this process cannot pass for one of the controller.
         now = time.monotonic()
         if self._commands.take():
@@ -93,8 +100,19 @@ class WatchdogNode(Node):
         elif heard and self._to_activate:
             self._request(Transition.TRANSITION_ACTIVATE)
 
+    def _sit_out(self, stop: Event) -> None:
+        """The driver restarts its controllers with its program, so by then no torque may come any more."""
+        self.get_logger().warning("the arm's program has stopped: deactivating the controller")
+        self._gate.close("the arm's program has stopped")
+        while not (stop.is_set() or self._manager.obeyed()):
+            if (status := self._statuses.take(POLL)) and status[0].active:
+                self._request(Transition.TRANSITION_DEACTIVATE)
+        self._hold(stop)
+
     def _hold(self, stop: Event) -> None:
         while not self._manager.switch(self._holder, EFFORT_CONTROLLER, strict=False):
+            if not self._manager.obeyed():
+                return
             if stop.is_set():
                 self.get_logger().warning(
                     f"exiting, and the controller_manager has not activated {self._holder}"
@@ -109,9 +127,9 @@ class WatchdogNode(Node):
         if self._holder == TRAJECTORY_CONTROLLER and (state := self._manager.measure(0.1)):
             velocity = np.zeros(self._robot.joints) if state.velocity is None else state.velocity
             gravity = not self._values["gravity_compensated"]
-            piece, torque = stopping_piece(self._robot, state.position, velocity, gravity)
-            effort = torque / self._values["effort_scale"]
-            self._stops.publish(write_trajectory(self._robot.joint_names, piece, effort))
+            points = stopping_points(self._robot, state.position, velocity, gravity)
+            points = points._replace(effort=points.effort / self._values["effort_scale"])
+            self._stops.publish(write_trajectory(self._robot.joint_names, 0.0, points))
 
     def _request(self, transition: int) -> None:
         if time.monotonic() - self._asked > _RETRY and self._lifecycle.service_is_ready():

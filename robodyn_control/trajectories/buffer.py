@@ -135,6 +135,11 @@ class TrajectoryBuffer:
             raise Refusal(f"the trajectory {reason}", Code.OLD_HEADER_TIMESTAMP)
         joining = max(start, now)
         piece = join(self._robot, self.spline.at(joining), waypoints, start - joining)
+        if (delay := joining + piece.end - start - waypoints.times[-1]) > waypoints.slack:
+            raise Refusal(
+                f"the first point is too far from where the arm is: the goal would end {delay:.2f} s late;"
+                " give it more time"
+            )
         planned = self.spline.since(now).then(piece.delayed(joining))
         if len(planned.breaks) > MAX_QUEUED:
             raise Refusal(f"more than the limit of {MAX_QUEUED} points would be waiting")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +12,8 @@ from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
 from robodyn_control.tracking import Setpoint
-from robodyn_control.trajectories.buffer import TrajectoryBuffer
-from robodyn_control.trajectories.joining import AT_REST, brake, ends_in_motion
+from robodyn_control.trajectories.joining import AT_REST, ends_in_motion
+from robodyn_control.trajectories.spline import Spline
 from robodyn_control.trajectories.waypoints import Code, Refusal, Rows, joint_columns, read_waypoints
 
 PARAMETERS = (
@@ -30,23 +30,22 @@ PARAMETERS = (
         per_joint=True,
     ),
     Parameter("goal.time_tolerance", 0.5, "s", "Time to settle, for goals that give none.", 0, 3600),
+    Parameter(
+        "stream.timeout", 5.0, "s", "A goal ends if the states' time stands still this long.", 0.1, 600
+    ),
 )
 
 MAX_LATENESS = 0.5
 """Seconds. A goal that the limits would delay by more is refused, as its sender would not expect that."""
 
 
-@dataclass(frozen=True)
-class Progress:
-    """A controller's report. ``time`` is the stamp of its latest state."""
+class Progress(NamedTuple):
+    """The arm against its path, at the ``time`` that the path has reached."""
 
     time: float
     reference: Setpoint
     position: Vector
     velocity: Vector
-    epoch: int = 0
-    """Changes whenever the controller drops its trajectory."""
-    trajectory_end: float = 0.0
 
 
 class Tolerance(NamedTuple):
@@ -57,20 +56,6 @@ class Tolerance(NamedTuple):
     velocity: float = 0.0
 
 
-class Request(NamedTuple):
-    """A goal as it arrives. A ``stamp`` of 0 means now."""
-
-    stamp: float
-    joint_names: Sequence[str]
-    times: ArrayLike
-    positions: Rows
-    velocities: Rows = None
-    accelerations: Rows = None
-    path_tolerance: Sequence[Tolerance] = ()
-    goal_tolerance: Sequence[Tolerance] = ()
-    goal_time_tolerance: float = 0.0
-
-
 class Outcome(NamedTuple):
     code: int
     """A ``Code``, or a driver's own."""
@@ -78,46 +63,50 @@ class Outcome(NamedTuple):
 
 
 class Goal:
-    """Planning raises `Refusal`. ``spline`` is the reference, on the controller's clock."""
+    """A goal as it arrives, in the fields of its message. A ``stamp`` of 0 means now. Raises `Refusal`."""
 
     def __init__(
-        self, robot: Robot, request: Request, progress: Progress, parameters: Mapping[str, Any]
+        self,
+        robot: Robot,
+        parameters: Mapping[str, Any],
+        stamp: float,
+        joint_names: Sequence[str],
+        times: ArrayLike,
+        positions: Rows,
+        velocities: Rows = None,
+        accelerations: Rows = None,
+        path_tolerance: Sequence[Tolerance] = (),
+        goal_tolerance: Sequence[Tolerance] = (),
+        goal_time_tolerance: float = 0.0,
     ) -> None:
-        if not np.size(request.times):
+        if not np.size(times):
             raise Refusal("the goal has no points; to stop the arm, cancel the running goal")
-        waypoints = read_waypoints(robot, *request[1:6])
+        waypoints = read_waypoints(robot, joint_names, times, positions, velocities, accelerations)
         if ends_in_motion(waypoints):
             joint = np.nanargmax(np.abs(waypoints.velocities[-1]))
             raise Refusal(
                 f"the last point gives {robot.joint_names[joint]} the velocity"
                 f" {waypoints.velocities[-1, joint]:g}; a goal must end below {AT_REST:g}"
             )
-        if not 0 <= request.goal_time_tolerance < math.inf:
-            raise Refusal(f"goal_time_tolerance is {request.goal_time_tolerance:g} s; it cannot be negative")
+        if not 0 <= goal_time_tolerance < math.inf:
+            raise Refusal(f"goal_time_tolerance is {goal_time_tolerance:g} s; it cannot be negative")
+        self.stamp = self.start = stamp
+        self.joint_names = list(joint_names)
+        self.waypoints = replace(waypoints, slack=MAX_LATENESS)
+        self._on_path = _bounds(robot, path_tolerance, parameters["goal.path_tolerance"], "path_tolerance")
+        self._at_end = _bounds(robot, goal_tolerance, parameters["goal.tolerance"], "goal_tolerance")
+        self.path_tolerance = self._on_path[0]
         self._names = robot.joint_names
-        self._on_path = _bounds(
-            robot, request.path_tolerance, parameters["goal.path_tolerance"], "path_tolerance"
-        )
-        self._at_end = _bounds(robot, request.goal_tolerance, parameters["goal.tolerance"], "goal_tolerance")
+        self._allowed, self._settling = goal_time_tolerance, parameters["goal.time_tolerance"]
 
-        self.start, self.waypoints, self.path_tolerance = request.stamp, waypoints, self._on_path[0]
-        buffer = TrajectoryBuffer(robot)
-        buffer.follow(brake(robot, progress.reference).delayed(progress.time))
-        self.spline = buffer.plan(self.start, waypoints, progress.time)
-        self._end = self.start + float(waypoints.times[-1])
-        if self.spline.end > self._end + MAX_LATENESS:
-            raise Refusal(
-                f"the first point is too far from where the arm is: the goal would end"
-                f" {self.spline.end - self._end:.2f} s late; give it more time"
-            )
-        self._deadline = (
-            self._end + request.goal_time_tolerance
-            if request.goal_time_tolerance
-            else max(self._end, self.spline.end) + parameters["goal.time_tolerance"]
-        )
+    def schedule(self, end: float, path: Spline) -> None:
+        """The mode has taken the goal as ``path``, in which the last point is due at ``end``."""
+        self.start, self._end, self._path = end - float(self.waypoints.times[-1]), end, path
+        self._deadline = end + self._allowed if self._allowed else max(end, path.end) + self._settling
 
-    def judge(self, progress: Progress) -> Outcome | None:
-        """None while the goal is under way."""
+    def judge(self, progress: Progress, rests_at: float) -> Outcome | None:
+        """None while the goal is under way. ``rests_at`` is the path's end, which a slow driver puts off."""
+        progress = progress._replace(time=progress.time - max(rests_at - self._path.end, 0.0))
         if progress.time < self.start:
             return None
         if progress.time < self._end:
@@ -128,9 +117,9 @@ class Goal:
             excess = self._excess(np.array(errors), self._on_path)
             when = f"{progress.time - self.start:.2f} s into the path"
             return Outcome(Code.PATH_TOLERANCE_VIOLATED, f"{excess}, {when}") if excess else None
-        remaining = np.array([progress.position - self.spline.final_position, progress.velocity])
+        remaining = np.array([progress.position - self._path.final_position, progress.velocity])
         excess = self._excess(remaining, self._at_end)
-        if not excess and progress.time >= min(self.spline.end, self._deadline):
+        if not excess and progress.time >= min(self._path.end, self._deadline):
             return Outcome(Code.SUCCESSFUL, "")
         if progress.time >= self._deadline:
             return Outcome(

@@ -55,6 +55,8 @@ class Waypoints:
     accelerations: Matrix
     named: Mask
     """The joints that the sender listed."""
+    slack: float = np.inf
+    """Seconds by which the limits may delay the end, before the sender would rather have a refusal."""
 
 
 def read_waypoints(

@@ -8,7 +8,6 @@ import numpy as np
 from rclpy.node import Node
 from sensor_msgs.msg import JointState
 
-from robodyn_control.hardware.configuration import TOPIC_HARDWARE
 from robodyn_control.nodes.common.inbox import Inbox, prepare_loop
 from robodyn_control.nodes.common.joints import JointMatcher
 from robodyn_control.nodes.common.messages import COMMANDS, STATES, doubles, seconds, to_stamp
@@ -19,6 +18,7 @@ from robodyn_control.nodes.common.parameters import (
     read_robot,
 )
 from robodyn_control.nodes.common.running import run_node
+from robodyn_control.nodes.launching.configuration import TOPIC_HARDWARE
 from robodyn_sim.drives import PARAMETERS, SimulatedDrives
 from robodyn_sim.nodes.task_changes import TaskChanges
 from robodyn_sim.plant import default_parameters

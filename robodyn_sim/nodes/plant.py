@@ -16,7 +16,6 @@ from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 from robodyn_control.modes import chosen_mode
 from robodyn_control.nodes.common.inbox import Inbox, prepare_loop
 from robodyn_control.nodes.common.joints import JointMatcher
-from robodyn_control.nodes.common.links import STOCK_POINTS, STOCK_STATES
 from robodyn_control.nodes.common.messages import BATCHES, COMMANDS, doubles, seconds, to_stamp
 from robodyn_control.nodes.common.parameters import (
     WALL_TIME,
@@ -27,6 +26,7 @@ from robodyn_control.nodes.common.parameters import (
 from robodyn_control.nodes.common.running import run_node
 from robodyn_control.nodes.common.telemetry import BATCH_SECONDS
 from robodyn_control.nodes.common.trajectory_messages import read_points
+from robodyn_control.nodes.links.stock import STOCK_POINTS, STOCK_STATES
 from robodyn_control.parameters import select
 from robodyn_msgs.msg import ControllerStatus, Samples
 from robodyn_sim.nodes.task_changes import TaskChanges

@@ -20,9 +20,9 @@ from robodyn_control import load_robot
 from robodyn_control.errors import RobodynError
 from robodyn_control.nodes.common.inbox import Inbox
 from robodyn_control.nodes.common.messages import BATCHES, COMMANDS, LATCHED, read_samples, seconds
-from robodyn_control.nodes.common.processes import end_processes
 from robodyn_control.nodes.common.running import ENDING_SIGNALS, ros_context, spinning
 from robodyn_control.nodes.common.task_messages import TASK_TOPIC, read_schedule
+from robodyn_control.nodes.launching.processes import end_processes
 from robodyn_control.safety.monitors import Fault
 from robodyn_control.tuning import layered
 from robodyn_msgs.msg import ControllerStatus, Samples

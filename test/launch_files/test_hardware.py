@@ -12,11 +12,13 @@ pytest.importorskip("rclpy")
 from action_msgs.msg import GoalStatus
 from hardware_support import ROS2_CONTROL, Launch, lacking, program
 from sensor_msgs.msg import JointState
+from std_msgs.msg import Bool
 
 from robodyn_control import load_robot
-from robodyn_control.hardware.configuration import TOPIC_PLUGINS, stock_gains, with_hardware
-from robodyn_control.hardware.settings import EFFORT_CONTROLLER, TRAJECTORY_CONTROLLER
 from robodyn_control.nodes.common.inbox import Inbox
+from robodyn_control.nodes.common.messages import LATCHED
+from robodyn_control.nodes.common.settings import EFFORT_CONTROLLER, TRAJECTORY_CONTROLLER
+from robodyn_control.nodes.launching.configuration import TOPIC_PLUGINS, stock_gains, with_hardware
 from robodyn_msgs.msg import TrainerStatus
 
 pytestmark = pytest.mark.skipif(bool(lacking(*ROS2_CONTROL)), reason=lacking(*ROS2_CONTROL))
@@ -30,9 +32,7 @@ def reach(launch, robot, offset):
     from goal_support import Client
 
     client = Client(launch.ros, robot.joint_names, launch.prefix)
-    message = "not reported yet"
-    while "not reported yet" in message:
-        status, _, message = client.result(client.send([2.0], [robot.home + offset]))
+    status, _, message = client.result(client.send([2.0], [robot.home + offset]))
     assert status == GoalStatus.STATUS_SUCCEEDED, message
     assert list(client.feedback[-1].actual.positions) == pytest.approx(list(robot.home + offset), abs=0.05)
 
@@ -201,6 +201,29 @@ def test_in_position_mode_a_goal_replaces_the_path_and_outlives_the_node(ros):
     assert resting_pose(ros) == pytest.approx(robot.home - 0.2, abs=0.01)
     time.sleep(10)
     assert resting_pose(ros) == pytest.approx(robot.home - 0.2, abs=0.01), "the new node starts no path"
+
+
+@pytest.mark.parametrize("mode", ["feedforward", "torque"])
+def test_no_controller_is_activated_until_a_urs_program_plays(ros, mode):
+    program = ros.node.create_publisher(Bool, "io_and_status_controller/robot_program_running", LATCHED)
+    program.publish(Bool(data=False))
+    launch = Launch(ros, mode=mode, law="pid", autostart=True, **PATIENT)
+    ros.wait_for(lambda: "waiting for the External Control program" in launch.process.output, "the wait")
+    assert not launch.active_controllers()
+    program.publish(Bool(data=True))
+    handed_to(launch, EFFORT_CONTROLLER if mode == "torque" else TRAJECTORY_CONTROLLER)
+    if mode == "torque":
+        launch.wait_until_running()
+        program.publish(Bool(data=False))
+        launch.wait_for(lambda: not launch.status.active, "the torque to end with the program")
+        program.publish(Bool(data=True))
+        handed_to(launch, TRAJECTORY_CONTROLLER)
+
+
+def test_nothing_starts_before_the_driver_has_been_checked(ros):
+    launch = Launch(ros, attach=True, robot="scara")
+    ros.wait_for(lambda: launch.process.output.count("waiting for the driver") > 1, "a second look")
+    assert "process started" not in launch.process.output
 
 
 def test_nodes_that_come_and_go_do_not_stop_the_arm(ros):

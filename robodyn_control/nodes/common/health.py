@@ -14,9 +14,9 @@ from robodyn_control.errors import RobodynError
 from robodyn_control.models import Model
 from robodyn_control.models.file import model_to_bytes
 from robodyn_control.modes import Mode
-from robodyn_control.nodes.common.links import Link
 from robodyn_control.nodes.common.messages import LATCHED
 from robodyn_control.nodes.common.telemetry import Telemetry
+from robodyn_control.nodes.links.base import Link
 from robodyn_control.safety.history import write_log
 from robodyn_control.safety.monitors import Fault
 from robodyn_msgs.msg import ModelUpdate
@@ -96,7 +96,7 @@ class Health:
     def _find_warnings(self) -> dict[str, str]:
         found, states, commands = {}, self._link.states.topic, self._link.commands
         if self._silent >= SILENT_TICKS:
-            missing = ", ".join(self._link.missing())
+            missing = ", ".join(self._link.assembler.missing())
             found["silence"] = f"no state on {states} has positions for {missing}"
         if (count := self._node.count_publishers(states)) > 1:
             found["states"] = f"{count} publishers on {states}: only one may report each controlled joint"

@@ -71,9 +71,23 @@ class StateAssembler:
             row[joints] = np.nan if values is None else values
         return self._merge(time)
 
+    def arrange(self, names: Sequence[str], state: State) -> State | None:
+        """A stock controller's ``state`` in the robot's order; None if it lacks a joint or the reference."""
+        joints, places = self._matcher.match(names)
+        self._stamps[joints] = state.time
+        arrays = [
+            each[places] if each is not None and len(each) == len(names) else None for each in state[1:5]
+        ]
+        if len(joints) < len(self._joint_names) or arrays[0] is None or arrays[3] is None:
+            return None
+        return State._make([state.time, *arrays, *state[5:]])
+
     def missing(self) -> list[str]:
-        """The joints that the parts so far lack."""
-        return [name for name, stamp in zip(self._joint_names, self._stamps, strict=True) if np.isnan(stamp)]
+        """The joints that the parts so far lack; all, once the states have stopped."""
+        lacking = [
+            name for name, stamp in zip(self._joint_names, self._stamps, strict=True) if np.isnan(stamp)
+        ]
+        return lacking or list(self._joint_names)
 
     def _merge(self, time: float) -> State | None:
         self._stamps[np.abs(self._stamps - time) > MAX_AGE] = np.nan

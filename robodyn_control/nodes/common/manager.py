@@ -10,15 +10,22 @@ from controller_manager_msgs.srv import ListControllers, SwitchController
 from rclpy.client import Client
 from rclpy.node import Node
 from sensor_msgs.msg import JointState
+from std_msgs.msg import Bool
 
 from robodyn_control.modes import State
 from robodyn_control.nodes.common.inbox import Inbox
 from robodyn_control.nodes.common.joints import StateAssembler
-from robodyn_control.nodes.common.messages import STATES, seconds
+from robodyn_control.nodes.common.messages import LATCHED, STATES, seconds
+from robodyn_control.nodes.common.settings import EFFORT_CONTROLLER, TRAJECTORY_CONTROLLER
 from robodyn_control.nodes.common.trajectory_messages import to_duration
 
 TIMEOUT = 1.0
 """Seconds to wait for an answer."""
+_PROGRAM, _PROGRAMS_REPORTER = (
+    "io_and_status_controller/robot_program_running",
+    "ur_controllers/GPIOController",
+)
+"""A UR acts on commands only while its External Control program plays, and then on the current one."""
 
 
 class Manager:
@@ -27,15 +34,41 @@ class Manager:
         self._switch = node.create_client(SwitchController, f"{name}/switch_controller")
         self._list = node.create_client(ListControllers, f"{name}/list_controllers")
         self._states = Inbox(node, JointState, "joint_states", STATES)
+        self._program = Inbox(node, Bool, name[: name.rfind("/") + 1] + _PROGRAM, LATCHED)
+        self._plays: bool | None = None
+        """None on an arm that has no such program."""
+
+    def obeyed(self) -> bool:
+        """Whether the arm acts on commands. While it does not, an active controller would wind up."""
+        while taken := self._program.take():
+            self._plays = taken[0].data
+        return self._plays is not False
+
+    def holder(self) -> str:
+        """The driver's active controller that has the arm; empty if there is none."""
+        for each in self._controllers():
+            claims = any(name.rpartition("/")[0] in self._joint_names for name in each.claimed_interfaces)
+            if (
+                claims
+                and each.state == "active"
+                and each.name not in (EFFORT_CONTROLLER, TRAJECTORY_CONTROLLER)
+            ):
+                return each.name
+        return ""
 
     def await_arm(self, controllers: Sequence[str], stop: Event) -> None:
-        """Return once the controllers are loaded and the arm reports its pose, or ``stop`` is set."""
+        """Return once the controllers are loaded, and the arm reports its pose and obeys; or on ``stop``."""
         while not stop.is_set():
             states = self._controller_states()
+            reported = any(each.type == _PROGRAMS_REPORTER for each in self._controllers())
+            if self._plays is None and (reported or self._node.count_publishers(self._program.topic)):
+                self._plays = False
             if missing := [name for name in controllers if states.get(name) not in ("active", "inactive")]:
                 awaited = f"{self._list.service_name} to list {', '.join(missing)}"
             elif self.measure(TIMEOUT) is None:
                 awaited = f"the arm's positions on {self._states.topic}"
+            elif not self.obeyed():
+                awaited = "the External Control program to play"
             elif self._switch.service_is_ready():
                 return
             else:
@@ -47,6 +80,8 @@ class Manager:
 
     def switch(self, activate: str, deactivate: str, strict: bool) -> bool:
         """Whether ``activate`` runs afterwards. A strict switch changes both controllers or neither."""
+        if not self.obeyed():
+            return False
         if strict:
             states = self._controller_states()
             if states.get(activate) == "active":
@@ -77,8 +112,11 @@ class Manager:
         return None
 
     def _controller_states(self) -> dict[str, str]:
+        return {controller.name: controller.state for controller in self._controllers()}
+
+    def _controllers(self) -> list[Any]:
         response = _call(self._list, ListControllers.Request())
-        return {controller.name: controller.state for controller in response.controller} if response else {}
+        return response.controller if response else []
 
 
 def _call(client: Client, request: Any) -> Any:

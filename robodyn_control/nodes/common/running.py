@@ -1,5 +1,6 @@
 """How every node starts, spins and ends."""
 
+import os
 import signal
 import sys
 import time
@@ -8,14 +9,15 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import count
 from threading import Event
+from typing import Any
 
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
+from rclpy.utilities import get_rmw_implementation_identifier
 
 from robodyn_control.errors import RobodynError, one_line
-from robodyn_control.nodes.common.transport import prefer_udp
 
 ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -52,6 +54,34 @@ def run_node(make_node: Callable[[], Node]) -> None:
         # Python puts the default handlers back as it exits, and a parent may repeat the terminal's Ctrl-C.
         for number in ENDING_SIGNALS:
             signal.signal(number, signal.SIG_IGN)
+
+
+def serve(node: Node, kind: type, name: str, work: Callable[[Any], str]) -> None:
+    """Offer a service that answers with the text from ``work``, or with its ``RobodynError``."""
+
+    def respond(request: Any, response: Any) -> Any:
+        try:
+            response.success, response.message = True, work(request)
+        except RobodynError as error:
+            response.success, response.message = False, str(error)
+        return response
+
+    node.create_service(kind, name, respond)
+
+
+def prefer_udp() -> None:
+    """For this process and its children, unless the user has chosen. Call it before ROS is initialised.
+
+    When a process joins the domain, Fast DDS's shared memory can block a publisher for a third of a second
+    (eProsima/Fast-DDS#6535). One ``ros2 param get`` is then enough to stop the arm.
+    """
+    os.environ.setdefault("FASTDDS_BUILTIN_TRANSPORTS", "UDPv4")
+
+
+def shared_memory_is_forced() -> bool:
+    """ROS's LOCALHOST range adds that transport, whatever else is set."""
+    local = os.environ.get("ROS_AUTOMATIC_DISCOVERY_RANGE") == "LOCALHOST"
+    return local and "fastrtps" in get_rmw_implementation_identifier()
 
 
 @contextmanager

@@ -10,8 +10,8 @@ from rclpy.node import Node
 
 from robodyn_control.controller.status import Status
 from robodyn_control.modes import Mode
-from robodyn_control.nodes.common.display import base_link
 from robodyn_control.nodes.common.messages import BATCHES, doubles, to_stamp
+from robodyn_control.nodes.common.settings import base_link
 from robodyn_control.nodes.common.timing import Timing
 from robodyn_msgs.msg import ControllerStatus, Samples
 

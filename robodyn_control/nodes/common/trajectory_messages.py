@@ -7,11 +7,8 @@ import numpy as np
 from builtin_interfaces.msg import Duration
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
-from robodyn_control.arrays import Matrix
 from robodyn_control.modes import Points
 from robodyn_control.nodes.common.messages import doubles, seconds, to_stamp
-from robodyn_control.tracking import Setpoint
-from robodyn_control.trajectories.dispatcher import Piece
 from robodyn_control.trajectories.waypoints import check_size
 
 
@@ -29,29 +26,28 @@ def read_trajectory(message: JointTrajectory) -> tuple[Any, ...]:
     )
 
 
-def write_trajectory(
-    joint_names: Sequence[str], piece: Piece, efforts: Matrix | None = None
-) -> JointTrajectory:
+def write_trajectory(joint_names: Sequence[str], stamp: float, points: Points) -> JointTrajectory:
+    """The points' times count from ``stamp``. A stamp of 0 means on arrival."""
     message = JointTrajectory(joint_names=joint_names)
-    message.header.stamp = to_stamp(piece.start)
-    torques = np.zeros((len(piece.times), 0)) if efforts is None else efforts
+    message.header.stamp = to_stamp(stamp)
+    efforts = np.zeros((len(points.time), 0)) if points.effort is None else points.effort
     message.points = [
         JointTrajectoryPoint(
             positions=doubles(q),
             velocities=doubles(v),
             accelerations=doubles(a),
-            effort=doubles(torque),
+            effort=doubles(effort),
             time_from_start=to_duration(time),
         )
-        for time, q, v, a, torque in zip(piece.times, *piece.points, torques, strict=True)
+        for time, q, v, a, effort in zip(*points[:4], efforts, strict=True)
     ]
     return message
 
 
 def write_points(joint_names: Sequence[str], points: Points) -> JointTrajectory:
-    # A stamp of exactly 0 would mean "now".
-    piece = Piece(points.time[0] or 1e-9, points.time - points.time[0], Setpoint(*points[1:4]))
-    return write_trajectory(joint_names, piece, points.effort)
+    """The points' times are on the states' clock."""
+    start = points.time[0]
+    return write_trajectory(joint_names, start or 1e-9, points._replace(time=points.time - start))
 
 
 def read_points(message: JointTrajectory) -> Points:

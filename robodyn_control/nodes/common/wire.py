@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from rclpy.serialization import deserialize_message, serialize_message
@@ -11,6 +11,7 @@ from std_msgs.msg import Float64MultiArray
 from trajectory_msgs.msg import JointTrajectory
 
 from robodyn_control.arrays import Vector
+from robodyn_control.modes import State
 
 # Four bytes name the encoding, and alignment counts from their end. A header starts with its stamp.
 _ENCODING = serialize_message(JointState())[:2]
@@ -62,34 +63,21 @@ class StateReader(_Reader):
         return self._time(data), self._names, position, velocity, effort
 
 
-class StockState(NamedTuple):
-    """One cycle of a trajectory controller. An array that it does not report is empty."""
-
-    time: float
-    names: tuple[str, ...]
-    position: Vector
-    velocity: Vector
-    reference: Vector
-    effort: Vector
-    """The real controller's command, or the simulated one's measurement."""
-    commands_position: bool = False
-    speed_scaling: float = 0.0
-    """Controllers that do not report it leave it at 0."""
-
-
 class StockReader(_Reader):
     """Reads a ``JointTrajectoryControllerState``, or the simulator's ``JointTrajectory`` of two points."""
 
-    def read(self, data: bytes) -> StockState | None:
-        """None if the bytes are cut short."""
+    def read(self, data: bytes) -> tuple[tuple[str, ...], State] | None:
+        """The names, and a state in their order; None if the bytes are cut short.
+
+        An array that is not reported is empty. The effort is the real controller's command, or the simulated
+        one's measurement.
+        """
         try:
             data, at = self._open(data)
             if self._kind is JointTrajectory:
-                (measured, reference), _ = _read_points(data, at + _COUNT.size, 2)
-                return StockState(
-                    self._time(data), self._names, measured[0], measured[1], reference[0], measured[3]
-                )
-            (reference, measured, _, output), at = _read_points(data, at, 4)
+                ((q, v, _, effort), reference), _ = _read_points(data, at + _COUNT.size, 2)
+                return self._names, State(self._time(data), q, v, effort, reference[0])
+            (reference, (q, v, _, _), _, output), at = _read_points(data, at, 4)
             scaling = 0.0
             if hasattr(self._kind, "speed_scaling_factor"):
                 # It follows the joints of several degrees of freedom: transforms and two twists.
@@ -97,8 +85,9 @@ class StockReader(_Reader):
                 (scaling,) = struct.unpack_from("=d", data, at + (_BODY - at) % 8)
         except _CUT_SHORT:
             return None
-        arrays = measured[0], measured[1], reference[0], output[3]
-        return StockState(self._time(data), self._names, *arrays, bool(len(output[0])), scaling)
+        # A controller that does not report its scaling leaves it at 0. A true 0 shows in the reference.
+        facts = scaling or 1.0, not len(output[0])
+        return self._names, State(self._time(data), q, v, output[3], reference[0], *facts)
 
 
 class CommandWriter:

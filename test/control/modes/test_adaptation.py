@@ -8,8 +8,8 @@ from urdf_support import chain
 from robodyn_control import Controller, Setpoint, load_robot
 from robodyn_control.errors import StateError
 from robodyn_control.estimation.cogging import Cogging
-from robodyn_control.hardware.configuration import pid_gains
 from robodyn_control.models import Rigid, save_model
+from robodyn_control.nodes.launching.configuration import pid_gains
 from robodyn_sim.scenario import Scenario
 from robodyn_sim.simulation import simulate
 

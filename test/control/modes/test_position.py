@@ -217,7 +217,7 @@ def test_a_correction_that_makes_things_worse_is_taken_back(state):
 
 def test_in_the_background_learning_waits_for_its_own_call():
     arm = Arm()
-    arm.mode.background = True
+    arm.mode.connect(stamps=False, background=True)
     arm.work(4)
     assert arm.learnt["motion"] == 0
     while arm.mode.learn():

@@ -5,7 +5,7 @@ import pytest
 from urdf_support import chain
 
 from robodyn_control import load_robot
-from robodyn_control.hardware.configuration import pid_gains
+from robodyn_control.nodes.launching.configuration import pid_gains
 from robodyn_control.tuning import layered
 from robodyn_sim.plant import PARAMETERS, default_parameters
 from robodyn_sim.plant.engine import loaded_body

@@ -17,7 +17,7 @@ ROBOT = {"robot": "scara", "rate": 250.0}
 
 def test_a_killed_node_ends_in_a_smooth_stop_and_a_new_one_starts_from_there(ros):
     statuses = ros.listen(ControllerStatus, "controller/status", 1000)
-    ros.start("controller", ROBOT | {"law": "pd"})
+    controller = ros.start("controller", ROBOT | {"law": "pd"})
     ros.start("plant", ROBOT | {"plant.lockstep": True, "plant.await_trajectory": True})
     path = {"robot": "scara", "trajectory.amplitude": 0.4}
     node = ros.start("trajectory", path)
@@ -34,7 +34,7 @@ def test_a_killed_node_ends_in_a_smooth_stop_and_a_new_one_starts_from_there(ros
     allowed = np.diff(stamps)[:, None] * load_robot("scara").acceleration_limit
     assert np.abs(velocity).max() > 1 and (np.abs(np.diff(velocity, axis=0)) <= allowed + 1e-6).all()
     assert not velocity[-1].any() and np.abs(seen[-1].velocity).max() < 0.05 and not seen[-1].fault
-    assert node.output.count("control_msgs is not installed") == (0 if find_spec("control_msgs") else 1)
+    assert controller.output.count("control_msgs is not installed") == (0 if find_spec("control_msgs") else 1)
 
     node = ros.start("trajectory", path)
     ros.wait_for(lambda: max(statuses[-1].reference_velocity) > 0.5, "the path to start again")

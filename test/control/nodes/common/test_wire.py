@@ -55,8 +55,9 @@ POINTS = st.builds(
 @given(st.lists(TEXT, max_size=3), POINTS, POINTS)
 def test_the_simulated_stock_controllers_state_reads_as_it_was_sent(names, measured, reference):
     data = serialize_message(JointTrajectory(joint_names=names, points=[measured, reference]))
-    arrays = map(list, (measured.positions, measured.velocities, reference.positions, measured.effort))
-    np.testing.assert_equal(tuple(StockReader(JointTrajectory).read(data)), (0, names, *arrays, False, 0))
+    arrays = map(list, (measured.positions, measured.velocities, measured.effort, reference.positions))
+    read, state = StockReader(JointTrajectory).read(data)
+    np.testing.assert_equal((read, *state[:7]), (names, 0, *arrays, 1, False))
 
 
 @pytest.mark.skipif(not find_spec("control_msgs"), reason="needs the ROS package control_msgs")
@@ -71,11 +72,9 @@ def test_the_real_controllers_state_reads_as_it_was_sent(names, measured, refere
     message.multi_dof_output.accelerations = [Twist()] * planar
     if scaling := 0.4 * hasattr(message, "speed_scaling_factor"):
         message.speed_scaling_factor = scaling
-    arrays = map(list, (measured.positions, measured.velocities, reference.positions, output.effort))
-    np.testing.assert_equal(
-        tuple(StockReader(Kind).read(serialize_message(message))),
-        (0, names, *arrays, bool(output.positions), scaling),
-    )
+    arrays = map(list, (measured.positions, measured.velocities, output.effort, reference.positions))
+    read, state = StockReader(Kind).read(serialize_message(message))
+    np.testing.assert_equal((read, *state[:7]), (names, 0, *arrays, scaling or 1, not output.positions))
 
 
 @pytest.mark.parametrize("names", [["a"], ["joint1", "joint2"], ["a", "four", "é"]])

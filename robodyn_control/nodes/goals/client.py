@@ -1,6 +1,6 @@
 """A driver's FollowJointTrajectory server, as the relay sees it. Importing this needs ``control_msgs``."""
 
-from collections.abc import Callable
+import time
 from functools import partial
 
 from action_msgs.msg import GoalStatus
@@ -11,9 +11,11 @@ from rclpy.action.client import ClientGoalHandle
 from rclpy.node import Node
 from rclpy.task import Future
 
-from robodyn_control.hardware.driver_goal import WIDE, DriverGoal
-from robodyn_control.hardware.relay import Relay
+from robodyn_control.arrays import Vector
+from robodyn_control.modes import Points
 from robodyn_control.nodes.common.trajectory_messages import to_duration, write_trajectory
+from robodyn_control.nodes.goals.driver import WIDE
+from robodyn_control.nodes.goals.relay import Relay
 from robodyn_control.trajectories.goal import Outcome
 from robodyn_control.trajectories.waypoints import Code
 
@@ -21,16 +23,15 @@ _AWAITED = 20
 """Results of replaced goals that may still come."""
 
 
-class ActionDriver:
+class ActionPort:
     """rclpy's action client is not safe across threads, so all is handed to the executor's."""
 
-    answers = True
-    reports_reference = True
+    relay: Relay
 
-    def __init__(self, node: Node, action: str, relay: Callable[[], Relay]) -> None:
-        self._node, self._action, self._relay = node, action, relay
+    def __init__(self, node: Node, action: str) -> None:
+        self._node, self._action = node, action
         self._client = ActionClient(node, FollowJointTrajectory, action)
-        self._sent = self._cancelled = self._dispatched = 0
+        self._sent = self._cancelled = 0
         """Numbers of goals: the last of each kind."""
         self._running: tuple[int, ClientGoalHandle, Future] | None = None
         self._replaced: list[Future] = []
@@ -38,12 +39,12 @@ class ActionDriver:
     def obstacle(self) -> str:
         return "" if self._client.server_is_ready() else f"nothing serves {self._action}"
 
-    def send(self, number: int, goal: DriverGoal) -> None:
-        bounds = zip(goal.joint_names, goal.path_tolerance.tolist(), strict=True)
+    def send(self, number: int, names: list[str], stamp: float, points: Points, tolerance: Vector) -> None:
+        bounds = zip(names, tolerance.tolist(), strict=True)
         message = FollowJointTrajectory.Goal(
-            trajectory=write_trajectory(goal.joint_names, goal.piece),
+            trajectory=write_trajectory(names, stamp, points),
             path_tolerance=[JointTolerance(name=name, position=bound) for name, bound in bounds],
-            goal_tolerance=[JointTolerance(name=n, position=WIDE, velocity=WIDE) for n in goal.joint_names],
+            goal_tolerance=[JointTolerance(name=name, position=WIDE, velocity=WIDE) for name in names],
             goal_time_tolerance=to_duration(WIDE),
         )
         self._sent = number
@@ -54,9 +55,8 @@ class ActionDriver:
         self._node.executor.create_task(self._cancel)
 
     def _send(self, number: int, message: FollowJointTrajectory.Goal) -> None:
-        # The executor runs its newest task first.
-        if number > max(self._cancelled, self._dispatched):
-            self._dispatched = number
+        if (wait := self.relay.clearance(number)) is not None:
+            time.sleep(wait)
             self._client.send_goal_async(message).add_done_callback(partial(self._on_answer, number))
 
     def _cancel(self) -> None:
@@ -67,13 +67,13 @@ class ActionDriver:
     def _on_answer(self, number: int, answer: Future) -> None:
         if not (handle := answer.result()).accepted:
             reason = f"{self._action} rejected the goal: its log says why"
-            self._relay().ended(number, Outcome(Code.INVALID_GOAL, reason))
+            self.relay.ended(number, Outcome(Code.INVALID_GOAL, reason))
         elif not self._running or number > self._running[0]:
             self._forget()
             result = handle.get_result_async()
             result.add_done_callback(partial(self._on_result, number))
             self._running = number, handle, result
-            self._relay().accepted(number)
+            self.relay.accepted(number)
             self._cancel()
 
     def _on_result(self, number: int, answer: Future) -> None:
@@ -85,7 +85,7 @@ class ActionDriver:
             verb = "was cancelled at" if response.status == GoalStatus.STATUS_CANCELED else "was aborted by"
             reason = f"the goal {verb} the driver: {response.result.error_string or 'no reason given'}"
             failure = Outcome(response.result.error_code, reason)
-        self._relay().ended(number, failure)
+        self.relay.ended(number, failure)
 
     def _forget(self) -> None:
         """Some drivers never send a replaced goal's result. rclpy warns of one that comes unawaited."""

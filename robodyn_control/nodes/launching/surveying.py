@@ -15,9 +15,9 @@ from rclpy.parameter import parameter_value_to_python
 from sensor_msgs.msg import JointState
 from std_msgs.msg import String
 
-from robodyn_control.hardware.survey import LoadedController, Survey
 from robodyn_control.nodes.common.messages import ALL_STATES, GOALS, LATCHED, seconds
 from robodyn_control.nodes.common.running import ros_context
+from robodyn_control.nodes.launching.survey import LoadedController, Survey
 
 TIMEOUT, DESCRIPTION_TIMEOUT = 10.0, 20.0
 """Seconds to wait for a first sign of the driver."""

@@ -1,5 +1,8 @@
 """The relay in front of drivers that behave as the real ones' sources say, on a servo that lags and sags."""
 
+from bisect import insort
+from collections import namedtuple
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -7,47 +10,66 @@ from scipy.interpolate import CubicHermiteSpline
 
 from robodyn_control import State, load_robot, make_mode
 from robodyn_control.errors import TrajectoryError
-from robodyn_control.hardware import relay
-from robodyn_control.hardware.driver_goal import thinned
-from robodyn_control.hardware.relay import Relay
 from robodyn_control.modes import Points
+from robodyn_control.nodes.common.settings import controller_parameters
+from robodyn_control.nodes.goals.driver import Driver, thinned
+from robodyn_control.nodes.goals.relay import Relay
 from robodyn_control.parameters import Parameters
-from robodyn_control.trajectories.goal import Outcome, Request, Tolerance
+from robodyn_control.trajectories.goal import Goal, Outcome, Tolerance
 from robodyn_control.trajectories.waypoints import Code, Refusal, read_waypoints
 
 ROBOT = load_robot("scara")
 NAMES = ROBOT.joint_names
 PERIOD, LAG, LATENCY = 0.01, 0.08, 0.03
 CANCELLED = Outcome(Code.SUCCESSFUL, "cancelled")
+Sent = namedtuple("Sent", "joint_names stamp points path_tolerance")
 
 
 class Rig:
     """A joint_trajectory_controller; ``late_start`` as after 6.9, which starts a past stamp on arrival."""
 
-    answers = reports_reference = True
-    late_start, sag = False, 0.03
+    driver, late_start, sag = Driver(), False, 0.03
+    latency, hold_up = LATENCY, 0.0
+    """Of the way to the driver, and of the node before it sends."""
 
     def __init__(self, state=None, **parameters):
         self.mode = make_mode("position", ROBOT, {"rate": 1 / PERIOD, "position.handover": 0.08})
         self.mode.restore(state or {})
         self.time, self.speed, self.blocked, self.silent, self.refusal = 100.0, 1.0, False, False, None
-        self.relay = Relay(self.mode, Parameters(relay.PARAMETERS, 2, parameters), self, lambda: self.time)
+        self.values = Parameters(controller_parameters("position"), 2, parameters)
+        self.relay = Relay(self.mode, self.values, self.driver, self, lambda: self.time)
         self.command, self.position = ROBOT.home.copy(), ROBOT.home - self.sag
         self.curve = self.number = None
         self.mail, self.goals, self.commands, self.cancels = [], [], [], 0
-        self.relay.connect()
         self.run(0.5)
 
     def obstacle(self):
         return ""
 
-    def send(self, number, goal):
-        self.goals.append(goal)
-        self.mail.append((self.time + LATENCY, lambda: self.receive(number, goal)))
+    def send(self, number, *fields):
+        def leave():
+            if (wait := self.relay.clearance(number)) is not None:
+                self.goals.append(goal := Sent(*fields))
+                self.post(wait + self.latency, lambda: self.receive(number, goal))
+
+        self.post(self.hold_up, leave)
+        self.hold_up = 0.0
+
+    def post(self, seconds, delivery):
+        if seconds:
+            insort(self.mail, (self.time + seconds, delivery), key=lambda letter: letter[0])
+        else:
+            delivery()
+
+    def request(self, *fields, **tolerances):
+        """The goal's outcomes."""
+        outcomes = []
+        self.relay.start(Goal(ROBOT, self.values, 0.0, *fields, **tolerances), outcomes.append)
+        return outcomes
 
     def cancel(self):
         self.cancels += 1
-        self.mail.append((self.time + LATENCY, self.halt))
+        self.post(self.latency, self.halt)
 
     def halt(self, failure=None):
         if self.curve:
@@ -57,7 +79,11 @@ class Rig:
     def receive(self, number, goal):
         if self.refusal:
             return self.relay.ended(number, self.refusal)
-        (stamp, times, (q, v, _)), columns = goal.piece, [goal.joint_names.index(name) for name in NAMES]
+        stamp, (times, q, v, *_), columns = (
+            goal.stamp,
+            goal.points,
+            [goal.joint_names.index(name) for name in NAMES],
+        )
         assert not v[-1].any() and (np.diff(times) > 0).all()
         self.clock = self.time - (max(stamp, self.time) if self.late_start or not stamp else stamp)
         assert times[0] <= self.clock, "a first point in the future is approached from the measured pose"
@@ -78,11 +104,13 @@ class Rig:
                     self.relay.ended(self.number, None)
             self.commands.append(self.command)
             state = State(
-                self.time, self.position, reference=self.command if self.reports_reference else None
+                self.time, self.position, reference=self.command if self.driver.reports_reference else None
             )
             if not self.silent and (points := self.mode.update(self.relay.completed(state))):
                 self.relay.forward(points)
             self.relay.review()
+            while self.mode.learn():
+                pass
             if not self.blocked:
                 self.position = self.position + PERIOD / LAG * (self.command - self.sag - self.position)
 
@@ -92,11 +120,7 @@ class Rig:
         self.target, phase = ROBOT.home + offset, np.pi * times[:, None] / seconds
         q = self.position + (self.target - self.position) * (1 - np.cos(phase)) / 2
         v = (self.target - self.position) * np.sin(phase) * np.pi / seconds / 2
-        outcomes = []
-        self.relay.start(
-            Request(0.0, names, times, q[:, columns], v[:, columns], **tolerances), outcomes.append
-        )
-        return outcomes
+        return self.request(names, times, q[:, columns], v[:, columns], **tolerances)
 
     def finish(self, outcomes, patience=10.0):
         began = self.time
@@ -114,24 +138,36 @@ class NewestRig(Rig):
     late_start = True
 
 
+class BlendingRig(NewestRig):
+    """As after 6.9 by default: a goal that is stamped ahead is approached from the measured pose."""
+
+    driver, latency = Driver(blends=True), 0.0
+
+    def receive(self, number, goal):
+        assert goal.stamp <= self.time + 1e-9
+        return super().receive(number, goal)
+
+
 class OwnClockRig(Rig):
     """As a UR's scaled controller before 3.3, for which a stamp lies seconds ahead after slow motion."""
 
+    driver = Driver(stamps=False)
+
     def receive(self, number, goal):
-        assert not goal.piece.start and not self.curve
-        assert_allclose(goal.piece.points.position[0], self.command, atol=1e-6)
+        assert not goal.stamp and not self.curve
+        assert_allclose(goal.points.position[0], self.command, atol=1e-6)
         return super().receive(number, goal)
 
 
 class StrictRig(Rig):
     """As MotoROS2: no reference, no second goal, few points, and a start at the present command."""
 
-    reports_reference, sag = False, 0.0
+    driver, sag = Driver(reports_reference=False), 0.0
 
     def receive(self, number, goal):
-        start = goal.piece.points.position[0][[goal.joint_names.index(name) for name in NAMES]]
-        assert not goal.piece.start and 2 <= len(goal.piece.times) <= 200
-        assert not goal.piece.points.acceleration[-1].any()
+        start = goal.points.position[0][[goal.joint_names.index(name) for name in NAMES]]
+        assert not goal.stamp and 2 <= len(goal.points.time) <= 200
+        assert not goal.points.acceleration[-1].any()
         if self.curve or np.abs(start - self.command).max() > 5e-4:
             return self.relay.ended(number, Outcome(-500103, "already moving, or not at the start"))
         return super().receive(number, goal)
@@ -156,17 +192,16 @@ def test_a_goal_is_corrected_and_ends_within_moveits_time(learnt):
         assert_allclose(rig.position, rig.target, atol=3e-3)
     assert rig.roughness() < 2e-3
     for goal in rig.goals:
-        assert goal.piece.start == 0 and goal.piece.times[0] == 0
+        assert goal.stamp == 0 and goal.points.time[0] == 0
         assert (goal.path_tolerance > 0.01 + rig.sag).all(), "the driver measures against the corrected path"
 
 
-@pytest.mark.parametrize("kind", [Rig, NewestRig])
+@pytest.mark.parametrize("kind", [Rig, NewestRig, BlendingRig])
 def test_preemption_and_cancel_have_no_step_and_keep_the_offset(learnt, kind):
     rig = kind(learnt)
     first = rig.start(0.4)
     rig.run(1.0)
-    second = []
-    rig.relay.start(Request(0.0, NAMES, [2.0], [ROBOT.home - 0.3]), second.append)
+    second = rig.request(NAMES, [2.0], [ROBOT.home - 0.3])
     assert first == [(Code.INVALID_GOAL, "replaced by a newer goal")]
     rig.run(1.3)
     rig.relay.stop(CANCELLED)
@@ -176,6 +211,35 @@ def test_preemption_and_cancel_have_no_step_and_keep_the_offset(learnt, kind):
     assert rig.roughness() < 0.1 * 0.3 * LATENCY + 1e-3 and not rig.cancels
     assert_allclose(rig.position, rig.mode.status().reference.position, atol=3e-3)
     assert (np.abs(rig.position - (ROBOT.home - 0.3)) > 0.05).all()
+
+
+@pytest.mark.parametrize("hold_up", [0.06, 0.32, 0.7])
+@pytest.mark.parametrize("first_late", [0.0, 0.3])
+@pytest.mark.parametrize("cancel", [False, True])
+def test_a_goal_that_a_busy_node_sends_late_makes_no_step(learnt, hold_up, first_late, cancel):
+    rig = Rig(learnt)
+    rig.latency, rig.hold_up = PERIOD, first_late
+    rig.start(0.6, 3.0)
+    rig.run(1.3)
+    rig.hold_up = hold_up
+    if cancel:
+        rig.relay.stop(CANCELLED)
+    else:
+        assert rig.finish(rig.request(NAMES, [2.0], [ROBOT.home - 0.3])) == (Code.SUCCESSFUL, "")
+    rig.run(2.5)
+    assert rig.roughness() < 2e-3 and not rig.cancels
+    assert_allclose(rig.position, rig.mode.status().reference.position, atol=3e-3)
+
+
+@pytest.mark.parametrize("latency", [0.1, 0.3, 0.6, 1.0])
+@pytest.mark.parametrize("seconds", [0.8, 2.0])
+def test_a_driver_that_starts_late_has_not_left_the_goal(learnt, latency, seconds):
+    rig = Rig(learnt)
+    rig.latency = latency
+    for offset in (0.6, -0.2):
+        assert rig.finish(rig.start(offset, seconds)) == (Code.SUCCESSFUL, "")
+        rig.run(0.5)
+        assert_allclose(rig.position, rig.target, atol=5e-3)
 
 
 def test_the_drivers_verdict_is_passed_on_and_the_next_goal_runs():
@@ -204,7 +268,7 @@ def test_a_bad_goal_leaves_the_running_one_alone():
     outcomes = rig.start(0.3)
     rig.run(0.5)
     with pytest.raises(Refusal, match="unknown joints"):
-        rig.relay.start(Request(0.0, ["elbow"], [1.0], [[0.0]]), print)
+        rig.request(["elbow"], [1.0], [[0.0]])
     with pytest.raises(TrajectoryError, match="a goal is running"):
         rig.relay.add(0.0, read_waypoints(ROBOT, NAMES, [1.0], [ROBOT.home]))
     assert rig.finish(outcomes).code == Code.SUCCESSFUL and len(rig.goals) == 1
@@ -215,7 +279,7 @@ def test_the_driver_gets_all_joints_in_the_order_of_the_last_whole_goal():
     for names, offset in ((NAMES[::-1], [0.2, -0.1]), (NAMES[:1], [0.0, -0.1])):
         assert rig.finish(rig.start(np.array(offset), 1.0, names)).code == Code.SUCCESSFUL
         assert rig.goals[-1].joint_names == NAMES[::-1]
-        assert_allclose(rig.goals[-1].piece.points.position[-1], rig.target[::-1], atol=1e-9)
+        assert_allclose(rig.goals[-1].points.position[-1], rig.target[::-1], atol=1e-9)
 
 
 def test_a_slowed_and_paused_goal_has_no_timeout():
@@ -261,7 +325,7 @@ def test_silence_ends_a_goal_but_is_no_fault_at_rest():
     rig.run(0.2)
     outcomes = rig.start(0.3)
     rig.run(0.5)
-    assert_allclose(rig.goals[0].piece.points.position[0], ROBOT.home + 0.6)
+    assert_allclose(rig.goals[0].points.position[0], ROBOT.home + 0.6)
     rig.silent = True
     assert "no new state" in rig.finish(outcomes).message and rig.cancels == 1
 
@@ -269,9 +333,9 @@ def test_silence_ends_a_goal_but_is_no_fault_at_rest():
 def test_a_driver_that_takes_no_second_goal_is_stopped_first():
     rig = StrictRig(**{"driver.max_points": 200})
     assert rig.finish(rig.start(0.3, 5.0)) == (Code.SUCCESSFUL, "") and rig.curve is None
-    first, second = rig.start(-0.3), []
+    first = rig.start(-0.3)
     rig.run(1.0)
-    rig.relay.start(Request(0.0, NAMES, [1.5], [ROBOT.home + 0.2]), second.append)
+    second = rig.request(NAMES, [1.5], [ROBOT.home + 0.2])
     assert rig.finish(second) == (Code.SUCCESSFUL, "") and "replaced" in first[0].message
     rig.start(-0.3)
     rig.run(PERIOD)
@@ -281,12 +345,11 @@ def test_a_driver_that_takes_no_second_goal_is_stopped_first():
 
 
 def test_a_driver_that_misreads_stamps_gets_none(learnt):
-    rig = OwnClockRig(learnt, **{"driver.stamps": False})
+    rig = OwnClockRig(learnt)
     assert rig.finish(rig.start(0.3)) == (Code.SUCCESSFUL, "")
     rig.start(-0.3)
     rig.run(1.0)
-    second = []
-    rig.relay.start(Request(0.0, NAMES, [1.5], [ROBOT.home + 0.2]), second.append)
+    second = rig.request(NAMES, [1.5], [ROBOT.home + 0.2])
     assert rig.finish(second) == (Code.SUCCESSFUL, "") and rig.cancels == 1
     assert_allclose(rig.position, ROBOT.home + 0.2, atol=0.01)
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from robodyn_control.errors import ParameterError
 from robodyn_control.files import read_yaml
-from robodyn_control.hardware.configuration import TOPIC_PLUGINS
-from robodyn_control.hardware.settings import DRIVER_PARAMETERS
 from robodyn_control.modes import MODES, mode_laws
+from robodyn_control.nodes.common.settings import DRIVER_PARAMETERS
+from robodyn_control.nodes.launching.configuration import TOPIC_PLUGINS
 from robodyn_control.parameters import Parameter, Parameters, flatten, select, suggest
 
 OPTIONS = (

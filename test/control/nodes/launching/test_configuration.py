@@ -7,10 +7,15 @@ import yaml
 from numpy.testing import assert_allclose
 
 from robodyn_control import load_robot
-from robodyn_control.hardware.configuration import TOPIC_PLUGINS, low_limits, stock_gains, with_hardware
-from robodyn_control.hardware.settings import EFFORT_CONTROLLER
+from robodyn_control.nodes.common.settings import EFFORT_CONTROLLER
+from robodyn_control.nodes.launching.configuration import (
+    TOPIC_PLUGINS,
+    low_limits,
+    stock_gains,
+    with_hardware,
+)
 
-CONFIG = Path(__file__).parents[3] / "config"
+CONFIG = Path(__file__).parents[4] / "config"
 
 
 @pytest.mark.parametrize("plugin", TOPIC_PLUGINS)

@@ -8,9 +8,8 @@ import numpy as np
 
 from robodyn_control import tuning
 from robodyn_control.arrays import Vector
-from robodyn_control.hardware.settings import EFFORT_CONTROLLER, TRAJECTORY_CONTROLLER
 from robodyn_control.laws.pid import ProportionalIntegralDerivative
-from robodyn_control.nodes.common.settings import EFFORT_SCALE
+from robodyn_control.nodes.common.settings import EFFORT_CONTROLLER, EFFORT_SCALE, TRAJECTORY_CONTROLLER
 from robodyn_control.parameters import flatten, select
 from robodyn_control.robot import Robot
 from robodyn_control.tuning import Tuning, layered

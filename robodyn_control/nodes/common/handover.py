@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from robodyn_control.arrays import Matrix, Vector
+from robodyn_control.arrays import Vector
+from robodyn_control.modes import Points
 from robodyn_control.robot import Robot
 from robodyn_control.tracking import Setpoint
-from robodyn_control.trajectories.dispatcher import Piece
 from robodyn_control.trajectories.joining import brake
 
 
@@ -57,11 +57,11 @@ class CommandGate:
         self.open, self.reason, self._seen_inactive = False, reason, not self._active
 
 
-def stopping_piece(robot: Robot, position: Vector, velocity: Vector, gravity: bool) -> tuple[Piece, Matrix]:
-    """A stop from a measured state, and the torque that the description says it takes."""
+def stopping_points(robot: Robot, position: Vector, velocity: Vector, gravity: bool) -> Points:
+    """A stop from a measured state, with the torque that the description says it takes."""
     speed = np.nan_to_num(velocity).clip(-robot.velocity_limit, robot.velocity_limit)
     stop = brake(robot, Setpoint(position, speed, np.zeros(robot.joints)))
     points = stop.sample(stop.breaks)
     body = robot.dynamics(gravity)
     torques = np.array([body.torque(*point) for point in zip(*points, strict=True)])
-    return Piece(0.0, stop.breaks, points), torques.clip(-robot.effort_limit, robot.effort_limit)
+    return Points(stop.breaks, *points, torques.clip(-robot.effort_limit, robot.effort_limit))

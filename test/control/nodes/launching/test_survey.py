@@ -7,9 +7,9 @@ import pytest
 
 from robodyn_control import load_robot
 from robodyn_control.errors import ParameterError, RobotError
-from robodyn_control.hardware.configuration import with_hardware
-from robodyn_control.hardware.graph import HardwareGraph, driven_robot
-from robodyn_control.hardware.survey import LoadedController, Survey
+from robodyn_control.nodes.launching.configuration import with_hardware
+from robodyn_control.nodes.launching.graph import HardwareGraph, driven_robot
+from robodyn_control.nodes.launching.survey import LoadedController, Survey
 from robodyn_control.parameters import flatten
 
 ROBOT = load_robot("arm6")
@@ -154,6 +154,15 @@ def test_gains_that_a_loaded_controller_would_ignore_are_refused():
     assert attach(survey).mode == "feedforward"
     with pytest.raises(ParameterError, match="unload_controller robodyn_trajectory_controller"):
         attach(survey, bandwidth=5)
+
+
+@pytest.mark.parametrize(
+    ("replaces", "from_command", "blends"), [(True, False, True), (True, True, False), (False, False, False)]
+)
+def test_a_controller_that_would_blend_from_the_measured_pose_is_known(replaces, from_command, blends):
+    settings = {"allow_trajectory_replacement": replaces, "interpolate_from_desired_state": from_command}
+    graph = attach(driver("vendor/Arm", ["position"], **settings), mode="position")
+    assert graph.parameters["driver.blends"] == blends
 
 
 def test_a_driver_with_no_description_needs_a_robot():

@@ -9,12 +9,12 @@ import pytest
 
 from robodyn_control import load_robot
 from robodyn_control.errors import ParameterError
-from robodyn_control.hardware.graph import HardwareGraph
-from robodyn_control.hardware.options import gather, read_parameter_file
+from robodyn_control.nodes.launching.graph import HardwareGraph
+from robodyn_control.nodes.launching.options import gather, read_parameter_file
 from robodyn_control.trajectories import make_trajectory
 from robodyn_sim.drives import rehearsal_node
 
-ARMS = Path(__file__).parents[3] / "config" / "arms"
+ARMS = Path(__file__).parents[4] / "config" / "arms"
 
 
 def nodes(robot="scara", **given):
@@ -142,7 +142,7 @@ def test_plant_values_reach_a_rehearsal_and_are_ignored_on_an_arm():
 
 
 def test_the_graph_for_a_real_arm_does_not_import_the_simulator():
-    code = "import sys, robodyn_control.hardware.graph; sys.exit('robodyn_sim' in sys.modules)"
+    code = "import sys, robodyn_control.nodes.launching.graph; sys.exit('robodyn_sim' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

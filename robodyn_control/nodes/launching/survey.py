@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from robodyn_control.errors import ParameterError
-from robodyn_control.hardware.settings import ACTION, EFFORT_CONTROLLER, TRAJECTORY_CONTROLLER
+from robodyn_control.nodes.common.settings import ACTION, EFFORT_CONTROLLER, TRAJECTORY_CONTROLLER
 
 ONE_INTERFACE = ("ur_robot_driver/", "franka_hardware/", "flexiv_hardware/")
 """Plugins that list several command interfaces, and act on only one at a time."""
@@ -52,6 +52,14 @@ class LoadedController(NamedTuple):
     def keeps_stamps(self) -> bool:
         """Whether it runs a stamped goal at its times."""
         return self.kind != _OWN_CLOCK or self.version >= (3, 3) or (2, 13) <= self.version < (3,)
+
+    @property
+    def blends(self) -> bool:
+        """Whether it approaches a goal that is stamped ahead from the measured pose: after 6.9."""
+        given = self.parameters
+        return given.get("allow_trajectory_replacement", False) and not given.get(
+            "interpolate_from_desired_state"
+        )
 
     @property
     def joints(self) -> list[str]:

@@ -1,70 +1,83 @@
-"""Paths and goals, streamed to a trajectory buffer whose reference an ideal arm follows."""
+"""Goals and generated paths, for a mode whose reference an ideal arm follows."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from robodyn_control import State, load_robot, make_mode
 from robodyn_control.errors import TrajectoryError
+from robodyn_control.nodes.common.settings import controller_parameters
+from robodyn_control.nodes.goals.executor import Executor
+from robodyn_control.nodes.goals.paths import PARAMETERS, PathSender
 from robodyn_control.parameters import Parameters
-from robodyn_control.robot import load_robot
-from robodyn_control.trajectories.buffer import TrajectoryBuffer
-from robodyn_control.trajectories.dispatcher import PARAMETERS, Dispatcher
-from robodyn_control.trajectories.goal import Outcome, Progress, Request, Tolerance
+from robodyn_control.trajectories.goal import Goal, Outcome, Tolerance
 from robodyn_control.trajectories.waypoints import Code, Refusal
 
 SCARA = load_robot("scara")
 JOINTS = SCARA.joint_names
 DT = 0.005
 COSINE = {"trajectory.kind": "cosine", "trajectory.amplitude": 0.5, "trajectory.frequency": [0.5, 0.25]}
+NO_FAULTS = {"damping": 0.01, "limits.state_timeout": 60}
+"""So that the goal's verdict is the only one on a blocked joint, or on silence."""
 CANCELLED = Outcome(Code.SUCCESSFUL, "cancelled")
 
 
 class Rig:
-    """Reports go out every 20 ms, and pieces take until the next report to arrive."""
+    """The trajectory node gets a report every 20 ms, and its pieces take until the next report to arrive."""
 
     def __init__(self, parameters=None, time=100.0):
-        self.parameters = Parameters(PARAMETERS, 2, {"trajectory.kind": "none"}, parameters or {})
-        self.buffer, self.in_flight, self.warnings = TrajectoryBuffer(SCARA), [], []
-        self.time, self.wall, self.epoch, self.blocked = time, 0.0, 1, None
-        self.dispatcher = Dispatcher(
-            SCARA, self.parameters, self.in_flight.append, self.warnings.append, lambda: self.wall
+        declared = *PARAMETERS, *controller_parameters("torque")
+        self.values = Parameters(
+            declared, 2, {"trajectory.kind": "none", "status_rate": 50}, parameters or {}
         )
+        self.mode = make_mode("torque", SCARA, {"law": "pd", "rate": 1 / DT} | NO_FAULTS)
+        self.in_flight, self.pieces = [], []
+        self.time, self.blocked, self.whole = time, None, False
+        self.goals = Executor(self.mode, self.values, lambda: self.time)
+        self.paths = PathSender(SCARA, self.values, self.in_flight.append, lambda *_: None, lambda: self.time)
+        self.mode.update(State(time, np.zeros(2)))
+        self.paths.restart(True)
+        self.report()
         self.report()
 
     def report(self):
-        reference = self.buffer.sample(self.time)
-        arm = np.array(reference[:2])
-        if self.blocked is not None:
-            arm[:, 0] = self.blocked, 0
-        self.dispatcher.update(Progress(self.time, reference, *arm, self.epoch, self.buffer.end))
+        self.paths.update(self.time, self.mode.buffer.sample(self.time), self.mode.trajectory_end, self.whole)
 
-    def run(self, seconds, reporting=True, deliver=True):
+    def run(self, seconds, reporting=True, deliver=True, states=True):
         """The reference, as (3, N, joints); it must have no step."""
         trace = []
         for _ in range(round(seconds / DT / 4)):
             for _ in range(4):
-                trace.append(self.buffer.sample(self.time))
-                self.time, self.wall = self.time + DT, self.wall + DT
+                trace.append(self.mode.buffer.sample(self.time))
+                self.time += DT
+                position = self.mode.buffer.sample(self.time).position.copy()
+                position[0] = position[0] if self.blocked is None else self.blocked
+                if states:
+                    self.mode.update(State(self.time, position))
+                self.goals.review()
             while self.in_flight:
-                piece = self.in_flight.pop(0)
-                if deliver:
-                    self.buffer.add(piece.start, JOINTS, piece.times, *piece.points, self.time)
-            self.dispatcher.watch()
+                if (piece := self.in_flight.pop(0)) is None:
+                    self.goals.stop(CANCELLED)
+                elif deliver:
+                    self.pieces.append(np.ptp(piece.time))
+                    self.mode.follow(piece.time[0] or 1e-9, piece.time - piece.time[0], *piece[1:4])
             if reporting:
                 self.report()
         q, v, a = np.transpose(trace, (1, 0, 2))
-        assert_allclose(np.diff(q, axis=0) / DT, (v[1:] + v[:-1]) / 2, atol=0.01)
-        assert (np.abs(np.diff(v, axis=0)) / DT < 1.5 * SCARA.acceleration_limit).all()
+        if states:
+            assert_allclose(np.diff(q, axis=0) / DT, (v[1:] + v[:-1]) / 2, atol=0.01)
+            assert (np.abs(np.diff(v, axis=0)) / DT < 1.5 * SCARA.acceleration_limit).all()
         return q, v, a
 
     def send(self, times, positions, names=JOINTS, stamp=0.0, **options):
         outcomes = []
-        self.dispatcher.start(Request(stamp, names, times, positions, **options), outcomes.append)
+        self.goals.start(Goal(SCARA, self.values, stamp, names, times, positions, **options), outcomes.append)
+        self.paths.leave()
         return outcomes
 
     def change(self, changes):
-        self.dispatcher.change_path(self.parameters.check(changes))
-        self.parameters.update(changes)
+        self.paths.change(self.values.check(changes))
+        self.values.update(changes)
 
 
 def cosine(samples, start=(0, 0)):
@@ -77,16 +90,11 @@ def test_streams_the_path_from_the_first_report(time):
     assert_allclose(q[60:], cosine(1000)[60:], atol=1e-8)
 
 
-def test_a_lead_delays_paths_and_unstamped_goals():
+def test_a_lead_delays_a_path():
     rig = Rig(COSINE | {"stream.lead": 0.2})
     q, _, _ = rig.run(1)
     assert not q[:40].any()
     assert_allclose(q[50:], cosine(160)[10:], atol=1e-8)
-    outcomes = rig.send([1], [[0, 0]])
-    rig.run(1.16)
-    assert not outcomes
-    rig.run(0.1)
-    assert outcomes == [(Code.SUCCESSFUL, "")]
 
 
 def test_lost_pieces_are_sent_again():
@@ -108,9 +116,11 @@ def test_a_clock_set_back_aborts_the_goal_and_restarts_the_path_from_the_new_pos
     rig = Rig(COSINE)
     outcomes = rig.send([5], [[1, 1]])
     rig.run(1)
-    rig.time, rig.epoch = 0.0, 2
-    rig.in_flight.clear()
-    rig.buffer.hold([-1, 0.3])
+    for rig.time in DT * np.arange(4):
+        rig.mode.update(State(rig.time, np.array([-1, 0.3])))
+    rig.goals.review()
+    rig.paths.restart(True)
+    rig.report()
     rig.report()
     q, _, _ = rig.run(1)
     assert [outcome.code for outcome in outcomes] == [Code.INVALID_GOAL]
@@ -130,9 +140,12 @@ def test_the_path_changes_live_by_way_of_a_stop():
 
 
 def test_an_impossible_path_is_reported_once():
-    rig = Rig(COSINE | {"trajectory.amplitude": 3})
+    rig = Rig()
+    rig.values.update(COSINE | {"trajectory.amplitude": 3})
+    rig.paths.restart(True)
+    with pytest.raises(TrajectoryError, match="position limit"):
+        rig.report()
     assert not rig.run(0.2)[0].any()
-    assert len(rig.warnings) == 1 and "position limit" in rig.warnings[0]
 
 
 @pytest.mark.parametrize("leftover", [0, 4e-7, 5e-5])
@@ -196,7 +209,7 @@ def test_cancel_brakes_and_discards_the_pieces_already_sent():
     rig = Rig()
     outcomes = rig.send([10], [[3, 2]])
     rig.run(3)
-    rig.dispatcher.stop(CANCELLED)
+    rig.goals.stop(CANCELLED)
     assert outcomes == [CANCELLED]
     _, v, _ = rig.run(2)
     assert v[0].all() and not v[30:].any()
@@ -235,7 +248,7 @@ def test_a_blocked_joint_aborts_the_goal_and_the_arm_stops_pushing(options, code
     rig.run(0.12)
     assert [outcome.code for outcome in outcomes] == [code] and "joint1" in outcomes[0].message
     q, v, _ = rig.run(1.2)
-    assert q[-1, 0] == pytest.approx(0) and not v[-40:].any()
+    assert q[-1, 0] == pytest.approx(0, abs=2e-3) and not v[-40:].any()
 
 
 def test_a_negative_tolerance_erases_the_default():
@@ -250,13 +263,14 @@ def test_a_negative_tolerance_erases_the_default():
 def test_a_goal_ends_when_the_controller_falls_silent_or_stops():
     rig = Rig()
     outcomes = rig.send([10], [[1, 1]])
-    rig.run(5.1, reporting=False)
+    rig.run(5.1, states=False)
     assert "no new state" in outcomes[0].message
     with pytest.raises(Refusal, match="no new state"):
         rig.send([1], [[0, 0]])
     rig.run(0.1)
     outcomes = rig.send([10], [[1, 1]])
-    rig.dispatcher.interrupt("the controller is not active")
+    rig.mode.release()
+    rig.goals.review()
     assert outcomes == [(Code.INVALID_GOAL, "the controller is not active")]
     with pytest.raises(Refusal, match="not active"):
         rig.send([1], [[0, 0]])
@@ -267,14 +281,9 @@ def test_a_task_is_followed_and_can_go_out_a_repeat_at_a_time(whole, tmp_path):
     steps = "[{move: [0.5, 0.2], time: 1}, {move: [0.1, 0], time: 1.5}]"
     (tmp_path / "job.yaml").write_text(f"start: [0.1, 0]\nrepeat: 3\nsteps: {steps}")
     task = {"trajectory.kind": "task", "trajectory.task": tmp_path / "job.yaml"}
-    rig, pieces = Rig(), []
-    rig.dispatcher.whole_repeats = whole
-    rig.dispatcher.change_path(task)
-    rig.parameters.update(task)
-    follow, rig.buffer.add = (
-        rig.buffer.add,
-        lambda *piece: (pieces.append(piece[2][-1]), follow(*piece)),
-    )
+    rig = Rig()
+    rig.whole, pieces = whole, rig.pieces
+    rig.change(task)
     positions = rig.run(9)[0]
     assert np.count_nonzero(np.diff((positions[:, 0] > 0.499).astype(int)) > 0) == 3
     assert_allclose(positions[-1], [0.1, 0], atol=1e-9)

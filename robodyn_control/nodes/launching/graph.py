@@ -6,35 +6,27 @@ from typing import Any
 import numpy as np
 
 from robodyn_control.errors import ParameterError, RobotError
-from robodyn_control.hardware import configuration
-from robodyn_control.hardware.configuration import TOPIC_PLUGINS
-from robodyn_control.hardware.options import OPTIONS, read_options
-from robodyn_control.hardware.settings import (
-    ACTION,
-    MANAGER_PARAMETERS,
-    TRAJECTORY_CONTROLLER,
-    WATCHDOG_PARAMETERS,
-)
-from robodyn_control.hardware.survey import LoadedController, Survey, is_compensated, plugin_of
 from robodyn_control.laws import DEFAULT_LAW
 from robodyn_control.modes import mode_laws, require_law
-from robodyn_control.nodes.common.processes import NodeSpec
 from robodyn_control.nodes.common.settings import (
-    CONTROLLER_NODE_PARAMETERS,
+    ACTION,
+    MANAGER_PARAMETERS,
     TRAINER_NODE_PARAMETERS,
+    TRAJECTORY_CONTROLLER,
+    WATCHDOG_PARAMETERS,
+    any_controller_parameters,
     controller_parameters,
     split_names,
 )
+from robodyn_control.nodes.goals import paths
+from robodyn_control.nodes.launching import configuration
+from robodyn_control.nodes.launching.configuration import TOPIC_PLUGINS
+from robodyn_control.nodes.launching.options import OPTIONS, read_options
+from robodyn_control.nodes.launching.processes import NodeSpec
+from robodyn_control.nodes.launching.survey import LoadedController, Survey, is_compensated, plugin_of
 from robodyn_control.parameters import Parameter, Parameters, flatten, select
 from robodyn_control.robot import Robot, load_robot
-from robodyn_control.trajectories import dispatcher
-from robodyn_control.tuning import LiveParameters, merged
-
-PARAMETERS = LiveParameters(
-    lambda: merged(
-        CONTROLLER_NODE_PARAMETERS, TRAINER_NODE_PARAMETERS, dispatcher.PARAMETERS, WATCHDOG_PARAMETERS
-    )
-)
+from robodyn_control.tuning import merged
 
 RATE = 500.0
 """Hz, where no driver states one: a common rate of drivers, and one that Python can keep."""
@@ -43,6 +35,11 @@ _DELAY_CYCLES = {"torque": 3, "feedforward": 1, "position": 1}
 _HANDOVER = 0.08
 """Seconds: a batch of states, planning and an action call, with as much again to spare."""
 _SIMULATION = ("plant.", "stock.")
+
+
+def graph_parameters() -> tuple[Parameter, ...]:
+    """What any node of the graph declares."""
+    return merged(any_controller_parameters(), TRAINER_NODE_PARAMETERS, paths.PARAMETERS, WATCHDOG_PARAMETERS)
 
 
 def driven_robot(given: Mapping[str, Any], survey: Survey | None, file: str) -> tuple[Robot, str]:
@@ -82,11 +79,10 @@ class HardwareGraph:
         self._options = options = read_options(given)
         self.simulation = {name: value for name, value in given.items() if name.startswith(_SIMULATION)}
         given = {name: value for name, value in given.items() if name not in self.simulation}
+        declared = graph_parameters()
         # A robot's YAML describes its full-speed path, and may set limits of its own.
-        own = select(
-            PARAMETERS, {k: v for k, v in robot.parameters.items() if not k.startswith("trajectory.")}
-        )
-        chosen = Parameters((*PARAMETERS, *OPTIONS), robot.joints, own, given)
+        own = select(declared, {k: v for k, v in robot.parameters.items() if not k.startswith("trajectory.")})
+        chosen = Parameters((*declared, *OPTIONS), robot.joints, own, given)
         self.interfaces = sorted(split_names(options["interfaces"].lower().replace("+", ",")), reverse=True)
         self.mode = self._choose_mode(chosen["law"] if "law" in {*given, *own} else "")
         if self.mode == "position" and "law" in own and chosen["law"] not in mode_laws("position"):
@@ -101,8 +97,8 @@ class HardwareGraph:
         compensated = (found | own | {name: chosen[name] for name in given}).get("gravity_compensated", False)
         layers = self._defaults(rate, compensated) | found | own
         layers |= {"trajectory.kind": "none", "autostart": self.mode == "position"}
-        layers |= select(PARAMETERS, given) | {"mode": self.mode}
-        self._values = Parameters(PARAMETERS, robot.joints, layers)
+        layers |= select(declared, given) | {"mode": self.mode}
+        self._values = Parameters(declared, robot.joints, layers)
         self.parameters = {name: self._values[name] for name in layers}
         self._check()
         if self._survey.heard:
@@ -129,7 +125,7 @@ class HardwareGraph:
     def nodes(self) -> list[NodeSpec]:
         """All but the drives of a rehearsal."""
         declared = controller_parameters(self.mode)
-        trajectory = self.node("trajectory", dispatcher.PARAMETERS, {"mode": self.mode})
+        trajectory = self.node("trajectory", paths.PARAMETERS)
         if self.mode == "position":
             driver = {"action": self.action, "trajectory_topic": self._options["trajectory_topic"]}
             return [trajectory, self.node("controller", declared, driver)]
@@ -198,16 +194,11 @@ class HardwareGraph:
             hardware = survey.description or (self.robot.urdf if keeps_plugin else "")
             if is_compensated(self._options["plugin"]) or is_compensated(plugin_of(hardware, names)[0]):
                 found |= {"gravity_compensated": True, "friction_compensated": True}
-        elif (server := survey.server(self.action)) and server.parameters:
-            found |= _goal_tolerances(server, names)
-            found["rate"] = server.parameters.get("update_rate") or found["rate"]
-        if self.mode == "position" and not self._keeps_stamps():
-            found["driver.stamps"] = False
+        elif server := survey.server(self.action or self._options["trajectory_topic"]):
+            found |= {"driver.stamps": server.keeps_stamps, "driver.blends": server.blends}
+            found |= _goal_tolerances(server, names) if server.parameters else {}
+            found["rate"] = server.parameters.get("update_rate") or found.get("rate", RATE)
         return found
-
-    def _keeps_stamps(self) -> bool:
-        server = self._survey.server(self.action or self._options["trajectory_topic"])
-        return not server or server.keeps_stamps
 
     def _drivers_gains(self) -> dict[str, dict[str, float]]:
         holder, names = self._survey.holder(self.robot.joint_names), self.robot.joint_names
@@ -261,7 +252,7 @@ class HardwareGraph:
             )
         if self.mode == "position":
             self.notes.append(f"corrected goals go to {self.action or self._options['trajectory_topic']}")
-            if not (self._keeps_stamps() or values["driver.stamps"]):
+            if not values["driver.stamps"]:
                 self.notes.append(
                     "this controller may misread a stamp, so a cancel or a newer goal stops the arm first,"
                     " and generated paths cannot run. With ur_controllers 3.3 or newer, set driver.stamps"

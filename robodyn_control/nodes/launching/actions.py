@@ -11,7 +11,7 @@ from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
 from robodyn_control.files import atomic_write
-from robodyn_control.nodes.common.processes import NodeSpec
+from robodyn_control.nodes.launching.processes import NodeSpec
 
 
 def shared_file(*parts: str) -> Path:

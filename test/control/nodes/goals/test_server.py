@@ -26,7 +26,6 @@ def graph(shared_ros):
     statuses = shared_ros.listen(ControllerStatus, "controller/status")
     shared_ros.start("plant", robot)
     shared_ros.start("controller", robot | {"law": "pd", "limits.state_timeout": 5.0})
-    shared_ros.start("trajectory", {"robot": "scara", "trajectory.kind": "none", "stream.lead": 0.1})
     return Client(shared_ros, JOINTS), statuses
 
 
@@ -113,7 +112,6 @@ def test_refusals_carry_their_codes_and_leave_the_running_goal_alone(client):
 )
 def test_a_blocked_joint_ends_the_goal_and_the_motion(graph, client, tolerances, code):
     client.ros.set_parameter("plant", "plant.coulomb", [1000.0, 1.0])
-    blocked = graph[1][-1].position[0]
     status, actual, message = client.result(client.send([1], [[0.07, 0]], **tolerances))
     assert (status, actual) == (GoalStatus.STATUS_ABORTED, code) and "joint1" in message
-    assert rests(graph)[0] == pytest.approx(blocked, abs=2e-3)
+    assert rests(graph)[0] == pytest.approx(graph[1][-1].position[0], abs=2e-3)

@@ -1,8 +1,8 @@
 """The FollowJointTrajectory action. Importing this needs ``control_msgs``."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Protocol
+from typing import Any
 
 import numpy as np
 from control_msgs.action import FollowJointTrajectory
@@ -16,25 +16,21 @@ from trajectory_msgs.msg import JointTrajectoryPoint
 
 from robodyn_control.nodes.common.messages import GOALS, doubles, seconds, to_stamp
 from robodyn_control.nodes.common.trajectory_messages import read_trajectory, to_duration
-from robodyn_control.trajectories.goal import Goal, Outcome, Progress, Request, Tolerance
+from robodyn_control.nodes.goals.executor import Executor
+from robodyn_control.robot import Robot
+from robodyn_control.trajectories.goal import Goal, Outcome, Progress, Tolerance
 from robodyn_control.trajectories.waypoints import Code, Refusal
 
-
-class Follower(Protocol):
-    """The trajectory node's ``Dispatcher``, or in position mode the controller's ``Relay``."""
-
-    def start(self, request: Request, finish: Callable[[Outcome], None]) -> Goal: ...
-
-    def stop(self, outcome: Outcome) -> None: ...
+_CANCELLED = Outcome(Code.SUCCESSFUL, "cancelled")
 
 
 class GoalServer:
     """Accepts every goal, and aborts a bad one at once: a rejection could carry no code and no reason."""
 
-    def __init__(self, node: Node, follower: Follower, joint_names: list[str]) -> None:
-        self._node, self._follower, self._joint_names = node, follower, joint_names
+    def __init__(self, node: Node, goals: Executor, robot: Robot, parameters: Mapping[str, Any]) -> None:
+        self._node, self._goals, self._robot, self._parameters = node, goals, robot, parameters
         self._running: ServerGoalHandle | None = None
-        self._start = 0.0
+        self._goal: Goal
         self._server = ActionServer(
             node,
             FollowJointTrajectory,
@@ -49,15 +45,15 @@ class GoalServer:
         """In the goal's own joint order. As in joint_trajectory_controller, error is desired minus actual."""
         if self._running is None or not self._running.is_active:
             return
-        names = self._running.request.trajectory.joint_names
-        columns = [self._joint_names.index(name) for name in names]
+        names = self._goal.joint_names
+        columns = [self._robot.joint_names.index(name) for name in names]
         desired = np.array(progress.reference)[:, columns]
         actual = np.array([progress.position, progress.velocity])[:, columns]
         feedback = FollowJointTrajectory.Feedback(joint_names=names)
         feedback.header.stamp = to_stamp(progress.time)
         feedback.desired, feedback.actual, feedback.error = (
             JointTrajectoryPoint(
-                time_from_start=to_duration(progress.time - self._start),
+                time_from_start=to_duration(progress.time - self._goal.start),
                 **dict(zip(("positions", "velocities", "accelerations"), map(doubles, rows), strict=False)),
             )
             for rows in (desired, actual, desired[:2] - actual)
@@ -84,35 +80,29 @@ class GoalServer:
         executor = self._node.executor
         finished = Future(executor=executor)
         try:
+            goal = self._read(handle.request)
             # As a task, since the outcome may come from another thread while this one sleeps.
-            goal = self._follower.start(
-                _read_request(handle.request), partial(executor.create_task, finished.set_result)
-            )
+            self._goals.start(goal, partial(executor.create_task, finished.set_result))
         except Refusal as refusal:
             return Outcome(refusal.code, str(refusal))
-        self._running, self._start = handle, goal.start
+        self._running, self._goal = handle, goal
         return await finished
 
     def _cancel(self, handle: ServerGoalHandle) -> CancelResponse:
         if handle is self._running:
-            self._follower.stop(_CANCELLED)
+            self._goals.stop(_CANCELLED)
         return CancelResponse.ACCEPT
 
-
-_CANCELLED = Outcome(Code.SUCCESSFUL, "cancelled")
-
-
-def _read_request(goal: FollowJointTrajectory.Goal) -> Request:
-    if goal.multi_dof_trajectory.points:
-        raise Refusal("multi_dof_trajectory is not supported: an arm has no planar or floating joints")
-    return Request._make(
-        [
+    def _read(self, goal: FollowJointTrajectory.Goal) -> Goal:
+        if goal.multi_dof_trajectory.points:
+            raise Refusal("multi_dof_trajectory is not supported: an arm has no planar or floating joints")
+        tolerances = map(_read_tolerances, (goal.path_tolerance, goal.goal_tolerance))
+        fields: list[Any] = [
             *read_trajectory(goal.trajectory),
-            _read_tolerances(goal.path_tolerance),
-            _read_tolerances(goal.goal_tolerance),
+            *tolerances,
             seconds(goal.goal_time_tolerance),
         ]
-    )
+        return Goal(self._robot, self._parameters, *fields)
 
 
 def _read_tolerances(tolerances: Sequence[JointTolerance]) -> list[Tolerance]:

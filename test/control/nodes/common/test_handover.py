@@ -2,7 +2,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 from robodyn_control import load_robot
-from robodyn_control.hardware.handover import CommandGate, stopping_piece
+from robodyn_control.nodes.common.handover import CommandGate, stopping_points
 
 
 def driving():
@@ -45,10 +45,8 @@ def test_a_controller_that_was_active_before_the_watchdog_is_shut_out():
 def test_the_stop_starts_at_the_measured_state_and_ends_carrying_the_weight():
     robot = load_robot("arm6")
     velocity = np.array([1, -1, 0.5, np.nan, 0, 0])
-    piece, torque = stopping_piece(robot, robot.home, velocity, gravity=True)
-    assert_allclose(
-        [piece.points.position[0], piece.points.velocity[0]], [robot.home, np.nan_to_num(velocity)]
-    )
-    assert not piece.points.velocity[-1].any()
-    assert_allclose(torque[-1], robot.dynamics().gravity(piece.points.position[-1]), atol=1e-9)
-    assert not stopping_piece(robot, robot.home, velocity, gravity=False)[1][-1].any()
+    stop = stopping_points(robot, robot.home, velocity, gravity=True)
+    assert_allclose([stop.position[0], stop.velocity[0]], [robot.home, np.nan_to_num(velocity)])
+    assert not stop.velocity[-1].any()
+    assert_allclose(stop.effort[-1], robot.dynamics().gravity(stop.position[-1]), atol=1e-9)
+    assert not stopping_points(robot, robot.home, velocity, gravity=False).effort[-1].any()

@@ -1,0 +1,1 @@
+"""What the launch files do before any node starts: read the arguments, check the driver, derive the gains."""
