@@ -55,7 +55,6 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _check(arguments: argparse.Namespace) -> int:
-    from robodyn_control.controller import PARAMETERS
     from robodyn_sim.scenario import check_parameters
 
     if arguments.output:
@@ -72,7 +71,7 @@ def _check(arguments: argparse.Namespace) -> int:
     if arguments.log:
         given = _from_logs(robot, arguments.log, arguments.layout) | given
     try:
-        controller = Controller(robot, "pd", parameters=select(PARAMETERS, given))
+        controller = Controller(robot, "pd", parameters=select(Controller.declarations(), given))
     except RobotError:
         _write(arguments, robot, given, {"damping": np.zeros(robot.joints)})
         raise

@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from robodyn_control import Robot, load_robot
-from robodyn_control.controller.state_file import read_states
 from robodyn_control.errors import ModelError, StateError
 from robodyn_control.files import read_arrays
 from robodyn_control.laws.composite.rigid import model_from_state
 from robodyn_control.models import Model, load_model
 from robodyn_control.models.stored import Stored
+from robodyn_control.modes.state_file import read_states
 
 
 def load_learnt(path: Path, source: str) -> tuple[Model, Robot]:

@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     import numpy as np
 
-    from robodyn_control.safety.history import Samples, write_log
+    from robodyn_control.modes.history import Samples, write_log
     from robodyn_sim.scenario import Scenario
     from robodyn_sim.simulation import Simulation, result_line
     from robodyn_sim.task_figures import figure_table

@@ -1,9 +1,9 @@
 """All that runs on a real robot: descriptions, laws, models and the controller."""
 
 from robodyn_control.controller import Controller, Observation
+from robodyn_control.controller.checks import check_law
 from robodyn_control.errors import RobodynError
 from robodyn_control.laws import Law, register_law
-from robodyn_control.laws.checks import check_law
 from robodyn_control.models import load_model
 from robodyn_control.modes import Mode, State, make_mode
 from robodyn_control.parameters import Parameter

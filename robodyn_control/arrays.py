@@ -9,3 +9,8 @@ Vector: TypeAlias = NDArray[np.floating[Any]]
 Matrix: TypeAlias = NDArray[np.floating[Any]]
 Mask: TypeAlias = NDArray[np.bool_]
 Arrays: TypeAlias = dict[str, NDArray[Any]]
+
+
+def is_finite(arrays: Arrays) -> bool:
+    """Whether every number among them is."""
+    return all(np.isfinite(array).all() for array in arrays.values() if array.dtype.kind in "fc")

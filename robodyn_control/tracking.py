@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 from robodyn_control.arrays import Vector
 
+AT_REST = 1e-3
+"""Rad/s. A reference that is slower is at rest: a settling estimate of the gears' twist adds less to it."""
+
 
 class Setpoint(NamedTuple):
     """Where the arm should be. A trajectory sampled at N times gives (N, joints) arrays.
@@ -52,3 +55,5 @@ class Tracking:
     """One count of each encoder, once motion has shown it."""
     busy: bool = False
     """The monitors run in this cycle too, so work that can wait should."""
+    applied_is_command: bool = True
+    """Whether ``applied`` was commanded. A measured torque also holds what the arm adds itself."""

@@ -1,7 +1,9 @@
 """Feedback gains and limits, derived from the robot, ``rate`` and ``delay`` unless they are given."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from operator import attrgetter, mul
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -47,6 +49,7 @@ PARAMETERS = (
     Parameter(
         "inertia", 0.0, "kg m^2", "Typical inertia; 0 takes the description's.", 0, 1e6, per_joint=True
     ),
+    Parameter("backoff", True, "", "Lower the gains where the loop rings, or is later than stated."),
     VELOCITY_FILTER,
     GEAR_STIFFNESS,
     Parameter("limits.effort", 0.0, "Nm", "Torque clamp; 0 takes the description's.", 0, 1e7, per_joint=True),
@@ -75,28 +78,6 @@ def merged(*tables: Iterable[Parameter]) -> tuple[Parameter, ...]:
     return tuple(found.values())
 
 
-class LiveParameters(Sequence[Parameter]):
-    """Declarations that are collected at each use, since a law may be registered at any time."""
-
-    def __init__(self, collect: Callable[[], tuple[Parameter, ...]]) -> None:
-        self._collect = collect
-
-    def __iter__(self) -> Iterator[Parameter]:
-        return iter(self._collect())
-
-    def __getitem__(self, index: Any) -> Any:
-        return self._collect()[index]
-
-    def __len__(self) -> int:
-        return len(self._collect())
-
-    def __add__(self, other: Iterable[Parameter]) -> tuple[Parameter, ...]:
-        return (*self, *other)
-
-    def __radd__(self, other: Iterable[Parameter]) -> tuple[Parameter, ...]:
-        return (*other, *self)
-
-
 def layered(declarations: Sequence[Parameter], robot: Robot, *layers: Mapping[str, Any]) -> Parameters:
     """The defaults, under the robot's own parameters, under ``layers``; ``delay`` defaults to one period."""
     declarations = tuple(declarations)
@@ -105,76 +86,121 @@ def layered(declarations: Sequence[Parameter], robot: Robot, *layers: Mapping[st
     return Parameters(declarations, robot.joints, select(declarations, {"delay": period}), *layers)
 
 
-class Tuning:
-    """What every law shares. ``refresh`` follows a change of ``parameters``."""
+class Backoff(NamedTuple):
+    """The shares of the derived gains that the real loop can bear."""
 
-    def __init__(self, robot: Robot, parameters: Parameters) -> None:
-        self.robot = robot
-        self.parameters = parameters
+    damping: Vector
+    """Of each joint's K_D, for a joint that is lighter than described."""
+    bandwidth: float = 1.0
+    """Of every gain, for a loop that is later than ``delay`` says."""
+    pace: float = 1.0
+    """Of the rate of adaptation and of Lambda, for an integral that rings."""
+
+
+@dataclass(frozen=True)
+class Gains:
+    """The feedback gains. ``Tuning`` derives them, and replaces the whole value to change one."""
+
+    bandwidth: float
+    """In rad/s."""
+    damping: Vector
+    """K_D."""
+    slope: float
+    """Lambda, so that K_P = Lambda K_D."""
+    pace: float
+    """1 at 1 kHz with one sample of delay. Laws scale their adaptation with it."""
+    coupling: float
+    """c in the further feedback -c B(q) s, which lifts modes that K_D alone leaves too slow."""
+    uncoupled_share: float
+    """The share of K_I that those modes bear in a controller that has no such feedback."""
+    lightness: Vector
+    """The share of its described inertia that each joint is taken to have."""
+
+
+def _gain(name: str) -> Any:
+    return property(attrgetter(f"gains.{name}"))
+
+
+class Tuning:
+    """What every law shares, and only reads. The mode calls ``refresh`` after a change.
+
+    Args:
+        robot: The arm.
+        parameters: Checked values, which include ``PARAMETERS``.
+        closes_loop: Whether robodyn applies these gains. Otherwise a stock controller does.
+    """
+
+    bandwidth: float = _gain("bandwidth")
+    damping: Vector = _gain("damping")
+    slope: float = _gain("slope")
+    pace: float = _gain("pace")
+
+    def __init__(self, robot: Robot, parameters: Parameters, closes_loop: bool = True) -> None:
+        self.robot, self.parameters, self.closes_loop = robot, parameters, closes_loop
         self.period: float = 1 / parameters["rate"]
         self._links = _link_inertias(robot)
         self._described_inertia: Vector = np.zeros(robot.joints)
         if len(self._links):
             self._described_inertia = typical_inertia(self._links + np.diag(robot.rotor_inertia + 1e-9))
         self._slowest = b"", np.inf
-        self.restore_gains()
+        self.identified = self.backoff = Backoff(np.ones(robot.joints))
+        """What a law's estimate of the loop has lowered for good, and what ringing has lowered for now."""
         self.refresh()
 
-    def restore_gains(self) -> None:
-        """Undo every back-off."""
-        self.backoff = np.ones(self.robot.joints)
-        """The share of K_D that each joint keeps."""
-        self.scale = self.slowdown = self.coupling_share = 1.0
-        """The shares that are kept of the bandwidth, of the pace within it, and of ``coupling``."""
-
-    def twist(self, load: Vector) -> Vector:
-        """How far each motor must lead its link, when the gear passes ``load`` to it."""
-        return np.minimum(np.maximum(self._compliance * load, -LARGEST_TWIST), LARGEST_TWIST)
-
     def refresh(self) -> None:
-        given = self.parameters
+        """Follow the parameters and the two back-offs. Raises ``RobotError`` if a gain cannot be derived."""
+        given, described = self.parameters, self.robot.effort_limit
         self.delay: float = given["delay"]
         self.lead = self.delay + self.period / 2
         """From a state to the middle of the period in which its torque acts."""
         self.latency: float = self.lead + given["velocity_filter"]
-        full = given["bandwidth"] or min(NOMINAL_BANDWIDTH, _PHASE_LAG / self.latency)
-        self.bandwidth: float = self.scale * full
         self.inertia = given_or(given["inertia"], self._described_inertia)
-        self.damping = self.scale * self.backoff * given_or(given["damping"], full * self.inertia)
-        described = self.robot.effort_limit
         wanted = given_or(given["limits.effort"], described)
         self.effort_limit = np.minimum(wanted, given_or(described, wanted))
         """The clamp: never above the description's limit."""
         self.effort_scale = given_or(self.robot.rated_effort, wanted)
         """What each drive is built for, however low the clamp is set."""
+        self.stiffness: Vector = given["gear_stiffness"]
+        self.elastic = bool(self.stiffness.any())
         self._require_complete()
-        stiffness = given.get("gear_stiffness", np.zeros(self.robot.joints))
-        self._compliance, self.elastic = (stiffness > 0) / given_or(stiffness, described + 1), stiffness.any()
+        self.gains = self._derive(Backoff(*map(mul, self.identified, self.backoff)))
 
-        slowest, bandwidth = self._slowest_mode(), self.bandwidth * self.slowdown
-        lacking = max(0.0, _SLOWEST_MODE * bandwidth - slowest) * (not given["damping"].any())
-        self.coupling: float = 2 * self.coupling_share * lacking
-        """c in the further feedback -c B(q) s, which lifts modes that K_D alone leaves too slow."""
-        self.uncoupled_share: float = 1 - lacking / (_SLOWEST_MODE * bandwidth)
-        """The share of K_I that those modes bear in a controller that has no such feedback."""
-        if self.backoff.min() < 1:
-            bandwidth = min(bandwidth, (slowest + self.coupling) / _SLOWEST_MODE)
-        self.pace = bandwidth / NOMINAL_BANDWIDTH
-        """1 at 1 kHz with one sample of delay. Laws scale their adaptation with it."""
-        self.slope: float = (given["slope"] or full / 4) * bandwidth / full
+    def backed_off(self) -> dict[str, Any]:
+        """The gains by their parameters' names, if a back-off has lowered any. Otherwise it is empty."""
+        if all(np.all(share == 1) for share in (*self.identified, *self.backoff)):
+            return {}
+        return {"bandwidth": self.bandwidth, "damping": self.damping.tolist(), "slope": self.slope}
 
-    def _slowest_mode(self) -> float:
-        """The least K_D / B over all poses and directions, in rad/s. A back-off suggests lighter rotors."""
+    def _derive(self, kept: Backoff) -> Gains:
+        given = self.parameters
+        full = given["bandwidth"] or min(NOMINAL_BANDWIDTH, _PHASE_LAG / self.latency)
+        bandwidth, lighter = kept.bandwidth * full, kept.damping < 1
+        damping = kept.bandwidth * kept.damping * given_or(given["damping"], full * self.inertia)
+        damping.flags.writeable = False
+        slowest = self._slowest_mode(damping, kept.damping) or bandwidth * kept.damping.min()
+        usable = kept.pace * bandwidth
+        lacking = max(0.0, _SLOWEST_MODE * usable - slowest) * (not given["damping"].any())
+        coupling, uncoupled_share = 2 * lacking, 1 - lacking / (_SLOWEST_MODE * usable)
+        if lighter.any():
+            if coupling:  # It must not give a joint back the damping that was taken from it.
+                coupling = min(coupling, (damping / self._links.mean(axis=0).diagonal())[lighter].min())
+            usable = min(usable, (slowest + coupling) / _SLOWEST_MODE)
+        slope = (given["slope"] or full / 4) * usable / full
+        pace = usable / NOMINAL_BANDWIDTH
+        return Gains(bandwidth, damping, slope, pace, coupling, uncoupled_share, kept.damping)
+
+    def _slowest_mode(self, damping: Vector, lightness: Vector) -> float:
+        """The least K_D / B over all poses and directions, in rad/s; 0 with no inertias."""
         if not len(self._links):
-            return self.bandwidth * self.backoff.min()
-        if self._slowest[0] != (key := self.damping.tobytes()):
-            root, rotors = self.damping**-0.5, np.diag(self.backoff * self.robot.rotor_inertia)
+            return 0.0
+        if self._slowest[0] != (key := damping.tobytes()):
+            root, rotors = damping**-0.5, np.diag(lightness * self.robot.rotor_inertia)
             self._slowest = key, 1 / np.linalg.eigvalsh((self._links + rotors) * root * root[:, None]).max()
         return self._slowest[1]
 
     def _require_complete(self) -> None:
         missing = []
-        if not self.damping.all():
+        if not given_or(self.parameters["damping"], self.inertia).all():
             missing.append("no inertias to derive gains from (set 'damping' or 'inertia')")
         if not self.effort_limit.all():
             missing.append("no effort limits (set 'limits.effort')")
@@ -183,6 +209,12 @@ class Tuning:
                 f"{self.robot.name} has {' and '.join(missing)}; 'robodyn check ROBOT --log LOG' finds them"
                 " from a log"
             )
+
+
+def gear_twist(load: Matrix, stiffness: Vector) -> Matrix:
+    """How far each motor must lead its link, when the gear passes ``load`` to it. Zero stiffness is rigid."""
+    twist = load / np.where(stiffness > 0, stiffness, np.inf)
+    return np.minimum(np.maximum(twist, -LARGEST_TWIST), LARGEST_TWIST)
 
 
 def top_speed(robot: Robot) -> Vector:

@@ -13,13 +13,13 @@ import numpy as np
 
 from robodyn_control import Robot, load_robot, trajectories
 from robodyn_control.arrays import Matrix, Vector
-from robodyn_control.controller.status import Status
 from robodyn_control.errors import ModelError, ParameterError
 from robodyn_control.learning.online import Trainer
 from robodyn_control.modes import chosen_mode
+from robodyn_control.modes.messages import Status
 from robodyn_control.nodes.goals.paths import has_repeats, next_piece
 from robodyn_control.parameters import flatten, select
-from robodyn_control.safety.monitors import Fault
+from robodyn_control.safety.verdict import Fault
 from robodyn_control.trajectories.tasks import Task
 from robodyn_sim.plant import PARAMETERS as PLANT_PARAMETERS
 from robodyn_sim.rig import Rig
@@ -147,10 +147,10 @@ class Simulation(Rig):
         for changes in (own, *(changes for _, changes in scenario.events)):
             check_parameters(robot, {"mode": chosen_mode(robot, given), **changes})
         self.task = task = planned_task(robot, given)
-        super().__init__(robot, task_plant(robot, task) | own)
+        super().__init__(robot, task_plant(robot, task) | own | {"autosave": 0.0})
         self.duration = task.duration if task else scenario.duration
         """Simulated seconds: the task's own, if there is one."""
-        self.controller: Any = getattr(self.mode, "controller", self.mode)
+        self.controller: Any = self.mode
         self.trajectory = task or trajectories.make_trajectory(robot, given, self.plant.measure())
         self.trainer: Trainer | None = None
         self._followed = -math.inf

@@ -11,7 +11,6 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 import pytest
-from test_released_api import DOCUMENTED
 
 ROOT = Path(__file__).parents[1]
 FORBIDDEN = {
@@ -27,8 +26,25 @@ INTERFACES = (
     "robodyn_control:Law",
     "robodyn_control:Mode",
     "robodyn_control.learning.online:Learner",
-    "robodyn_control.safety.monitors:Monitor",
+    "robodyn_control.safety.verdict:Monitor",
     "robodyn_sim.plant:Plant",
+)
+DOCUMENTED = (
+    "robodyn_control.learning.dataset:load_dataset",
+    "robodyn_control.learning.logs.layout:load_layout",
+    "robodyn_control.learning.logs.reading:read_logs",
+    "robodyn_control.learning.offline:train",
+    "robodyn_control.learning.online:Trainer",
+    "robodyn_control.learning.scores:evaluate",
+    "robodyn_control.trajectories.buffer:TrajectoryBuffer",
+    "robodyn_sim.experiments.sweep:Sweep",
+    "robodyn_sim.experiments.sweep:compare",
+    "robodyn_sim.parallel:Failure",
+    "robodyn_sim.parallel:Workers",
+    "robodyn_sim.plant:Plant",
+    "robodyn_sim.simulation:Run",
+    "robodyn_sim.simulation:Simulation",
+    "robodyn_sim.simulation:simulate",
 )
 
 

@@ -1,6 +1,6 @@
-"""The torque cycle, and the parts of it that every mode shares."""
+"""``Controller``, the face of torque mode, and the check of a law for it."""
 
-from robodyn_control.controller.cycle import PARAMETERS, Controller, declarations
-from robodyn_control.controller.state_filter import Observation
+from robodyn_control.controller.controller import Controller, declarations
+from robodyn_control.modes.observer import Observation
 
-__all__ = ["PARAMETERS", "Controller", "Observation", "declarations"]
+__all__ = ["Controller", "Observation", "declarations"]

@@ -12,10 +12,12 @@ from robodyn_control.estimation.cogging import Cogging
 from robodyn_control.estimation.innovation import Gears, Innovation
 from robodyn_control.estimation.kalman import KalmanFilter, Measurement
 from robodyn_control.estimation.prior import Prior
+from robodyn_control.estimation.rest import RestTest
 from robodyn_control.estimation.window import Window
 from robodyn_control.robot import Robot
 from robodyn_control.robot.inertia import LINK_PARAMETERS, WEIGHT_PARAMETERS
 from robodyn_control.robot.regressor import STRIBECK_SPEEDS, GearedRegressor
+from robodyn_control.tracking import Tracking
 from robodyn_control.tuning import Tuning
 
 WINDOW, FORGETTING = 0.075, 1e-4
@@ -59,7 +61,8 @@ class KalmanEstimator:
         cogging: A torque beside W p.
         change: The test that is under way, if any.
         innovation: What the last window leaves unexplained; None until one is full.
-        expects_payload: A load was announced, so it is accepted even at rest.
+        announced: The most kg that a new load may have. One that was announced is accepted even at rest.
+        pushed_at_rest: The torque from outside that ``rest`` has found, if any. Nothing is learnt meanwhile.
         links: A torque from q, qd and qdd that is taken as known, for a description with no inertias.
     """
 
@@ -75,7 +78,8 @@ class KalmanEstimator:
         self.cogging = Cogging(tuning.effort_scale)
         self.p: Vector = self._filter.p.copy()
         self.innovation: Innovation | None = None
-        self.expects_payload = False
+        self.rest, self.announced = RestTest(tuning), 0.0
+        self.pushed_at_rest: Vector | None = None
         self.links: Callable[[Vector, Vector, Vector], Vector] | None = None
         self._time, self._roughness = -np.inf, np.zeros(robot.joints)
         self._unlearnable = 0
@@ -118,6 +122,10 @@ class KalmanEstimator:
 
     def external(self) -> tuple[Vector, Vector]:
         """What pushes on the arm: as a force at the tip, in the base's axes, and as each joint's torque."""
+        if self.change is None and self.innovation and (torque := self.pushed_at_rest) is not None:
+            jacobian = self._body.tip_jacobian(self.innovation.position) / self.rest.band
+            damped = jacobian.dot(jacobian.T) + np.eye(3) / (9.81 * self.prior.heaviest) ** 2
+            return np.linalg.solve(damped, jacobian.dot(torque / self.rest.band)), torque.copy()
         if self.change and self.change.push.torque.any():
             return self.change.push.force.copy(), self.change.push.torque.copy()
         if (last := self.innovation) is None:
@@ -139,37 +147,41 @@ class KalmanEstimator:
 
     def observe(
         self,
-        time: float,
-        position: Vector,
-        torque: Vector,
+        tracking: Tracking,
         learn: bool = True,
         planned: Vector | float = 0.0,
-        busy: bool = False,
     ) -> None:
         """Take one state, and the torque that acted since the last. An update takes several calls.
 
         Without ``learn``, changes are still detected and tested, but ``p`` and ``P`` stay as they are.
         The latency is found from ``planned``, the feed-forward in the torque. The feedback would bias it, as
-        it answers the very errors that the filter sees. In a short cycle that is ``busy``, the update waits.
+        it answers the very errors that the filter sees. In a short cycle that is busy, the update waits.
         """
+        time, self._tracking = tracking.time, tracking
         if not 0 < time - self._time < 5 * self._tuning.period:
-            self.window.clear()
-            self.innovation = None
+            self.forget_window()
         self._time = time
         self._unlearnable = self._unlearnable - 1 if learn else self.window.length
-        self.window.append(time, position, torque, planned)
-        if busy and self._tuning.period < _SHORT:
+        self.window.append(time, tracking.q, tracking.applied, planned)
+        if tracking.busy and self._tuning.period < _SHORT:
             return
         if next(self._work, True) and self.window.full and abs(time - self._updated) > self._interval:
             self._work = self._update(min(abs(time - self._updated), 4 * self._interval))
             self._updated = time
             next(self._work)
 
+    def forget_window(self) -> None:
+        """After a gap, or torques that were misread."""
+        self.window.clear()
+        self.rest.clear()
+        self.innovation = self.pushed_at_rest = None
+
     def _restart(self) -> None:
         self._updated, self._work = -np.inf, iter(())
         self.change: Change | None = None
         self._checkpoints = deque([KalmanFilter(self._filter.p, self._filter.P)], maxlen=2)
         self._age = self._moved = 0.0
+        self.pushed_at_rest = None
         self.p = self._filter.p.copy()
 
     def _update(self, dt: float) -> Iterator[None]:
@@ -182,7 +194,8 @@ class KalmanEstimator:
         stuck = mean.shares.dot(~sliding)
         regressor, kalman, moving = self.regressor, self._filter, bool((stuck < 0.5).any())
         W = regressor.geared(mean.q, mean.qd, mean.qdd, steps, self.p)
-        friction = regressor.breakaway(self.p) + 2 * np.sqrt(np.abs(kalman.P.diagonal()[regressor.coulomb]))
+        breakaway = regressor.breakaway(self.p)
+        friction = breakaway + 2 * np.sqrt(np.abs(kalman.P.diagonal()[regressor.coulomb]))
         stiction = stuck * friction
         R = self.least_noise + self.noise + (_TIMING * mean.torque_rate) ** 2 + (stiction / 2) ** 2
         W, torque, load = W.copy(), mean.torque + regressor.held, regressor.load
@@ -205,6 +218,14 @@ class KalmanEstimator:
         self._roughness += dt / _NOISE_MEMORY * (_ALIASING * mean.jitter / mean.seconds - self._roughness)
         seen = -before.error, before.nis, mean.q, mean.qd, self._roughness.copy()
         self.innovation = judged = Innovation(*seen, gears, measurement, before.P)
+        # An announcement that is withdrawn still holds for the load that is being tested.
+        self.announced = max(self._tuning.parameters["contact.payload"], self.announced * bool(self.change))
+        if self.announced:
+            self.rest.clear()
+        self.pushed_at_rest = self.rest.update(self._tracking, measurement, before.p, gears, breakaway)
+        if self.pushed_at_rest is not None and self.change is None:
+            self._filter, learn = KalmanFilter(before.p, before.P), False
+            self.p, self._checkpoints = before.p.copy(), deque([before], maxlen=2)
         if before.nis < NIS_LIMIT:
             weight = learn * dt / _NOISE_MEMORY * (stuck < 0.05)
             unexplained = before.error**2 * R / before.variance
@@ -226,7 +247,7 @@ class KalmanEstimator:
                 yield  # The next update would start in this very cycle.
             return
         yield
-        telling = learn and (moving or self.expects_payload)
+        telling = learn and (moving or self.announced > 0)
         yield from self.change.update(judged, self._body.tip_jacobian(mean.q), dt, telling)
         self.p = self.change.p.copy() if learn else self.p
         if (accepted := self.change.accepted) is not None:
@@ -248,6 +269,12 @@ class KalmanEstimator:
         """Take ``p`` as the estimate, with the uncertainty of a description."""
         self._filter = KalmanFilter(p, self.P0)
         self._restart()
+
+    def take_over(self, other: "KalmanEstimator") -> None:
+        """Go on from what ``other`` has accepted."""
+        self.links = None
+        self.forget_window()
+        self.restore(other.state())
 
     def state(self) -> Arrays:
         """A copy of what has been accepted. The gear's friction has keys of its own, which may be missing."""

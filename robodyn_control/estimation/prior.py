@@ -14,9 +14,9 @@ _LINK = 0.08
 """Of a link's own mass and size: CAD models leave out cables, grease and covers."""
 _ROTOR = 0.3
 """Of a joint's typical inertia, since few descriptions give the rotors."""
-_FRICTION, _STICTION, _OFFSET = 0.05, 0.01, 0.005
+FRICTION, _STICTION, _OFFSET = 0.05, 0.01, 0.005
 """Of the effort limit, as geared arms have them."""
-_LOAD_FRICTION = 0.05
+LOAD_FRICTION = 0.05
 """Of the load: gears are 85 to 95% efficient."""
 _LATENCY = 0.005
 """Seconds: a few cycles of a bus, and a current loop."""
@@ -116,11 +116,11 @@ def _spread(robot: Robot, tuning: Tuning, regressor: GearedRegressor) -> Vector:
     spread[regressor.links] = (
         _LINK * mass * size ** np.repeat([0, 1, 2], [1, 3, 6]) / ([1] + [2] * 9)
     ).ravel()
-    spread[regressor.viscous] = 2 * _FRICTION * effort / robot.velocity_limit
-    spread[regressor.coulomb] = _FRICTION * effort
+    spread[regressor.viscous] = 2 * FRICTION * effort / robot.velocity_limit
+    spread[regressor.coulomb] = FRICTION * effort
     spread[regressor.offset] = _OFFSET * effort
     spread[regressor.rotor] = _ROTOR * tuning.inertia
-    spread[regressor.load_friction] = _LOAD_FRICTION
+    spread[regressor.load_friction] = LOAD_FRICTION
     spread[regressor.stribeck].reshape(-1, robot.joints)[:] = _STICTION * effort
     spread[regressor.latency] = _LATENCY
     return spread

@@ -10,7 +10,6 @@ from robodyn_control.laws.pd import ProportionalDerivative
 from robodyn_control.laws.pid import ProportionalIntegralDerivative
 from robodyn_control.laws.registry import LAWS, register_law
 from robodyn_control.laws.wavelet import Wavelet, WaveletPlus
-from robodyn_control.parameters import Parameter
 
 _BUNDLED: tuple[type[Law], ...] = (
     ProportionalDerivative,
@@ -27,13 +26,7 @@ _BUNDLED: tuple[type[Law], ...] = (
 LAWS.bundle(_BUNDLED)
 
 DEFAULT_LAW = "composite"
-PARAMETERS: tuple[Parameter, ...]
-"""Those of every law that is registered when this name is read."""
+TRAINED_BY_DEFAULT = "mlp"
+"""It learns while a law with no model runs, so that it is ready when the user changes to it."""
 
-__all__ = ["DEFAULT_LAW", "LAWS", "PARAMETERS", "Law", "register_law"]
-
-
-def __getattr__(name: str) -> tuple[Parameter, ...]:
-    if name != "PARAMETERS":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return tuple({each.name: each for law in LAWS.values() for each in law.parameters}.values())
+__all__ = ["DEFAULT_LAW", "LAWS", "Law", "register_law"]

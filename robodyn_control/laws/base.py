@@ -8,6 +8,7 @@ import numpy as np
 
 from robodyn_control.arrays import Arrays, Matrix, Vector
 from robodyn_control.errors import ModelError, StateError
+from robodyn_control.estimation.estimator import KalmanEstimator
 from robodyn_control.models import Model
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
@@ -18,7 +19,7 @@ from robodyn_control.tuning import Tuning
 class Law(ABC):
     """A torque from the tracking error, and what it learns from that error.
 
-    Filtering, limits, blending and faults belong to ``Controller``. It calls ``configure`` once after
+    Filtering, limits, blending and faults belong to the mode. It calls ``configure`` once after
     construction, and in each cycle ``torque`` and then, if the sample is good and nothing saturates,
     ``adapt`` with the same ``Tracking``. A subclass needs only ``name``, ``torque`` and ``adapt``.
 
@@ -40,12 +41,19 @@ class Law(ABC):
     ahead of time. That mode also runs every law that ``takes_model``."""
     model: Model | None = None
     """The inverse dynamics that the law runs, if it has any."""
+    estimator: KalmanEstimator | None = None
+    """The Kalman filter that the law learns by, if it has one. Contact is then judged by it."""
 
     def __init__(self, robot: Robot, tuning: Tuning) -> None:
         self.robot = robot
         self.tuning = tuning
         self.events: list[str] = []
         """Messages for the user. The controller logs them and empties the list."""
+
+    @classmethod
+    def for_stock_controller(cls) -> "type[Law] | None":
+        """The class that runs in this one's place in feed-forward mode; None if that mode cannot run it."""
+        return cls if cls.takes_model or cls.feeds_forward else None
 
     @abstractmethod
     def torque(self, tracking: Tracking) -> Vector:

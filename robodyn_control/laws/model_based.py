@@ -9,13 +9,11 @@ from robodyn_control.laws.base import Law
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
 from robodyn_control.robot.regressor import Regressor
-from robodyn_control.tracking import Tracking
+from robodyn_control.tracking import AT_REST, Tracking
 from robodyn_control.tuning import Tuning
 
 _PULL = 2.0
 """Times Lambda: the speed, for each unit of error, that decides the direction of friction near a reversal."""
-_RESTING = 1e-9
-"""Rad/s: rounding, so only a reference that stands still."""
 _DEAD_ZONE = 4.0
 """In units of the encoder's noise."""
 
@@ -45,7 +43,7 @@ class ModelBased(Law):
         q, qd, qd_r, qdd_r = t.q + lead * qd_d, t.qd + gained, t.qd_r + gained, t.qdd_r + lead * t.jerk
         # Near a reversal the error decides which way to push. At rest that would only make the joint hunt.
         wanted = qd_d + gained - self._pull * t.error
-        self.direction = np.tanh(wanted / self.reversal_speed) * (np.abs(qd_d) > _RESTING)
+        self.direction = np.tanh(wanted / self.reversal_speed) * (np.abs(qd_d) > AT_REST)
         Y = self.regressor.slotine_li(q, qd, qd_r, qdd_r, self.direction)
         return Y.dot(self.p) - self.tuning.damping * t.s
 

@@ -32,6 +32,11 @@ class ProportionalIntegralDerivative(Law):
         super().__init__(robot, tuning)
         self.integral = np.zeros(robot.joints)
 
+    @classmethod
+    def for_stock_controller(cls) -> type[Law] | None:
+        """The stock controller is this very law, so it runs there and sends no effort."""
+        return cls if cls is ProportionalIntegralDerivative else super().for_stock_controller()
+
     def configure(self) -> None:
         self.integral_gain = (
             self.tuning.parameters["pid.integral_gain"] * self.tuning.pace * self.tuning.damping

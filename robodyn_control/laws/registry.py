@@ -91,13 +91,6 @@ class Registry(Mapping[str, type[Law]]):
         self.discover()
         return len(self._laws)
 
-    def __or__(self, other: Mapping[str, type[Law]]) -> dict[str, type[Law]]:
-        return {**self, **other}
-
-    def copy(self) -> dict[str, type[Law]]:
-        """The present laws, as a plain dictionary."""
-        return dict(self)
-
 
 LAWS = Registry()
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from importlib.util import find_spec
 from pkgutil import resolve_name
 from typing import Any
 
 from robodyn_control.errors import ParameterError
-from robodyn_control.modes.base import Mode, Points, State
+from robodyn_control.modes.cycle import Mode
+from robodyn_control.modes.messages import Points, State
 from robodyn_control.parameters import Parameter, Parameters
 from robodyn_control.robot import Robot
 from robodyn_control.tuning import merged
@@ -29,8 +29,7 @@ def mode_class(name: str) -> type[Mode]:
 
 def mode_parameters() -> tuple[Parameter, ...]:
     """``mode``, and what any mode declares. ``law`` offers the laws of all of them."""
-    present = [name for name, path in MODES.items() if find_spec(path.partition(":")[0])]
-    tables = [mode_class(name).declarations() for name in present]
+    tables = [mode_class(name).declarations() for name in MODES]
     laws = [each for table in tables for each in table if each.name == "law"]
     choices = dict.fromkeys(name for law in laws for name in law.choices)
     return merged([MODE, replace(laws[0], choices=tuple(choices))], *tables)

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from robodyn_control.arrays import Arrays, Mask, Matrix, Vector
-from robodyn_control.controller.status import Status
 from robodyn_control.errors import TrajectoryError
 from robodyn_control.laws.servo.gears import motor_path
 from robodyn_control.laws.servo.law import BLOCK_TIMES, ServoLaw
@@ -22,12 +21,11 @@ from robodyn_control.learning.servo.learner import BLOCK
 from robodyn_control.learning.servo.recorder import Recorder
 from robodyn_control.models.servo.inverse import CONTEXT, ServoModel
 from robodyn_control.models.servo.limits import CommandLimits, clamp_message, stated_limits
-from robodyn_control.modes.base import Points, State
 from robodyn_control.modes.driver_clock import DriverClock
-from robodyn_control.modes.streaming import StreamingMode
+from robodyn_control.modes.messages import Points, State, Status
+from robodyn_control.modes.streaming import Signals, StreamingMode
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
-from robodyn_control.safety.monitors import Signals
 from robodyn_control.signals import STEP
 from robodyn_control.tracking import Setpoint
 from robodyn_control.trajectories import make_trajectory

@@ -13,10 +13,10 @@ from rclpy.lifecycle import LifecycleState, TransitionCallbackReturn
 from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory
 
-from robodyn_control.controller.state_file import read_states, write_states
 from robodyn_control.errors import RobodynError
 from robodyn_control.models.file import model_from_bytes
 from robodyn_control.modes import chosen_mode, fitted_to, make_mode, mode_class
+from robodyn_control.modes.state_file import read_states, write_states
 from robodyn_control.nodes.common.health import Health
 from robodyn_control.nodes.common.inbox import prepare_loop
 from robodyn_control.nodes.common.lifecycle import ManagedNode

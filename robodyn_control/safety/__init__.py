@@ -1,1 +1,1 @@
-"""Monitors, the output stage, the fall-back, and the log of a fault."""
+"""Monitors, which return verdicts, and the reactions to a fault."""

@@ -1,22 +1,19 @@
 """Contact, from the torque that the learnt model does not explain. This is no safety function."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
 
 import numpy as np
 
-from robodyn_control.arrays import Vector
+from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.estimation.change import NIS_LIMIT, Cause
 from robodyn_control.estimation.estimator import KalmanEstimator
 from robodyn_control.estimation.innovation import Innovation
 from robodyn_control.parameters import Parameter
-from robodyn_control.safety.monitors import Fault, Monitor, Signals
-from robodyn_control.tuning import Tuning
-
-if TYPE_CHECKING:
-    from robodyn_control.controller.contact_model import ContactModel
+from robodyn_control.robot.dynamics import RigidBody
+from robodyn_control.safety.verdict import OK, Fault, Signals, TorqueMonitor, Verdict
+from robodyn_control.tracking import AT_REST
 
 CONTACT = "contact"
 """The fault's kind."""
@@ -35,7 +32,7 @@ PARAMETERS = (
     ),
     Parameter("contact.threshold", 1.0, "", "Scales the torque that counts as a contact.", 1, 100),
 )
-STREAMING_PARAMETERS = (replace(_REACTION, choices=("report", "stop")), *PARAMETERS[1:])
+NO_FLOATING = replace(_REACTION, choices=("report", "stop"))
 """A stock controller's own feedback cannot float."""
 
 _THRESHOLD = 30.0
@@ -58,164 +55,113 @@ _BLOCKED_ERROR = 2e-4
 """Radians. Less may be the encoder's counts, or a joint that sticks."""
 
 
-class ContactMonitor(Monitor):
-    """There is a contact while the innovation r has r' S^-1 r above a threshold.
+class ContactMonitor(TorqueMonitor):
+    """There is a contact while the innovation r has r' S^-1 r above a threshold, or while a resting arm's
+    torque has changed by more than its friction explains.
 
     S is the covariance that the estimator predicts for r, so the threshold in Nm falls as it learns. A new
     payload is a contact until the estimator has accepted it, unless it was announced.
 
     The law is paused, for anti-windup, only while the arm is blocked: off its path along r, and neither
     giving way nor returning. Against a mere push, an integral holds the path.
-
-    Args:
-        tuning: The arm and the ``contact.*`` parameters.
-        model: Gives the estimator to judge by.
-        tell: Takes a message for the user.
-
-    Attributes:
-        detected: Whether something outside pushes on the arm.
-        pushed: When that was last so.
-        innovation: The last one that was judged.
     """
 
-    def __init__(self, tuning: Tuning, model: "ContactModel", tell: Callable[[str], None]) -> None:
-        self._tuning, self.model, self._tell = tuning, model, tell
-        self._body = tuning.robot.dynamics()
-        self._announced, self._warning = 0.0, ""
-        self.restart(0.0, tuning.robot.home)
-
-    @property
-    def spoils_samples(self) -> bool:
-        """Whether the trainer must not learn. It may under a load that came at rest and fits a payload.
-
-        Its acceptance takes a second of motion, which in a pick-and-place is most of the motion.
-        """
-        change = self.model.estimator.change if self.model.estimator else None
-        if change is None:  # Once a payload is accepted, ``detected`` only waits for its release.
-            return self._unexplained
-        fits = change.cause is Cause.PAYLOAD and not change.new_payload
-        return self.detected and not (fits and self._came_at_rest)
-
-    def began(self) -> float:
-        """When the present contact was first seen; infinity if there is none."""
-        return self._began if self.detected else math.inf
-
-    def friction(self) -> Vector | float:
-        """The most that each joint's friction can hold, as far as that is learnt."""
-        return self.innovation.gears.friction if self.innovation else 0.0
-
-    def configure(self) -> None:
-        self.model.choose()
+    _warning = ""
 
     def restart(self, time: float, position: Vector) -> None:
-        self._armed, self.pushed = time, -math.inf
-        self._clear(time)
+        self._armed = self._free = time
+        self._felt = self._rested = -math.inf
+        self._force, self._came_at_rest = 0.0, False
 
-    def _clear(self, time: float) -> None:
-        self.detected, self.learnable, self.settled = False, True, True
-        self.innovation: Innovation | None = None
-        self._began = self._felt = self._free = time
-        self._rested = -math.inf
-        self._force, self._came_at_rest, self._unexplained = 0.0, False, False
-
-    def check(self, signals: Signals) -> Fault | None:
-        if self.model.missing:  # A model may have come since.
-            self.model.choose()
-        self._warn(signals.time)
-        estimator, now = self.model.estimator, signals.time
-        if estimator is None or estimator.innovation is None:
-            self._clear(now)
-            return None
-        self._announce(estimator)
-        if estimator.change is None:
-            self._rested = self._rested if signals.reference.velocity.any() else now
+    def check(self, signals: Signals) -> Verdict:
+        estimator, tracking = signals.estimator, signals.tracking
+        now, reaction = tracking.time, self.parameters["contact.reaction"]
+        if signals.blind and reaction in _OUTCOMES:
+            return self._warn(now, f"{signals.blind}, so a contact will not {reaction} the arm")
+        self._warning = ""
+        if estimator is None or (innovation := estimator.innovation) is None:
+            self.restart(now, tracking.q)
+            return OK
+        change, detected = estimator.change, now - self._felt < _RELEASE_SECONDS
+        if change is None:
+            if np.abs(tracking.reference.velocity).max() < AT_REST:
+                self._rested = now
             self._came_at_rest = now - self._rested < _SEEN_WITHIN
-        self.innovation = innovation = estimator.innovation
-        self._unexplained = self._significant(estimator, innovation)
-        if self._unexplained:
-            if not self.detected:
-                self.model.keep()
-                self._began = now
-            self.detected, self._felt, self._force = True, now, _pushing(estimator)
-        elif self.detected and _pushing(estimator) > self._force / 2 > 0:
-            # Friction hides a push while the joints that carry it turn round.
-            self._felt = now
-        self.detected = self.detected and now - self._felt < _RELEASE_SECONDS
-        if self.detected:
-            self.pushed = now
-        if not (self.detected and self._blocked(estimator, innovation, signals.error)):
+        force = math.hypot(*change.push.force) if change and change.cause is Cause.PUSH else 0.0
+        unexplained = self._significant(estimator, innovation, _RELEASE if detected else 1.0)
+        if unexplained or estimator.pushed_at_rest is not None:
+            self._felt, self._force = now, force
+        elif detected and force > self._force / 2 > 0:
+            self._felt = now  # Friction hides a push while the joints that carry it turn round.
+        elif not detected:
             self._free = now
-        self.learnable, self.settled = now - self._free < _BLOCKED_SECONDS, not self.detected
-        if not (self.detected and (outcome := _OUTCOMES.get(self._tuning.parameters["contact.reaction"]))):
-            return None
-        force = math.hypot(*estimator.external()[0])
-        return Fault(
-            CONTACT, f"something pushes on the arm, as {force:.0f} N at the tip would", True, outcome=outcome
+            return OK
+        if not (change and self._blocked(estimator, innovation, tracking.error)):
+            self._free = now
+        # The trainer may learn under a load that came at rest and fits a payload. Its acceptance takes a
+        # second of motion, which in a pick-and-place is most of the motion.
+        carried = change and change.cause is Cause.PAYLOAD and not change.new_payload and self._came_at_rest
+        clean = bool(carried) or (change is None and self._felt < now)
+        fault = self._fault(estimator, innovation, _OUTCOMES[reaction]) if reaction in _OUTCOMES else None
+        adapt = now - self._free < _BLOCKED_SECONDS
+        return Verdict(fault, adapt=adapt, clean=clean, settled=False, contact=True)
+
+    @cached_property
+    def _body(self) -> RigidBody:
+        return self.robot.dynamics()
+
+    def _fault(self, estimator: KalmanEstimator, innovation: Innovation, outcome: str) -> Fault:
+        message = (
+            f"something pushes on the arm, as {math.hypot(*estimator.external()[0]):.0f} N at the tip would"
         )
+        torque = innovation.torque if estimator.pushed_at_rest is None else estimator.pushed_at_rest
+        return Fault(CONTACT, message, True, outcome=outcome, push=(innovation.position, torque))
 
-    def status(self) -> dict[str, Any]:
-        """The fields of ``Status`` that tell of contact."""
-        estimator, joints = self.model.estimator, self._tuning.robot.joints
-        force, torque = estimator.external() if estimator else (np.full(3, np.nan), np.full(joints, np.nan))
-        return {
-            "contact": self.detected and estimator is not None,
-            "external_force": force,
-            "external_torque": torque,
-            "contact_unavailable": self.model.missing,
-        }
-
-    def weight(self, position: Vector) -> Vector | None:
-        """The torque that holds the arm still, by what was learnt before the contact."""
-        return self.model.estimator.weight(position) if self.model.estimator else None
-
-    def _warn(self, now: float) -> None:
+    def _warn(self, now: float, warning: str) -> Verdict:
         """Say once that the reaction which was asked for cannot happen."""
-        reaction = self._tuning.parameters["contact.reaction"]
-        if not self.model.missing or reaction not in _OUTCOMES:
-            self._warning, self._armed = "", now
-            return
-        warning = f"{self.model.missing}, so a contact will not {reaction} the arm"
-        if warning != self._warning and now - self._armed > _PATIENCE:
-            self._tell(warning)
-            self._warning = warning
+        if warning == self._warning or now - self._armed <= _PATIENCE:
+            return OK
+        self._warning = warning
+        return Verdict(message=warning)
 
-    def _announce(self, estimator: KalmanEstimator) -> None:
-        """An announcement that is withdrawn still holds for the load that is being tested."""
-        self._announced = max(
-            self._tuning.parameters["contact.payload"], self._announced if estimator.change else 0.0
-        )
-        estimator.expects_payload = self._announced > 0
-
-    def _significant(self, estimator: KalmanEstimator, innovation: Innovation) -> bool:
-        r, scale = innovation.torque, self._tuning.parameters["contact.threshold"]
-        # It is never below the estimator's own, so a contact always finds learning suspended.
-        threshold = scale**2 * max(_THRESHOLD, NIS_LIMIT * len(r)) * (_RELEASE if self.detected else 1.0)
+    def _significant(self, estimator: KalmanEstimator, innovation: Innovation, share: float) -> bool:
+        r = innovation.torque
+        threshold = share * _threshold(self.parameters["contact.threshold"], len(r))
         # S is at least the estimator's own, so most windows need no matrix.
         if innovation.nis * len(r) < threshold:
             return False
-        S = innovation.covariance() + np.diag((_FRICTION_DRIFT * innovation.gears.friction) ** 2)
-        if self._announced:
-            W, load, mass = (
-                innovation.measurement.W,
-                estimator.prior.load,
-                estimator.regressor.last_link.start,
-            )
-            S += (self._announced / _PAYLOAD_SIGMAS) ** 2 / load[mass, mass] * W.dot(load).dot(W.T)
-        rotors = np.diag(self._tuning.robot.rotor_inertia)
-        counts = (self._body.inertia(innovation.position) + rotors) * innovation.roughness
-        S += counts.dot(counts.T)
-        return bool(r.dot(np.linalg.solve(S, r)) > threshold)
+        S = _covariance(estimator, innovation)
+        counts = (
+            self._body.inertia(innovation.position) + np.diag(self.robot.rotor_inertia)
+        ) * innovation.roughness
+        return bool(r.dot(np.linalg.solve(S + counts.dot(counts.T), r)) > threshold)
 
     def _blocked(self, estimator: KalmanEstimator, innovation: Innovation, error: Vector) -> bool:
         # A joint that sticks under a new load needs its integral to get back. A table looks like less load.
         if (change := estimator.change) and change.cause is Cause.PAYLOAD and change.push.force[2] < 0:
             return False
         along = innovation.torque / (np.linalg.norm(innovation.torque) or 1.0)
-        displaced, speed = along.dot(error), along.dot(innovation.velocity) / self._tuning.slope
+        displaced, speed = along.dot(error), along.dot(innovation.velocity) / self.tuning.slope
         return bool(displaced > _BLOCKED_ERROR and -_ADVANCE * displaced < speed < _RETREAT * displaced)
 
 
-def _pushing(estimator: KalmanEstimator) -> float:
-    """The size of the force, while a push is the likeliest cause."""
-    change = estimator.change
-    return math.hypot(*change.push.force) if change and change.cause is Cause.PUSH else 0.0
+def least_seen(estimator: KalmanEstimator, scale: float) -> Vector:
+    """About the least torque on each joint alone that counts as a contact now. Infinite at the start."""
+    if (innovation := estimator.innovation) is None:
+        return np.full(len(estimator.noise), np.inf)
+    spread = np.linalg.inv(_covariance(estimator, innovation)).diagonal() ** -0.5
+    in_motion = innovation.measurement.dead_zone + _threshold(scale, len(spread)) ** 0.5 * spread
+    return np.minimum(in_motion, estimator.rest.band)
+
+
+def _threshold(scale: float, joints: int) -> float:
+    """It is never below the estimator's own, so a contact always finds learning suspended."""
+    return scale**2 * max(_THRESHOLD, NIS_LIMIT * joints)
+
+
+def _covariance(estimator: KalmanEstimator, innovation: Innovation) -> Matrix:
+    S = innovation.covariance() + np.diag((_FRICTION_DRIFT * innovation.gears.friction) ** 2)
+    if estimator.announced:
+        W, load, mass = innovation.measurement.W, estimator.prior.load, estimator.regressor.last_link.start
+        S += (estimator.announced / _PAYLOAD_SIGMAS) ** 2 / load[mass, mass] * W.dot(load).dot(W.T)
+    return S

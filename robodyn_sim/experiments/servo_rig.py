@@ -9,7 +9,7 @@ from scipy.optimize import minimize, minimize_scalar
 
 from robodyn_control import Robot, State, make_mode
 from robodyn_control.arrays import Matrix, Vector
-from robodyn_control.modes.base import Points
+from robodyn_control.modes.messages import Points
 from robodyn_control.modes.position import PositionMode
 from robodyn_control.parameters import select
 from robodyn_control.signals import interpolate, rise, rms

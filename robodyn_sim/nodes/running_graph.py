@@ -23,7 +23,7 @@ from robodyn_control.nodes.common.messages import BATCHES, COMMANDS, LATCHED, re
 from robodyn_control.nodes.common.running import ENDING_SIGNALS, ros_context, spinning
 from robodyn_control.nodes.common.task_messages import TASK_TOPIC, read_schedule
 from robodyn_control.nodes.launching.processes import end_processes
-from robodyn_control.safety.monitors import Fault
+from robodyn_control.safety.verdict import Fault
 from robodyn_control.tuning import layered
 from robodyn_msgs.msg import ControllerStatus, Samples
 from robodyn_sim.graph import simulated_graph

@@ -6,6 +6,7 @@ import numpy as np
 
 from robodyn_control.arrays import Arrays, Matrix, Vector
 from robodyn_control.estimation.estimator import FORGETTING, KalmanEstimator
+from robodyn_control.laws.base import Law
 from robodyn_control.laws.composite.rest import DeadBand
 from robodyn_control.laws.composite.rigid import estimate_from_model, model_from_estimate
 from robodyn_control.laws.feedforward import FRICTION_SHARE
@@ -17,8 +18,9 @@ from robodyn_control.models.stored import nest
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
 from robodyn_control.robot.regressor import STRIBECK_SPEEDS
+from robodyn_control.signals import STEP
 from robodyn_control.tracking import Tracking
-from robodyn_control.tuning import INTEGRAL_GAIN, Tuning
+from robodyn_control.tuning import INTEGRAL_GAIN, Tuning, gear_twist
 
 _LOADED = 2.0
 """Times B: the inertia under a rated payload. With B alone, a loaded arm rings after each reversal."""
@@ -30,6 +32,9 @@ _SLOW = 0.03
 """Of each velocity limit. Loads are picked up below this speed, and obstacles are hit above it."""
 _CAUGHT = 0.15
 """Of each effort limit: the most that z catches in this way. A wall would take any amount."""
+_SLOWEST = 0.014
+"""Rad/s. Below this the Stribeck curve is taken as flat. Its fitted peak is an extrapolation, and with no
+feedback of ours it would throw a joint past its path. Half or twice this is clearly worse."""
 
 
 class Composite(ModelBased):
@@ -55,6 +60,7 @@ class Composite(ModelBased):
     """
 
     name = "composite"
+    estimator: KalmanEstimator
     parameters = (
         *ModelBased.parameters,
         FRICTION_SHARE,
@@ -77,7 +83,6 @@ class Composite(ModelBased):
         super().__init__(robot, tuning)
         self.estimator = estimator = KalmanEstimator(robot, tuning)
         self.regressor, self.p = estimator.regressor, estimator.p
-        self.P0, self.load, self.least_noise = estimator.P0, estimator.prior.load, estimator.least_noise
         self.wavelets = WaveletPlus(robot, tuning)
         self.wavelets.events = self.events
         self._dead_band = DeadBand(robot, tuning)
@@ -85,15 +90,9 @@ class Composite(ModelBased):
         self._file = ModelFile("composite.model")
         self.reset()
 
-    @property
-    def P(self) -> Matrix:
-        """The covariance of ``p``."""
-        return self.estimator.P
-
-    @property
-    def noise(self) -> Vector:
-        """The running variance of each joint's prediction error."""
-        return self.estimator.noise
+    @classmethod
+    def for_stock_controller(cls) -> type[Law] | None:
+        return CompositeFeedforward if cls is Composite else super().for_stock_controller()
 
     @property
     def model(self) -> Model:  # type: ignore[override]
@@ -122,15 +121,14 @@ class Composite(ModelBased):
         tuning, given = self.tuning, self.tuning.parameters
         self._sharpness = 1 / np.r_[self.reversal_speed, STRIBECK_SPEEDS][:, None]
         self.tracking_gain = given["composite.tracking_gain"] * tuning.pace * tuning.damping
-        self._shares, self._rotors = tuning.backoff[:, None], np.diag(self.robot.rotor_inertia)
-        self.with_wavelets, self.forgetting = given["composite.wavelets"], given["composite.forgetting"]
+        self._shares, self._rotors = tuning.gains.lightness[:, None], np.diag(self.robot.rotor_inertia)
+        self.with_wavelets = given["composite.wavelets"]
         self.wavelets.configure()
         if self.with_wavelets:
             # The two share the integral action that the loop can bear.
             self.tracking_gain = self.tracking_gain / 4
             self.wavelets.gain = 4 * self.tracking_gain
-        self.estimator.configure(_WINDOW / tuning.bandwidth, self.forgetting)
-        self.window = self.estimator.window
+        self.estimator.configure(_WINDOW / tuning.bandwidth, given["composite.forgetting"])
 
     def reset(self) -> None:
         self.wavelets.reset()
@@ -167,7 +165,7 @@ class Composite(ModelBased):
         free = self._dead_band.update(tracking)
         self.integral -= dt * gain * s * free
         planned = self._planned + self._cancelled
-        estimator.observe(tracking.time, tracking.q, tracking.applied, planned=planned, busy=tracking.busy)
+        estimator.observe(tracking, planned=planned)
         if estimator.p is not self.p:
             step = self._Y.dot(estimator.p - self.p)
             self.integral, self._cancelled = self.integral - step, self._cancelled - step
@@ -190,7 +188,7 @@ class Composite(ModelBased):
         """Anti-windup: z may shrink, so that it lets go when the push does."""
         z = self.integral
         self.integral = np.clip(z - dt * self.tracking_gain * tracking.s, np.minimum(z, 0), np.maximum(z, 0))
-        self.estimator.observe(tracking.time, tracking.q, tracking.applied, learn=False)
+        self.estimator.observe(tracking, learn=False)
 
     def link_torque(self) -> Vector | None:
         return self._load
@@ -215,3 +213,35 @@ class Composite(ModelBased):
             "cogging": self.estimator.cogging.frequencies.max(axis=0),
         }
         return status | self.wavelets.status() if self.with_wavelets else status
+
+
+class CompositeFeedforward(Composite):
+    """u = Y(q_d, qd_d, qdd_d) p + cogging(q_d), where p follows the torque's prediction error alone.
+
+    The stock controller gives the feedback, and its integral would fight one of ours. The learnt state is
+    the same as in torque mode.
+    """
+
+    feeds_forward = True
+
+    def torque(self, tracking: Tracking) -> Vector:
+        # The stock controller already takes each effort one period early.
+        (q, qd, qdd), lead = tracking.reference, self.tuning.lead - self.tuning.period
+        q, qd = q + lead * qd, qd + lead * qdd
+        # Near a reversal a point carries the mean friction of its interval, which keeps the impulse.
+        direction = np.clip(qd / (self.reversal_speed + np.abs(qdd) * STEP / 2), -1, 1)
+        speed = np.maximum(np.abs(qd), _SLOWEST)
+        steps = np.vstack([direction, direction * np.tanh(speed / STRIBECK_SPEEDS[:, None])])
+        regressor = self.estimator.regressor
+        p = self.p if tracking.applied_is_command else self._uncancelled(self.p)
+        torque = regressor.geared(q, qd, qdd, steps, p).dot(p) - regressor.held
+        self._load = regressor.load
+        motor = q + gear_twist(self._load, self.tuning.stiffness) if self.tuning.elastic else q
+        return torque + self.estimator.cogging.torque(motor, qd * STEP)
+
+    def adapt(self, tracking: Tracking, dt: float) -> None:
+        self.estimator.observe(tracking)
+        self.p = self.estimator.p
+
+    def pause(self, tracking: Tracking, dt: float) -> None:
+        self.estimator.observe(tracking, learn=False)

@@ -4,11 +4,9 @@ import numpy as np
 
 from robodyn_control.arrays import Mask, Vector
 from robodyn_control.robot import Robot
-from robodyn_control.tracking import Tracking
+from robodyn_control.tracking import AT_REST, Tracking
 from robodyn_control.tuning import Tuning
 
-_RESTING = 1e-3
-"""Rad/s: above what a settling estimate of the gears' twist adds to a reference."""
 _REVERSING = 0.004
 """Rad/s, above which the error has no say. With too high a friction, it would drive a limit cycle."""
 _AT_TIP, _WIDEST = 1e-4, 5e-4
@@ -50,7 +48,7 @@ class DeadBand:
 
     def update(self, tracking: Tracking) -> Mask | bool:
         """Take one cycle. Returns the joints whose integral may go on."""
-        resting = np.abs(tracking.reference.velocity) < _RESTING
+        resting = np.abs(tracking.reference.velocity) < AT_REST
         if not np.count_nonzero(resting):
             if self._rested:
                 self.reset()

@@ -14,11 +14,11 @@ from robodyn_control.errors import RobodynError
 from robodyn_control.models import Model
 from robodyn_control.models.file import model_to_bytes
 from robodyn_control.modes import Mode
+from robodyn_control.modes.history import write_log
 from robodyn_control.nodes.common.messages import LATCHED
 from robodyn_control.nodes.common.telemetry import Telemetry
 from robodyn_control.nodes.links.base import Link
-from robodyn_control.safety.history import write_log
-from robodyn_control.safety.monitors import Fault
+from robodyn_control.safety.verdict import Fault
 from robodyn_msgs.msg import ModelUpdate
 
 TICK = 0.5

@@ -8,8 +8,8 @@ import numpy as np
 from geometry_msgs.msg import Vector3, WrenchStamped
 from rclpy.node import Node
 
-from robodyn_control.controller.status import Status
 from robodyn_control.modes import Mode
+from robodyn_control.modes.messages import Status
 from robodyn_control.nodes.common.messages import BATCHES, doubles, to_stamp
 from robodyn_control.nodes.common.settings import base_link
 from robodyn_control.nodes.common.timing import Timing

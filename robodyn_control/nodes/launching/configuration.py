@@ -79,7 +79,7 @@ def pid_gains(robot: Robot, parameters: Mapping[str, Any]) -> dict[str, Vector]:
     share = 1.0 if "pid.integral_gain" in robot.parameters | flatten(parameters) else _LOADED_SHARE
     return {
         "p": gains.damping * gains.slope + law.integral_gain,
-        "i": law.integral_gain * gains.slope * gains.uncoupled_share * share,
+        "i": law.integral_gain * gains.slope * gains.gains.uncoupled_share * share,
         "d": gains.damping,
         "clamp": gains.effort_limit,
     }

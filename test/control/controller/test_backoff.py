@@ -52,7 +52,9 @@ def test_knocks_and_cogging_lower_no_gain():
 
 
 def test_a_stop_ends_its_own_ringing():
-    loop = Loop("pid", parameters={"bandwidth": 120}, plant={"plant.delay_cycles": 40})
+    loop = Loop(
+        "pid", parameters={"bandwidth": 120, "limits.velocity": 2.5}, plant={"plant.delay_cycles": 40}
+    )
     loop.run(3.5)
     assert loop.fault == "velocity_limit"
     assert (np.abs(loop.torques[-500:]) < 0.5 * loop.robot.effort_limit).all()

@@ -9,7 +9,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 from loop_support import Loop, still
 
 from robodyn_control import Controller, RobodynError, Setpoint, load_robot
-from robodyn_control.controller import PARAMETERS
+from robodyn_control.controller import declarations
 from robodyn_control.errors import StateError
 from robodyn_control.files import read_arrays
 from robodyn_control.laws import LAWS
@@ -103,7 +103,7 @@ def test_the_callers_arrays_are_not_kept():
 
 numbers = st.one_of(st.floats(-0.01, 0.01), st.floats(-4, 4), st.floats())
 pairs = st.tuples(numbers, numbers)
-NUMERIC = [p for p in PARAMETERS if type(p.default) is float and p.name != "limits.effort"]
+NUMERIC = [p for p in declarations() if type(p.default) is float and p.name != "limits.effort"]
 
 
 class AnyUse(RuleBasedStateMachine):

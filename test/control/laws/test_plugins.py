@@ -190,10 +190,10 @@ def declaring(*arguments, **options):
     ],
 )
 def test_a_class_that_cannot_be_a_law_is_refused_and_changes_nothing(law, message):
-    before = LAWS.copy()
+    before = dict(LAWS)
     with pytest.raises(LawError, match=message):
         register_law(law)
-    assert LAWS.copy() == before
+    assert dict(LAWS) == before
 
 
 def test_no_law_can_take_a_parameter_of_another_component():

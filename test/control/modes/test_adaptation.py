@@ -1,11 +1,13 @@
 """``composite`` behind a stock PID: the check of the reading, learning, taking back, and repeats."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from stock_support import StockLoop
 from urdf_support import chain
 
-from robodyn_control import Controller, Setpoint, load_robot
+from robodyn_control import Controller, Setpoint, load_robot, make_mode
 from robodyn_control.errors import StateError
 from robodyn_control.estimation.cogging import Cogging
 from robodyn_control.models import Rigid, save_model
@@ -55,7 +57,7 @@ def test_it_learns_an_unknown_payload_and_then_a_new_one(stock_error):
         ({"plant.reading_gain": 1000.0}, "too large"),
         ({"plant.reading_gain": -1.0}, "reversed"),
         ({"plant.reading_delay": 0.08}, "ms late"),
-        ({"plant.reading_limit": 5.5}, "clamped"),
+        ({"plant.reading_limit": 5.0}, "clamped"),
         ({"plant.reading_gravity": False}, "lacks gravity"),
         ({"plant.reading_gain": 0.0, "plant.reading_noise": 0.0}, "missing"),
     ],
@@ -81,9 +83,7 @@ def test_gravity_counts_once_on_an_arm_that_adds_it(arm, with_gravity):
 
 def test_an_estimate_that_tracks_worse_is_taken_back():
     loop = StockLoop("composite", "scara", NO_REPEATS).swing(32, amplitude=0.2)
-    estimator = loop.mode.laws.law.estimator
-    observe = estimator.observe
-    estimator.observe = lambda time, q, torque, *rest, **more: observe(time, q, 3 * torque, *rest, **more)
+    loop.mode.law.torque = lambda tracking, usual=loop.mode.law.torque: 2.5 * usual(tracking)
     described, worst = loop.run(2), 0.0
     while loop.plant.time < 27 and not loop.told("taken back"):
         worst = max(worst, loop.run(2))
@@ -188,16 +188,16 @@ def test_with_gear_stiffness_the_links_follow_the_path(arm):
 
 
 def test_learnt_cogging_is_sent_unless_the_points_would_alias_it():
-    loop = StockLoop("composite")
-    law, harmonics = loop.mode.laws.law, np.zeros((2, 2, 4))
-    harmonics[0] = [1.5, 0, 100, 0]
-    efforts = []
-    for cogging in (0 * harmonics, harmonics):
-        law.estimator.cogging.restore(cogging)
-        speeds = np.array([[0.1, 0.1], [6.0, 6.0]])
-        efforts.append(loop.mode._demand(Setpoint(np.full((2, 2), 0.3), speeds, 0 * speeds)))
+    efforts, speeds = [], np.array([0.1, 6.0])
+    for amplitude in (0.0, 1.5):
+        mode = make_mode("feedforward", load_robot("scara"), {"rate": 250})
+        state = mode.state()
+        state["composite"]["cogging"][0] = [amplitude, 0, 100, 0]
+        mode.restore(state)
+        point = Setpoint(np.full(2, 0.3), speeds, np.zeros(2))
+        efforts.append(mode.law.torque(SimpleNamespace(reference=point, applied_is_command=True)))
     slow, fast = efforts[1] - efforts[0]
-    assert slow == pytest.approx(1.5 * np.cos(30), abs=0.05) and not fast.any()
+    assert slow == pytest.approx(1.5 * np.cos(30), abs=0.05) and not fast
 
 
 def test_the_stock_controllers_own_command_is_not_doubted():

@@ -8,7 +8,6 @@ from urdf_support import chain
 from robodyn_control import State, load_robot, make_mode
 from robodyn_control.errors import ModelError, TrajectoryError
 from robodyn_control.models import Standard
-from robodyn_control.safety.monitors import Fault
 from robodyn_sim.scenario import Scenario
 from robodyn_sim.simulation import Simulation
 
@@ -144,7 +143,8 @@ def test_the_simulation_trains_the_law_that_the_graph_would_and_gives_no_model_i
     simulation.run()
     mode = simulation.mode
     assert mode.trained_law() == "mlp" and (learnt := mode.model("mlp")) is not None
-    mode.supervisor.latch(Fault("law_error", "a test", False))
+    mode.law.torque = lambda tracking: 1 / 0
+    simulation.step(0.1)
     with pytest.raises(ModelError, match="fault"):
         mode.update_model(inertia_model(mode.robot, 1.0), "mlp")
     assert mode.model("mlp") is learnt

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -42,8 +44,12 @@ def test_a_trajectory_that_comes_before_the_first_state_is_kept(start):
 
 def test_a_long_trajectory_is_planned_without_the_lock(monkeypatch):
     rig, locked, plan = Rig(), [], TrajectoryBuffer.plan
+
+    def try_the_lock():
+        locked.append(not rig.mode.lock.acquire(blocking=False) or bool(rig.mode.lock.release()))
+
     monkeypatch.setattr(
-        TrajectoryBuffer, "plan", lambda *a: locked.append(rig.mode.lock.locked()) or plan(*a)
+        TrajectoryBuffer, "plan", lambda *a: ThreadPoolExecutor().submit(try_the_lock).result() or plan(*a)
     )
     rig.run(0.1)
     times = np.linspace(0.001, 1, 1000)

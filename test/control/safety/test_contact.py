@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,7 +12,8 @@ from robodyn_control import Controller, Setpoint, State, load_robot, make_mode
 from robodyn_control.errors import ParameterError
 from robodyn_control.models import Model, Rigid
 from robodyn_control.modes import Points
-from robodyn_control.safety.monitors import Signals, StallMonitor
+from robodyn_control.safety.monitors import StallMonitor
+from robodyn_control.safety.verdict import Signals, Verdict
 from robodyn_sim.plant import Plant
 from robodyn_sim.stock_controller import StockController
 
@@ -195,7 +197,7 @@ def test_a_model_stands_in_for_a_description_with_no_inertias(model, tmp_path):
     text = (Path(robodyn_control.__file__).parent / "robot" / "bundled" / "arm6.urdf").read_text()
     (tmp_path / "bare.urdf").write_text(re.sub("<inertial>.*?</inertial>", "", text, flags=re.DOTALL))
     cell = Cell(plant={"plant.payload_mass": 0.0, "plant.payload_inertia": 0.0})
-    given = {"rate": RATE, "law": "feedforward", "damping": cell.mode.controller.tuning.damping}
+    given = {"rate": RATE, "law": "feedforward", "damping": cell.mode.tuning.damping}
     cell.mode = make_mode("torque", load_robot(tmp_path / "bare.urdf"), given)
     assert "no inertias" in cell.mode.status().contact_unavailable
     cell.mode.update_model(model)
@@ -225,12 +227,14 @@ def test_the_status_and_a_message_say_when_contact_cannot_be_seen(mode, paramete
 
 @pytest.mark.parametrize(("contact_began", "faults_at"), [(0.1, 0.7), (0.25, 0.28), (np.inf, 0.28)])
 def test_only_a_joint_that_stops_during_a_contact_gets_longer_to_move_again(contact_began, faults_at):
-    monitor = StallMonitor(Controller(ARM).tuning, lambda: contact_began)
+    controller = Controller(ARM)
+    monitor = StallMonitor(ARM, controller.parameters, controller.tuning)
+    monitor.restart(0.0, np.zeros(6))
     for time in np.arange(0, 1, 0.01):
         reference = Setpoint(np.full(6, time), np.ones(6), np.zeros(6))
         position, torque = np.full(6, min(time, 0.2)), 0.5 * ARM.effort_limit * (time > 0.23)
-        signals = Signals(time, position, np.zeros(6), reference, position - reference.position, torque)
-        if monitor.check(signals):
+        tracking = SimpleNamespace(time=time, reference=reference, q=position, error=position - time)
+        if monitor.check(Signals(tracking, Verdict(contact=time > contact_began), torque=torque)).fault:
             break
     assert time == pytest.approx(faults_at, abs=0.015)
 

@@ -44,7 +44,7 @@ def test_an_arm_that_starts_out_of_range_may_come_back():
 
 
 def test_torque_is_clamped_and_nothing_latches():
-    loop = Loop("mba", parameters={"limits.effort": [40, 7]})
+    loop = Loop("mba", parameters={"limits.effort": [40, 7], "limits.tracking_error": 1.0})
     assert np.abs(loop.run(0.3)).max(axis=0).tolist() == [40, 7]
     loop.controller.set_parameters({"limits.effort": 0})
     loop.run(2.5)
@@ -52,7 +52,10 @@ def test_torque_is_clamped_and_nothing_latches():
 
 
 def test_the_rush_back_from_saturation_spoils_no_learning():
-    free, clamped = Loop("mba"), Loop("mba", parameters={"limits.effort": [40, 7]})
+    free, clamped = (
+        Loop("mba"),
+        Loop("mba", parameters={"limits.effort": [40, 7], "limits.tracking_error": 1.0}),
+    )
     free.run(3)
     clamped.run(0.3)
     assert clamped.error() > 0.3

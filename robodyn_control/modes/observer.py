@@ -1,4 +1,4 @@
-"""The state filter: position and velocity from states that may hold spikes, stale values and bad stamps."""
+"""From states that may hold spikes, stale values, coarse counts and bad stamps, to the tracking error."""
 
 import math
 from collections.abc import Callable
@@ -7,14 +7,18 @@ from enum import Enum
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robodyn_control.arrays import Mask, Vector
-from robodyn_control.controller.clock import CONFIRMATIONS, StampClock, Tick
+from robodyn_control.arrays import Mask, Matrix, Vector
 from robodyn_control.errors import ParameterError
 from robodyn_control.parameters import Parameters
 from robodyn_control.robot import Robot
-from robodyn_control.safety.monitors import Fault
-from robodyn_control.tracking import Setpoint
+from robodyn_control.safety.verdict import Fault
+from robodyn_control.tracking import Setpoint, Tracking
+from robodyn_control.tuning import Tuning
 
+CONFIRMATIONS = 3
+"""Samples in a row that must agree before a jump is accepted."""
+_RECOVERY = 100
+"""Distinct stamps in a row after which a coarse clock is trusted again."""
 _LARGEST = 1e9
 """No position, velocity or acceleration in SI units comes near this."""
 _LATEST = 1e12
@@ -39,6 +43,71 @@ _VELOCITY_MEMORY, _BIAS_MEMORY = 0.1, 0.012
 """Seconds over which a reported velocity is compared with the positions, and corrected by them."""
 _VELOCITY_TOLERANCE = 0.02
 """rad/s, and a tenth of the speed, by which the two may differ."""
+
+_FINEST, _COARSEST = 2e-6, 2 * np.pi / 1000
+"""Radians: above the rounding of a single-precision angle, and a 10-bit encoder."""
+_REPEATS = 3
+"""Times that the least step must be seen. One could be a jump."""
+_NOISE = 0.02
+"""Of the effort limit, rms: what a joint's friction takes up."""
+
+
+class Tick(Enum):
+    NEXT = "next"
+    STRAY = "stray"
+    SET_BACK = "set back"
+    GAP = "gap"
+
+
+class StampClock:
+    """``read`` judges a stamp, and ``proposed`` is then its time.
+
+    While a stamp repeats, each state counts as one period, or as its share of the time between stamps.
+    """
+
+    def __init__(self, period: float, report: Callable[[str], None]) -> None:
+        self._period = self._share = period
+        self._report = report
+        self.proposed = 0.0
+        self._coarse = self._warned = False
+        self._stamp = self._stray = math.nan
+        self._repeats = self._distinct = self._strays = 0
+
+    def restart(self, stamp: float) -> None:
+        self.proposed = self._stamp = stamp
+        self._repeats = self._strays = 0
+        self._share = self._period
+
+    def read(self, stamp: float, timeout: float) -> Tick:
+        step = stamp - self._stamp
+        if step == 0:
+            return self._repeated()
+        if step > 0 and abs(stamp - self.proposed) <= timeout:
+            if self._repeats:
+                self._share = min(self._period, step / (self._repeats + 1))
+            self._stamp, self._repeats, self._strays = stamp, 0, 0
+            self._distinct += 1
+            self._coarse &= self._distinct < _RECOVERY
+            self.proposed = stamp if stamp > self.proposed else self.proposed + self._share / 2
+            return Tick.NEXT
+        follows = stamp >= self._stray and (stamp > self.proposed) == (self._stray > self.proposed)
+        self._strays = self._strays + 1 if follows else 1
+        self._stray = stamp
+        if self._strays < CONFIRMATIONS:
+            return Tick.STRAY
+        return Tick.GAP if stamp > self.proposed else Tick.SET_BACK
+
+    def _repeated(self) -> Tick:
+        self._repeats += 1
+        if self._repeats >= CONFIRMATIONS:
+            self._coarse, self._distinct = True, 0
+            if not self._warned:
+                self._warned = True
+                self._report("states repeat their stamp, so time is counted at one period for each state")
+        if not self._coarse:
+            return Tick.STRAY
+        self.proposed = max(self._stamp + self._repeats * self._share, self.proposed + self._share / 2)
+        return Tick.NEXT
 
 
 class Reading(Enum):
@@ -126,6 +195,40 @@ class MotionFilter:
         return travel + dt * self._bias
 
 
+class Quantisation:
+    """Finds each encoder's ``resolution``, and smooths the error as far as its counts would shake the torque.
+
+    The smoothed error stays within half a count of the reading, so a real disturbance gets through at once.
+    """
+
+    def __init__(self, tuning: Tuning) -> None:
+        self._tuning, joints = tuning, tuning.robot.joints
+        self.resolution, self.offset, self._half, self._memory = np.zeros((4, joints))
+        self._least, self._seen = np.full(joints, _COARSEST), np.zeros(joints)
+        self.smoothing = False
+
+    def measure(self, positions: Matrix) -> None:
+        """Second differences of readings are whole counts. Noise or exact angles give ever smaller ones."""
+        steps = np.abs(positions[2:] - 2 * positions[1:-1] + positions[:-2])
+        steps[~(steps > _FINEST)] = np.inf
+        least = np.minimum(self._least, steps.min(axis=0, initial=np.inf))
+        self._seen = self._seen * (least > 0.99 * self._least) + (steps < 1.01 * least).sum(axis=0)
+        self._least, self.resolution = least, least * (self._seen >= _REPEATS)
+        self._half, tuning = self.resolution / 2, self._tuning
+        rate = self.resolution / np.sqrt(12) / (tuning.parameters["velocity_filter"] + tuning.period)
+        excess = np.square(tuning.damping * rate / (_NOISE * tuning.effort_scale))
+        # This filter divides the variance by the excess, but adds at most half to the loop's latency.
+        steps = np.clip((excess - 1) / 2, 0, 0.5 * tuning.latency / tuning.period)
+        self._memory = steps / (1 + steps)
+        self.smoothing = bool(self._memory.any() or self.offset.any())
+
+    def correct(self, error: Vector, before: Vector) -> Vector:
+        """Set ``offset``, which is to be added to the reading and its ``error``. Returns its change."""
+        last, wanted = self.offset, self._memory * (before - error)
+        self.offset = np.minimum(np.maximum(wanted, -self._half), self._half)
+        return self.offset - last
+
+
 class Observation(Enum):
     """What became of a state."""
 
@@ -136,8 +239,13 @@ class Observation(Enum):
     """The first state, or the first after a reset, a long gap or a clock set back."""
 
 
-class StateFilter(MotionFilter):
-    """The filter behind a clock. ``lost`` is true while no state has been usable for too long."""
+class Observer(MotionFilter):
+    """The filter behind a clock: ``observe`` takes a state, and ``track`` sets it beside its reference.
+
+    Attributes:
+        last: The newest ``Tracking``.
+        lost: No state has been usable for too long.
+    """
 
     def __init__(self, robot: Robot, parameters: Parameters, report: Callable[[str], None]) -> None:
         super().__init__(robot, report)
@@ -147,8 +255,19 @@ class StateFilter(MotionFilter):
         self.time = self.dt = 0.0
         self.skipped = self._skipped_in_a_row = 0
         self.started = self.lost = False
+        self._zero: Vector = np.zeros(robot.joints)
+        self._body, self._weighs = robot.dynamics(), False
+        self._slope, self._latency = 0.0, self._period
+        self.quantisation: Quantisation | None = None
+        self.last = self.standing()
+        self._rate: Vector = self._zero
 
-    def configure(self) -> None:
+    def configure(self, tuning: Tuning | None) -> None:
+        if tuning:
+            self._slope, self._latency = tuning.slope, tuning.latency
+            self._weighs = not self._parameters["gravity_compensated"]
+            if tuning.closes_loop:
+                self.quantisation = self.quantisation or Quantisation(tuning)
         self.smoothing = self._parameters["velocity_filter"]
         self._timeout = max(self._parameters["limits.state_timeout"], 3 * self._period)
 
@@ -187,6 +306,51 @@ class StateFilter(MotionFilter):
             return self._restart(stamp, q, qd, None)
         return self._skip()
 
+    def gravity(self, position: Vector) -> Vector:
+        """The description's gravity torque, unless the arm adds that itself or gets no torque."""
+        return self._body.gravity(position) if self._weighs else self._zero
+
+    def standing(self) -> Tracking:
+        """The arm at rest on its reference, where it is now."""
+        q, zero, weight = self.position, self._zero, self.gravity(self.position)
+        return Tracking(
+            self.time, Setpoint(q, zero, zero), q, zero, zero, zero, zero, zero, weight, weight, zero
+        )
+
+    def track(self, reference: Setpoint, applied: Vector) -> Tracking:
+        """The last usable state beside ``reference``. The torque ``applied`` led to it."""
+        q_d, qd_d, qdd_d = reference
+        q, dt, last, rate, travel = self.position, self.dt, self.last, self._rate, self.travel
+        error, jerk, counts = self.nearest(q - q_d), self._zero, self.quantisation
+        if counts and counts.smoothing:
+            within = counts.correct(error, last.error)
+            q, error, travel = q + counts.offset, error + counts.offset, travel + within * (not self.sensed)
+        # A filtered velocity lags whenever the arm accelerates. The error's filtered rate does not.
+        if self.settled:
+            planned = (0.5 * dt) * (qd_d + last.reference.velocity)
+            rate = (self.smoothing * rate + travel - planned) / (dt + self.smoothing)
+        elif self.knows_velocity:
+            rate = self.velocity - qd_d
+        if dt:
+            jerk = (self._latency * last.jerk + qdd_d - last.reference.acceleration) / (dt + self._latency)
+        correction, self._rate = self._slope * error, rate
+        self.last = Tracking(
+            time=self.time,
+            reference=reference,
+            q=q,
+            qd=qd_d + rate if counts else self.velocity,
+            error=error,
+            s=rate + correction,
+            qd_r=qd_d - correction,
+            qdd_r=qdd_d - self._slope * rate,
+            gravity=self.gravity(q),
+            applied=applied,
+            jerk=jerk,
+            noise=self.spread,
+            resolution=counts.resolution if counts else 0.0,
+        )
+        return self.last
+
     def checked(self, reference: Setpoint) -> Setpoint | None:
         """A private copy of ``reference``, or None if it is not finite."""
         try:
@@ -219,6 +383,7 @@ class StateFilter(MotionFilter):
         self.restart(q, qd)
         self.time, self.dt, self._skipped_in_a_row = stamp, 0.0, 0
         self.started, self.lost = True, False
+        self.last, self._rate = self.standing(), self._zero
         return Observation.RESTARTED, fault
 
 

@@ -9,17 +9,13 @@ from numpy.typing import NDArray
 
 from robodyn_control import signals
 from robodyn_control.arrays import Matrix, Vector
-from robodyn_control.safety.history import History
+from robodyn_control.modes.history import History
 from robodyn_control.signals import STEP
-from robodyn_control.tracking import Setpoint
+from robodyn_control.tracking import AT_REST, Setpoint
 
 ROWS, BEFORE, AFTER = 25, 10, 26
 """A block's own rows, and those on each side: for the filters, and afterwards for a late reading too."""
 OWN = slice(BEFORE, BEFORE + ROWS)
-RING = 512
-"""Rows that are kept of what was sent: a window of points with its braking, and two blocks."""
-MOVING = 1e-3
-"""Rad/s. A reference below this counts as resting."""
 HIGH_PASS = 1.0
 """Seconds. Gravity shows in slow changes, and an integral that is clamped or leaks is soon forgotten."""
 _LONGEST_GAP = 0.03
@@ -44,7 +40,7 @@ class LoopBlock(NamedTuple):
 
     @property
     def moves(self) -> bool:
-        return bool(np.abs(self.reference.velocity[OWN]).max() > MOVING)
+        return bool(np.abs(self.reference.velocity[OWN]).max() > AT_REST)
 
 
 def leaky_sum(values: Matrix, before: Vector) -> Matrix:
@@ -53,7 +49,7 @@ def leaky_sum(values: Matrix, before: Vector) -> Matrix:
     return kept * (before + np.cumsum(values / kept, axis=0))
 
 
-class LoopRecord:
+class Blocks:
     """Cuts the history into blocks.
 
     Args:
@@ -67,18 +63,10 @@ class LoopRecord:
         self, history: History, joints: int, period: float, nearest: Callable[[Matrix], Matrix]
     ) -> None:
         self._history, self._period, self._nearest = history, period, nearest
-        self._sent = np.zeros((4, RING, joints))
-        self._rows = np.zeros(RING, np.int64)
         self._first, self._integral = 0, np.zeros(joints)
 
     def restart(self, time: float) -> None:
         self._first = math.ceil(time / STEP) + 1
-
-    def note(self, rows: NDArray[np.int64], reference: Setpoint, effort: Matrix) -> None:
-        """Take a window of points."""
-        kept = slice(RING // 2)
-        self._sent[:, rows[kept] % RING] = np.array([*reference, effort])[:, kept]
-        self._rows[rows[kept] % RING] = rows[kept]
 
     def take(self, time: float) -> LoopBlock | None:
         """The next block, once the states up to ``time`` cover it with no gap."""
@@ -89,7 +77,7 @@ class LoopRecord:
         samples = self._history.snapshot(math.ceil(1.2 * (time - STEP * rows[0]) / self._period) + 3)
         times, longest = STEP * rows, max(_LONGEST_GAP, 3 * self._period)
         gaps = np.diff(samples.time, prepend=times[0], append=times[-1])
-        if gaps.max() > longest or not np.array_equal(self._rows[rows % RING], rows):
+        if gaps.max() > longest:
             return None
         error = signals.resample(times, samples.time, self._nearest(samples.position - samples.reference))
         integral = leaky_sum(STEP * error, self._integral)
@@ -97,7 +85,8 @@ class LoopRecord:
         reading = np.full_like(error, np.nan)
         if np.isfinite(samples.torque).all():
             reading = signals.resample(times, samples.time + self._period / 2, samples.torque)
-        *reference, sent = self._sent[:, rows % RING]
+        planned = np.hstack([samples.reference, *samples[5:]])  # type: ignore[list-item]
+        *reference, sent = np.hsplit(signals.resample(times, samples.time, planned), 4)
         learnable = samples.learnable is None or bool(samples.learnable.all())
         return LoopBlock(
             rows,

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from robodyn_control.arrays import Arrays, Vector
-from robodyn_control.controller import declarations
 from robodyn_control.errors import LawError, RobodynError
 from robodyn_control.laws.base import Law
 from robodyn_control.laws.registry import LAWS, describe
+from robodyn_control.laws.store import checked_status
+from robodyn_control.modes.torque import TorqueMode
 from robodyn_control.robot import BUNDLED, Robot, load_robot
 from robodyn_control.tracking import Setpoint, Tracking
 from robodyn_control.tuning import Tuning, layered
@@ -55,7 +56,7 @@ class _LawCheck:
 
     def __init__(self, kind: type[Law], robot: Robot, parameters: Mapping[str, Any]) -> None:
         self._kind, self._robot, self._body = kind, robot, robot.dynamics()
-        declared = (*declarations(), *kind.parameters)
+        declared = (*TorqueMode.declarations(), *kind.parameters)
         self._tuning = Tuning(robot, layered(declared, robot, parameters))
         self._shared = deepcopy(self._shared_values())
         self._probe = self._moving(_CYCLES)
@@ -83,14 +84,9 @@ class _LawCheck:
         return first
 
     def status_can_be_published(self, law: Law) -> None:
-        each_joint = (self._robot.joints,)
         with self._calling("status"):
-            status = {key: np.asarray(value, float) for key, value in law.status().items()}
-        for key, shape in {"nodes": (), "payload": (), "viscous": each_joint, "coulomb": each_joint}.items():
-            self._require(
-                key not in status or status[key].shape == shape,
-                f"'{key}' in its status needs the shape {shape}",
-            )
+            for value in checked_status(law).values():
+                np.asarray(value, float)
 
     def state_holds_what_was_learnt(self, law: Law) -> None:
         state, fresh = self._state(law), self._build()

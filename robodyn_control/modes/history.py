@@ -1,4 +1,4 @@
-"""The last ten seconds of states and torques, and the CSV log that robodyn writes."""
+"""The one record of what a mode has commanded and measured, and the CSV log that is written from it."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,6 +8,7 @@ import numpy as np
 
 from robodyn_control.arrays import Mask, Matrix, Vector
 from robodyn_control.files import write_table
+from robodyn_control.tracking import Setpoint
 
 SECONDS = 10.0
 """Enough for a fault log to show what led up to the fault."""
@@ -22,25 +23,40 @@ class Samples(NamedTuple):
     reference: Matrix
     learnable: Mask | None = None
     """False where a fault or an obstacle kept the torque from showing the arm's own dynamics."""
+    velocity: Matrix | None = None
+    """This and ``acceleration`` are the reference's."""
+    acceleration: Matrix | None = None
+    sent: Matrix | None = None
+    """What had been sent ahead for that time: an effort, or a position. The torque, where nothing is."""
 
 
 class History:
-    """A ring of fixed size."""
+    """The last ``SECONDS``, in a ring of fixed size."""
 
     def __init__(self, joints: int, rate: float) -> None:
         self._size = round(SECONDS * rate)
-        self._ring = (np.zeros(self._size), *np.zeros((3, self._size, joints)), np.zeros(self._size, bool))
+        self._times, self._learnable = np.zeros(self._size), np.zeros(self._size, bool)
+        self._rows = np.zeros((self._size, 6, joints))
         self.clear()
 
     def clear(self) -> None:
         self._count = self._drained = 0
 
     def append(
-        self, time: float, position: Vector, torque: Vector, reference: Vector, learnable: bool = True
+        self,
+        time: float,
+        position: Vector,
+        torque: Vector,
+        reference: Setpoint,
+        sent: Vector,
+        learnable: bool,
     ) -> None:
-        row, (times, positions, torques, references, mask) = self._count % self._size, self._ring
-        times[row], positions[row], torques[row], references[row] = time, position, torque, reference
-        mask[row] = learnable
+        row = self._count % self._size
+        self._times[row], self._learnable[row], self._rows[row] = (
+            time,
+            learnable,
+            (position, torque, *reference, sent),
+        )
         self._count += 1
 
     def drain(self) -> Samples:
@@ -52,7 +68,8 @@ class History:
         """A copy of the last ``count`` samples, or of all."""
         count = min(self._size, self._count, self._size if count is None else count)
         rows = np.arange(self._count - count, self._count) % self._size
-        return Samples._make(column.take(rows, axis=0) for column in self._ring)
+        position, torque, reference, *further = self._rows.take(rows, axis=0).swapaxes(0, 1)
+        return Samples(self._times[rows], position, torque, reference, self._learnable[rows], *further)
 
 
 def write_log(

@@ -1,22 +1,26 @@
-"""The references that take over after a contact: one gives way and holds, and one floats."""
+"""The references that take over after a fault, in every mode: brake, give way, or float."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from robodyn_control.arrays import Vector
-from robodyn_control.estimation.innovation import Innovation
 from robodyn_control.robot import Robot
-from robodyn_control.safety.fallback import Braking
 from robodyn_control.tracking import Setpoint
-from robodyn_control.tuning import Tuning
+from robodyn_control.trajectories.joining import brake
+from robodyn_control.trajectories.spline import Spline
+from robodyn_control.tuning import Tuning, top_speed
 
+_HARDER = 2.0
+"""Where robodyn closes the loop, a fault brakes at this many times the acceleration limit."""
 _CLEARANCE = 0.02
 """Radians, or about a centimetre at the tip: enough for plain feedback to overcome the joints' friction."""
 _FIRM = 30.0
 """Rad/s. Below this bandwidth the feedback is too soft for that, and the clearance grows as K_P falls."""
 _QUICKEST = 0.3
 """Seconds. A quicker retreat would be a jolt of its own."""
-_QUINTIC_PEAK = 5.8
-"""The peak acceleration of a minimum-jerk move of unit length and duration."""
+_PEAK_VELOCITY, _PEAK_ACCELERATION = 1.9, 5.8
+"""Of a minimum-jerk move of unit length and duration."""
 
 _LIGHTER = 5.0
 """A floating arm has this many times less damping than K_D, and still stops within 0.15 s."""
@@ -26,34 +30,30 @@ _TIP_SPEED, _JOINT_SPEED = 0.25, 0.25
 """In m/s, which is the usual reduced speed for teaching, and as a share of each velocity limit."""
 
 
-def clear_of(robot: Robot, contact: Innovation, rest: Vector, clearance: float = _CLEARANCE) -> Vector:
-    """The pose nearest to ``rest`` that lies a clearance beyond the contact, the way that it pushes."""
-    along = contact.torque / (np.linalg.norm(contact.torque) or 1.0)
-    apart = rest - contact.position
-    apart -= robot.continuous * 2 * np.pi * np.rint(apart / (2 * np.pi))
-    target = rest + along * max(clearance - along.dot(apart), 0.0)
-    return target.clip(np.minimum(robot.lower, rest), np.maximum(robot.upper, rest))
+def brake_arm(robot: Robot, position: Vector, velocity: Vector) -> Spline:
+    """Brake hard from where the arm is, which need not be on its path. It starts at the time 0."""
+    harder = replace(robot, acceleration_limit=_HARDER * robot.acceleration_limit)
+    return brake(harder, Setpoint(position, velocity.clip(-top_speed(robot), top_speed(robot)), 0 * velocity))
 
 
-class Retreat(Braking):
-    """Brakes, and meanwhile moves clear of the contact."""
+def give_way(robot: Robot, braking: Spline, shift: Vector) -> Spline:
+    """``braking``, which starts at the time 0, and meanwhile a move by ``shift`` within the limits."""
+    rest, still = braking.final_position, np.zeros((2, len(shift)))
+    shift = (rest + shift).clip(np.minimum(robot.lower, rest), np.maximum(robot.upper, rest)) - rest
+    seconds = max(
+        _QUICKEST,
+        (_PEAK_VELOCITY * np.abs(shift) / robot.velocity_limit).max(),
+        np.sqrt(_PEAK_ACCELERATION * np.abs(shift) / robot.acceleration_limit).max(),
+    )
+    return braking + Spline.through([0, seconds], Setpoint(np.array([0 * shift, shift]), still, still))
 
-    def __init__(self, tuning: Tuning, position: Vector, velocity: Vector, contact: Innovation) -> None:
-        robot, softness = tuning.robot, float(np.clip((_FIRM / tuning.bandwidth) ** 2, 1, 2))
-        super().__init__(robot, position, velocity)
-        rest = position + self._velocity * self._duration / 2
-        self._shift = clear_of(robot, contact, rest, softness * _CLEARANCE) - rest
-        needed = np.sqrt(_QUINTIC_PEAK * np.abs(self._shift) / robot.acceleration_limit).max()
-        self._seconds = max(_QUICKEST, float(needed))
 
-    def advance(self, dt: float) -> Setpoint:
-        position, velocity, acceleration = super().advance(dt)
-        x, shift, seconds = min(self._elapsed / self._seconds, 1.0), self._shift, self._seconds
-        return Setpoint(
-            position + shift * x**3 * (10 - 15 * x + 6 * x * x),
-            velocity + shift * 30 * (x * (1 - x)) ** 2 / seconds,
-            acceleration + shift * 60 * x * (1 - x) * (1 - 2 * x) / seconds**2,
-        )
+def clearing(apart: Vector, push: Vector, tuning: Tuning | None) -> Vector:
+    """The least shift along a contact's ``push`` that clears it, for a pose that is ``apart`` from it."""
+    along = push / (np.linalg.norm(push) or 1.0)
+    softness = (_FIRM / tuning.bandwidth) ** 2 if tuning and tuning.closes_loop else 1.0
+    clearance = _CLEARANCE * min(max(softness, 1.0), 2.0)
+    return along * max(clearance - along.dot(apart), 0.0)
 
 
 class Floating:
@@ -69,7 +69,7 @@ class Floating:
         robot = tuning.robot
         self._tuning, self._body = tuning, robot.dynamics(tip=tuning.parameters["tip"])
         self._range = np.minimum(robot.lower, position), np.maximum(robot.upper, position)
-        self._braking = Braking(robot, position, velocity)
+        self._braking, self._elapsed = brake_arm(robot, position, velocity), 0.0
         self._position = position - velocity / (_LIGHTER * tuning.slope)
 
     def follow(self, position: Vector, dt: float) -> Setpoint:
@@ -79,7 +79,8 @@ class Floating:
         error = position - self._position
         velocity = min(_LIGHTER * tuning.slope, 0.5 / tuning.period) * (error - error.clip(-slack, slack))
         # An arm that was faster at the contact slows down as in any stop.
-        allowed = np.abs(self._braking.advance(dt).velocity)
+        self._elapsed += dt
+        allowed = np.abs(self._braking.at(self._elapsed).velocity)
         moving = velocity.clip(-allowed, allowed)
         velocity -= moving
         tip_speed = np.linalg.norm(self._body.tip_jacobian(position).dot(velocity))

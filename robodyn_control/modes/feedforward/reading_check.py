@@ -3,10 +3,11 @@
 import numpy as np
 
 from robodyn_control.arrays import Mask, Vector
-from robodyn_control.learning.corrections.loop_fit import GAIN, WEIGHT, LoopEstimate, LoopFit, P
-from robodyn_control.learning.corrections.loop_record import MOVING, OWN, ROWS, LoopBlock
-from robodyn_control.safety.monitors import joint_list
+from robodyn_control.modes.feedforward.blocks import OWN, ROWS, LoopBlock
+from robodyn_control.modes.feedforward.loop_fit import GAIN, WEIGHT, LoopEstimate, LoopFit, P
+from robodyn_control.safety.verdict import joint_list
 from robodyn_control.signals import STEP
+from robodyn_control.tracking import AT_REST
 from robodyn_control.tuning import Tuning
 
 Finding = tuple[str, Mask | None]
@@ -132,7 +133,7 @@ class ReadingCheck:
         size = np.abs(block.raw_reading)
         peak = size.max(axis=0)
         at_peak = (size[1:] == peak) & (size[:-1] == peak)
-        moving = (np.abs(block.reference.velocity) > MOVING).mean(axis=0) > 0.9
+        moving = (np.abs(block.reference.velocity) > AT_REST).mean(axis=0) > 0.9
         long = at_peak.sum(axis=0) * self._tuning.period > _FLAT
         # A coarse reading of a steady torque is flat too, but then it never leaves its peak by much.
         leaves = np.ptp(size, axis=0) > 0.02 * self._tuning.effort_scale

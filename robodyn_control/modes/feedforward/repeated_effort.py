@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from scipy.ndimage import convolve1d
 
 from robodyn_control.arrays import Arrays, Matrix, Vector
-from robodyn_control.learning.corrections.loop_fit import LoopEstimate, P
-from robodyn_control.learning.corrections.loop_record import MOVING, OWN, RING, ROWS, LoopBlock, leaky_sum
 from robodyn_control.learning.repeats import GAIN
 from robodyn_control.models.stored import Stored
+from robodyn_control.modes.feedforward.blocks import OWN, ROWS, LoopBlock, leaky_sum
+from robodyn_control.modes.feedforward.loop_fit import LoopEstimate, P
 from robodyn_control.signals import (
     LEAST_SMOOTHING,
     STEP,
@@ -25,10 +25,13 @@ from robodyn_control.signals import (
     rms,
     smooth_unbiased,
 )
+from robodyn_control.tracking import AT_REST
 from robodyn_control.trajectories.spline import Spline
 
 CAPACITY = 12_000
 """Rows: two minutes of distinct motion. Beyond it, the oldest are overwritten."""
+RING = 512
+"""Rows that are kept of what was planned: a window of points with its braking, and two blocks."""
 _SPAN = 0.08
 """Seconds. A place on the path is its position, and its travel in this time before and after."""
 _NEAR, _NEAR_SHARE = 1e-3, 0.1
@@ -170,7 +173,7 @@ class RepeatedEffort:
 def _travel(places: Matrix) -> Vector:
     """Zero at rest."""
     travel = np.linalg.norm(places[:, places.shape[1] // 3 :], axis=1)
-    return travel * (travel > 1e-3 * MOVING * _SPAN)
+    return travel * (travel > 1e-3 * AT_REST * _SPAN)
 
 
 def _neighbours(found: Vector) -> tuple[NDArray[np.intp], NDArray[np.intp], Matrix]:

@@ -13,8 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from robodyn_control.arrays import Matrix, Vector
-from robodyn_control.learning.corrections.loop_record import MOVING, OWN, ROWS, LoopBlock, leaky_sum
+from robodyn_control.modes.feedforward.blocks import OWN, ROWS, LoopBlock, leaky_sum
 from robodyn_control.signals import STEP, derivative, smooth
+from robodyn_control.tracking import AT_REST
 from robodyn_control.tuning import Tuning
 
 GAIN, WEIGHT, P, D, INTEGRAL, INERTIA = range(6)
@@ -93,7 +94,7 @@ class LoopFit:
         if self._adds_friction:
             # The arm cancels the friction of its true motion, which sticks and slips about the reference.
             velocity = velocity + rate
-        direction = np.sign(velocity) * (np.abs(velocity) > MOVING)
+        direction = np.sign(velocity) * (np.abs(velocity) > AT_REST)
         terms = block.sent, gravity, -error, -rate, -STEP * (error.cumsum(axis=0) - error / 2)
         others = -derivative(rate), derivative(block.sent) * STEP, acceleration, direction, velocity
         changes = np.diff(smooth(np.stack([*terms, *others, block.reading], axis=-1), SMOOTHING), axis=0)

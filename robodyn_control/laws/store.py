@@ -1,23 +1,20 @@
 """The laws of one robot. Every call into a law goes through here, so that a faulty one harms nothing."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from math import isfinite
 from typing import Any
 
 import numpy as np
 
-from robodyn_control.arrays import Arrays, Matrix, Vector
-from robodyn_control.controller.rollback import ModelTrial
-from robodyn_control.controller.state_file import is_finite
-from robodyn_control.controller.supervisor import Supervisor
+from robodyn_control.arrays import Arrays, Matrix, Vector, is_finite
 from robodyn_control.errors import ModelError, RobodynError, RobotError, StateError
-from robodyn_control.laws import LAWS, Law
+from robodyn_control.estimation.estimator import KalmanEstimator
+from robodyn_control.laws.base import Law
 from robodyn_control.laws.registry import describe
 from robodyn_control.models import Model
 from robodyn_control.parameters import Parameter
-from robodyn_control.safety.monitors import WINDOW, Fault
 from robodyn_control.tracking import Tracking
 from robodyn_control.tuning import Tuning
 
@@ -25,10 +22,6 @@ _FAILURES = (Exception, SystemExit)
 """A law that calls ``sys.exit`` must not end the controller."""
 _CHECKPOINTS = 3
 """A fault takes a second or two to show, so a roll-back goes to the oldest of these."""
-_WINDOWS_PER_CHECKPOINT = 4
-"""One second. Copying a state in every window would cost more than a roll-back loses."""
-_TRAINED_BY_DEFAULT = "mlp"
-"""It learns while a law with no model runs, so that it is ready when the user changes to it."""
 
 
 def law_parameters(default: str, laws: Mapping[str, type[Law]]) -> tuple[Parameter, ...]:
@@ -51,39 +44,33 @@ class _Unbuilt(Law):
 
 
 class LawStore:
-    """Keeps each law that has run, with checkpoints of its state, and takes back a model that does harm.
+    """Keeps each law that has run, with checkpoints of its state.
 
     A ``RobodynError`` from a law's constructor, ``configure``, ``restore`` or ``set_model`` refuses what the
-    user gave, and is passed on. Any other failure of the running law is the fault ``law_error``.
+    user gave, and is passed on. Any other failure of the running law is kept in ``failure``.
 
     Args:
         tuning: The gains and parameters that the laws share.
-        supervisor: Gets the faults and messages.
-        blend: Called when the running law's torque may have changed by a step.
         classes: Each law's class, by its name.
+        events: Gets the messages for the user.
+
+    Attributes:
+        law: The running one.
+        failure: How it has failed, if it has. Whoever answers that clears it.
     """
 
-    def __init__(
-        self,
-        tuning: Tuning,
-        supervisor: Supervisor,
-        blend: Callable[[], None],
-        classes: Mapping[str, type[Law]] = LAWS,
-    ) -> None:
-        self._classes = classes
-        self._tuning, self._supervisor, self._blend = tuning, supervisor, blend
+    def __init__(self, tuning: Tuning, classes: Mapping[str, type[Law]], events: deque[str]) -> None:
+        self._tuning, self._classes, self._events = tuning, classes, events
         self._shape = (tuning.robot.joints,)
         self.name: str = tuning.parameters["law"]
-        self.rollbacks = self._windows = 0
+        self.failure = ""
         self._laws: dict[str, Law] = {}
         self._checkpoints: dict[str, deque[Arrays]] = {}
         self._broken: dict[str, BaseException] = {}
         """Why a law could not be built or configured."""
         self._foreign: dict[str, Arrays] = {}
         """Loaded states of laws that cannot take them here. Saving keeps them."""
-        self._reported: set[str] = set()
-        self._trial = ModelTrial(WINDOW)
-        self._previous_model: Model | None = None
+        self.reported: set[str] = set()
 
     def __getitem__(self, name: str) -> Law:
         if name not in self._laws:
@@ -97,6 +84,11 @@ class LawStore:
                 self._checkpoints[name].append(self._state(name))
             return law
         return self._laws[name]
+
+    @property
+    def estimator(self) -> KalmanEstimator | None:
+        """The running law's. A plug-in may keep something else under that name."""
+        return self.law.estimator if isinstance(self.law.estimator, KalmanEstimator) else None
 
     def configure(self) -> None:
         """Follow a change of the parameters, ``law`` included."""
@@ -140,50 +132,29 @@ class LawStore:
     def identify(self, position: Vector) -> tuple[Matrix, float] | None:
         with self._guard(self.name):
             if (found := self.law.identify(position)) is not None:
-                return np.array([self._checked(row) for row in found[0]]).reshape(2 * self._shape), float(
-                    found[1]
-                )
+                inertia = np.array([self._checked(row) for row in found[0]]).reshape(2 * self._shape)
+                return inertia, float(found[1])
         return None
 
     def reset(self) -> None:
         with self._guard(self.name):
             self.law.reset()
 
-    def restart(self) -> None:
-        """What comes now cannot be compared with what came before."""
-        self._windows = 0
-        self._trial.end()
-
     def status(self) -> dict[str, Any]:
         with self._guard(self.name):
-            report = dict(self.law.status())
-            # The status message has a field of fixed type for each of these.
-            shapes = {"nodes": (), "payload": (), "viscous": self._shape, "coulomb": self._shape}
-            for key, shape in shapes.items():
-                if key in report and np.asarray(report[key], float).shape != shape:
-                    raise ValueError(f"'{key}' in its status needs the shape {shape}")
-            if not 0 <= report.get("nodes", 0) < 2**32:
-                raise ValueError("'nodes' in its status is not a count")
-            return report
+            return checked_status(self.law)
         return {}
 
-    def review(self, s: Matrix) -> bool:
-        """Judge one window by its filtered errors. Returns whether a checkpoint was taken."""
-        supervisor, tuning = self._supervisor, self._tuning
+    def collect_events(self) -> None:
         with self._guard(self.name):
             while self.law.events:
-                supervisor.events.append(str(self.law.events.pop(0)))
-        feedback = np.sqrt(np.square(s).mean(axis=0)) * tuning.damping / tuning.effort_scale
-        if self._trial.failed(feedback.max()):
-            self._reject_model()
-        self._windows += 1
-        if supervisor.fault or not supervisor.settled or self._windows % _WINDOWS_PER_CHECKPOINT:
-            return False
-        with self._guard(self.name):
-            if is_finite(state := self._state(self.name)):
-                self._checkpoints[self.name].append(state)
-                self._foreign.pop(self.name, None)
-        return True
+                self._events.append(str(self.law.events.pop(0)))
+
+    def checkpoint(self) -> None:
+        """Keep the running law's state as one to return to."""
+        if (state := self.snapshot()) is not None and is_finite(state):
+            self._checkpoints[self.name].append(state)
+            self._foreign.pop(self.name, None)
 
     def commit(self, name: str) -> None:
         """Make the law's present state the only one to return to."""
@@ -207,13 +178,6 @@ class LawStore:
             with self._guard(self.name):
                 self.law.restore(state)
                 self.commit(self.name)
-
-    def undo(self) -> None:
-        """After a fault: roll back, and take back a model that was still being judged."""
-        self.roll_back()
-        if self._trial.running:
-            self._trial.end()
-            self._reject_model()
 
     def states(self) -> dict[str, Arrays]:
         """Each law's state, or its checkpoint where the state is not finite or cannot be had."""
@@ -244,11 +208,6 @@ class LawStore:
         self._foreign = {name: kept for name, kept in self._foreign.items() if name not in states} | foreign
         for name in states.keys() - foreign.keys():
             self.commit(name)
-        self._trial.end()
-        self._blend()
-
-    def trained_law(self) -> str:
-        return self.name if self.law.takes_model else _TRAINED_BY_DEFAULT
 
     def model(self, name: str | None) -> Model | None:
         law = self[name] if name else self.law
@@ -257,7 +216,7 @@ class LawStore:
             return model if isinstance(model := law.model, Model) else None
         return None
 
-    def update_model(self, model: Model, name: str | None, tracking: Tracking) -> Vector | None:
+    def update_model(self, model: Model, name: str | None, tracking: Tracking | None) -> Vector | None:
         """Give a law a model. Returns the step in the torque at ``tracking``, if that law is running."""
         name = self._tuning.parameters.check({"law": name})["law"] if name else self.name
         law = self[name]
@@ -265,13 +224,13 @@ class LawStore:
             raise ModelError(f"the law {name} runs no model")
         try:
             previous = law.model
-            if name != self.name or self._supervisor.fault:
+            if name != self.name or tracking is None:
                 law.set_model(model)
                 return None
             before = self._torque(tracking)
             law.set_model(model)
             try:
-                step = self._torque(tracking) - before
+                return self._torque(tracking) - before
             except FloatingPointError:
                 law.set_model(previous)
                 raise ModelError("the model's torque is not finite") from None
@@ -280,18 +239,17 @@ class LawStore:
         except _FAILURES as cause:
             self._failed(name, cause)
             return None
-        if not self._trial.running:
-            self._previous_model = previous
-        self._trial.begin()
-        return step
 
-    def _reject_model(self) -> None:
+    def return_to_model(self, model: Model | None) -> None:
         with self._guard(self.name):
-            self.law.set_model(self._previous_model)
+            self.law.set_model(model)
         self.commit(self.name)
-        self.rollbacks += 1
-        self._blend()
-        self._supervisor.events.append("a model update made tracking worse, and was rolled back")
+
+    def report(self, message: str) -> None:
+        """Tell the user of a failure, once for each law. The message begins with the law's name."""
+        if (name := message.partition(" ")[0]) not in self.reported:
+            self.reported.add(name)
+            self._events.append(message)
 
     def _torque(self, tracking: Tracking) -> Vector:
         if self.name in self._broken:
@@ -330,16 +288,22 @@ class LawStore:
         except _FAILURES as cause:
             self._broken[name] = cause
             if name != self._tuning.parameters["law"]:
-                self._report(name, cause)
+                self.report(f"{name} failed: {describe(cause)}")
 
     def _failed(self, name: str, cause: BaseException) -> None:
-        if name == self.name and self._supervisor.fault is None:
-            self._reported.add(name)
-            self._supervisor.latch(Fault("law_error", f"{name} failed: {describe(cause)}", False))
+        message = f"{name} failed: {describe(cause)}"
+        if name == self.name:
+            self.failure = self.failure or message
         else:
-            self._report(name, cause)
+            self.report(message)
 
-    def _report(self, name: str, cause: BaseException) -> None:
-        if name not in self._reported:
-            self._reported.add(name)
-            self._supervisor.events.append(f"{name} failed: {describe(cause)}")
+
+def checked_status(law: Law) -> dict[str, Any]:
+    """The law's status, or ``ValueError`` if it does not fit the fields of the status message."""
+    report, each_joint = dict(law.status()), (law.robot.joints,)
+    for key, shape in {"nodes": (), "payload": (), "viscous": each_joint, "coulomb": each_joint}.items():
+        if key in report and np.asarray(report[key], float).shape != shape:
+            raise ValueError(f"'{key}' in its status needs the shape {shape}")
+    if not 0 <= report.get("nodes", 0) < 2**32:
+        raise ValueError("'nodes' in its status is not a count")
+    return report

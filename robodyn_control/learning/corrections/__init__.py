@@ -1,1 +1,0 @@
-"""Corrections that are learnt outside the control loop: the servo model, and iterative learning."""

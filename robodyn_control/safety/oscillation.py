@@ -1,0 +1,303 @@
+"""Oscillation: the one detector, and the back-off that tells a loop's own ringing from a forced vibration.
+
+In a closed loop the two look alike, since the torque answers the motion in both. Only a change of gain tells
+them apart: a loop rings steadily at one gain at most, and a forced swing stays at any gain.
+"""
+
+import math
+from collections import deque
+from operator import attrgetter
+from typing import NamedTuple
+
+import numpy as np
+
+from robodyn_control.arrays import Mask, Matrix, Vector
+from robodyn_control.safety.verdict import OK, Fault, Signals, TorqueMonitor, Verdict, joint_list
+from robodyn_control.tuning import NOMINAL_BANDWIDTH, Backoff, Tuning
+
+OSCILLATION = "oscillation"
+"""The fault's kind."""
+_UNSETTLED = Verdict(settled=False)
+
+# Swings are from peak to peak, as shares of the effort limit.
+_SWING, _WIDE, _VIOLENT = 0.08, 0.24, 0.42
+"""Of the feedback, which cogging stays below; of the feedback, which a reversal stays below; and of the whole
+torque, which noise and friction stay below."""
+_COUNTS = 3.0
+"""Of the encoder, from peak to peak. Its steps alone give a regular swing of up to two."""
+_LONGEST = 0.15
+"""Seconds in a half period. A person shakes an arm more slowly than this."""
+_GROWING, _SUSTAINED = 3, 6
+"""Half periods that show ringing if each is larger than the last, or if they merely do not decay."""
+_SCATTER = 1.15
+"""The ratio by which noise may set two swings, or two frequencies, apart."""
+_LASTING = 0.5
+"""Seconds of violent swings that count however irregular they are. A knock has died away by then."""
+_BY_FEEDBACK = 0.4
+"""Of a swing of the torque. A law's own feedback terms at most double that of K_D."""
+
+_STEPS = 7
+"""For one joint. These halvings cover having no rotor at all."""
+_GENTLE = 0.7
+"""A step where halving is not needed. The error grows with the inverse square or cube of it."""
+_QUIET, _RETRY = 2.0, 60.0
+"""Seconds without ringing after which the gains return: after a vibration, and after the loop's own ringing,
+whose cause may have been a pose or a tool. Each further try waits ten times as long."""
+_PHASE_LAG = 0.5
+"""Radians that a measured latency may cost at the bandwidth. An assumed one gets twice this margin."""
+_FASTEST, _AIM = 1.8, 1.2
+"""A mode's crossover times the latency: where it nears ringing, and what it is lowered to."""
+
+
+class Ringing(NamedTuple):
+    joints: Mask
+    """Those whose feedback drives it."""
+    frequency: float
+    """In rad/s."""
+    swing: float
+    """Of s, scaled to the feedback that it gave before any of the present steps."""
+    regular: bool
+    unstable: bool
+    """It grows, or only a clamp holds it."""
+
+    @property
+    def steady(self) -> bool:
+        return self.regular and not self.unstable
+
+    def is_like(self, other: "Ringing | None") -> bool:
+        return other is not None and 1 / _SCATTER < self.frequency / other.frequency < _SCATTER
+
+
+class _Lowering(NamedTuple):
+    ringing: Ringing
+    before: Backoff
+    needed: bool
+    """The swing saturated, or outgrew a vibration, so the step stands while that lasts."""
+
+
+class Peaks:
+    """The turning points of one signal on each joint, as (time, value, *notes).
+
+    Args:
+        hysteresis: For each joint, how far the signal must come back for a turn to count.
+    """
+
+    def __init__(self, hysteresis: Vector) -> None:
+        self.hysteresis: list[float] = hysteresis.tolist()
+        self._direction, self._height = [1.0] * len(hysteresis), [-math.inf] * len(hysteresis)
+        self.turns: list[deque[tuple[float, ...]]] = [deque(maxlen=_SUSTAINED + 1) for _ in hysteresis]
+
+    def add(self, time: float, values: Vector, *notes: Vector) -> list[int]:
+        """Take one sample. Returns the joints that have turned."""
+        turned, direction, highest = [], self._direction, self._height
+        for j, value in enumerate(values.tolist()):
+            if (height := direction[j] * value) > highest[j]:
+                highest[j] = height
+            elif highest[j] - height > self.hysteresis[j]:
+                self.turns[j].append((time, direction[j] * highest[j], *(note[j] for note in notes)))
+                direction[j], highest[j] = -direction[j], -height
+                turned.append(j)
+        return turned
+
+    def swings(self, since: float) -> Vector:
+        """Each joint's last one; 0 if that ended before ``since``."""
+        return np.abs([t[-1][1] - t[-2][1] if len(t) > 1 and t[-1][0] > since else 0.0 for t in self.turns])
+
+
+class OscillationMonitor(TorqueMonitor):
+    """Ringing is a regular run of peaks in a joint's filtered error s that does not decay, or a lasting run
+    of violent ones in its torque. A knock decays, noise is irregular, and a fast reference swings more than
+    its error does.
+
+    Each run lowers a gain by one step. Steps that leave the swing as it was are taken back at once, and the
+    others once it is quiet. Where the swing grew, or came back with the gains, the loop itself rang. The
+    full gains are then tried again only after a long time, and never if they were never quiet.
+    """
+
+    period = 0.0
+    _asked: Backoff | None = None
+    _full: Backoff | None
+
+    def restart(self, time: float, position: Vector) -> None:
+        self._time = time
+        self.configure()
+
+    def configure(self) -> None:
+        tuning = self.tuning
+        if tuning.backoff is not self._asked:  # The start, or the user has set a gain.
+            self._asked, self._quiet, self._were_quiet = tuning.backoff, 0.0, False
+            self._steps: list[_Lowering] = []
+            self._vibration: Ringing | None = None
+            self._restored_from: list[Ringing] = []
+            self._retry, self._wait, self._full = math.inf, _RETRY, None
+        self._lowers = tuning.closes_loop and self.parameters["backoff"]
+        if not self._steps:  # A lower gain must not hide the swing that it was meant to end.
+            self._scale = tuning.damping / tuning.effort_scale
+        self._errors, self._torques = (
+            Peaks(_SWING / self._scale / (2 if self._steps else 1)),
+            Peaks(_VIOLENT * tuning.effort_scale),
+        )
+        self._violent_since, self._saturated_at = [self._time] * self.robot.joints, -math.inf
+        self._feedback: deque[Vector | None] = deque(maxlen=round(_LASTING / tuning.period))
+
+    def check(self, signals: Signals) -> Verdict:
+        tracking = signals.tracking
+        now, (_, velocity, acceleration) = tracking.time, tracking.reference
+        self._quiet, self._time = self._quiet + now - self._time, now
+        if signals.saturated:
+            self._saturated_at = now
+        if self._lowers:
+            for joint in self._errors.add(now, tracking.s, velocity, acceleration):
+                if ringing := self._regular(
+                    joint, np.broadcast_to(tracking.resolution, len(velocity))[joint]
+                ):
+                    return self._answer(ringing, signals.fault)
+        if signals.torque is not None:
+            self._feedback.append(signals.feedback)
+            for joint in self._torques.add(now, signals.torque):
+                if verdict := self._violent(joint, signals.fault):
+                    return verdict
+        if self._steps or self._vibration:
+            return self._after_quiet() if self._quiet > _QUIET else _UNSETTLED
+        if self._full and self._quiet > self._retry:
+            full, self._full = self._full, None
+            return self._ask(full, "it has long been quiet, so the gains are restored")
+        return OK
+
+    def _regular(self, joint: int, count: float) -> Ringing | None:
+        turns, scale = self._errors.turns[joint], self._scale[joint]
+        if len(turns) <= _GROWING or turns[-1][0] - turns[-2][0] > _LONGEST:
+            return None
+        time, s, velocity, acceleration = np.array(turns).T
+        swings, halves = np.abs(np.diff(s)), np.diff(time)
+        wide, growth = scale * swings[-1] > _WIDE, swings[-2:].sum() / swings[:2].sum()
+        if wide and (swings[-2:] > _SCATTER * swings[-_GROWING:-1]).all():
+            halves, growth = halves[-_GROWING:], math.inf
+        elif len(swings) < _SUSTAINED or growth < 0.9:
+            return None
+        frequency = np.pi / halves.mean()
+        # A loop cannot ring faster than its own latency allows.
+        if halves.max() > min(_LONGEST, 2 * halves.min()) or halves.mean() < 0.8 * self.tuning.latency:
+            return None
+        commanded = np.hypot(np.diff(velocity, 2)[-1], np.diff(acceleration, 2)[-1] / frequency)
+        # Cogging gives a small swing at the loop's own frequency, which lower gains would not help.
+        slight = scale * swings[-1] < _SWING or (frequency < 2 * self.tuning.bandwidth and not wide)
+        if swings[-1] <= max(commanded, _COUNTS * count * frequency):
+            return None
+        # The ringing reaches other joints too. Those that put the most power into it are its cause.
+        sizes = self._errors.swings(self._time - 2 * np.pi / frequency)
+        power = self.tuning.damping * sizes**2
+        unstable = growth > _SCATTER or self._saturated_at > time[0]
+        ringing = Ringing(power >= power.max() / 2, frequency, (self._scale * sizes).max(), True, unstable)
+        followed = self._steps and ringing.steady and ringing.is_like(self._steps[-1].ringing)
+        return ringing if followed or not slight else None
+
+    def _violent(self, joint: int, fault: Fault | None) -> Verdict | None:
+        turns, tuning = self._torques.turns[joint], self.tuning
+        if len(turns) < 2 or turns[-1][0] - turns[-2][0] > _LONGEST:
+            self._violent_since[joint] = self._time
+        if self._time - self._violent_since[joint] < _LASTING:
+            return None
+        half, swing = np.abs(np.diff(turns, axis=0)).mean(axis=0)
+        joints = self._torques.swings(self._time - _LONGEST) > 0
+        if feedback := [each[joint] for each in self._feedback if each is not None]:
+            if (driven := 8**0.5 * float(np.std(feedback))) < _BY_FEEDBACK * swing:
+                return self._blame_law(joints)
+            swing = driven
+        swing *= self._scale[joint] / tuning.damping[joint]
+        return self._answer(
+            Ringing(joints, np.pi / half, swing, False, self._saturated_at > turns[0][0]), fault
+        )
+
+    def _answer(self, ringing: Ringing, fault: Fault | None) -> Verdict:
+        """One step down; or the way back, if the last one has shown a vibration."""
+        self._were_quiet, self._quiet = self._were_quiet or self._quiet > _QUIET / 2, 0.0
+        steps, known = self._steps, self._vibration if ringing.is_like(self._vibration) else None
+        where = f"at {ringing.frequency / 2 / np.pi:.0f} Hz on {self.names(ringing.joints)}"
+        saturated = self._time - self._saturated_at < _LASTING
+        if not self.tuning.closes_loop:
+            self._vibration, outcome = ringing, "sending only the description's gravity until it ends"
+            message = (
+                f"the torque oscillates {where}: the stock controller rings, or something shakes the arm"
+            )
+            self.configure()
+            return Verdict(Fault(OSCILLATION, message, False, outcome=outcome), settled=False)
+        if known and not saturated and ringing.swing < 2 * known.swing:
+            self.configure()
+            return _UNSETTLED
+        last = steps[-1].ringing if steps else ringing._replace(regular=False)
+        if ringing.steady and last.steady and ringing.is_like(last) and ringing.swing > _GENTLE * last.swing:
+            backoff, self._vibration = self.tuning.backoff, ringing
+            while steps and not steps[-1].needed and ringing.is_like(steps[-1].ringing):
+                step = steps.pop()
+                backoff, self._vibration = (
+                    step.before,
+                    max(self._vibration, step.ringing, key=attrgetter("swing")),
+                )
+            return self._ask(backoff, f"something shakes the arm {where}; the gains are restored")
+        taken = sum((step.ringing.joints for step in steps), np.zeros(len(ringing.joints)))[
+            ringing.joints
+        ].min()
+        if not self._lowers or (taken >= _STEPS and not fault):
+            return self._blame_law(ringing.joints)
+        backoff, change = lowered(self.tuning, ringing, int(taken), fault)
+        steps.append(_Lowering(ringing, self.tuning.backoff, saturated or known is not None))
+        return self._ask(backoff, f"ringing {where}; {change}")
+
+    def _after_quiet(self) -> Verdict:
+        steps, vibration, self._steps, self._vibration = self._steps, self._vibration, [], None
+        if not steps:
+            return Verdict(ended=OSCILLATION) if not self.tuning.closes_loop else OK
+        unexplained = [step.ringing for step in steps if not step.ringing.is_like(vibration)]
+        again = any(each.is_like(earlier) for each in unexplained for earlier in self._restored_from)
+        if not (again or any(each.unstable for each in unexplained)):
+            self._restored_from = unexplained
+            return self._ask(steps[0].before, "the ringing has ended, and the gains are restored")
+        if self._were_quiet:
+            self._retry, self._wait, self._full = self._wait, 10 * self._wait, self._full or steps[0].before
+        self.configure()
+        return Verdict(
+            message="the gains stay lowered, since the loop itself rang: check delay and the inertias"
+        )
+
+    def _blame_law(self, joints: Mask) -> Verdict:
+        """Lower gains have not ended it, and would leave the fall-back soft."""
+        backoff, self._steps = self._steps[0].before if self._steps else self.tuning.backoff, []
+        fault = Fault(OSCILLATION, f"the torque oscillates on {self.names(joints)}", False)
+        return self._ask(backoff, "")._replace(fault=fault)
+
+    def _ask(self, backoff: Backoff, message: str) -> Verdict:
+        self._asked = backoff
+        return Verdict(message=message, backoff=backoff, settled=False)
+
+
+def lowered(tuning: Tuning, ringing: Ringing, taken: int, fault: Fault | None) -> tuple[Backoff, str]:
+    """One step after ``taken`` others, on the gain that rules the loop at the ringing's frequency."""
+    (damping, bandwidth, pace), frequency = tuning.backoff, ringing.frequency
+    # A stop has no integral. After the first step, the integral is suspected up to twice as high.
+    slow = 0.0 if fault and fault.stops else tuning.pace * NOMINAL_BANDWIDTH
+    if frequency < slow * (2 if taken else 1):
+        pace *= _GENTLE
+    if frequency < slow and taken < 2:
+        return Backoff(damping, bandwidth, pace), "lowered the rate of adaptation"
+    if frequency < (2 if fault else 4) * tuning.bandwidth:
+        bandwidth *= 0.5 if ringing.swing > _WIDE else _GENTLE
+        return Backoff(damping, bandwidth, pace), "lowered the bandwidth"
+    return Backoff(damping / (1 + ringing.joints), bandwidth, pace), "halved the damping there"
+
+
+def fitted(tuning: Tuning, inertia: Matrix, latency: float) -> tuple[Backoff, str] | None:
+    """A lower ``tuning.identified``, if an estimated inertia or undeclared latency calls for one."""
+    given, kept, latency = tuning.parameters, tuning.identified, tuning.latency + max(latency, 0.0)
+    # A tenth less is not worth a change of gains.
+    if not given["bandwidth"] and (share := _PHASE_LAG / latency / tuning.bandwidth) < 0.9:
+        change = f"lowered the bandwidth to {share * tuning.bandwidth:.0f} rad/s"
+        kept = kept._replace(bandwidth=share * kept.bandwidth)
+        return kept, f"the loop's latency is {1e3 * latency:.0f} ms; {change}"
+    root = tuning.damping**-0.5
+    values, modes = np.linalg.eigh(inertia * root * root[:, None])
+    lightest = np.arange(len(root)) == np.abs(modes[:, 0]).argmax()
+    if not 0 < values[0] < latency / _FASTEST or given["damping"][lightest].any():
+        return None
+    kept = kept._replace(damping=kept.damping * np.where(lightest, max(0.5, _AIM * values[0] / latency), 1))
+    return kept, f"{joint_list(tuning.robot, lightest)} is lighter than described; lowered its damping"
