@@ -25,7 +25,7 @@ def step_times(simulation, seconds):
 def simulation(robot, law, **parameters):
     made = Simulation(Scenario(robot, law, parameters=parameters))
     if law == "feedforward":
-        made.controller.update_model(Rigid.from_robot(made.robot))
+        made.mode.update_model(Rigid.from_robot(made.robot))
     return made
 
 
@@ -70,7 +70,7 @@ def by_nodes():
         medians = []
         for nodes in (fewest, 10 * fewest):
             made = simulation(robot, "wn_plus", **{"wavelet.max_nodes": nodes})
-            network = made.controller.law.network
+            network = made.mode.law.network
             for place in itertools.islice(
                 itertools.product(range(-2, 3), repeat=2 * made.robot.joints), nodes
             ):

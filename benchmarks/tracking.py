@@ -4,7 +4,6 @@ from functools import partial
 
 import numpy as np
 from cases import BEST_PID, FRICTION, WANDER, Table, by_case, errors, links_mass, task
-from scipy.ndimage import uniform_filter1d
 
 from robodyn_control import load_robot
 from robodyn_control.trajectories.tasks import BUNDLED_TASKS
@@ -120,9 +119,7 @@ def drift(first, run):
     """The error in the last minute; and it and the torque's ripple, over those of the minute ``first``."""
     figures = []
     for end in (60 * first, run.time[-1]):
-        torque = run.torque[(run.time > end - 60) & (run.time <= end)]
-        ripple = torque - uniform_filter1d(torque, round(0.021 / run.time[1]), axis=0)
-        figures.append(np.r_[run.error_mm_at(end, 60), np.sqrt(np.square(ripple).mean(axis=0))])
+        figures.append(np.r_[run.error_mm_at(end, 60), run.torque_rms(end - 60, end)[1]])
     return [figures[1][0], figures[1][0] / figures[0][0], (figures[1] / figures[0])[1:].max()]
 
 

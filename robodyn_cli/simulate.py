@@ -34,7 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
     _check_outputs(arguments)
     settings = options.settings(arguments)
     simulation = Simulation(Scenario(arguments.robot, arguments.law, arguments.duration, settings))
-    law = simulation.controller.law_name
+    law = simulation.mode.law_name
     with options.progress_bar(simulation.duration, law) as bar:
         result = simulation.run(bar.update)
     for time, message in result.events:
@@ -45,8 +45,8 @@ def run(arguments: argparse.Namespace) -> int:
             print(f"The encoders show only {seen:.3g} mm: they cannot see the gears' twist or play.")
         if result.repeats:
             print(figure_table(result.repeats))
-    if simulation.controller.parameters["state_file"]:
-        simulation.controller.save_state()
+    if simulation.mode.parameters["state_file"]:
+        simulation.mode.save_state()
     if arguments.output:
         samples = Samples(result.time, result.measured, result.torque, result.reference)
         error = 1e3 * np.interp(result.time, result.tip_time, result.tip_error)

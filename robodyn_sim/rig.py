@@ -9,7 +9,7 @@ import numpy as np
 
 from robodyn_control import Robot, Setpoint, State, make_mode
 from robodyn_control.arrays import Matrix, Vector
-from robodyn_control.modes import Points, chosen_mode, mode_class
+from robodyn_control.modes import Mode, Points, chosen_mode, mode_class
 from robodyn_control.modes.torque import TorqueMode
 from robodyn_control.parameters import select
 from robodyn_control.trajectories import Trajectory
@@ -33,26 +33,29 @@ class Motion(NamedTuple):
     """Seconds of this computer's time in the mode's ``update``."""
 
 
+def assemble(robot: Robot, parameters: Mapping[str, Any]) -> tuple[Mode, Plant, StockController | None]:
+    """A rig's parts, from the parameters of any component. Raises ``RobodynError`` if one is bad."""
+    name, plant = chosen_mode(robot, parameters), Plant(robot, select(PLANT_PARAMETERS, parameters))
+    mode = make_mode(name, robot, select(mode_class(name).declarations(), parameters))
+    closes_the_loop = isinstance(mode, TorqueMode)
+    return (
+        mode,
+        plant,
+        None if closes_the_loop else StockController(robot, parameters, plant.period, plant.measure()),
+    )
+
+
 class Rig:
-    """A mode on a plant, with the stock controller between them unless the mode closes the loop itself.
+    """A mode on a plant, with the ``stock`` controller between them unless the mode closes the loop itself.
 
     Between steps the caller may give the mode goals, and change the mode or the plant.
-
-    Args:
-        robot: The arm as it is described.
-        parameters: Of any component, by dotted name. ``mode`` is one of them.
-
-    Raises:
-        RobodynError: The robot, the law or a parameter cannot be used.
     """
 
-    def __init__(self, robot: Robot, parameters: Mapping[str, Any]) -> None:
-        self.robot, name = robot, chosen_mode(robot, parameters)
-        self.plant = plant = Plant(robot, select(PLANT_PARAMETERS, parameters))
-        self.mode = make_mode(name, robot, select(mode_class(name).declarations(), parameters))
-        self.stock: StockController | None = None
-        if not isinstance(self.mode, TorqueMode):
-            self.stock = StockController(robot, parameters, plant.period, plant.measure())
+    def __init__(self, mode: Mode, plant: Plant, stock: StockController | None = None) -> None:
+        self.mode: Any = mode
+        """Callers know which kind they asked for."""
+        self.robot, self.plant, self.stock = mode.robot, plant, stock
+        self._torque: Vector | None = None
         self.cycle = 0
         """The next one. Its number times the period is its state's time."""
         self.sense: Callable[[State], State | None] = lambda state: state
@@ -74,8 +77,7 @@ class Rig:
         return Motion(time, *map(np.array, zip(*rows, strict=True)))
 
     def _cycle(self, setpoint: Setpoint | None) -> tuple[Vector, Vector, Vector, Vector, float]:
-        mode: Any = self.mode
-        plant, stock, time = self.plant, self.stock, self.time
+        mode, plant, stock, time = self.mode, self.plant, self.stock, self.time
         position, measured = plant.position, plant.measure()
         if stock:
             commanded = stock.reference(time).position
@@ -92,6 +94,8 @@ class Rig:
             command = stock.command(plant, measured)
         else:
             commanded = setpoint.position if setpoint else measured
+            # As a driver does, the rig repeats the last torque in a cycle that brings none.
+            command = self._torque = self._torque if command is None else command
             if command is not None:
                 plant.command(command)
         plant.step()

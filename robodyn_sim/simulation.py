@@ -10,6 +10,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import scipy
 
 from robodyn_control import Robot, load_robot, trajectories
 from robodyn_control.arrays import Matrix, Vector
@@ -22,14 +23,14 @@ from robodyn_control.parameters import flatten, select
 from robodyn_control.safety.verdict import Fault
 from robodyn_control.trajectories.tasks import Task
 from robodyn_sim.plant import PARAMETERS as PLANT_PARAMETERS
-from robodyn_sim.rig import Rig
+from robodyn_sim.rig import Rig, assemble
 from robodyn_sim.scenario import Scenario, check_parameters, planned_task, task_plant
 from robodyn_sim.task_figures import TaskFigures, task_figures
 
 SCORED_SECONDS = 5.0
 MAX_VALUES = 50_000_000
 """Cycles times joints: over two hours of six axes at 1 kHz."""
-_CHUNK_SECONDS = 0.1
+_CHUNK_SECONDS, _CHATTER_SECONDS = 0.1, 0.021
 NOTICE = 0.5
 """Seconds by which a mode that sends points gets the path early. Its first states precede time zero."""
 _HORIZON, _REPEATS_HORIZON = 4.0, 1.5
@@ -74,11 +75,29 @@ class Run:
     @property
     def encoder_error_mm(self) -> float:
         """``error_mm`` by the encoders. On motors, they see neither a gear's twist nor its play."""
-        since = self.task.edges[-2] if self.task else self.time[-1] - SCORED_SECONDS
         apart = self.tips(self.measured) - self.tips(self.reference)
-        return 1e3 * float(
-            np.linalg.norm(apart[self.tip_time >= min(since, self.tip_time[-1])], axis=1).mean()
-        )
+        return 1e3 * float(np.linalg.norm(apart[self.tip_time >= self._scored_since], axis=1).mean())
+
+    def torque_rms(self, begin: float | None = None, end: float = math.inf) -> tuple[Vector, Vector]:
+        """Each joint's rms torque, and its chatter: the rms of what a moving mean of 21 ms leaves.
+
+        Args:
+            begin: In s; by default where ``error_mm`` begins.
+            end: In s.
+
+        Returns:
+            Both, in Nm.
+        """
+        torque = self.torque[
+            slice(*np.searchsorted(self.time, [self._scored_since if begin is None else begin, end]))
+        ]
+        width = max(3, round(_CHATTER_SECONDS / (self.time[1:2].sum() or 1)) | 1)
+        rough = torque - scipy.ndimage.uniform_filter1d(torque, width, axis=0, mode="nearest")
+        return np.sqrt(np.square(torque).mean(axis=0)), np.sqrt(np.square(rough).mean(axis=0))
+
+    @property
+    def _scored_since(self) -> float:
+        return min(self.task.edges[-2] if self.task else self.time[-1] - SCORED_SECONDS, self.tip_time[-1])
 
     @cached_property
     def repeats(self) -> list[TaskFigures]:
@@ -147,10 +166,9 @@ class Simulation(Rig):
         for changes in (own, *(changes for _, changes in scenario.events)):
             check_parameters(robot, {"mode": chosen_mode(robot, given), **changes})
         self.task = task = planned_task(robot, given)
-        super().__init__(robot, task_plant(robot, task) | own | {"autosave": 0.0})
+        super().__init__(*assemble(robot, task_plant(robot, task) | own | {"autosave": 0.0}))
         self.duration = task.duration if task else scenario.duration
         """Simulated seconds: the task's own, if there is one."""
-        self.controller: Any = self.mode
         self.trajectory = task or trajectories.make_trajectory(robot, given, self.plant.measure())
         self.trainer: Trainer | None = None
         self._followed = -math.inf
@@ -242,15 +260,15 @@ class Simulation(Rig):
         mode, samples = self.mode, self.mode.history.drain()
         law = mode.trained_law()
         # A model that no law of this run gets to use, and that is not saved, is not worth its cost.
-        needed = {mode.law_name, *(str(change.get("law")).lower() for _, change in self.scenario.events)}
-        if not law or not (law in needed or mode.parameters["state_file"]):
+        later = mode.parameters["state_file"] or any("law" in change for _, change in self.scenario.events)
+        if not (law and (later or mode.law.takes_model)):
             return
         if self.trainer is None:
             given = {**self.parameters, **mode.parameters, **mode.sample_facts()}
             self.trainer = Trainer(self.robot, mode.model(law), given)
         elif self.trainer.model is not mode.model(law):
             self.trainer.set_model(mode.model(law))
-        self.trainer.add(*samples[:3], samples.learnable)
+        self.trainer.add(samples.time, samples.position, samples.torque, samples.learnable)
         if (model := self.trainer.train()) is not None:
             with suppress(ModelError):
                 mode.update_model(model, law)

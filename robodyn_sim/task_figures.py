@@ -12,11 +12,13 @@ from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.trajectories.tasks import Task
 
 HEADINGS = {
+    "path_mm": "off path, mm",
     "error_mm": "error, mm",
     "peak_mm": "peak, mm",
-    "path_mm": "off path, mm",
     "overshoot_mm": "overshoot, mm",
     "settling_s": "settling, s",
+    "speed_pct": "speed error, %",
+    "cycle_s": "cycle, s",
 }
 """Of each figure, in tables."""
 _MOST_ROWS = 20
@@ -35,10 +37,12 @@ class TaskFigures:
     Attributes:
         error_mm: The mean distance of the tip from where it should be at that time.
         peak_mm: The largest such distance.
-        path_mm: The largest distance from the nearest point of the path. Mere lateness does not count.
+        path_mm: The largest distance from the nearest point of the path as written. Lateness does not count.
         overshoot_mm: The furthest that the tip gets beyond a stop, in the direction of arrival.
         settling_s: The longest time from a stop until the tip stays within the task's ``tolerance`` of it.
         settled: False if a stop ended before that. ``settling_s`` then counts the whole of that stop.
+        speed_pct: The largest error of the tool's speed between a motion's ramps, once the lag is taken out.
+        cycle_s: The planned duration.
     """
 
     error_mm: float
@@ -47,14 +51,16 @@ class TaskFigures:
     overshoot_mm: float
     settling_s: float
     settled: bool
+    speed_pct: float
+    cycle_s: float
 
 
 def figure_table(repeats: Sequence[TaskFigures]) -> str:
     """A row for each repeat; of many, the first and the last ones."""
-    lines = [f"repeat{''.join(f'{heading:>15}' for heading in HEADINGS.values())}"]
+    lines = [f"repeat{''.join(f'{heading:>16}' for heading in HEADINGS.values())}"]
     for number, each in enumerate(repeats, 1):
         cells = (figure_text(asdict(each), name) for name in HEADINGS)
-        lines.append(f"{number:6}{''.join(f'{cell:>15}' for cell in cells)}")
+        lines.append(f"{number:6}{''.join(f'{cell:>16}' for cell in cells)}")
     if len(repeats) > _MOST_ROWS:
         lines[1 + _MOST_ROWS // 2 : -_MOST_ROWS // 2] = ["   ..."]
     return "\n".join(lines)
@@ -100,16 +106,38 @@ def _repeat(task: Task, index: int, time: Vector, tip: Matrix, reference: Matrix
         if length := np.linalg.norm(target - before):
             beyond = (tip[slice(*np.searchsorted(time, [arriving, until]))] - target) @ (target - before)
             overshoot = max(overshoot, float(beyond.max(initial=0) / length))
-    path = np.minimum(error, _distance_from_path(time, tip, reference))
-    mean, peak, off_path = (1e3 * float(value) for value in (error.mean(), error.max(), path.max()))
-    return TaskFigures(mean, peak, off_path, 1e3 * overshoot, settling, settled)
+    off_path = np.linalg.norm(off_the_path(task, time, tip), axis=1)
+    mean, peak, worst = (1e3 * float(value) for value in (error.mean(), error.max(), off_path.max()))
+    uneven, cycle = _speed_error(task, index, time, tip, reference), np.diff(task.edges)[index]
+    return TaskFigures(
+        mean, peak, worst, 1e3 * overshoot, settling, settled, 100 * uneven, round(float(cycle), 9)
+    )
 
 
-def _distance_from_path(time: Vector, tip: Matrix, reference: Matrix) -> Vector:
-    corners = reference
-    if len(time) > 1:
-        fine = np.linspace(time[0], time[-1], _REFINEMENT * (len(time) - 1) + 1)
-        corners = scipy.interpolate.CubicSpline(time, reference)(fine)
+def _speed_error(task: Task, index: int, time: Vector, tip: Matrix, reference: Matrix) -> float:
+    """As a share of each cruise's top speed. The lag is that which explains the most of the tip's error."""
+    if len(time) < 2:
+        return 0.0
+    planned, true = (np.gradient(points, time, axis=0) for points in (reference, tip))
+    lag = np.sum((reference - tip) * planned) / (np.sum(planned**2) or 1)
+    wanted, reached = np.linalg.norm(planned, axis=1), np.linalg.norm(true, axis=1)
+    error, worst = np.abs(np.interp(time + lag, time, reached) - wanted), 0.0
+    for begin, end in task.cruises(index):
+        rows = slice(*np.searchsorted(time, [begin, min(end, time[-1] - lag)]))
+        # A tool that only turns has no speed to keep.
+        if (top := wanted[rows].max(initial=0)) * (end - begin) > task.tolerance:
+            worst = max(worst, float(error[rows].max() / top))
+    return worst
+
+
+def outline(task: Task, time: Vector) -> Matrix:
+    """The path as written, from the first of these samples to the last, as a fine polyline."""
+    return task.written(np.linspace(time[0], time[-1], _REFINEMENT * len(time)))
+
+
+def off_the_path(task: Task, time: Vector, tip: Matrix) -> Matrix:
+    """From the nearest point of the path to the tip, for the samples of one repeat."""
+    corners = outline(task, time)
     # Where the path rests or crawls, its corners would crowd out those of any other pass. Of each short
     # stretch only the slowest is kept, since that is where the path turns.
     steps = np.append(0, np.linalg.norm(np.diff(corners, axis=0), axis=1))
@@ -120,4 +148,5 @@ def _distance_from_path(time: Vector, tip: Matrix, reference: Matrix) -> Vector:
     starts = np.hstack([nearest - 1, nearest]).clip(0, len(corners) - 2)
     side, apart = corners[starts + 1] - corners[starts], tip[:, None] - corners[starts]
     along = (np.sum(side * apart, axis=2) / np.maximum(np.sum(side**2, axis=2), 1e-30)).clip(0, 1)
-    return np.linalg.norm(apart - along[..., None] * side, axis=2).min(axis=1)
+    offsets = np.concatenate([apart - along[..., None] * side, (tip - task.written(time))[:, None]], axis=1)
+    return offsets[np.arange(len(tip)), np.linalg.norm(offsets, axis=2).argmin(axis=1)]

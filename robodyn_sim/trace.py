@@ -1,14 +1,19 @@
 """What pictures need of a run: small, and in plain arrays, so that it can come from another process."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from robodyn_control.arrays import Matrix, Vector
+from robodyn_control.files import write_table
 from robodyn_control.parameters import flatten
 from robodyn_sim.simulation import Run
+from robodyn_sim.task_figures import off_the_path, outline
 
 SHOWN_SECONDS = 10.0
 """Of a path that is no task. It is one period of the SCARA's."""
@@ -27,7 +32,10 @@ class Trace:
         edges: When each repeat of a task begins, and when the last ends. Empty with no task.
         changes: When a ``payload``, a ``push`` or ``a parameter`` changed.
         events: What the controller reported, and contacts.
-        error_mm: The run's figure.
+        error_mm: The run's figure: a task's distance from the path, or else the mean error.
+        nearest: (N, 3): the nearest point of a task's path. With no task, the reference.
+        outline: (M, 3): the path that is shown, as a polyline.
+        tolerance: A task's, in m; 0 with no task.
     """
 
     label: str
@@ -40,30 +48,75 @@ class Trace:
     changes: list[tuple[float, str]]
     events: list[tuple[float, str]]
     error_mm: float
+    nearest: Matrix
+    outline: Matrix
+    tolerance: float
 
     @classmethod
     def of(cls, run: Run, label: str) -> "Trace":
         """The trace of ``run``."""
-        rows = np.searchsorted(run.time, run.tip_time)
-        limit = run.robot.effort_limit
-        most, least = (extreme.reduceat(run.torque, rows) for extreme in (np.maximum, np.minimum))
-        return cls(
-            label,
-            run.tip_time,
-            run.position[rows],
+        time, task, limit = run.tip_time, run.task, run.robot.effort_limit
+        rows, tip, reference = (
+            np.searchsorted(run.time, time),
             run.tips(run.position),
             run.tips(run.reference),
+        )
+        most, least = (extreme.reduceat(run.torque, rows) for extreme in (np.maximum, np.minimum))
+        nearest, path = reference.copy(), reference[time >= time[-1] - SHOWN_SECONDS]
+        for first, last in pairwise(np.unique(np.searchsorted(time, task.edges)) if task else ()):
+            assert task
+            nearest[first:last] = tip[first:last] - off_the_path(task, time[first:last], tip[first:last])
+            path = outline(task, time[first:last])
+        return cls(
+            label,
+            time,
+            run.position[rows],
+            tip,
+            reference,
             np.where(most > -least, most, least) / np.where(limit > 0, limit, np.inf),
-            run.task.edges if run.task else np.zeros(0),
+            task.edges if task else np.zeros(0),
             _changes(run.changes),
             run.events,
-            run.error_mm,
+            run.repeats[-1].path_mm if run.repeats else run.error_mm,
+            nearest,
+            path,
+            task.tolerance if task else 0.0,
         )
+
+    def write(self, path: Path, joints: Sequence[str]) -> None:
+        """As a CSV, in SI units. A joint's load is its largest torque until the next row, over its limit."""
+        names = [
+            "time",
+            "error",
+            "off_path",
+            *(f"{what}/{axis}" for what in ("tip", "reference") for axis in "xyz"),
+        ]
+        names += [f"{joint}/{what}" for what in ("position", "load") for joint in joints]
+        error = np.linalg.norm(self.tip - self.reference, axis=1)
+        table = np.c_[
+            self.time, error, self.distance_mm / 1e3, self.tip, self.reference, self.position, self.load
+        ]
+        kept = [k for k, name in enumerate(names) if name != "off_path" or self.tolerance]
+        write_table(path, [names[k] for k in kept], table[:, kept])
 
     @property
     def distance_mm(self) -> Vector:
-        """Of the tip from its reference."""
-        return 1e3 * np.linalg.norm(self.tip - self.reference, axis=1)
+        """Of the tip from ``nearest``."""
+        return 1e3 * np.linalg.norm(self.tip - self.nearest, axis=1)
+
+    @property
+    def measure(self) -> str:
+        """That distance in words."""
+        return "distance from the path" if self.tolerance else "error"
+
+    @property
+    def caption(self) -> str:
+        """The label and the figures, for a legend."""
+        label = re.sub(r"^none\b", "the arm alone", self.label)
+        if not self.tolerance:
+            return f"{label}: a mean error of {self.error_mm:.3g} mm"
+        cycle = self.edges[-1] - self.edges[-2]
+        return f"{label}: at most {self.error_mm:.3g} mm off the path, in a cycle of {cycle:.3g} s"
 
     @property
     def shown(self) -> slice:

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from robodyn_control import Controller, Setpoint, load_robot
+from robodyn_control import Controller, Setpoint, State, load_robot
 from robodyn_control.trajectories import make_trajectory
 from robodyn_sim.plant import Plant
+from robodyn_sim.rig import Rig
 
 
 def still(position):
@@ -12,29 +13,23 @@ def still(position):
     return Setpoint(position, np.zeros_like(position), np.zeros_like(position))
 
 
-class Loop:
+class Loop(Rig):
     def __init__(self, law, robot="scara", parameters=None, plant=None, path=None):
-        self.robot = load_robot(robot)
-        self.controller = Controller(self.robot, law, parameters=parameters)
-        self.plant = Plant(self.robot, plant)
-        self.path = make_trajectory(self.robot, path or {}, self.plant.measure())
+        robot = load_robot(robot)
+        self.controller = Controller(robot, law, parameters=parameters)
+        super().__init__(self.controller, Plant(robot, plant))
+        self.path = make_trajectory(robot, path or {}, self.plant.measure())
         self.torques, self.errors = [], []
 
-    def run(self, seconds, sense=None, push=None):
-        """``sense(time, position)`` gives the arguments of ``observe``; ``push()`` a torque from outside."""
-        times = self.plant.time + self.plant.period * np.arange(round(seconds / self.plant.period))
-        first = len(self.torques)
-        for time, *setpoint in zip(times, *self.path.sample(times), strict=True):
-            position = self.plant.measure()
-            state = sense(time, position) if sense else (time, position)
-            self.errors.append(self.plant.position - setpoint[0])
-            if state is not None:
-                self.controller.observe(*state)
-                self.torque = self.controller.act(Setpoint(*setpoint))
-            self.torques.append(self.torque)
-            self.plant.command(self.torque + (push() if push else 0))
-            self.plant.step()
-        return np.array(self.torques[first:])
+    def run(self, seconds, sense=lambda *state: state, push=lambda: 0):
+        """``sense(time, position)`` gives a state's fields, or None; ``push()`` a torque from outside."""
+        self.sense = lambda state: (fields := sense(*state[:2])) and State(*fields)
+        self.plant.command = lambda torque: Plant.command(self.plant, torque + push())
+        motion = self.step(seconds, self.path)
+        self.errors += list(motion.position - motion.commanded)
+        self.torques += list(motion.torque)
+        self.torque = motion.torque[-1]
+        return motion.torque
 
     def error(self, seconds=0.5):
         """The largest joint error of the last seconds, in rad."""

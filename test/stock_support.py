@@ -2,24 +2,22 @@
 
 import numpy as np
 
-from robodyn_control import State, load_robot, make_mode
+from robodyn_control import load_robot, make_mode
 from robodyn_control.parameters import select
 from robodyn_control.tuning import ARM_PARAMETERS
 from robodyn_sim.plant import Plant
+from robodyn_sim.rig import Rig
 from robodyn_sim.stock_controller import StockController
 
 
-class StockLoop:
+class StockLoop(Rig):
     def __init__(self, law, robot="scara", parameters=None, plant=None, stock=None):
-        given = {"law": law, "rate": 250.0} | (parameters or {})
-        self.robot = load_robot(robot)
-        self.mode = make_mode("feedforward", self.robot, given)
-        noise = {"plant.reading_noise": 0.005 * self.robot.effort_limit, "plant.encoder_counts": 2**17}
-        self.plant = Plant(self.robot, select(ARM_PARAMETERS, given) | noise | (plant or {}))
-        self.stock = StockController(
-            self.robot, {"rate": given["rate"]} | (stock or {}), self.plant.period, self.plant.measure()
-        )
-        self.errors, self.points = [], None
+        given, robot = {"law": law, "rate": 250.0} | (parameters or {}), load_robot(robot)
+        noise = {"plant.reading_noise": 0.005 * robot.effort_limit, "plant.encoder_counts": 2**17}
+        arm = Plant(robot, select(ARM_PARAMETERS, given) | noise | (plant or {}))
+        stock = StockController(robot, {"rate": given["rate"]} | (stock or {}), arm.period, arm.measure())
+        super().__init__(make_mode("feedforward", robot, given), arm, stock)
+        self.errors = []
         self.run(0.1)
 
     def swing(self, seconds, period=2.0, amplitude=0.4):
@@ -31,16 +29,14 @@ class StockLoop:
 
     def run(self, seconds, sense=lambda state: state):
         """``sense`` alters each state, or drops it. Returns the rms joint error."""
-        plant, first = self.plant, len(self.errors)
-        for _ in range(round(seconds / plant.period)):
-            position, reference = plant.measure(), self.stock.reference(plant.time).position
-            state = sense(State(plant.time, position, None, plant.measure_torque(), reference))
-            if state and (points := self.mode.update(state)):
-                self.points = points
-                self.stock.accept(points)
-            self.errors.append(plant.position - self.mode.buffer.sample(plant.time).position)
-            self.stock.command(plant, position)
-            plant.step()
+
+        def sensed(state):
+            wanted = self.mode.buffer.sample(state.time).position if self.mode.started else state.reference
+            self.errors.append(self.plant.position - wanted)
+            return sense(state)
+
+        self.sense, first = sensed, len(self.errors)
+        self.step(seconds)
         return np.sqrt(np.square(self.errors[first:]).mean())
 
     @property

@@ -6,6 +6,9 @@ import pinocchio as pin
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.robot.inertia import LINK_PARAMETERS, moved
 
+TCP = "/tcp"
+"""After the tip's name, that of the tool's centre. Kinematics are of this frame, and loads in the tip's."""
+
 
 class RigidBody:
     """One private copy of a Pinocchio model, with one coordinate for each joint.
@@ -25,6 +28,7 @@ class RigidBody:
         self.tip_frame: int = next(
             i for i, frame in reversed(list(enumerate(model.frames))) if frame.name == tip
         )
+        self._tool = model.getFrameId(tip + TCP) if model.existFrame(tip + TCP) else self.tip_frame
 
     @property
     def leaders(self) -> list[int]:
@@ -149,7 +153,7 @@ class RigidBody:
             It, in the base's frame.
         """
         pin.forwardKinematics(self.model, self.data, position)
-        return pin.updateFramePlacement(self.model, self.data, self.tip_frame)
+        return pin.updateFramePlacement(self.model, self.data, self._tool)
 
     def tip_position(self, position: Vector) -> Vector:
         """Forward kinematics of the tip.
@@ -163,7 +167,7 @@ class RigidBody:
         return self.tip_placement(position).translation.copy()
 
     def tip_axes(self, position: Vector) -> Matrix:
-        """The tip's orientation.
+        """The orientation of the tip's link, whatever the tool's.
 
         Args:
             position: (joints,), in rad (m for a prismatic joint).
@@ -171,7 +175,8 @@ class RigidBody:
         Returns:
             (3, 3): its x, y and z axes as columns, in the base's.
         """
-        return self.tip_placement(position).rotation.copy()
+        self.tip_placement(position)
+        return pin.updateFramePlacement(self.model, self.data, self.tip_frame).rotation.copy()
 
     def tip_jacobian(self, position: Vector) -> Matrix:
         """J(q), which gives the tip's velocity from the joints'.
@@ -194,7 +199,7 @@ class RigidBody:
             (6, joints), in the base's axes.
         """
         axes = pin.LOCAL_WORLD_ALIGNED
-        return pin.computeFrameJacobian(self.model, self.data, position, self.tip_frame, axes).reshape(6, -1)
+        return pin.computeFrameJacobian(self.model, self.data, position, self._tool, axes).reshape(6, -1)
 
     def skeleton(self, position: Vector) -> Matrix:
         """The arm as a line to draw.

@@ -14,6 +14,7 @@ from robodyn_control.files import read_yaml
 from robodyn_control.parameters import Parameter, flatten, suggest
 from robodyn_control.robot.chains import Tree
 from robodyn_control.robot.description import Robot
+from robodyn_control.robot.dynamics import TCP, RigidBody
 from robodyn_control.robot.inertia import is_possible, solid
 from robodyn_control.robot.masses import inspect_masses, oversized_inertias
 from robodyn_control.robot.mjcf import is_mjcf, read_mjcf
@@ -45,6 +46,7 @@ _NUMBERS = {
         Parameter("rotor_inertia", 0.0, "kg m^2", "As the joint feels it.", 0, 1e6, per_joint=True),
         Parameter("home", 0.0, "rad", "Where a simulation starts.", -1e3, 1e3, per_joint=True),
         Parameter("base_rpy", (0.0, 0.0, 0.0), "rad", "How the base is mounted.", -7, 7),
+        Parameter("tcp", (), "m or rad", "The tool's centre, in the tip's frame.", -7, 7),
         Parameter("mass_scale", 1.0, "", "Multiplies every mass and inertia.", 1e-9, 1e9),
     )
 }
@@ -238,6 +240,8 @@ def _describe(
     effort, rated = _efforts(robot, notes, headroom)
     if "rotor_inertia" not in given:
         notes.append("no rotor_inertia is given; assumed a geared arm (give 0 for direct drives)")
+    if "tcp" in given:
+        _add_tool(robot.model, settings.get("tip", robot.tip), given["tcp"], source)
     rotor = given.get("rotor_inertia", ROTOR_PER_EFFORT * rated)
     return replace(
         robot,
@@ -246,6 +250,15 @@ def _describe(
         rotor_inertia=rotor,
         tip=settings.get("tip", robot.tip),
     )
+
+
+def _add_tool(model: pin.Model, tip: str, tcp: Vector, source: str) -> None:
+    if len(tcp) not in (3, 6):
+        raise RobotError(f"{source}: tcp must be x, y and z in m, and optionally roll, pitch and yaw")
+    index, rpy = RigidBody(model, tip).tip_frame, tcp[3:] if len(tcp) == 6 else np.zeros(3)
+    flange = model.frames[index]
+    placement = flange.placement * pin.SE3(pin.rpy.rpyToMatrix(rpy), tcp[:3])
+    model.addFrame(pin.Frame(tip + TCP, flange.parentJoint, index, placement, pin.FrameType.OP_FRAME))
 
 
 def _inertia_scale(settings: Mapping[str, Any], source: str) -> dict[str, float] | float:

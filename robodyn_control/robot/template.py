@@ -12,6 +12,7 @@ from robodyn_control.robot.loading import FORMAT_VERSION
 _REMARKS = {
     "joints": "The controlled joints, in the order of the chain. Every list below follows it.",
     "tip": "The link where the error is measured, and where a load is expected.",
+    "tcp": "m: the tool's centre in the tip's frame, and optionally its roll, pitch and yaw in rad.",
     "base_rpy": "rad: how the base is mounted, if not upright.",
     "effort_limit": "Nm, or N for a slide.",
     "velocity_limit": "rad/s.",
@@ -29,6 +30,7 @@ def robot_yaml(robot: Robot, settings: Mapping[str, Any], hints: Mapping[str, An
         "urdf": None,
         "joints": robot.joint_names,
         "tip": robot.tip,
+        "tcp": [0.0, 0.0, 0.0],
         "base_rpy": [0.0, 0.0, 0.0],
         "effort_limit": robot.effort_limit,
         "velocity_limit": robot.velocity_limit,

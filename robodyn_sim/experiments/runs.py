@@ -53,10 +53,9 @@ def run_watched(simulation: Simulation, share: float = 1.0, watch: Callable[[], 
 
     ``watch`` is called ten times a simulated second.
     """
-    controller = simulation.controller
 
     def check(seconds: float) -> None:
-        if fault := controller.fault:
+        if fault := simulation.mode.fault:
             why = f"diverged at {fault.time:.1f} s with the fault {fault.kind}: {fault.message}"
             raise Diverged(why, fault.kind)
         if watch:

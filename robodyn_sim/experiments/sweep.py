@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import redirect_stdout
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -15,12 +16,15 @@ import numpy as np
 
 from robodyn_control import load_robot
 from robodyn_control.errors import ParameterError, RobodynError
-from robodyn_control.laws.registry import report
+from robodyn_control.laws.registry import LAWS, report
+from robodyn_control.modes import chosen_mode
 from robodyn_control.parameters import Parameters
 from robodyn_control.robot import BUNDLED
+from robodyn_control.trajectories.tasks.task import OVERRIDE
+from robodyn_sim.experiments.fastest import SLOWEST, USUAL_RUNS, fastest
 from robodyn_sim.experiments.runs import MAX_SEED, Diverged, run_watched, seeded
 from robodyn_sim.parallel import Failure, Workers
-from robodyn_sim.scenario import Scenario, all_parameters
+from robodyn_sim.scenario import Scenario, all_parameters, planned_task
 from robodyn_sim.simulation import Simulation
 from robodyn_sim.task_figures import HEADINGS
 from robodyn_sim.trace import Trace
@@ -29,6 +33,15 @@ __all__ = ["Sweep", "compare"]
 
 MAX_RUNS = 10_000
 """About a day on two cores. More is most likely a mistyped grid."""
+
+FIGURES = HEADINGS | {
+    "override": "override",
+    "torque_nm": "torque, Nm",
+    "chatter_nm": "chatter, Nm",
+    "step_us": "step, us",
+    "nodes": "nodes",
+}
+"""What a summary may hold, with its heading in tables."""
 
 Summary = dict[str, Any]
 
@@ -44,6 +57,9 @@ class Sweep:
         parameters: Values for all runs, by dotted name.
         swept: The values to try, by dotted name.
         seeds: Each but 0 draws another payload and friction.
+        fastest: If not 0, each run is the fastest of the task that stays this many metres from its path.
+        timed: Whether to give ``step_us``, the median cost of a step, which differs from run to run.
+        every_trace: Whether runs of every seed have a trace.
     """
 
     robot: str | Path
@@ -52,6 +68,9 @@ class Sweep:
     parameters: Mapping[str, Any] = field(default_factory=dict)
     swept: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     seeds: Sequence[int] = (0,)
+    fastest: float = 0.0
+    timed: bool = False
+    every_trace: bool = False
 
     @property
     def runs(self) -> int:
@@ -74,8 +93,8 @@ def compare(
         on_trace: Is given what pictures need of each run that has the first seed and a result.
 
     Returns:
-        ``{"laws": {law: summary}}``, in JSON types. One run's summary has ``error_mm``, and ``nodes`` for a
-        wavelet law. If it gave no result, ``error_mm`` is None, and ``failed`` says why, or ``diverged``
+        ``{"laws": {law: summary}}``, in JSON types. One run's summary has ``error_mm``, and other
+        ``FIGURES``. If it gave no result, ``error_mm`` is None, and ``failed`` says why, or ``diverged``
         does, with the kind of ``fault``. Several runs add ``sweep`` or ``seeds`` to their mean.
         A task adds the other ``TaskFigures`` of its last repeat, and under ``repeats`` those of each.
 
@@ -98,30 +117,37 @@ def compare(
     points = [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
     given = {name: value for name, value in declared.items() if name in sweep.parameters}
     source = sweep.robot if sweep.robot in BUNDLED else _absolute(sweep.robot)
-    tasks = [
-        (
-            Scenario(source, law, sweep.duration, _located(given | point)),
-            seed,
-            ", ".join([law, *(f"{name}={value}" for name, value in point.items())])
-            if on_trace and seed == sweep.seeds[0]
-            else "",
+    mode = chosen_mode(robot, given)
+    keys, jobs = [], {}
+    for law, point, seed in product(laws, points, sweep.seeds):
+        own = {name: value for name, value in point.items() if _affects(name, law, mode)}
+        keys.append(
+            label := ", ".join([law, *(f"{name}={value}" for name, value in own.items())])
+            + f", seed {seed}" * (seed != sweep.seeds[0])
         )
-        for law, point, seed in product(laws, points, sweep.seeds)
-    ]
-    results = workers.map(score, tasks, progress)
+        traced = on_trace and (sweep.every_trace or seed == sweep.seeds[0])
+        jobs[label] = (
+            Scenario(source, law, sweep.duration, _located(given | own)),
+            seed,
+            label if traced else "",
+        )
+    costs = [len(keys) / len(jobs)] * len(jobs)
+    results = workers.map(partial(score, sweep.fastest, sweep.timed), jobs.values(), progress, costs)
     if all(isinstance(result, Failure) for result in results):
         raise RobodynError(next(result.message for result in results if isinstance(result, Failure)))
-    for result in results:
-        if on_trace and not isinstance(result, Failure) and "trace" in result:
+    done: dict[str, Summary] = {
+        label: {"error_mm": None, "failed": result.message} if isinstance(result, Failure) else result
+        for label, result in zip(jobs, results, strict=True)
+    }
+    for result in done.values():
+        if on_trace and "trace" in result:
             on_trace(result.pop("trace"))
     broken = {
-        scenario.law: result["diverged"]
-        for (scenario, *_), result in zip(tasks, results, strict=True)
-        if not isinstance(result, Failure) and result.get("fault") == "law_error"
+        jobs[label][0].law: run["diverged"] for label, run in done.items() if run.get("fault") == "law_error"
     }
     for why in broken.values():
         report(why)
-    ordered = iter({"error_mm": None, "failed": r.message} if isinstance(r, Failure) else r for r in results)
+    ordered = map(done.__getitem__, keys)
     return {
         "laws": {
             law: _law_summary(sweep, points, [[next(ordered) for _ in sweep.seeds] for _ in points])
@@ -130,19 +156,48 @@ def compare(
     }
 
 
-def score(task: tuple[Scenario, int, str]) -> Summary:
-    """One run of a scenario under a seed. With a label, the summary also holds its ``trace``."""
-    scenario, seed, label = task
-    parameters = seeded(load_robot(scenario.robot), scenario.parameters, seed)
-    try:
-        with redirect_stdout(sys.stderr):  # A plug-in law may print, and stdout may be for the JSON alone.
-            run = run_watched(Simulation(replace(scenario, parameters=parameters)))
-    except Diverged as cause:
-        return {"error_mm": None, "diverged": str(cause), "fault": cause.kind}
-    nodes = {"nodes": int(np.sum(run.learnt["nodes"]))} if "nodes" in run.learnt else {}
-    repeats = [asdict(figures) for figures in run.repeats]
-    figures = repeats[-1] | {"repeats": repeats} if repeats else {"error_mm": run.error_mm}
-    return figures | nodes | ({"trace": Trace.of(run, label)} if label else {})
+def score(tolerance: float, timed: bool, job: tuple[Scenario, int, str]) -> Summary:
+    """A scenario under a seed, or with a ``tolerance`` its fastest run. A label asks for its ``trace``."""
+    scenario, seed, label = job
+    robot = load_robot(scenario.robot)
+    given = seeded(robot, scenario.parameters, seed)
+
+    def summary(parameters: Mapping[str, Any], share: float) -> Summary:
+        try:
+            with redirect_stdout(
+                sys.stderr
+            ):  # A plug-in law may print, and stdout may be for the JSON alone.
+                run = run_watched(Simulation(replace(scenario, parameters=parameters)), share)
+        except Diverged as cause:
+            return {"error_mm": None, "diverged": str(cause), "fault": cause.kind}
+        repeats = [asdict(figures) for figures in run.repeats]
+        found: Summary = repeats[-1] | {"repeats": repeats} if repeats else {"error_mm": run.error_mm}
+        found["torque_nm"], found["chatter_nm"] = (float(np.sqrt(np.mean(x**2))) for x in run.torque_rms())
+        if lowered := [status.backed_off for status in run.statuses if status.backed_off]:
+            found["backed_off"] = {name: np.asarray(value).tolist() for name, value in lowered[-1].items()}
+        if timed:
+            found["step_us"] = 1e6 * float(np.median(run.spent))
+        if "nodes" in run.learnt:
+            found["nodes"] = int(np.sum(run.learnt["nodes"]))
+        if label:
+            trace = Trace.of(run, label)
+            found["trace"] = replace(trace, tolerance=tolerance or trace.tolerance)
+        return found
+
+    if not tolerance:
+        return summary(given, 1.0)
+    if not (task := planned_task(robot, given | {OVERRIDE.name: SLOWEST})):
+        raise ParameterError("--fastest needs a --task")
+    top = min(task.top_override, OVERRIDE.maximum)
+    return fastest(
+        lambda factor: summary(given | {OVERRIDE.name: factor}, 1 / USUAL_RUNS), top, 1e3 * tolerance
+    )
+
+
+def _affects(name: str, law: str, mode: str) -> bool:
+    """False for a parameter of other laws alone. Behind a stock controller, any may set its gains."""
+    owners = [each for each, kind in LAWS.items() if any(name == own.name for own in kind.parameters)]
+    return mode != "torque" or not owners or law in owners
 
 
 def _check_size(sweep: Sweep) -> None:
@@ -152,6 +207,12 @@ def _check_size(sweep: Sweep) -> None:
         raise ParameterError(f"a seed must be between 0 and {MAX_SEED}")
     if "law" in {*sweep.parameters, *sweep.swept}:
         raise ParameterError("name the laws with --laws, not as the parameter 'law'")
+    if not 0 <= sweep.fastest <= 1:
+        raise ParameterError(
+            f"--fastest needs a distance from the path in m, such as 0.0005, not {sweep.fastest:g}"
+        )
+    if sweep.fastest and OVERRIDE.name in {*sweep.parameters, *sweep.swept}:
+        raise ParameterError(f"--fastest finds {OVERRIDE.name} itself")
     for name in sweep.swept.keys() & sweep.parameters.keys():
         raise ParameterError(f"{name} is both set and swept")
 
@@ -186,7 +247,7 @@ def _law_summary(sweep: Sweep, points: list[dict[str, Any]], runs: list[list[Sum
 def _mean(runs: list[Summary]) -> Summary:
     """The mean and the spread of the runs that gave a result, and how many did not."""
     summary: Summary = {}
-    for name in (*HEADINGS, "nodes"):
+    for name in FIGURES:
         values = [run[name] for run in runs if run.get(name) is not None]
         if values or name == "error_mm":
             summary[name] = statistics.fmean(values) if values else None
@@ -195,5 +256,7 @@ def _mean(runs: list[Summary]) -> Summary:
             summary[f"{name}_max"] = max(values, default=None)
     if settled := [run["settled"] for run in runs if "settled" in run]:
         summary["settled"] = all(settled)
+    if lowered := [run["backed_off"] for run in runs if "backed_off" in run]:
+        summary["backed_off"] = lowered[0]
     lost = {f"{how}_runs": sum(how in run for run in runs) for how in ("diverged", "failed")}
     return summary | {"runs": len(runs)} | lost

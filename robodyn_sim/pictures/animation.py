@@ -62,10 +62,9 @@ def save_animation(robot: Robot, trace: Trace, path: Path, title: str = "", tip:
         panels["arm"].plot(*links[0, 0], "s", color="0.4", markersize=18)
         panels["arm"].set_title("The arm")
         panels["tip"].set_title(
-            f"The tip, with its error magnified {factor:g} times" if factor > 1 else "The tip"
+            f"The tip, with its {trace.measure} times {factor:g}" if factor > 1 else "The tip"
         )
         draw_error(panels["error"], [trace], labelled=False)
-        panels["error"].set(xlabel="time [s]")
 
         moving: dict[str, Any] = {"color": COLOURS[0], "animated": True}
         (arm,) = panels["arm"].plot([], [], "o-", linewidth=6, markersize=8, markerfacecolor="w", **moving)

@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
+from matplotlib.ticker import LogLocator
 
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_sim.trace import Trace
 
-STYLE: Any = {"text.parse_math": False, "font.size": 9, "axes.titlesize": 10, "legend.fontsize": 8.5}
 COLOURS = (
     "#d55e00",
     "#0072b2",
@@ -25,7 +28,16 @@ COLOURS = (
     "k",
 )
 """Told apart with the common kinds of colour blindness."""
-_ERROR_SHARE = 0.1
+STYLE: Any = {
+    "text.parse_math": False,
+    "font.size": 9,
+    "axes.titlesize": 10,
+    "axes.prop_cycle": cycler(color=COLOURS),
+    "axes.grid": True,
+    "grid.alpha": 0.3,
+    "pdf.fonttype": 42,  # TrueType: journals refuse the default, Type 3.
+}
+_ERROR_SHARE = 0.07
 """Of the path's size: how large the worst error is drawn."""
 _POINTS = 1500
 """Along a time axis. Each stands for the extreme of the samples that it replaces."""
@@ -39,7 +51,7 @@ _LEAST_SHARE, _NO_ERROR = 1e-8, 1e-6
 def magnification(traces: Sequence[Trace]) -> float:
     """A round factor at which the largest error on the shown path is plain to see; at least 1."""
     size = np.ptp(traces[0].reference[traces[0].shown], axis=0).max()
-    worst = max(trace.distance_mm[trace.shown].max() for trace in traces) / 1e3
+    worst = max(max(trace.distance_mm[trace.shown].max() / 1e3, trace.tolerance) for trace in traces)
     wanted = min(max(_ERROR_SHARE * size / max(worst, 1e-12), 1), 1e5)
     power = 10 ** math.floor(math.log10(wanted))
     return float(max(digit * power for digit in (1, 2, 5) if digit * power <= wanted))
@@ -47,7 +59,26 @@ def magnification(traces: Sequence[Trace]) -> float:
 
 def magnified(trace: Trace, factor: float) -> Matrix:
     """The tip's path, with each error ``factor`` times as long."""
-    return trace.reference + factor * (trace.tip - trace.reference)
+    return trace.nearest + factor * (trace.tip - trace.nearest)
+
+
+def legend(figure: Figure, axes: Axes, columns: int = 3) -> None:
+    """Beneath the panels, where it hides no data."""
+    box = figure.legend(
+        *axes.get_legend_handles_labels(), loc="outside lower center", ncols=columns, frameon=False
+    )
+    for line in box.get_lines():
+        line.set_linewidth(2)
+
+
+def plain_numbers(axis: Axis) -> None:
+    """On a logarithmic axis, which is widened to hold at least one."""
+    low, high = axis.get_view_interval()
+    wider = max(1.0, 3 * low / high) ** 0.5
+    axis.set_view_interval(low / wider, high * wider)
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter("")
 
 
 def extremes(time: Vector, values: Vector) -> tuple[Vector, Vector]:
@@ -66,16 +97,16 @@ def draw_error(axes: Axes, traces: Sequence[Trace], labelled: bool = True) -> No
             firsts.setdefault(f"{trace.label}, {time:.1f} s: {message}", (time, colour))
     ordered = sorted(firsts, key=firsts.__getitem__)
     lines = [extremes(trace.time, np.maximum(trace.distance_mm, _NO_ERROR)) for trace in traces]
-    peak = max(errors.max() for _, errors in lines)
+    peak = max(1e3 * traces[0].tolerance, *(errors.max() for _, errors in lines))
     least = max(min(np.percentile(errors, 5) for _, errors in lines) / 2, peak * _LEAST_SHARE)
     for trace, line, colour in zip(traces, lines, COLOURS, strict=False):
-        axes.plot(*line, color=colour, linewidth=0.9, label=f"{trace.label}: {trace.error_mm:.3g} mm")
+        axes.plot(*line, color=colour, linewidth=0.9, label=trace.caption)
     # The markers and the messages get a band of their own above the curves.
     band = _LINE * (2 + min(len(ordered), _MOST_LABELS))
-    axes.set(yscale="log", ylim=(least, least * (peak / least) ** (1 / (1 - band))), ylabel="tip error [mm]")
-    axes.yaxis.set_major_formatter("{x:g}")
-    axes.yaxis.set_minor_formatter("{x:g}" if peak < 10 * least else "")
-    draw_clock(axes, traces[0])
+    axes.set(yscale="log", ylim=(least, least * (peak / least) ** (1 / (1 - band))))
+    axes.set(ylabel=f"{traces[0].measure} [mm]")
+    plain_numbers(axes.yaxis)
+    draw_clock(axes, traces)
 
     top = axes.get_xaxis_transform()
     for kind, marker in (("payload", "v"), ("push", "s"), ("a parameter", "d")):
@@ -106,10 +137,11 @@ def draw_error(axes: Axes, traces: Sequence[Trace], labelled: bool = True) -> No
         )
 
 
-def draw_clock(axes: Axes, trace: Trace) -> None:
-    """The time axis. Every second repeat of a task is shaded."""
-    axes.set(xlim=(0, max(trace.time[-1], 1e-3)))
-    axes.grid(axis="y", alpha=0.3)
-    if len(trace.edges) < 100:
-        for begin, end in zip(trace.edges[1::2], trace.edges[2::2], strict=False):
-            axes.axvspan(begin, end, color="0.94", linewidth=0, zorder=0)
+def draw_clock(axes: Axes, traces: Sequence[Trace]) -> None:
+    """The time axis. Every second repeat of a task is shaded, if all runs have the same repeats."""
+    edges = traces[0].edges
+    shaded = 2 < len(edges) < 100 and all(np.array_equal(trace.edges, edges) for trace in traces)
+    axes.set(xlim=(0, max(1e-3, *(trace.time[-1] for trace in traces))))
+    axes.set(xlabel="time [s]" + "; every second repeat is shaded" * shaded)
+    for begin, end in zip(edges[1::2], edges[2::2], strict=False) if shaded else ():
+        axes.axvspan(begin, end, color="k", alpha=0.05, linewidth=0, zorder=0)

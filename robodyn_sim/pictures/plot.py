@@ -1,7 +1,10 @@
-"""One page for a run, or for several laws: the tip's path, its error, and the torque."""
+"""One page for a run, or for several laws: the tip's path, its error, and the torque. And one for a sweep."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib import rc_context
@@ -9,20 +12,37 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from robodyn_control import Robot
+from robodyn_control.arrays import Matrix
 from robodyn_control.files import atomic_write
 from robodyn_sim.pictures.panels import (
-    COLOURS,
     STYLE,
     draw_clock,
     draw_error,
     extremes,
+    legend,
     magnification,
     magnified,
+    plain_numbers,
 )
+from robodyn_sim.task_figures import HEADINGS
 from robodyn_sim.trace import Trace
 
 _FLAT = 0.02
 """A path that is thinner than this share of its size needs no second view."""
+_ZOOM = 5
+"""The close-up reaches this many times the worst distance, or the tolerance, from its centre."""
+_BAND = "#d9ecd9"
+
+
+@contextmanager
+def page(path: Path, title: str, size: tuple[float, float]) -> Iterator[Figure]:
+    """A figure in the common style, which is then written in the format of ``path``'s ending."""
+    with rc_context(STYLE):
+        figure = Figure(size, dpi=110, layout="constrained")
+        figure.suptitle(title, size=12)
+        yield figure
+        with atomic_write(path) as file:
+            figure.savefig(file, format=path.suffix.lower().lstrip("."))
 
 
 def save_plot(robot: Robot, traces: Sequence[Trace], path: Path, title: str = "") -> None:
@@ -37,21 +57,77 @@ def save_plot(robot: Robot, traces: Sequence[Trace], path: Path, title: str = ""
     Raises:
         RobodynError: If the file cannot be written.
     """
-    with rc_context(STYLE):
-        figure = Figure((13, 7), dpi=110, layout="constrained")
-        figure.suptitle(title or robot.name, size=12)
+    first, factor = traces[0], magnification(traces)
+    with page(path, title or robot.name, (13, 8)) as figure:
         left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=(2, 3))[0]
-        factor, views = magnification(traces), _views(traces[0])
-        how = f"with its error magnified {factor:g} times" if factor > 1 else "to scale"
-        left.suptitle(f"The tip's path in {traces[0].shown_name}, {how}", size=10)
-        for axes, view in zip(left.subplots(len(views), squeeze=False)[:, 0], views, strict=True):
-            _draw_path(axes, traces, factor, view)
-        error, torque = right.subplots(2, sharex=True, height_ratios=(3, 2))
+        views = _views(first)
+        maps = left.subplots(len(views) + bool(first.tolerance), squeeze=False)[:, 0]
+        for axes, view in zip(maps, views, strict=False):
+            _draw_path(axes, traces, factor, np.eye(3)[:, view])
+            axes.set(xlabel=f"{'xyz'[view[0]]} [mm]", ylabel=f"{'xyz'[view[1]]} [mm]")
+        how = f"with its {first.measure} magnified {factor:g} times" if factor > 1 else "to scale"
+        maps[0].set_title(f"The tip in {first.shown_name},\n{how}")
+        error, torque, *speed = right.subplots(
+            2 + bool(first.tolerance), height_ratios=(3, 2, 2)[: 2 + bool(first.tolerance)]
+        )
         draw_error(error, traces)
-        error.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=4, frameon=False)
         _draw_torque(torque, robot, traces)
-        with atomic_write(path) as file:
-            figure.savefig(file, format=path.suffix.lower().lstrip("."))
+        if first.tolerance:
+            error.axhspan(
+                0, 1e3 * first.tolerance, color=_BAND, zorder=-1, label=f"within {1e3 * first.tolerance:g} mm"
+            )
+            _draw_worst(maps[-1], traces)
+            _draw_speed(speed[0], traces)
+        legend(figure, error, 2)
+        figure.draw_without_rendering()
+        for axes, times in zip(maps, [factor] * len(views) + [1.0], strict=False):
+            pixels = axes.transData.transform([[0, 0], [2e3 * times * first.tolerance, 0]])[:, 0]
+            axes.lines[0].set_linewidth(np.ptp(pixels) * 72 / figure.dpi)
+
+
+def save_sweep(
+    lines: Mapping[str, Sequence[Mapping[str, Any]]], name: str, figure: str, path: Path, title: str
+) -> None:
+    """For each label, its rows' ``figure`` against the parameter ``name``, with the range over the seeds."""
+    values = [row["parameters"][name] for row in next(iter(lines.values()))]
+    numeric = all(type(value) in (int, float) for value in values)
+    places = np.array(values if numeric else range(len(values)), float)
+    order = places.argsort()
+    with page(path, title, (7, 5)) as canvas:
+        axes, marked = canvas.add_subplot(), []
+        for label, rows in lines.items():
+            mean, least, most = (
+                np.array([row.get(f"{figure}{end}", row.get(figure)) for row in rows], float)[order]
+                for end in ("", "_min", "_max")
+            )
+            axes.errorbar(
+                places[order],
+                mean,
+                np.maximum([mean - least, most - mean], 0),
+                marker="o",
+                capsize=3,
+                label=label,
+            )
+            marked += [(x, row[figure]) for x, row in zip(places, rows, strict=True) if _flattered(row)]
+        if marked:
+            axes.plot(
+                *np.transpose(marked),
+                "kx",
+                markersize=12,
+                zorder=3,
+                label="with lowered gains, or without some seeds",
+            )
+        axes.set(xscale="log" if 0 < 10 * places.min() <= places.max() else "linear", yscale="log")
+        axes.set(xlabel=name + "; the bars span the seeds" * ("seeds" in rows[0]), ylabel=HEADINGS[figure])
+        axes.set_xticks(places, [f"{value:g}" if numeric else str(value) for value in values])
+        axes.set_xticks([], minor=True)
+        plain_numbers(axes.yaxis)
+        legend(canvas, axes)
+
+
+def _flattered(row: Mapping[str, Any]) -> bool:
+    runs = row.get("seeds", [row])
+    return row["error_mm"] is not None and any(run["error_mm"] is None or "backed_off" in run for run in runs)
 
 
 def _views(trace: Trace) -> list[list[int]]:
@@ -62,16 +138,53 @@ def _views(trace: Trace) -> list[list[int]]:
     return [[0, 1], [int(size[:2].argmax()), 2]]
 
 
-def _draw_path(axes: Axes, traces: Sequence[Trace], factor: float, view: list[int]) -> None:
-    path = traces[0].reference[traces[0].shown][:, view]
-    axes.plot(*path.T, color="0.8", linewidth=4, label="reference", solid_capstyle="round")
-    for trace, colour in zip(traces, COLOURS, strict=False):
-        axes.plot(*magnified(trace, factor)[trace.shown][:, view].T, color=colour, linewidth=0.9)
-    axes.plot(*path[0], "o", color="k", markerfacecolor="w", label="its start")
-    axes.set(xlabel=f"{'xyz'[view[0]]} [m]", ylabel=f"{'xyz'[view[1]]} [m]")
+def _draw_path(axes: Axes, traces: Sequence[Trace], factor: float, plane: Matrix) -> None:
+    """In mm. Its first line is for the tolerance band, whose width must wait for the layout."""
+    path = 1e3 * traces[0].outline @ plane
+    axes.plot(*path.T, color=_BAND, linewidth=0, solid_capstyle="round")
+    axes.update_datalim(np.vstack([path + side * 1e3 * factor * traces[0].tolerance for side in (-1, 1)]))
+    axes.plot(*path.T, color="0.5", linewidth=0.8, linestyle="dashed")
+    for trace in traces:
+        axes.plot(*(1e3 * magnified(trace, factor)[trace.shown] @ plane).T, linewidth=1.1)
+    axes.plot(*path[0], "o", color="k", markerfacecolor="w")
     axes.set_aspect("equal", adjustable="datalim")
-    axes.grid(alpha=0.3)
-    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, borderaxespad=0)
+
+
+def _draw_worst(axes: Axes, traces: Sequence[Trace]) -> None:
+    """A close-up, in the plane of the path there and of the worst distance from it."""
+    worst = max(traces, key=lambda trace: trace.distance_mm[trace.shown].max())
+    row = worst.shown.start + worst.distance_mm[worst.shown].argmax()
+    centre, half = worst.nearest[row], _ZOOM * max(worst.distance_mm[row] / 1e3, worst.tolerance)
+    near = np.vstack([worst.outline, worst.tip[worst.shown]]) - centre
+    plane = np.linalg.svd(
+        near[np.linalg.norm(near, axis=1) <= half][:2000].repeat(2, axis=0), full_matrices=False
+    )[2][:2].T
+    if np.linalg.svd(plane.T[:, (view := _views(worst)[0])], compute_uv=False)[1] > 0.9:
+        plane = np.eye(3)[:, view]  # As in the map above, where that shows it too.
+    moved = [
+        replace(each, tip=each.tip - centre, nearest=each.nearest - centre, outline=each.outline - centre)
+        for each in traces
+    ]
+    _draw_path(axes, moved, 1.0, plane)
+    place = ", ".join(f"{value:.0f}" for value in 1e3 * centre)
+    axes.set(
+        adjustable="box",
+        xlim=(-1e3 * half, 1e3 * half),
+        ylim=(-1e3 * half, 1e3 * half),
+        xlabel="mm",
+        ylabel="mm",
+    )
+    axes.set_title(f"The worst place, at ({place}) mm, to scale")
+
+
+def _draw_speed(axes: Axes, traces: Sequence[Trace]) -> None:
+    for number, trace in enumerate(traces):
+        time = trace.time[trace.shown] - trace.edges[-2]
+        for points, colour, dashes in ((trace.reference, "0.5", "--"), (trace.tip, f"C{number}", "-")):
+            speed = 1e3 * np.linalg.norm(np.diff(points[trace.shown], axis=0), axis=1) / np.diff(time)
+            axes.plot(time[1:], speed, linewidth=0.9, color=colour, linestyle=dashes)
+    axes.set(xlabel=f"time in {traces[0].shown_name} [s]; dashed is as planned", ylabel="tool speed [mm/s]")
+    axes.set(xlim=(0, None), ylim=(0, None))
 
 
 def _draw_torque(axes: Axes, robot: Robot, traces: Sequence[Trace]) -> None:
@@ -83,12 +196,9 @@ def _draw_torque(axes: Axes, robot: Robot, traces: Sequence[Trace]) -> None:
         axes.legend(lines, robot.joint_names, loc="lower left", bbox_to_anchor=(0, 1), ncols=4, frameon=False)
         axes.set(ylim=(-115, 115), ylabel="torque [% of its limit]")
     else:
-        for trace, colour in zip(traces, COLOURS, strict=False):
-            axes.plot(
-                *extremes(trace.time, 100 * np.abs(trace.load).max(axis=1)), color=colour, linewidth=0.9
-            )
-        axes.set(ylim=(0, 110), ylabel="most loaded joint [% of its limit]")
+        for trace in traces:
+            axes.plot(*extremes(trace.time, 100 * np.abs(trace.load).max(axis=1)), linewidth=0.9)
+        axes.set(ylim=(0, 110), ylabel="most loaded joint\n[% of its limit]")
     for limit in (-100, 100):
         axes.axhline(limit, color="#b00000", linewidth=1, linestyle="dashed")
-    draw_clock(axes, traces[0])
-    axes.set(xlabel="time [s]" + "; every second repeat is shaded" * (2 < len(traces[0].edges) < 100))
+    draw_clock(axes, traces)

@@ -48,7 +48,7 @@ def pretrain_mlp(
     run = simulation.run(lambda step: report(_SIMULATION_SHARE * step / seconds))
     if run.fault:
         raise RobodynError(f"PID could not follow the training path: {run.fault.message}")
-    lead = simulation.controller.tuning.lead
+    lead = simulation.mode.tuning.lead
     examples = make_examples(run.time, run.measured, run.torque, CUTOFF, delay=lead, spacing=SPACING)
     body = described.dynamics()
     torque = examples.torque - np.array([body.gravity(q) for q in examples.position])

@@ -124,7 +124,7 @@ def _record(robot: str | Path, seed: int, number: int) -> Examples:
     run = simulation.run()
     if run.fault:
         raise RobodynError(f"PD could not follow a training path: {run.fault.message}")
-    tuning = simulation.controller.tuning
+    tuning = simulation.mode.tuning
     examples = make_examples(run.time, run.measured, run.torque, CUTOFF, delay=tuning.lead, spacing=0.02)
     sliding = np.abs(examples.velocity) > _SLIDING * described.velocity_limit
     examples = examples[np.flatnonzero(sliding.all(axis=1))]

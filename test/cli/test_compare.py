@@ -25,12 +25,23 @@ def laws(compare):
 
 def test_the_json_holds_each_laws_error_and_a_wavelet_laws_nodes(compare):
     pid, wavelet = (simulate(Scenario("scara", law, 0.3, {"slope": 12.0})) for law in ("pid", "wn_plus"))
-    assert json.loads(compare("--laws", "PID, wn_plus", "--set", "slope=1.2e1", "--json").out) == {
-        "laws": {
-            "pid": {"error_mm": pid.error_mm},
-            "wn_plus": {"error_mm": wavelet.error_mm, "nodes": sum(wavelet.learnt["nodes_by_scale"])},
-        }
-    }
+    found = json.loads(compare("--laws", "PID, wn_plus", "--set", "slope=1.2e1", "--json").out)["laws"]
+    assert [own["error_mm"] for own in found.values()] == [pid.error_mm, wavelet.error_mm]
+    assert found["wn_plus"]["nodes"] == sum(wavelet.learnt["nodes_by_scale"]) and "nodes" not in found["pid"]
+    assert found["pid"]["torque_nm"] == pytest.approx(math.sqrt((pid.torque**2).mean()))
+
+
+def test_a_coarse_encoder_shows_as_chatter(laws):
+    fine, coarse = laws(
+        "--laws", "pd", "--duration", "6", "--set=rate=250", "--sweep=plant.encoder_counts=0,4096"
+    )["pd"]["sweep"]
+    assert coarse["chatter_nm"] > 3 * fine["chatter_nm"]
+
+
+def test_no_run_is_made_twice_for_a_parameter_that_its_law_lacks(laws, tmp_path):
+    found = laws("--laws", "pd,mba", "--sweep", "mba.friction=true,false", "-o", str(tmp_path))
+    (pd, same), (mba, other) = ([row["error_mm"] for row in found[law]["sweep"]] for law in found)
+    assert pd == same and mba != other and len(list(tmp_path.iterdir())) == 3
 
 
 def test_seeds_differ_and_give_a_mean_and_a_spread(laws):
@@ -73,6 +84,15 @@ def test_a_diverging_run_is_named_and_loses_no_other(laws, compare):
     assert (summary["runs"], summary["diverged_runs"], summary["failed_runs"]) == (2, 1, 0)
     *_, stopped_line, finished_line = compare(*arguments).out.splitlines()
     assert "diverged" in stopped_line and f"{finished['error_mm']:.3g}" in finished_line
+
+
+def test_a_run_whose_gains_were_lowered_is_marked_unless_that_is_forbidden(laws, compare):
+    arguments = ("--laws", "mba", "--duration", "0.6", "--sweep", "bandwidth=20,320")
+    calm, lowered = laws(*arguments)["mba"]["sweep"]
+    assert "backed_off" not in calm and lowered["backed_off"].keys() == {"bandwidth", "damping", "slope"}
+    assert ["backed off" in line for line in compare(*arguments).out.splitlines()[-2:]] == [False, True]
+    forbidden = laws(*arguments, "--set", "backoff=false")["mba"]["sweep"][1]
+    assert "backed_off" not in forbidden
 
 
 def test_a_law_that_cannot_start_loses_no_other(laws):

@@ -68,8 +68,42 @@ def test_over_seeds_each_figure_has_its_spread_and_each_repeat_its_error(capsys)
     arguments = ["--laws", "pd", "--task", "$job^{.yaml", "--set", "rate=250", "--seeds", "2", "--jobs", "1"]
     assert main(["compare", *arguments]) == 0
     lines = capsys.readouterr().out.splitlines()
-    assert "settling" in lines[1] and lines[2].count("+-") == len(FIGURES)
+    assert "settling" in lines[1] and lines[1].split()[1:3] == ["off", "path,"] and lines[2].count("+-") >= 4
     assert lines[-2].split() == ["law", "1", "2"] and lines[-1].split()[2] == lines[2].split()[1]
+
+
+def test_the_fastest_run_is_within_the_tolerance_and_one_a_tenth_faster_is_not(capsys, tmp_path):
+    (tmp_path / "there.yaml").write_text("start: [0.2, 1.0]\nsteps: [{move: [0.5, 1.3], time: 0.5}]")
+    common = ["compare", "--task", "there.yaml", "--set", "rate=250", "--jobs", "1"]
+
+    def laws(*arguments):
+        assert main([*common, *arguments, "--json"]) == 0
+        return json.loads(capsys.readouterr().out)["laws"]
+
+    found = laws("--laws", "pid,mba", "--fastest", "0.003")
+    for law, own in found.items():
+        same, faster = (
+            laws("--laws", law, "--set", f"trajectory.override={factor * own['override']}")[law]
+            for factor in (1, 1.1)
+        )
+        assert same["path_mm"] == own["path_mm"] <= 3 < faster["path_mm"]
+        assert own["cycle_s"] == pytest.approx(0.5 / own["override"], abs=0.02)
+    assert main([*common, "--laws", "pid,mba", "--fastest", "0.003", "--plot", "fastest.png"]) == 0
+    saved = found["pid"]["cycle_s"] - found["mba"]["cycle_s"]
+    assert saved > 0 and f"saves {saved:.3g} s" in capsys.readouterr().out.splitlines()[-1]
+    never = laws("--laws", "pd", "--fastest", "1e-7")["pd"]
+    assert never["cycle_s"] is None and "no nearer than" in never["unmet"]
+
+
+def test_a_sweep_is_drawn_in_fonts_that_journals_take_and_each_run_is_written(capsys, tmp_path):
+    arguments = ["--laws", "pd", "--duration", "0.3", "--sweep", "slope=5,10", "--seeds", "2", "--jobs", "1"]
+    assert main(["compare", *arguments, "--json", "--plot", "sweep.pdf", "-o", "runs"]) == 0
+    rows = json.loads(capsys.readouterr().out)["laws"]["pd"]["sweep"]
+    logs = [np.genfromtxt(file, delimiter=",", names=True) for file in sorted(tmp_path.glob("runs/*.csv"))]
+    errors = [run["error_mm"] for row in rows for run in row["seeds"]]
+    assert [1e3 * log["error"].mean() for log in logs] == pytest.approx(errors)
+    content = (tmp_path / "sweep.pdf").read_bytes()
+    assert b"/FontFile2" in content and b"/Type3" not in content
 
 
 def test_any_arm_on_any_path_can_be_drawn_even_at_rest():
@@ -97,7 +131,10 @@ def test_what_the_encoders_cannot_see_is_told_apart_from_the_tips_error(capsys):
         (["simulate", "--animate", "run.mp4"], "ends in .gif"),
         (["simulate", "--task", "gone.yaml"], "no task 'gone.yaml'"),
         (["compare", "--task", "$job^{.yaml", "--robot", "arm6", "--jobs", "1"], "start needs 6 joint"),
-        (["compare", "--sweep", "bandwidth=20,30", "--plot", "many.png"], "at most 10 runs"),
+        (["compare", "--sweep", "rate=250,500", "--sweep", "slope=5,10", "--plot", "many.png"], "at most 10"),
+        (["compare", "--fastest", "0.001", "--jobs", "1"], "needs a --task"),
+        (["compare", "--task", "contour", "--fastest", "0"], "more than 0"),
+        (["compare", "--task", "contour", "--fastest", "nan"], "such as 0.0005"),
     ],
 )
 def test_a_mistake_gets_one_line_and_no_file(arguments, cause, capsys, tmp_path):

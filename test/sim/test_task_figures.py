@@ -27,6 +27,7 @@ def test_lateness_is_an_error_in_time_but_not_off_the_path(task):
     assert late.error_mm == pytest.approx(0.1 * 400 / 4, rel=0.01)
     assert late.peak_mm == pytest.approx(0.1 * 1.5 * 200, rel=0.01)
     assert late.path_mm < 1e-3 and late.overshoot_mm < 1e-3
+    assert late.speed_pct < 1 and late.cycle_s == 4
     assert late.settled and 0 < late.settling_s < 0.1
 
 
@@ -36,7 +37,8 @@ def test_an_offset_is_off_the_path_and_never_settles_and_each_repeat_has_its_own
     assert [first.error_mm, first.peak_mm, first.path_mm] == pytest.approx([2, 2, 2], abs=1e-3)
     assert first.overshoot_mm < 1e-3 and (first.settled, first.settling_s) == (False, 1)
     assert (second.error_mm, second.settling_s, second.settled) == (0, 0, True)
-    assert figure_table([first, second]).splitlines()[1].split()[-1] == ">1"
+    number, off_path, *_, settling, _, cycle = figure_table([first, second]).splitlines()[1].split()
+    assert (number, off_path, settling, cycle) == ("1", "2", ">1", "4")
 
 
 @pytest.mark.parametrize(("side", "overshoot"), [(1, 3), (-1, 0)])
@@ -45,3 +47,26 @@ def test_only_going_too_far_is_overshoot_and_settling_ends_inside_the_band(task,
     first = task_figures(task, TIME, task.tip(TIME) + np.outer(decay, [0, side, 0]), task.tip(TIME))[0]
     assert first.overshoot_mm == pytest.approx(overshoot, abs=0.01)
     assert first.settling_s == pytest.approx(0.2 * np.log(3 / 0.5), abs=0.006)
+
+
+def test_a_ripple_of_the_speed_is_given_in_percent(task):
+    """1 mm at 15 rad/s along a line whose steady speed is 300 mm/s."""
+    ripple = np.outer(0.001 * np.sin(15 * TIME), [0, 1, 0])
+    first = task_figures(task, TIME, task.tip(TIME) + ripple, task.tip(TIME))[0]
+    assert first.speed_pct == pytest.approx(100 * 15 / 300, rel=0.05)
+
+
+@pytest.mark.parametrize("timed", [False, True])
+def test_a_corner_that_the_planner_rounds_counts_against_a_perfect_arm(tmp_path, timed):
+    way = np.arange(0, 0.10001, 0.0001)
+    rows = np.c_[way / 0.1, np.minimum(way, 0.05), np.maximum(way - 0.05, 0), 0 * way]
+    header = "t,x,y,z" if timed else "x,y,z"
+    np.savetxt(tmp_path / "corner.csv", rows[:, 1 - timed :], delimiter=",", header=header, comments="")
+    (tmp_path / "job.yaml").write_text(TASK.split("repeat")[0] + "steps: [path: corner.csv]")
+    task = plan_task(load_robot("arm6"), {"trajectory.task": tmp_path / "job.yaml"})
+    time = np.arange(0, task.duration, 0.001)
+    tip = task.tip(time)
+    (figures,) = task_figures(task, time, tip, tip)
+    x, y, _ = (tip - tip[0]).T
+    assert figures.path_mm == pytest.approx(1e3 * np.minimum(np.abs(y), np.abs(x - 0.05)).max(), rel=0.05)
+    assert figures.peak_mm == 0 and figures.path_mm > 0.2

@@ -1,7 +1,9 @@
 """Reading a task file: its keys and numbers are checked here, and whether the arm can do it in ``task``."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,11 @@ MAX_STEPS, _MAX_REPEATED_STEPS = 1000, 100_000
 
 _POINT = (0.0, 0.0, 0.0)
 _TIME = Parameter("time", 0.0, "s", "How long the step takes; by default as the speed allows.", 1e-3, 3600)
+_TOOL = (
+    _TIME,
+    Parameter("speed", 0.0, "m/s", "Of the tool, in place of a time.", 1e-5, 20),
+    Parameter("blend", 0.0, "m", "The radius within which the tool may leave the corner at the end.", 0, 1),
+)
 _SETTINGS = (
     Parameter("start", (), "rad", "Joint positions.", -1e3, 1e3),
     Parameter("repeat", 1, "", "How often the steps run.", 1, 10_000),
@@ -24,12 +31,16 @@ _SETTINGS = (
 )
 _STEPS = {
     "move": (Parameter("move", (), "rad", "Joint positions.", -1e3, 1e3), _TIME),
-    "line": (Parameter("line", _POINT, "m", "Where the tip goes.", -1e3, 1e3), _TIME),
+    "line": (
+        Parameter("line", _POINT, "m", "Where the tip goes.", -1e3, 1e3),
+        Parameter("rpy", _POINT, "rad", "The tool's orientation at the end.", -7, 7),
+        *_TOOL,
+    ),
     "circle": (
         Parameter("circle", _POINT, "m", "The centre.", -1e3, 1e3),
         Parameter("normal", (0.0, 0.0, 1.0), "", "The axis, by the right-hand rule.", -1e3, 1e3),
         Parameter("turns", 1.0, "", "A fraction gives an arc.", -20, 20),
-        _TIME,
+        *_TOOL,
     ),
     "wait": (Parameter("wait", 0.0, "s", "At rest.", 0, 3600),),
     "path": (
@@ -43,6 +54,10 @@ _STEPS = {
         _TIME,
     ),
 }
+
+
+warn_once = cache(logging.getLogger("robodyn").warning)
+"""Of what a task does not use. It is planned again for each seed, and whenever its node starts afresh."""
 
 
 @dataclass(frozen=True)
@@ -118,16 +133,19 @@ def _step(number: int, entry: Any, robot: Robot) -> Step:
     if len(kinds) > 1:
         raise ParameterError(f"{' and '.join(kinds)} are separate steps: begin each with a dash")
     if not kinds:
-        _require_known({key: None for key in entry if key != "time"}, list(_STEPS))
-        hint = "; the time of the step before takes no dash" * ("time" in entry)
+        further = [each.name for table in _STEPS.values() for each in table if each.name in entry]
+        _require_known({key: None for key in entry if key not in further}, list(_STEPS))
+        hint = f"; the {further[0]} of the step before takes no dash" if further else ""
         raise ParameterError(f"a step needs one of {', '.join(_STEPS)}{hint}")
     kind = kinds[0]
     _require_known(entry, [declaration.name for declaration in _STEPS[kind]])
+    if entry.keys() >= {"speed", "time"}:
+        raise ParameterError("give a speed or a time, not both")
     if kind == "payload" and isinstance(text := entry[kind], str) and text.strip().endswith("%"):
         share = _STEPS[kind][0].check(text.strip().removesuffix("%"), 0) / 100
         entry[kind] = share * sum(link.mass for link in list(robot.model.inertias)[1:])
-    # What no declaration can say: the task's own start as a target, and a layout in place of its file.
-    special: dict[str, Any] = {}
+    # What no declaration can say: no orientation, the task's start as a target, and a layout in place.
+    special: dict[str, Any] = {} if "rpy" in entry else {"rpy": None}
     if kind == "move" and isinstance(text := entry[kind], str) and text.strip().lower() == "start":
         special[kind] = ()
     if kind == "path":

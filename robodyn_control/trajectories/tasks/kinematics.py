@@ -9,6 +9,7 @@ import scipy
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.errors import TrajectoryError
 from robodyn_control.robot import Robot
+from robodyn_control.trajectories.tasks.strokes import Poses
 
 _SINGULAR = 0.01
 """The least singular value of the scaled Jacobian: about one degree from a wrist's singularity."""
@@ -45,22 +46,26 @@ class Kinematics:
             for rows in (slice(6), slice(3), slice(3, 6))
         )
         self._rows, self._rank = (6, whole) if keep_orientation and whole - turning == moving else (3, moving)
-        self.planar = moving < 3
+        self.planar, self.oriented = moving < 3, self._rows == 6
 
-    def follow(self, points: Matrix, start: Vector, posture: Vector) -> Matrix:
-        """The joint positions that take the tip through close-set ``points``, the first at ``start``.
+    def pose(self, position: Vector) -> tuple[Vector, Matrix]:
+        """The tool's point and orientation."""
+        placement = self._body.tip_placement(position)
+        return placement.translation.copy(), placement.rotation.copy()
+
+    def follow(self, poses: Poses, start: Vector, posture: Vector) -> Matrix:
+        """The joint positions that take the tool through close-set ``poses``, the first at ``start``.
 
         Spare joints stay as near to ``posture`` as they can, so a closed path ends where it began.
 
         Raises:
             TrajectoryError: If a point is out of reach, or the way there passes a singularity.
         """
-        rotation = self._placement(start).rotation.copy()
         path = [start, start]
-        for index, point in enumerate(points):
+        for index, (point, rotation) in enumerate(zip(*poses, strict=True)):
             solved = self._solve(point, rotation, 2 * path[-1] - path[-2], posture) if index else start
             if solved is None or self._clearance(solved) < _SINGULAR:
-                raise TrajectoryError(self._obstacle(points[index:], rotation, path[-1]))
+                raise TrajectoryError(self._obstacle(poses.points[index:], poses.rotations[index:], path[-1]))
             path.append(solved)
         return np.array(path[2:])
 
@@ -113,12 +118,12 @@ class Kinematics:
                 return q if np.abs(error).max() < _REACHED else None
         return None
 
-    def _obstacle(self, points: Matrix, rotation: Matrix, near: Vector) -> str:
+    def _obstacle(self, points: Matrix, rotations: Matrix, near: Vector) -> str:
         """Why the tip got no further than the first of ``points``."""
         for rows in sorted({3, self._rows}):
-            for point in points[np.linspace(len(points) - 1, 0, 6).astype(int)]:
-                if (gap := self._gap(point, rotation, rows, near)) > _REACHED:
-                    how = f"by {gap * self.reach:.3g} m" if rows == 3 else "with the tool's orientation kept"
+            for k in np.linspace(len(points) - 1, 0, 6).astype(int):
+                if (gap := self._gap(point := points[k], rotations[k], rows, near)) > _REACHED:
+                    how = f"by {gap * self.reach:.3g} m" if rows == 3 else "in that orientation"
                     return (
                         f"the point {_listing(point)} is unreachable: it is out of reach {how}."
                         f" The tip gets as far as {_listing(self.tip(near))}"
@@ -140,12 +145,9 @@ class Kinematics:
         return float(np.linalg.svd(self._jacobian(position), compute_uv=False)[self._rank - 1])
 
     def _error(self, position: Vector, point: Vector, rotation: Matrix) -> Vector:
-        placement = self._placement(position)
+        placement = self._body.tip_placement(position)
         apart = (point - placement.translation) / self.reach
         return np.concatenate([apart, pin.log3(rotation @ placement.rotation.T)])[: self._rows]
-
-    def _placement(self, position: Vector) -> pin.SE3:
-        return self._body.tip_placement(position)
 
     def _jacobian(self, position: Vector) -> Matrix:
         scaled = self._body.spatial_jacobian(position) * self._columns

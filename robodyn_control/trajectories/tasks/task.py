@@ -1,13 +1,14 @@
 """A task as a trajectory. All of it is planned and checked before its first sample."""
 
 import math
-from dataclasses import dataclass, field
-from itertools import pairwise
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy
+import pinocchio as pin
 
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.errors import RobodynError, TrajectoryError
@@ -15,16 +16,14 @@ from robodyn_control.parameters import Parameter, Parameters
 from robodyn_control.robot import Robot
 from robodyn_control.tracking import Setpoint
 from robodyn_control.trajectories.base import Trajectory
-from robodyn_control.trajectories.tasks.file import MAX_STEPS, Step, read_task
+from robodyn_control.trajectories.tasks.file import MAX_STEPS, Step, read_task, warn_once
 from robodyn_control.trajectories.tasks.kinematics import Kinematics
 from robodyn_control.trajectories.tasks.segment import Pace, Segment, require_within
+from robodyn_control.trajectories.tasks.strokes import SAME_POSE, Poses, Stroke, blended
 from robodyn_control.trajectories.waypoints import MAX_DURATION
 from robodyn_control.tuning import TIP, VELOCITY_LIMIT
 
-_SAME_POSE = 1e-6
-"""Radians or metres: above what the inverse kinematics leave, and below any encoder's count."""
-_KNOT_SPACING, _KNOT_ANGLE, _FEWEST_KNOTS = 0.005, 0.05, 16
-"""In reaches and rad. Between such knots the tip strays from its line or circle by well under a micron."""
+OVERRIDE = Parameter("trajectory.override", 1.0, "", "Multiplies the speed of a task's motions.", 0.01, 100)
 
 
 @dataclass
@@ -66,16 +65,17 @@ class Task(Trajectory):
     kind = "task"
     parameters = (
         Parameter("trajectory.task", "", "", "A task's YAML file, contour or pick_and_place."),
+        OVERRIDE,
         TIP,
         VELOCITY_LIMIT,
     )
 
     def __init__(self, robot: Robot, parameters: Parameters, start: Vector | None) -> None:
         self._file = file = read_task(parameters["trajectory.task"], robot)
-        self._pace, settings = (
-            Pace(parameters["trajectory.speed"], parameters["limits.velocity"]),
-            file.settings,
+        self._pace = Pace(
+            *(parameters[name] for name in ("trajectory.speed", "trajectory.override", "limits.velocity"))
         )
+        settings = file.settings
         self._arm = arm = Kinematics(robot, parameters["tip"], settings["keep_orientation"])
         self.tolerance: float = settings["tolerance"]
         """In m: the band about a stop in which the tip has settled."""
@@ -85,6 +85,7 @@ class Task(Trajectory):
         first = settings["start"] if len(settings["start"]) else arm.roomy_pose() if fitted else robot.home
         self._first, start = first, first if start is None else start
         super().__init__(robot, parameters, start)
+        self._facing = None if settings["frame"] == "base" else arm.pose(first)[1]
         self._origin = np.zeros(3) if settings["frame"] == "base" else arm.tip(first)
         self._axes = arm.axes(first) if fitted else np.eye(3)
         self._units = self._axes * (arm.reach if fitted else 1.0)
@@ -99,6 +100,7 @@ class Task(Trajectory):
         except TrajectoryError as cause:
             raise TrajectoryError(f"{file.path.name}, start: {cause}") from cause
         self._passes = [approach, *self._plan(first, settings["repeat"])]
+        self._starts = np.array([each.start for each in self._passes])
         self.edges: Vector = np.cumsum([each.duration for each in self._passes])
         """When each repeat begins, and when the last ends."""
         self.duration = float(self.edges[-1])
@@ -108,17 +110,18 @@ class Task(Trajectory):
                 f" than 0 and at most {MAX_DURATION:g} s"
             )
 
+    @property
+    def top_override(self) -> float:
+        """The ``trajectory.override`` above which it is refused, or gets no faster."""
+        segments = [segment for repeat in self._passes[1:] for _, segment in repeat.motions]
+        stated = [segment.headroom for segment in segments if segment.stated]
+        return min(stated) if stated else max((segment.headroom for segment in segments), default=1.0)
+
     def sample(self, times: Vector) -> Setpoint:
         values = np.zeros((3, len(times), self.robot.joints))
-        passes = np.searchsorted(self.edges[:-1], times, "right")
-        for index in np.unique(passes):
-            rows, repeat = np.flatnonzero(passes == index), self._passes[index]
-            local = times[rows] - (self.edges[index] - repeat.duration)
-            begun = np.searchsorted([at for at, _ in repeat.motions], local, "right")
-            values[0, rows] = repeat.start
-            for count in np.unique(begun[begun > 0]):
-                at, segment = repeat.motions[count - 1]
-                values[:, rows[begun == count]] = segment.sample(local[begun == count] - at)
+        values[0] = self._starts[np.searchsorted(self.edges[:-1], times, "right")]
+        for rows, segment, own in self._motions(times):
+            values[:, rows] = segment.sample(own)
         return Setpoint(values[0] + self._turns, values[1], values[2])
 
     def tip(self, times: Vector) -> Matrix:
@@ -131,6 +134,21 @@ class Task(Trajectory):
             (N, 3), in m and the base's frame.
         """
         return np.array([self._arm.tip(position) for position in self.sample(times).position])
+
+    def written(self, times: Vector) -> Matrix:
+        """As ``tip``, but along a path's file as it is, with none of the smoothing that the arm gets.
+
+        Args:
+            times: (N,), from the beginning.
+
+        Returns:
+            (N, 3), in m and the base's frame.
+        """
+        points = self.tip(times)
+        for rows, segment, own in self._motions(times):
+            if segment.written:
+                points[rows] = segment.written(segment.progress(own)[0])
+        return points
 
     def plant_changes(self) -> list[tuple[float, dict[str, Any]]]:
         """When the payloads and pushes come, as ``plant.*`` parameters. A real arm has no use for them."""
@@ -161,6 +179,48 @@ class Task(Trajectory):
             for (at, segment), until in zip(own.motions, following, strict=False)
         ]
 
+    def cruises(self, repeat: int) -> list[tuple[float, float]]:
+        """Where a repeat's tool is to keep its speed.
+
+        Args:
+            repeat: Its index, from 0.
+
+        Returns:
+            The times between the ramps of each motion that has a ``speed``; with none, of every motion.
+        """
+        begin, motions = float(self.edges[repeat]), self._passes[repeat + 1].motions
+        return [
+            (begin + at + each.ramp * each.duration, begin + at + (1 - each.ramp) * each.duration)
+            for at, each in [motion for motion in motions if motion[1].speed] or motions
+        ]
+
+    def _motions(self, times: Vector) -> Iterator[tuple[Any, Segment, Vector]]:
+        """Each segment that was the last to begin at some of ``times``, with their rows and its own times."""
+        passes = np.searchsorted(self.edges[:-1], times, "right")
+        for index in np.unique(passes):
+            rows, repeat = np.flatnonzero(passes == index), self._passes[index]
+            local = times[rows] - (self.edges[index] - repeat.duration)
+            begun = np.searchsorted([at for at, _ in repeat.motions], local, "right")
+            for count in np.unique(begun[begun > 0]):
+                at, segment = repeat.motions[count - 1]
+                yield rows[begun == count], segment, local[begun == count] - at
+
+    def _chains(self) -> Iterator[list[Step]]:
+        """The steps, with those together that blends join."""
+        chain: list[Step] = []
+        for step, following in pairwise([*self._file.steps, None]):
+            assert step
+            chain.append(step)
+            if step.values.get("blend"):
+                if following and "blend" in following.values:
+                    continue
+                warn_once(
+                    f"{self._file.path.name}, step {step.number}: the tool stops, as there is no line or"
+                    " circle to blend into"
+                )
+            yield chain
+            chain = []
+
     def _plan(self, first: Vector, count: int) -> list[Repeat]:
         """A repeat begins where the last one ended. Once one ends as it began, the rest are the same."""
         repeats: list[Repeat] = []
@@ -169,19 +229,21 @@ class Task(Trajectory):
             if len(repeats) * len(self._file.steps) > 3 * MAX_STEPS:
                 raise TrajectoryError(f"{self._file.path.name} never returns to one pose: end it with a move")
             repeat = Repeat(start, posture)
-            for step in self._file.steps:
+            for chain in self._chains():
                 try:
-                    self._add(repeat, step)
+                    self._add(repeat, chain)
                 except RobodynError as cause:
                     again = f" of repeat {len(repeats) + 1}" if repeats else ""
-                    where = f"{self._file.path.name}, step {step.number} ({step.kind}){again}"
-                    raise TrajectoryError(f"{where}: {cause}") from cause
-            closed = np.abs([repeat.end - start, repeat.posture - posture]).max() < _SAME_POSE
+                    step = f"step {chain[0].number} ({chain[0].kind})"
+                    step = f"steps {chain[0].number} to {chain[-1].number}" if chain[1:] else step
+                    raise TrajectoryError(f"{self._file.path.name}, {step}{again}: {cause}") from cause
+            closed = np.abs([repeat.end - start, repeat.posture - posture]).max() < SAME_POSE
             repeats += [repeat] * (count - len(repeats) if closed else 1)
             start, posture = repeat.end, repeat.posture
         return repeats
 
-    def _add(self, repeat: Repeat, step: Step) -> None:
+    def _add(self, repeat: Repeat, chain: list[Step]) -> None:
+        step = chain[0]
         target, seconds = step.values[step.kind], step.values.get("time", 0.0)
         if step.kind == "wait":
             repeat.duration += target
@@ -193,10 +255,30 @@ class Task(Trajectory):
             self._move_to(repeat, target if len(target) else self._first, seconds)
         elif step.kind == "path":
             self._add_path(repeat, target, step.values["layout"], seconds)
+        elif chain[1:] or step.values["speed"]:
+            self._add_steady(repeat, chain)
         else:
-            here, point = self._arm.tip(repeat.end), self._origin + self._units @ target
-            points = self._line(here, point) if step.kind == "line" else self._circle(here, point, step)
-            self._take_tip(repeat, points, seconds)
+            self._add_stroke(repeat, self._stroke(step, *self._arm.pose(repeat.end)), seconds)
+
+    def _add_steady(self, repeat: Repeat, chain: list[Step]) -> None:
+        """A step with no speed keeps that of the one before. If none has any, the limits give one for all."""
+        strokes, pose = [], self._arm.pose(repeat.end)
+        for step in chain:
+            strokes.append(self._stroke(step, *pose))
+            (point,), (rotation,) = strokes[-1].poses(np.ones(1))
+            pose = point, rotation
+        given = [
+            stroke.length / step.values["time"] if step.values["time"] else step.values["speed"]
+            for step, stroke in zip(chain, strokes, strict=True)
+        ]
+        speeds = list(
+            accumulate(given, lambda last, own: own or last, initial=next(filter(None, given), 1.0))
+        )[1:]
+        poses, times = blended(
+            strokes, [step.values["blend"] for step in chain[:-1]], speeds, self._arm.reach
+        )
+        segment = Segment.through(self._arm.follow(poses, repeat.end, repeat.posture), times)
+        repeat.add(replace(segment, speed=max(given)).steady(self.robot, times[-1] * any(given), self._pace))
 
     def _add_path(self, repeat: Repeat, name: str, layout: str | dict[str, Any], seconds: float) -> None:
         # Only a task with a path pays for importing the readers of tables and bags.
@@ -207,28 +289,40 @@ class Task(Trajectory):
         how = load_layout(None, layout) if isinstance(layout, dict) else load_layout(folder / layout)
         path = read_path(folder / Path(name).expanduser(), how, robot)
         if path.of_tip:
-            points = self._origin + path.points @ self._units.T
-            self._take_tip(repeat, self._line(self._arm.tip(repeat.end), points[0]))
-            positions = self._arm.follow(points, repeat.end, repeat.posture)
+            points, (here, held) = self._placed(path.points), self._arm.pose(repeat.end)
+            rotations = np.broadcast_to(held, (len(points), 3, 3))
+            if path.rotations is not None and self._file.settings["keep_orientation"]:
+                rotations = self._turned(path.rotations)
+            elif path.rotations is not None:
+                warn_once(f"{name}: its orientation is not used, as keep_orientation is false")
+            self._add_stroke(repeat, Stroke.line(here, points[0], held, rotations[0]))
+            positions = self._arm.follow(Poses(points, rotations), repeat.end, repeat.posture)
         else:
             positions = path.points
             self._move_to(repeat, positions[0])
             repeat.posture = positions[-1]
-        segment = Segment.through(positions)
-        if path.seconds:
-            segment = Segment.recorded(positions, path.seconds, robot)
-            seconds = seconds or segment.duration
-        repeat.add(segment.timed(robot, seconds, self._pace))
 
-    def _take_tip(self, repeat: Repeat, points: Matrix, seconds: float = 0.0) -> None:
-        if np.abs(points - points[0]).max() < _SAME_POSE:
+        def written(shares: Vector) -> Matrix:
+            rows = path.written(shares)
+            return self._placed(rows) if path.of_tip else np.array([self._arm.tip(q) for q in rows])
+
+        segment = replace(Segment.through(positions), written=written)
+        if path.seconds and not seconds:
+            repeat.add(segment.steady(robot, path.seconds, self._pace))
+        else:
+            segment = segment.ramped(robot, path.seconds, self._pace.share) if path.seconds else segment
+            repeat.add(segment.timed(robot, seconds, self._pace))
+
+    def _add_stroke(self, repeat: Repeat, stroke: Stroke, seconds: float = 0.0) -> None:
+        if max(stroke.length, *np.abs(stroke.turn)) < SAME_POSE:
             repeat.duration += seconds
         else:
-            positions = self._arm.follow(points, repeat.end, repeat.posture)
+            poses = stroke.poses(stroke.knots(self._arm.reach))
+            positions = self._arm.follow(poses, repeat.end, repeat.posture)
             repeat.add(Segment.through(positions).timed(self.robot, seconds, self._pace))
 
     def _move_to(self, repeat: Repeat, position: Vector, seconds: float = 0.0) -> None:
-        if np.abs(position - repeat.end).max() < _SAME_POSE:
+        if np.abs(position - repeat.end).max() < SAME_POSE:
             repeat.duration += seconds
         else:
             repeat.add(
@@ -236,18 +330,27 @@ class Task(Trajectory):
             )
         repeat.posture = position
 
-    def _line(self, here: Vector, point: Vector) -> Matrix:
-        # A line of more than two reaches is refused anyway.
-        length = min(math.dist(here, point) / self._arm.reach, 3)
-        return np.linspace(here, point, _FEWEST_KNOTS + math.ceil(length / _KNOT_SPACING))
-
-    def _circle(self, here: Vector, center: Vector, step: Step) -> Matrix:
-        normal, angle = self._axes @ step.values["normal"], 2 * np.pi * step.values["turns"]
-        if np.linalg.norm(np.cross(normal, here - center)) < _SAME_POSE:
-            raise TrajectoryError(
-                "the circle has no radius: its normal is zero, or its axis goes through the tip"
+    def _stroke(self, step: Step, here: Vector, held: Matrix) -> Stroke:
+        point, rpy = self._placed(step.values[step.kind]), step.values["rpy"]
+        if step.kind == "line":
+            return Stroke.line(
+                here, point, held, held if rpy is None else self._turned(pin.rpy.rpyToMatrix(rpy))
             )
-        radius = min(math.dist(here, center) / self._arm.reach, 3)
-        knots = _FEWEST_KNOTS + math.ceil(abs(angle) * max(radius / _KNOT_SPACING, 1 / _KNOT_ANGLE))
-        turns = np.outer(np.linspace(0, angle, knots), normal / np.linalg.norm(normal))
-        return center + scipy.spatial.transform.Rotation.from_rotvec(turns).apply(here - center)
+        return Stroke.arc(
+            here, point, self._axes @ step.values["normal"], 2 * np.pi * step.values["turns"], held
+        )
+
+    def _placed(self, points: Matrix) -> Matrix:
+        """From the task's frame to the base's."""
+        return self._origin + points @ self._units.T
+
+    def _turned(self, rotations: Matrix) -> Matrix:
+        """Likewise. A frame that counts from the first pose turns that about the frame's own axes."""
+        if not self._arm.oriented:
+            raise TrajectoryError(
+                f"the tool cannot be turned: {self.robot.name} has too few joints to move and turn it apart."
+                " With keep_orientation: false, a path's file gives only the position"
+                if self._file.settings["keep_orientation"]
+                else "rpy needs keep_orientation: true"
+            )
+        return rotations if self._facing is None else self._axes @ rotations @ self._axes.T @ self._facing

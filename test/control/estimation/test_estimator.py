@@ -16,7 +16,7 @@ WANDER = {"trajectory.kind": "wander", "rate": 500}
 @pytest.fixture(scope="module")
 def learnt():
     simulation = Simulation(Scenario("arm6", "composite", 5, WANDER))
-    return simulation.run(), simulation.controller
+    return simulation.run(), simulation.mode
 
 
 def test_the_filter_ends_at_the_regularised_least_squares_solution():

@@ -58,7 +58,7 @@ def test_composite_finds_arm6s_payload_and_friction_within_five_seconds():
     learnt = simulation.run().learnt
     assert learnt["payload"] == pytest.approx(8, rel=0.05)
     assert learnt["coulomb"][0] == pytest.approx(9, rel=0.1)
-    assert np.linalg.eigvalsh(pseudo_inertia(simulation.controller.law.p[:60])).min() > -1e-2
+    assert np.linalg.eigvalsh(pseudo_inertia(simulation.mode.law.p[:60])).min() > -1e-2
 
 
 def test_composite_recovers_from_a_new_payload_in_half_a_second():

@@ -39,7 +39,7 @@ def error(case, law):
 @cache
 def trained(law):
     simulation = Simulation(Scenario("scara", law, 10.0))
-    return simulation.run(), simulation.controller
+    return simulation.run(), simulation.mode
 
 
 def tracking(q, qd, qdd, rate):
@@ -124,7 +124,7 @@ def test_an_arm_with_no_inertias_starts_as_plain_feedback_and_learns(law):
     errors = {}
     for name in (law, "pd"):
         loop = Loop(name)
-        loop.controller = Controller(bare, name, parameters={"damping": [70, 8]})
+        loop.mode = loop.controller = Controller(bare, name, parameters={"damping": [70, 8]})
         assert not loop.run(1.5)[0].any()
         errors[name] = loop.error()
     assert errors[law] < errors["pd"] / 2

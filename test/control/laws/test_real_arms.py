@@ -26,7 +26,7 @@ def test_it_finds_the_frequency_of_cogging_and_saves_it():
     run = simulation.run()
     assert run.learnt["cogging"] == pytest.approx([47, 0], abs=0.5)
     resumed = Controller(run.robot, "composite")
-    resumed.restore(simulation.controller.state())
+    resumed.restore(simulation.mode.state())
     angles = np.linspace(0.1, 0.3, 20)
     found = [resumed.law.estimator.cogging.torque(np.array([q, 0]))[0] for q in angles]
     assert np.ptp(found) == pytest.approx(4.0, rel=0.2)
@@ -115,7 +115,7 @@ def test_it_follows_a_load_that_comes_and_goes_at_rest(tmp_path):
 def test_quick_reversals_teach_it_no_stiction_that_the_arm_lacks():
     simulation = Simulation(Scenario("scara", "composite", 6))
     simulation.run()
-    law = simulation.controller.law
+    law = simulation.mode.law
     assert np.abs(law.p[law.regressor.stribeck]).max() < 0.02 * min(
         simulation.plant.parameters["plant.coulomb"]
     )

@@ -1,10 +1,13 @@
 """Tasks: their geometry against the arm's forward kinematics, and each refusal."""
 
+import re
+
 import numpy as np
 import pinocchio as pin
 import pytest
 from rosbags.rosbag2 import Writer
 from rosbags.typesys import Stores, get_typestore
+from scipy.spatial.transform import Rotation
 from urdf_support import chain
 
 from robodyn_control import load_robot
@@ -25,6 +28,7 @@ def plan(tmp_path):
 
 
 def placements(task, count=60):
+    """Of the flange."""
     body = task.robot.dynamics()
     found = []
     for q in task.sample(np.linspace(0, task.duration, count)).position:
@@ -150,6 +154,9 @@ def test_rows_with_no_times_are_each_visited_in_the_steps_time(plan, tmp_path):
         ("time,joint1,joint2\n0,0,60\n1,20,70\n2,40,50", "degrees.*under the step's 'layout'"),
         ("Zeit,joint1,joint2\n0,0,0\n1,0.3,0.1", "found no time column"),
         ("time,x,y,z,Rx [deg]\n0,0.4,0,0,1\n1,0.4,0.1,0,2", "turns the tool by Rx"),
+        ("x,y,z,roll,pitch,yaw\n0.4,0,0,0,0,0\n0.4,0.1,0,0,0,0.1", "too few joints"),
+        ("x,y,z,roll,pitch,yaw\n0.4,0,0,0,0,0\n0.4,0.1,0,0,0,15", "look like degrees"),
+        ("x,y,z,pitch\n0.4,0,0,0\n0.4,0.1,0,0.1", "turns the tool by pitch"),
         ("x,y,z\n400,0,0\n400,100,0", "longer than the limit of 30 m"),
     ],
 )
@@ -164,6 +171,115 @@ def test_what_a_log_holds_beside_the_path_is_named(plan, tmp_path, caplog):
     (tmp_path / "log.csv").write_text(f"{header}\n0,0,0,0,1\n1,0.3,0.1,0,1")
     plan("repeat: 2\nsteps: [{path: log.csv, layout: {delay: 0.1}}]", SCARA)
     assert caplog.messages == ["log.csv: the path does not use delay, finger/position, joint1/effort"]
+
+
+def square(keys, side=0.1):
+    corners = ([0, side, 0], [-side, side, 0], [-side, 0, 0], [0, 0, 0])
+    return BENT + "frame: start\nsteps:\n" + "".join(f"- {{line: {corner}, {keys}}}\n" for corner in corners)
+
+
+def tool_motion(task, period=0.001):
+    tips = placements(task, round(task.duration / period) + 1)[0]
+    return tips[1:] - tips[0], np.linalg.norm(np.diff(tips, axis=0), axis=1) / period
+
+
+@pytest.mark.parametrize(
+    ("keys", "speed"), [("speed: 0.1, blend: 0.005", 0.1), ("time: 2, blend: 0.005", 0.05)]
+)
+def test_blended_steps_keep_their_speed_and_leave_the_path_only_near_the_corners(plan, keys, speed):
+    task = plan(square(keys))
+    tips, speeds = tool_motion(task)
+    assert np.abs(speeds[np.linalg.norm(tips, axis=1) > 0.02] / speed - 1).max() < 0.002
+    off_edges = np.minimum(np.abs(tips[:, :2]), np.abs(tips[:, :2] - [-0.1, 0.1]))
+    assert off_edges[off_edges.max(axis=1) > 0.005].min(axis=1).max() < 1e-6
+    assert 0.001 < off_edges.min(axis=1).max() < 0.002 and np.abs(tips[-1]).max() < 1e-6
+    assert 0.39 / speed < task.duration < 0.4 / speed + 0.3
+
+
+def test_without_a_blend_the_tool_stops_at_each_corner_and_with_no_speed_a_blend_finds_one(plan):
+    tips, speeds = tool_motion(plan(square("speed: 0.1")))
+    assert speeds.max() == pytest.approx(0.1, rel=0.002)
+    assert speeds[np.linalg.norm(tips - [0, 0.1, 0], axis=1).argmin()] < 1e-3
+    tips, speeds = tool_motion(plan(square("blend: 1")))
+    assert np.ptp(speeds[np.linalg.norm(tips, axis=1) > 0.09]) < 0.002 * speeds.max()
+
+
+def test_a_blend_joins_circles_speeds_and_orientations_smoothly(plan):
+    steps = """
+    - {line: [0, 0.1, 0], speed: 0.1, blend: 0.01, rpy: [0.2, 0, 0]}
+    - {circle: [0, 0.15, 0], turns: 0.5, speed: 0.05, blend: 0.01}
+    - {line: [-0.05, 0.25, 0], rpy: [0, 0, 0.3]}
+    """
+    task = plan(BENT + "frame: start\nsteps:" + steps)
+    times = np.arange(0, task.duration, 0.0005)
+    assert np.abs(np.diff(task.sample(times).acceleration, axis=0)).max() < 0.5
+    tips, speeds = tool_motion(task)
+    for first, last, speed in ((0.03, 0.085, 0.1), (0.115, 0.235, 0.05)):
+        assert speeds[(first < tips[:, 1]) & (tips[:, 1] < last)] == pytest.approx(speed, rel=0.005)
+    first, *_, last = placements(task)[1]
+    np.testing.assert_allclose(Rotation.from_matrix(last @ first.T).as_rotvec(), [0, 0, 0.3], atol=1e-6)
+
+
+@pytest.mark.parametrize("limits", ["", "acceleration_limit: 3", "velocity_limit: 0.5"])
+def test_a_speed_that_is_too_high_is_refused_with_the_one_that_is_possible(plan, tmp_path, limits):
+    (tmp_path / "arm.yaml").write_text(f"urdf: arm6\n{limits}")
+    robot = load_robot(tmp_path / "arm.yaml")
+    with pytest.raises(TrajectoryError, match="steps 1 to 4: a speed of 3 m/s is too high") as refusal:
+        plan(square("speed: 3, blend: 0.005"), robot)
+    possible = float(re.search(r"allows ([\d.]+) m/s", str(refusal.value))[1])
+    task = plan(square(f"speed: {possible}, blend: 0.005"), robot)
+    _, v, a = task.sample(np.arange(0, task.duration, 0.0005))
+    assert (np.abs(v) <= robot.velocity_limit).all() and task.top_override == pytest.approx(1, abs=0.02)
+    assert (np.abs(a) * robot.acceleration_stated <= 1.01 * robot.acceleration_limit).all()
+    with pytest.raises(TrajectoryError, match="too high"):
+        plan(square(f"speed: {1.03 * possible}, blend: 0.005"), robot)
+
+
+def test_the_override_speeds_up_every_motion_as_far_as_the_limits_allow(plan):
+    text = "steps: [{move: [0.5, 0], time: 4}, wait: 1, move: [0, 0.5]]"
+    usual, slow, fast = (plan(text, SCARA, **{"trajectory.override": factor}) for factor in (1, 0.5, 3))
+    assert slow.duration - 1 == pytest.approx(2 * (usual.duration - 1), abs=0.05)
+    flat_out = plan(text, SCARA, **{"trajectory.speed": 1})
+    assert fast.duration == pytest.approx(flat_out.duration - 4 + 4 / 3, abs=0.02)
+
+
+def test_the_tools_centre_goes_where_the_task_says_in_the_orientation_that_it_says(plan, tmp_path):
+    (tmp_path / "arm.yaml").write_text("urdf: arm6\ntcp: [0.15, 0.02, 0, 0, 0, 0.5]")
+    task = plan(
+        BENT + "steps: [{line: [0.6, 0.1, 0.3], rpy: [0.1, 1.2, 0.2]}]", load_robot(tmp_path / "arm.yaml")
+    )
+    flanges, rotations = placements(task)
+    tools = flanges + rotations @ [0.15, 0.02, 0]
+    np.testing.assert_allclose(task.tip(np.linspace(0, task.duration, 60)), tools, atol=1e-12)
+    assert np.abs(np.cross(tools - tools[0], [0.6, 0.1, 0.3] - tools[0])).max() < 1e-6
+    np.testing.assert_allclose(tools[-1], [0.6, 0.1, 0.3], atol=1e-6)
+    tool = Rotation.from_matrix(rotations[-1]) * Rotation.from_euler("z", 0.5)
+    np.testing.assert_allclose(tool.as_euler("xyz"), [0.1, 1.2, 0.2], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("header", "layout"),
+    [
+        ("t,x,y,z,roll,pitch,yaw", "{}"),
+        ("t,x,y,z,Roll [deg],Pitch [deg],Yaw [deg]", "{position_unit: mm}"),
+        ("t,x,y,z,qx,qy,qz,qw", "{}"),
+        ("x,y,z,roll,pitch,yaw", "{}"),
+    ],
+)
+def test_a_paths_orientation_is_followed(plan, tmp_path, header, layout):
+    times = np.linspace(0, 2, 41)
+    share = (1 - np.cos(np.pi * times / 2))[:, None] / 2
+    wanted = Rotation.from_euler("xyz", share * [0.2, -0.3, 0.1])
+    angles = wanted.as_euler("xyz", degrees="deg" in header)
+    angles = wanted.as_quat() * np.resize([1, -1], 41)[:, None] if "qw" in header else angles
+    rows = np.c_[times, share * [0, 50, 0] / (1 if "mm" in layout else 1000), angles]
+    np.savetxt(
+        tmp_path / "poses.csv", rows[:, int(header[0] == "x") :], delimiter=",", header=header, comments=""
+    )
+    tips, rotations = placements(plan(BENT + f"frame: start\nsteps: [{{path: poses.csv, layout: {layout}}}]"))
+    reached = Rotation.from_matrix(rotations @ rotations[0].T).as_euler("xyz")
+    np.testing.assert_allclose(reached, np.outer((tips - tips[0])[:, 1] / 0.05, [0.2, -0.3, 0.1]), atol=1e-3)
+    np.testing.assert_allclose(reached[-1], [0.2, -0.3, 0.1], atol=1e-3)
 
 
 def test_a_move_can_name_the_start(plan):
@@ -227,6 +343,11 @@ def test_keys_may_be_typed_in_any_case_and_numbers_as_text(plan):
         ("steps: [line: [0, .nan, 0]]", "step 1: line must be a finite number"),
         ("steps: [{wait: 1, payload: 2}]", "step 1: wait and payload are separate steps"),
         ("steps: [wait: 1, wait: 2026-13-45]", "step 2: wait must be a finite number, not '2026-13-45'"),
+        ("steps: [{line: [0, 0, 0], speed: 1, time: 1}]", "step 1: give a speed or a time"),
+        ("steps: [line: [0, 0, 0], speed: 1]", "step 2: .*the speed of the step before takes no dash"),
+        ("keep_orientation: false\nsteps: [{line: [0, 0, 0], rpy: [0, 0, 0]}]", "rpy needs keep_orientation"),
+        (BENT + "frame: start\nsteps: [{line: [0, 0.1, 0], blend: 0.01}, line: [0, 0, 0]]", "turns back"),
+        (BENT + "frame: start\nsteps: [{line: [0, 0, 0], rpy: [0, 0, 1], speed: 1}]", "must move the tool"),
         ("steps: [wait: -1]", "step 1: wait must be between"),
         ("steps: [path: gone.csv]", r"step 1 \(path\): .*gone\.csv"),
         ("steps: [path: ]", "step 1: path needs a CSV file"),

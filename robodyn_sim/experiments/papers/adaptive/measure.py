@@ -107,7 +107,7 @@ VARIANTS = MAIN | VARIATIONS | DOMAIN
 
 def track(variant: Variant, settings: Settings) -> Record:
     simulation = Simulation(variant.scenario(settings))
-    run, law = run_watched(simulation), simulation.controller.law
+    run, law = run_watched(simulation), simulation.mode.law
     numbers = {
         "law": variant.law,
         "seconds": simulation.scenario.duration,

@@ -66,7 +66,7 @@ def learn_offline(machine: Machine, settings: Settings) -> Record:
     predicted = {name: model.predict(*test.motion) for name, model in models.items()}
     for name, model in models.items():
         fed = _movement(machine, settings, "feedforward", TEST_SECONDS, 1)
-        fed.controller.update_model(model)
+        fed.mode.update_model(model)
         runs[name] = run_watched(fed, share)
 
     scored = runs["pid"].time >= SETTLING
@@ -140,7 +140,7 @@ def _movement(machine: Machine, settings: Settings, law: str, seconds: float, wh
 
 def _examples(simulation: Simulation, run: Run) -> Examples:
     """From the encoders and the commands alone, as on a real arm."""
-    tuning = simulation.controller.tuning
+    tuning = simulation.mode.tuning
     return make_examples(run.time, run.measured, run.torque, CUTOFF, delay=tuning.delay + tuning.period / 2)
 
 
