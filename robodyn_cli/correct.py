@@ -7,7 +7,7 @@ rows before and after the path, since the command starts earlier and settles lat
 import argparse
 from pathlib import Path
 
-from robodyn_cli import log_options, options
+from robodyn_cli import log_options
 from robodyn_control.errors import ParameterError
 
 
@@ -22,7 +22,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--max-correction",
         type=float,
         metavar="RAD",
-        help="how far the command may be from the path, once the lag is taken out (default: no limit)",
+        help="how far the command may be from the path, less the lag (default: 0.25; on a slide, 0.02)",
+    )
+    parser.add_argument(
+        "--with-offset", action="store_true", help="add the offset between two zeros that train has named"
     )
     log_options.add_layout(parser)
 
@@ -30,31 +33,34 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     import numpy as np
 
+    from robodyn_cli import servo
     from robodyn_control import load_robot
-    from robodyn_control.files import write_table
-    from robodyn_control.learning.servo import offline
-    from robodyn_control.models.servo.file import load_servo_file
+    from robodyn_control.laws.servo import offline
+    from robodyn_control.laws.servo.structure import ArmStructure
+    from robodyn_control.learning.servo.servo_file import load_servo_file
+    from robodyn_control.learning.servo.training import limits_of
     from robodyn_control.models.servo.limits import CommandLimits, clamp_message
 
-    log_options.require_suffix(arguments.output, (".csv",), "the output")
-    if arguments.output.expanduser().resolve() == arguments.path.expanduser().resolve():
-        raise ParameterError(f"{arguments.output} is the path itself: give another file with -o")
+    servo.require_output(arguments.output, arguments.path, "path")
     if arguments.max_correction is not None and not arguments.max_correction > 0:
         raise ParameterError("--max-correction must be positive")
-    options.require_writable(arguments.output)
     file = load_servo_file(arguments.model)
-    names, limits = file.joint_names, file.limits
+    names, limits, structure = file.joint_names, file.limits, ArmStructure()
     if arguments.robot:
         robot = load_robot(arguments.robot, names)
         order = [robot.joint_names.index(name) for name in names]
-        limits = CommandLimits(*np.array(offline.limits_of(robot, len(names)))[:, order])
-    limits = limits._replace(distance=np.full(len(names), arguments.max_correction or np.inf))
+        limits = CommandLimits(*np.array(limits_of(robot, robot.prismatic))[:, order])
+        structure = ArmStructure(robot) if robot.joint_names == names else structure
+    if arguments.max_correction:
+        limits = limits._replace(distance=np.full(len(names), arguments.max_correction))
     notes: list[str] = []
-    time, position = offline.read_path(arguments.path, log_options.layout(arguments), names, notes)
+    time, position = offline.read_path(arguments.path, servo.file_layout(arguments, file), names, notes)
     log_options.tell("note", notes)
-    result = offline.correct(file.model, limits, time, position)
-    header = ["time", *(f"{name}/{signal}" for signal in ("position", "command") for name in names)]
-    write_table(arguments.output, header, np.column_stack(result[:3]), digits=9)
+    offline.require_within(limits, names, time, position)
+    result = offline.correct(file.model, limits, time, position, structure)
+    command = result.command + arguments.with_offset * file.offset
+    table = np.column_stack([result.time, result.position, command])
+    servo.write_motion(arguments.output, names, ("position", "command"), table)
     print(
         f"Wrote {arguments.output}. The command starts {time[0] - result.time[0]:.2f} s before the path,"
         f" and ends {result.time[-1] - time[-1]:.2f} s after it.",

@@ -1,4 +1,4 @@
-"""Score a model on logs, and plot measured against predicted torque, or a servo model's command."""
+"""Score a model on logs, and plot measured against predicted torque, or a servo's motion."""
 
 import argparse
 import json
@@ -18,8 +18,8 @@ def run(arguments: argparse.Namespace) -> None:
 
     from robodyn_control.learning.dataset import load_dataset
     from robodyn_control.learning.scores import evaluate, stored_number
+    from robodyn_control.learning.servo.servo_file import is_servo_file
     from robodyn_control.models import load_model
-    from robodyn_control.models.servo.file import is_servo_file
 
     if arguments.plot:
         log_options.require_suffix(arguments.plot, (".png", ".pdf", ".svg"), "--plot")

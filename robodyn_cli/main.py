@@ -16,6 +16,7 @@ COMMANDS = (
     "excite",
     "train",
     "evaluate",
+    "replay",
     "correct",
     "export",
     "payload",

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.ndimage import gaussian_filter1d, uniform_filter1d
+from scipy.spatial import KDTree
 
 from robodyn_control.arrays import Mask, Matrix, Vector
 
@@ -18,6 +19,8 @@ _ONSET = 0.003
 """The share of a joint's top speed at which a slow, clean path counts as moving."""
 _CREEP, _CREEP_SHARE = 0.005, 0.05
 """Rad/s, or this share of a joint's top speed if that is less."""
+_CANDIDATES = 8
+"""Nearest corners that are tried, since a path may pass one place several times."""
 _TWICED_NOISE = 1.6
 """The noise in a velocity after ``smooth_unbiased``, over that after ``smooth``."""
 
@@ -145,3 +148,29 @@ def rise(share: Vector) -> Vector:
     """From 0 to 1 as ``share`` does, with no velocity or acceleration at either end."""
     x = np.clip(share, 0, 1)
     return x**3 * (10 - 15 * x + 6 * x**2)
+
+
+def distance_from_path(points: Matrix, path: Matrix) -> Vector:
+    """From each of ``points`` to the nearest place on the polyline through ``path``, whatever its time."""
+    # Where the path rests or crawls, its corners would crowd out those of any other pass. Of each short
+    # stretch only the slowest is kept, since that is where the path turns.
+    lengths = np.append(0, np.linalg.norm(np.diff(path, axis=0), axis=1))
+    stretches = lengths.cumsum() // (lengths.mean() or 1)
+    order = np.lexsort((lengths, stretches))
+    corners = path[[*order[np.unique(stretches[order], return_index=True)[1]], -1]]
+    nearest = KDTree(corners).query(points, range(1, min(_CANDIDATES, len(corners)) + 1))[1]
+    starts = np.hstack([nearest - 1, nearest]).clip(0, len(corners) - 2)
+    side, apart = corners[starts + 1] - corners[starts], points[:, None] - corners[starts]
+    along = (np.sum(side * apart, axis=2) / np.maximum(np.sum(side**2, axis=2), 1e-30)).clip(0, 1)
+    return np.linalg.norm(apart - along[..., None] * side, axis=2).min(axis=1)
+
+
+def path_errors(motion: Matrix, path: Matrix) -> Vector:
+    """What a user minds, whatever the lag: the distance from the path, overshoot, and the final error.
+
+    Overshoot is how far a coordinate passes the range of the path, at the end from which it arrives.
+    """
+    arriving = last_direction(np.diff(path, axis=0), 0 * path[0], 0 * path[0])[-1]
+    beyond = (arriving * motion).max(axis=0) - (arriving * path).max(axis=0)
+    final = np.linalg.norm(motion[-1] - path[-1])
+    return np.array([distance_from_path(motion, path).max(), max(beyond.max(), 0.0), final])

@@ -1,11 +1,12 @@
 """Recognises a goal that comes again, and keeps the best correction for it, in bounded memory."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.interpolate import CubicSpline
 
 from robodyn_control.arrays import Arrays, Matrix, Vector
+from robodyn_control.learning.trial import Trial, worse
 from robodyn_control.models.stored import Stored, nest
 from robodyn_control.signals import STEP, interpolate, rms, steps
 
@@ -18,14 +19,18 @@ MAX_GOALS, MAX_SAMPLES = 48, 30_000
 GAIN = 0.6
 """The share of a run's error that is learnt. It converges while the inverse is off by less than threefold."""
 
-_LEAST_GAIN, _GAIN_DECAY = 0.15, 0.75
+_GAIN_DECAY = 0.75
 """The gain falls after each run that is no better, which averages noise over more runs."""
 _NEAR_PATH, _NEAR_DURATION = 0.15, 0.12
 """Shares of a path's own spread and duration. Further apart, reversals no longer coincide."""
-_WORSE = 1.4
-"""A run with this many times the best error is no longer put down to noise."""
-_STRIKES = 3
-"""So many worse runs in a row show that the arm has changed, and not that it was disturbed."""
+_BETTER = 0.98
+"""Of the best error. A smaller gain is no proof that more command has reduced it."""
+_SPREAD = 0.3
+"""Of the best error, which is the luckiest of several runs: how far another lies above it by chance."""
+_STRIKES = 4
+"""Runs in a row with no gain, after which learning stops. By then the gain has halved."""
+_GROWTH = 4.0
+"""A correction that has paid may grow to this many times its size: from noise to a payload's sag in three."""
 _SIGNATURE = np.linspace(0, 1, 33)
 
 
@@ -62,16 +67,30 @@ class KnownGoal:
     """The correction of the best run so far."""
     best_error: Vector
     gain: Vector
+    """Zero once learning has stopped."""
     learnt: Vector
     """The share of a constant error that ``correction`` holds by now."""
     strikes: Vector
-    """Runs in a row that were clearly worse than the best."""
+    """Runs in a row that were no better than the best; once learning has stopped, that were far worse."""
+    first_error: Vector
+    radius: Vector
+    """The trust region: how large a correction the arm has been seen to answer."""
+    trial: Trial = field(default_factory=Trial)
+    """Of the whole command, against the plain time shift."""
 
     @classmethod
-    def first(cls, duration: float, path: Matrix, expected_error: Vector) -> "KnownGoal":
-        """A new goal. A first run well above ``expected_error`` counts as disturbed."""
-        none, zero = np.zeros_like(path), np.zeros_like(expected_error)
-        return cls(duration, 0, 0, path, path, path, none, none, expected_error, zero + GAIN, zero, zero)
+    def first(cls, duration: float, path: Matrix) -> "KnownGoal":
+        """A goal that has not run yet."""
+        none, zero = np.zeros_like(path), np.zeros_like(path[0])
+        return cls(duration, 0, 0, path, path, path, none, none, zero, zero + GAIN, zero, zero, zero, zero)
+
+    @property
+    def progress(self) -> str:
+        """``learning``; ``converged`` below the first run's error; or ``stopped`` with no gain."""
+        if self.trial.passing and self.gain.any():
+            return "learning"
+        gained = worse(np.linalg.norm(self.first_error), np.linalg.norm(self.best_error))
+        return "converged" if gained and self.trial.passing else "stopped"
 
     def moved_to(self, duration: float, path: Matrix) -> "KnownGoal":
         """The same corrections, for a path that is near."""
@@ -81,29 +100,31 @@ class KnownGoal:
         return replace(self, duration=duration, path=path, correction=correction, best=best)
 
     def after(self, error: Vector, proposed: Matrix) -> "KnownGoal":
-        """What a run with ``correction`` leaves.
+        """What a run with ``correction`` leaves. The best error never rises while a joint learns.
 
         Args:
             error: Each joint's rms error in that run.
             proposed: The next correction, by the learning rule with ``gain``. A joint that was clearly worse
                 than at its best ignores it, and goes back to that best.
         """
-        better, worse = error < self.best_error, error > _WORSE * self.best_error
-        changed = worse & (self.strikes + 1 >= _STRIKES)
-        back, slower = worse & ~changed, np.maximum(self.gain * _GAIN_DECAY, _LEAST_GAIN)
-        # A first run starts from wherever another goal left the friction, so it is only a rough measure.
-        record = error * (1.0 if self.runs else _WORSE)
-        # One lucky run must not stay the measure for ever.
-        relaxed = 0.8 * self.best_error + 0.2 * error
+        best, learning = self.best_error, self.gain > 0
+        better = learning & (error < _BETTER * best) | (self.runs == 0)
+        strikes = (self.strikes + 1) * np.where(learning, ~better, worse(error, best, best))
+        ends, resumes = (learning & (strikes >= _STRIKES)), (~learning & (strikes >= _STRIKES))
+        back = ~better & ~resumes & (ends | ~learning | worse(error, best, _SPREAD * best))
+        step = np.sqrt(np.square(self.correction - self.best).mean(axis=0))
+        paid = better & (worse(best, error) | (best - error > step / _GROWTH))
         return replace(
             self,
             runs=self.runs + 1,
             correction=np.where(back, self.best, proposed),
-            best=np.where(better | changed, self.correction, self.best),
-            best_error=np.select([better | changed, back], [record, self.best_error], relaxed),
-            gain=np.select([changed, back | (better & (self.strikes == 0))], [GAIN, self.gain], slower),
+            best=np.where(better, self.correction, self.best),
+            best_error=np.where(better | resumes, error, best),
+            gain=np.select([ends, resumes, better], [0.0, GAIN, self.gain], _GAIN_DECAY * self.gain),
             learnt=self.learnt + ~back * self.gain * (1 - self.learnt),
-            strikes=back * (self.strikes + 1),
+            strikes=strikes * ~(ends | resumes),
+            first_error=self.first_error if self.runs else error,
+            radius=np.maximum(self.radius, paid * _GROWTH * np.abs(self.correction).max(axis=0)),
         )
 
 
@@ -138,7 +159,8 @@ class RepeatStore:
     def state(self) -> Arrays:
         arrays: Arrays = {}
         for index, (repeat, _) in enumerate(self._known):
-            arrays |= nest(str(index), {name: np.array(value) for name, value in vars(repeat).items()})
+            fields = vars(repeat) | {"trial": [int(repeat.trial.passing), repeat.trial.streak]}
+            arrays |= nest(str(index), {name: np.array(value) for name, value in fields.items()})
         return arrays
 
     def restore(self, stored: Stored, joints: int) -> None:
@@ -146,17 +168,21 @@ class RepeatStore:
         index = 0
         while f"{index}/duration" in stored:
             part = stored.section(str(index))
+            # A goal from release 0.1 has passed no trial, and so starts with no trust region.
+            unproven = {"first_error": part.numbers("best_error", joints), "radius": np.zeros(joints)}
+            part = Stored(unproven | {"trial": np.array([1, 0])} | part.arrays, part.what)
             if not SHORTEST <= (duration := float(part.numbers("duration"))) <= LONGEST:
                 raise stored.refusal(f"a repeated goal lasts {duration:g} s")
             runs, changes = (int(part.integers(name)) for name in ("runs", "changes"))
             arrays = {name: part.numbers(name, len(window(duration)), joints) for name in _TABLES}
             arrays |= {name: part.numbers(name, joints) for name in _FOR_EACH_JOINT}
-            self.keep(KnownGoal(duration, runs, changes, **arrays))
+            passing, streak = part.integers("trial", 2).tolist()
+            self.keep(KnownGoal(duration, runs, changes, trial=Trial(bool(passing), streak), **arrays))
             index += 1
 
 
 _TABLES = ("path", "forwards", "backwards", "correction", "best")
-_FOR_EACH_JOINT = ("best_error", "gain", "learnt", "strikes")
+_FOR_EACH_JOINT = ("best_error", "gain", "learnt", "strikes", "first_error", "radius")
 
 
 def _signature(duration: float, path: Matrix) -> Matrix:

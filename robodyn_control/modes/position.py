@@ -2,57 +2,32 @@
 
 import copy
 import math
-from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from robodyn_control.arrays import Arrays, Mask, Matrix, Vector
+from robodyn_control.arrays import Vector
 from robodyn_control.errors import TrajectoryError
-from robodyn_control.laws.servo.gears import motor_path
-from robodyn_control.laws.servo.law import BLOCK_TIMES, ServoLaw
-from robodyn_control.laws.servo.planner import BLEND, Leg, Planner
+from robodyn_control.laws.servo.planner import BLEND, Leg, Planner, Treatment
 from robodyn_control.learning import repeats
-from robodyn_control.learning.servo.learner import BLOCK
-from robodyn_control.learning.servo.recorder import Recorder
-from robodyn_control.models.servo.inverse import CONTEXT, ServoModel
-from robodyn_control.models.servo.limits import CommandLimits, clamp_message, stated_limits
+from robodyn_control.models.servo.inverse import CONTEXT
+from robodyn_control.models.servo.model import ServoModel
 from robodyn_control.modes.driver_clock import DriverClock
 from robodyn_control.modes.messages import Points, State, Status
-from robodyn_control.modes.streaming import Signals, StreamingMode
-from robodyn_control.parameters import Parameter
+from robodyn_control.modes.preview import PreviewCheck
+from robodyn_control.modes.servo import FULL_SPEED, ServoMode
 from robodyn_control.robot import Robot
-from robodyn_control.signals import STEP
+from robodyn_control.safety.verdict import Signals
 from robodyn_control.tracking import Setpoint
 from robodyn_control.trajectories import make_trajectory
 from robodyn_control.trajectories.buffer import TrajectoryBuffer
 from robodyn_control.trajectories.goal import Progress
-from robodyn_control.trajectories.joining import ends_in_motion
+from robodyn_control.trajectories.joining import brake, ends_in_motion
 from robodyn_control.trajectories.spline import Spline
 from robodyn_control.trajectories.waypoints import SAME_TIME, Refusal, Waypoints
-from robodyn_control.tuning import GEAR_STIFFNESS
-
-PARAMETERS = (
-    Parameter("law", "servo", "", "servo corrects goals; none only learns.", choices=("servo", "none")),
-    Parameter(
-        "position.max_correction",
-        0.25,
-        "rad",
-        "How far the command may be from the path, once the lag is taken out.",
-        0,
-        10,
-        per_joint=True,
-    ),
-    Parameter("position.learn", True, "", "Keep learning; false freezes the correction."),
-    Parameter("position.revise", True, "", "Replace the rest of a running goal when the model changes."),
-    Parameter("position.handover", 0.04, "s", "How long points may take to reach the driver.", 0, 1),
-    Parameter("position.model", "", "", "From train --model servo: what learning starts from.", live=False),
-    GEAR_STIFFNESS,
-)
 
 LONGEST_GOAL = 3600.0
 """Seconds. A goal is corrected whole, which takes about 2 MB for each minute and joint."""
@@ -60,87 +35,66 @@ _AT_THE_ARM = 0.01
 """Rad. MoveIt's own tolerance between a plan's first point and the measured pose."""
 _MOVED = 1e-3
 """Rad. A held reference that is further than this from the last command was set by someone else."""
-_FULL_SPEED = 0.98
-"""A higher share of full speed changes no correction by more than the model's own error."""
 _REVISION = 3.0
 """Seconds. A running goal is revised after this long, then twice as long, and so on."""
-_WAITING_JOBS = 60
-"""If learning falls further behind than this, the oldest recordings are dropped."""
 
 
-class PositionMode(StreamingMode):
-    """For an arm that takes position trajectories. Each change of the path gives one whole command.
+class _PathChange(NamedTuple):
+    """A change of the path that waits for its points."""
 
-    ``update`` learns as it goes. A caller that must not wait for that says so in ``connect``.
-    """
+    time: float
+    before: TrajectoryBuffer
+    repeat: Callable[[], None]
+
+
+class PositionMode(ServoMode):
+    """For an arm that takes position trajectories. Each change of the path gives one whole command."""
 
     name = "position"
 
     def __init__(self, robot: Robot, parameters: Mapping[str, Any]) -> None:
         super().__init__(robot, parameters)
-        self._background = self._stamps = False
-        self._speed_scaling = 1.0
-        """The driver's, if it reports one. Goals are then corrected for the speed that they will run at."""
         self.stamped = self._timed = False
-        """Whether the last points must run so: they continue a motion, or their goal has a start time."""
-        self._law = self._new_law()
-        self._other_laws: dict[str, Arrays] = {}
-        self._driver, self._planner, self._recorder = (
-            DriverClock(robot),
-            Planner(robot, self._motors),
-            Recorder(),
-        )
-        self._jobs: deque[Callable[[], None]] = deque(maxlen=_WAITING_JOBS)
+        """Whether the last points must run at their times: they continue a motion, or have a start time."""
+        self._driver, self._planner, self._preview = DriverClock(robot), Planner(robot), PreviewCheck()
         self._legs: list[Leg] = []
         self._unfinished: list[tuple[Leg, Vector]] = []
-        """The goals to learn from once they have run, with each joint's direction before them."""
-        self._block = self._revised = self._revise_after = 0.0
+        """The goals to learn from once they have run, with each joint's friction before them."""
+        self._unsent: _PathChange | None = None
         self._planned_with: ServoModel | None = None
-        self._clamped: list[str] = []
+        self._led = False
+        """Whether the last command was ahead of its path by the lag."""
+        self._held_since = self._corrected_since = math.inf
+        self._revised = self._revise_after = 0.0
+        self._scaling = 1.0
         self._begin()
-        if (path := self.parameters["position.model"]) and not self._law.learner.seconds:
-            self._law.start_from(path, robot.joint_names)
-
-    @classmethod
-    def declarations(cls) -> tuple[Parameter, ...]:
-        return (*super().declarations(), *PARAMETERS)
 
     @property
     def lead(self) -> float:  # type: ignore[override]
         """From rest, the command needs time to take up its correction. In motion it is ahead by the lag."""
         model, latency = self._model, self._driver.latency
         if self._resting:
-            return latency + (max(model.lead, BLEND) if model else 0.0)
-        return latency + self._handover + (float(model.lag.max()) if model else 0.0)
+            return latency + (max(model.inverse.lead, BLEND) if model else 0.0)
+        return latency + self._handover + (float(model.inverse.lag.max()) if model else 0.0)
 
     @property
     def idle(self) -> bool:
         """Whether the driver has reached the end of the last command, and no new one is due."""
         return self._driver.idle and self.changed == math.inf
 
-    def prepare(self) -> None:
-        import_module("scipy.signal")
-
-    def connect(self, stamps: bool, background: bool) -> None:
-        """Say whether the driver runs points at their times, and whether another thread calls ``learn``."""
-        self._stamps, self._background = stamps, background
-
     def sent(self, points: Points) -> None:
         """The driver gets ``points`` in place of the last ones, which were too late for it."""
         command = Spline.through(points.time, Setpoint(*points[1:4]))
         self._driver.start(self._driver.command.spline.then(command), self.time)
 
-    def learn(self) -> bool:
-        """Do one waiting piece of learning, without ``lock``. Returns whether there was one."""
-        if not self._jobs:
-            return False
-        self._jobs.popleft()()
-        return True
-
     def points(self) -> Points | None:
         """The command that is due, if any, without waiting for the next state."""
         if self.changed == math.inf or not self.started:
             return None
+        self._repeat_if_late()
+        # A goal that is about to come again needs what its last run has shown.
+        self._learn_goals(self.time, 0.0)
+        self._catch_up()
         model, driver = self._model, self._driver
         self.stamped = self._stamps and (self._timed or not (driver.idle or driver.halted))
         latency, self._timed = driver.expect_latency(self.stamped), False
@@ -151,17 +105,24 @@ class PositionMode(StreamingMode):
         if speed == 1:
             self._legs = [self._recalled(leg) for leg in self._legs]
         legs, present = self._legs if speed == 1 else [], driver.command.spline
+        trial = legs[-1].repeat.trial if legs and legs[-1].repeat else self._law.trial
+        treatment = Treatment(self._leading, not (model and trial.passing), self._law.structure)
+        # Only a driver that takes stamps can change over at a later time, and a stop must not wait for less.
+        stops = bool(self._legs) and not self._legs[-1].duration and self._legs[-1].start >= now
+        handover = 0.0 if stops and not self._stamps else self._handover
         plan = self._planner.plan(
-            self.buffer.spline, legs, model, self._limits, present, now, self._handover, speed
+            self.buffer.spline, legs, treatment, self._limits, present, now, handover, speed
         )
-        self._report_clamps(plan.clamped)
+        self._report(plan.clamped)
+        self._corrected_since = math.inf if plan.plain else min(self._corrected_since, now)
+        self._led = treatment.model is not None
         driver.start(present.since(self.time).then(Spline.through(plan.time, plan.points)), self.time)
         self.changed, self._planned_with, self._revised = math.inf, model, now
         return Points(plan.time - plan.time[0] + self.time, *plan.points)
 
     def progress(self) -> Progress:
         """The arm against the user's path, for ``Goal.judge``. Its time halts with the driver's."""
-        time, estimate = self._driver.time, self.supervisor.filter
+        time, estimate = self._driver.time, self.observer
         reference = self.buffer.sample(time)
         position = reference.position + estimate.nearest(estimate.position - reference.position)
         return Progress(time, reference, position, estimate.velocity)
@@ -206,35 +167,20 @@ class PositionMode(StreamingMode):
     def add(self, start: float, waypoints: Waypoints) -> None:
         with self.lock:
             if self._accepts():
+                model = self._law.model
+                # The command runs ahead by its lead, and its smoothing reaches half a blend further.
+                preview = (
+                    self.parameters["position.handover"] + BLEND / 2 + (model.inverse.lead if model else 0)
+                )
+                self._preview.require(preview, self.time, start, waypoints, not self._resting)
                 self._add(start, waypoints)
             else:
                 self._early = start, waypoints
 
     def status(self) -> Status:
-        """``learnt`` has ``lag``, ``error`` and ``uncorrected_error`` once there has been motion."""
-        state = {
-            "correcting": self._model is not None,
-            "clamped": self._clamped,
-            "slowed": self._driver.slowed,
-        }
+        status = super().status()
         return replace(
-            super().status(),
-            saturated=bool(self._clamped),
-            held=self._driver.halted,
-            rollbacks=self._law.learner.rollbacks,
-            learnt=self._law.report() | state,
-        )
-
-    def state(self) -> dict[str, Arrays]:
-        return copy.deepcopy(self._other_laws) | {"servo": self._law.state()}
-
-    def restore(self, state: Mapping[str, Arrays]) -> None:
-        law = self._new_law()
-        if "servo" in state:
-            law.restore(state["servo"])
-        self._law, self._other_laws = (
-            law,
-            {name: dict(each) for name, each in state.items() if name != "servo"},
+            status, held=self._driver.halted, learnt=status.learnt | {"slowed": self._driver.slowed}
         )
 
     def set_parameters(self, changes: Mapping[str, Any]) -> None:
@@ -245,14 +191,18 @@ class PositionMode(StreamingMode):
             self.changed = self.time
 
     @property
-    def _model(self) -> ServoModel | None:
-        return self._law.model if self.parameters["law"] == "servo" else None
+    def _leading(self) -> ServoModel | None:
+        """The model whose lag the command leads by. One that is refuted in motion keeps that lead, which
+        only shifts the path in time.
+        """
+        keeps = self._led and not self._driver.idle and self.parameters["law"] == "servo"
+        return self._law.model if keeps else self._model
 
     @property
     def _speed(self) -> float:
         """A goal that is corrected for too low a speed only lags a little, so the lower figure counts."""
-        speed = min(self._speed_scaling, self._driver.scaling)
-        return speed if speed < _FULL_SPEED else 1.0
+        speed = min(self._scaling, self._driver.scaling)
+        return speed if speed < FULL_SPEED else 1.0
 
     @property
     def _resting(self) -> bool:
@@ -260,29 +210,13 @@ class PositionMode(StreamingMode):
 
     @property
     def _handover(self) -> float:
-        return 0.0 if self._driver.idle else self.parameters["position.handover"]
-
-    def _new_law(self) -> ServoLaw:
-        return ServoLaw(self.robot, self.parameters["tip"], self.events.append, self._motors)
-
-    def _motors(self, path: Matrix) -> Matrix:
-        return motor_path(self.robot, self.parameters["gear_stiffness"], path)
-
-    def _configure(self) -> None:
-        super()._configure()
-        given = self.parameters
-        if given["gear_stiffness"].any():
-            self.robot.require_inertias("gear_stiffness")
-        self._limits: CommandLimits = stated_limits(
-            self.robot,
-            given["position.max_correction"],
-            given["limits.velocity"],
-            given["limits.position_margin"],
-        )
+        late = self._backlog + min(self._lateness, CONTEXT / 2)
+        return 0.0 if self._driver.idle else self.parameters["position.handover"] + late
 
     def _restart(self, state: State) -> None:
         """After a gap the driver still runs its command, so any stop continues that."""
-        self._recorder, self._unfinished, self._block = Recorder(), [], state.time
+        self._restart_recording(state.time)
+        self._unfinished, self._previous = [], None
         if self.started and self.fault and self.fault.kind == "state_timeout":
             self._driver.update(state.time, state.reference)
             self._drop_trajectory()
@@ -290,62 +224,56 @@ class PositionMode(StreamingMode):
             return
         held = state.position if state.reference is None else state.reference
         self._hold(held)
-        self._planner = Planner(self.robot, self._motors)
+        self._planner = Planner(self.robot)
+        self._law.watch(state.time, held, held + self.observer.nearest(state.position - held))
         self._start_at(held)
 
-    def _signals(self, state: State) -> Signals:
-        estimate, reference = self.supervisor.filter, self.buffer.sample(state.time - self._driver.slip)
-        error = estimate.nearest(state.position - reference.position)
-        return Signals(state.time, state.position, estimate.velocity, reference, error)
-
-    def _record(self, state: State) -> None:
-        driver, nearest, reference = self._driver, self.supervisor.filter.nearest, state.reference
-        self._speed_scaling = state.speed_scaling
+    def _reference(self, state: State, given: Setpoint | None) -> Setpoint:
+        """The path at the time that the driver has reached."""
+        driver, reference, self._scaling = self._driver, state.reference, state.speed_scaling
         if reference is not None:
-            reference = driver.position + nearest(reference - driver.position)
+            reference = driver.position + self.observer.nearest(reference - driver.position)
         driver.update(state.time, reference)
         if driver.astray and not driver.idle:
             self.events.append("the driver no longer follows the command that it was sent")
             self.driver_stopped()
         elif self.idle and np.abs(driver.position - driver.command.spline.final_position).max() > _MOVED:
             self._hold(driver.position)
-        command, path = driver.position, self.buffer.sample(driver.time).position
-        learnable = (
-            self.supervisor.learnable
-            and self.parameters["position.learn"]
-            and self._speed_scaling >= _FULL_SPEED
-        )
-        position = command + nearest(state.position - command)
-        self._recorder.append(state.time, driver.total_slip, learnable, command, position, path)
-        super()._record(state)
+        wanted = self.buffer.sample(driver.time)
+        self._watch(state, driver.position, wanted.position, driver.total_slip)
+        self._held_since = min(self._held_since, state.time) if self._law.judge.holds else math.inf
+        return wanted
 
-    def _observe(self, state: State) -> None:
-        if state.time >= self._block + BLOCK_TIMES[-1]:
-            if recording := self._recorder.cut(self._block + BLOCK_TIMES[0], state.time):
-                self._jobs.append(partial(self._law.learn_block, recording, self._block))
-            self._block += BLOCK * STEP
-            self._recorder.forget(min([self._block, *(leg.start for leg, _ in self._unfinished)]) - CONTEXT)
-        # A goal that is about to come again needs what its last run has shown.
-        wait = repeats.AFTER if self.changed == math.inf else 0.0
-        while self._unfinished and self._driver.time >= sum(self._unfinished[0][0][:2]) + wait:
-            (start, duration, *_), direction = self._unfinished.pop(0)
-            start += self._driver.slip
-            if recording := self._recorder.cut(start - repeats.BEFORE, state.time):
-                self._jobs.append(partial(self._law.learn_goal, recording, start, duration, direction))
+    def _sent_for(self, time: float) -> Vector:
+        return self._driver.position
+
+    def _learn(self, state: State, signals: Signals) -> None:
+        self._learn_goals(state.time, repeats.AFTER)
+        super()._learn(state, signals)
+
+    def _learn_goals(self, now: float, wait: float) -> None:
+        """Learn from each goal that ended ``wait`` ago, if the model held throughout."""
         if self._driver.slowed:
             self._unfinished = []
-        while not self._background and self.learn():
-            pass
+        while self._unfinished and self._driver.time >= self._unfinished[0][0].end + wait:
+            leg, friction = self._unfinished.pop(0)
+            corrected, start = self._corrected_since <= leg.start, leg.start + self._driver.slip
+            if self._held_since <= start and (rows := self._recorder.cut(start - repeats.BEFORE, now)):
+                self._jobs.append(
+                    partial(self._law.learn_goal, rows, start, leg.duration, friction, corrected)
+                )
+
+    def _needed_since(self) -> float:
+        return min([super()._needed_since(), *(leg.start for leg, _ in self._unfinished)])
 
     def _points(self, state: State) -> Points | None:
         model, driver = self._model, self._driver
         if model is not self._planned_with and self.parameters["position.revise"] and not driver.slowed:
-            taken_back, left = model is None, self.buffer.end - driver.time
-            if (
-                left > 0
-                if taken_back
-                else left > _REVISION and state.time > self._revised + self._revise_after
-            ):
+            due = (
+                self.buffer.end - driver.time > _REVISION and state.time > self._revised + self._revise_after
+            )
+            # A correction is taken back until the arm has settled, but an arm at rest is never moved.
+            if due if model else not driver.idle or self._law.judge.moving:
                 self.changed, self._revise_after = state.time, 2 * self._revise_after
         return self.points()
 
@@ -354,6 +282,8 @@ class PositionMode(StreamingMode):
             raise Refusal(f"the goal lasts {duration:g} s, and the limit is {LONGEST_GOAL:g} s: split it")
         self._align()
         now, draft = self.time, copy.copy(self.buffer)
+        stamp = 0.0 if now <= start <= now + self.lead else start
+        change = _PathChange(now, self.buffer, partial(self._add, stamp, waypoints))
         self._timed = start > now + self.lead + self.parameters["position.handover"]
         start, soonest = (
             start or now + self.lead,
@@ -364,12 +294,8 @@ class PositionMode(StreamingMode):
             draft.hold(waypoints.positions[0])
         past = draft.spline.since(now - CONTEXT)
         draft.follow(past.then(draft.plan(start, waypoints, soonest)))
-        friction = None
-        if self._model and self._driver.idle:
-            direction = self._planner.direction(now)
-            friction = self._recorder.resting_friction(self._model.windup, direction, max(start - now, 0.0))
-        self._take(draft, Leg(max(start, soonest), duration, None, friction))
-        self.trajectory_end = start + duration
+        self._take(draft, Leg(max(start, soonest), duration, None, *self._at_rest(max(start - now, 0.0))))
+        self.trajectory_end, self._unsent = start + duration, change
         if (
             start >= soonest
             and repeats.SHORTEST <= duration <= repeats.LONGEST
@@ -377,19 +303,62 @@ class PositionMode(StreamingMode):
         ):
             self._unfinished.append((self._legs[-1], self._planner.friction(self._legs[-1])))
 
-    def _brake(self) -> None:
+    def _at_rest(self, ahead: float) -> tuple[Vector | None, Vector | float]:
+        """A leg's friction and offset, so that an arm that rests is not moved by the correction itself."""
+        if not (model := self._model) or not self._driver.idle:
+            return None, 0.0
+        inverse, direction, position = (
+            model.inverse,
+            self._planner.direction(self.time),
+            self.observer.position,
+        )
+        friction = self._recorder.resting_friction(inverse.windup, direction, ahead)
+        if direction.all():
+            return friction, 0.0
+        seen, left = inverse.resting(position, self.observer.nearest(self._driver.position - position))
+        unknown = (direction == 0) & (inverse.windup == 0)
+        return np.where(unknown, seen, friction), unknown * left * (not self._law.judge.proven)
+
+    def _repeat_if_late(self) -> None:
+        """Make a change again that has waited for its points, since the driver has gone on meanwhile."""
+        change, allowed = self._unsent, self.parameters["position.handover"] + 1 / self.parameters["rate"]
+        if change and self.time - change.time > allowed:
+            self.buffer, late = change.before, self._legs.pop()
+            self._unfinished = [each for each in self._unfinished if each[0] is not late]
+            try:
+                change.repeat()
+            except TrajectoryError as refusal:
+                self.events.append(f"dropped a trajectory, since this node was late: {refusal}")
+                self._drop_trajectory()
+        self._unsent = None
+
+    def _braking(self) -> tuple[float, Spline]:
+        """The command of the last dead time is already on its way. The rest of its lead can be taken back."""
         self._align()
+        soonest = self.time + self._driver.latency + self._handover * self._stamps
+        if (model := self._leading) and not self._driver.idle:
+            dynamics = model.forward.dynamics
+            soonest += float((dynamics.delay + dynamics.filter if self._model else model.inverse.lag).max())
+        return soonest, brake(self.robot, self.buffer.spline.at(soonest))
+
+    def _brake(self) -> None:
+        self._preview.clear()
+        start, braking = self._braking()
         if not self._resting:
-            soonest, draft = self.time + self.lead, copy.copy(self.buffer)
-            draft.stop(soonest)
-            draft.follow(self.buffer.spline.since(self.time - CONTEXT).then(draft.spline))
-            self._take(draft, Leg(soonest, 0.0, None))
+            change, draft = _PathChange(self.time, self.buffer, self._brake), copy.copy(self.buffer)
+            draft.follow(braking.delayed(start))
+            self._replace(draft, start)
+            self._unsent = change
+
+    def _replace(self, draft: TrajectoryBuffer, since: float) -> None:
+        draft.follow(self.buffer.spline.since(self.time - CONTEXT).then(draft.spline))
+        self._take(draft, Leg(since, 0.0, None))
 
     def _take(self, path: TrajectoryBuffer, leg: Leg) -> None:
         """Take over a path that differs from the present one from the start of ``leg`` on."""
         self.buffer, self.changed, self._revise_after = path, self.time, _REVISION
         self._legs = [*(each for each in self._legs if each.start < leg.start), leg]
-        self._unfinished = [each for each in self._unfinished if sum(each[0][:2]) <= leg.start + SAME_TIME]
+        self._unfinished = [each for each in self._unfinished if each[0].end <= leg.start + SAME_TIME]
 
     def _hold(self, position: Vector) -> None:
         """The driver holds ``position``, whatever it was sent. The path keeps its offset from the command."""
@@ -399,6 +368,7 @@ class PositionMode(StreamingMode):
         driver.start(Spline.constant(position), self.time)
         driver.position = position
         self.changed, self._legs, self._unfinished = math.inf, [], []
+        self._planned_with = self._unsent = None
 
     def _align(self) -> None:
         """Move the command to the states' clock. After speed scaling, the path is as late as the driver."""
@@ -418,7 +388,7 @@ class PositionMode(StreamingMode):
     def _starts_at_the_arm(self, waypoints: Waypoints) -> bool:
         """A planner starts from the measured pose, which differs from the path's end by the last error."""
         first, held = waypoints.positions[0], self.buffer.spline.final_position
-        at_arm = np.abs(first - self.supervisor.filter.position) <= _AT_THE_ARM
+        at_arm = np.abs(first - self.observer.position) <= _AT_THE_ARM
         near = np.abs(first - held) <= self._limits.distance
         return bool(waypoints.times[0] <= SAME_TIME and at_arm.all() and near.all())
 
@@ -427,9 +397,3 @@ class PositionMode(StreamingMode):
             return leg
         path = self.buffer.spline.sample(leg.start + repeats.window(leg.duration)).position
         return leg._replace(repeat=self._law.recall(leg.duration, path, self._planner.friction(leg)))
-
-    def _report_clamps(self, clamped: Mapping[str, Mask]) -> None:
-        names = [name for name, joints in clamped.items() if joints.any()]
-        if names and names != self._clamped:
-            self.events.append(clamp_message(self.robot.joint_names, clamped))
-        self._clamped = names

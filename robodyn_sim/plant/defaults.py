@@ -10,7 +10,7 @@ from robodyn_control.parameters import flatten, select
 from robodyn_control.tuning import layered
 from robodyn_sim.plant.engine import loaded_body
 from robodyn_sim.plant.parameters import PARAMETERS
-from robodyn_sim.plant.servos import KINDS
+from robodyn_sim.plant.servos import DEAD_BAND, HOBBY, KINDS
 
 _BUNDLED: dict[str, dict[str, Any]] = {
     # The paper gives no load or friction. The load lies 0.26 m from joint 2, 0.5 rad off the link's line.
@@ -71,8 +71,15 @@ def default_parameters(robot: Robot, given: Mapping[str, Any] | None = None) -> 
         chosen = layered(PARAMETERS, robot, usual, own)
     if chosen["plant.preset"] == "realistic":
         usual |= _realistic(robot, usual, chosen)
-    if chosen["plant.servo"] == "soft":
-        usual["plant.encoder_counts"] = int(KINDS["soft"].counts)
+    if (servo := chosen["plant.servo"]) in HOBBY:
+        usual["plant.encoder_counts"] = int(KINDS[servo].counts)
+    if servo == "sticking":
+        body = robot.dynamics()
+        weight = (
+            np.abs([body.gravity(q) for q in robot.random_positions(50)]).mean(axis=0) / robot.rated_effort
+        )
+        band = np.interp(weight, [0, max(weight.max(), 1e-3)], DEAD_BAND)
+        usual["plant.coulomb"] = (band * KINDS[servo].gain * robot.rated_effort).tolist()
     return usual
 
 

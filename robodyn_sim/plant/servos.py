@@ -5,6 +5,8 @@ Every kind samples the command at its own rate, delays it and averages it. The l
 - ``industrial``: a position gain around a PI velocity loop. It is stiff, and lags by about 70 ms.
 - ``compliant``: a joint impedance that supports the described links, but no payload.
 - ``soft``: a hobby servo. Proportional control on a coarse encoder, held commands, and no gravity support.
+- ``sticking``: the same, with the dead band of a real one. Its numbers are fitted to the SO-101 of the SAGE
+  logs (github.com/isaac-sim2real/sage, Apache-2.0).
 """
 
 from collections import deque
@@ -33,7 +35,11 @@ KINDS = {
     "industrial": ServoKind(rate=250, delay=0.012, filter=0.04, gain=25, damping=0.01, counts=0),
     "compliant": ServoKind(rate=500, delay=0.002, filter=0, gain=8, damping=0.07, counts=0),
     "soft": ServoKind(rate=50, delay=0.02, filter=0, gain=5, damping=0.06, counts=4096),
+    "sticking": ServoKind(rate=50, delay=0.0, filter=0, gain=5, damping=0.06, counts=4096),
 }
+HOBBY = ("soft", "sticking")
+DEAD_BAND = 0.009, 0.035
+"""Rad of servo error that the sticking servo's friction holds: with no weight, and where it carries most."""
 
 _OWN = "; -1 is the kind's own."
 PARAMETERS = (
@@ -56,6 +62,7 @@ PARAMETERS = (
             ("counts", "", "Of the encoder that the servo reads, for each turn; 0 is the plant's", 2**40),
         )
     ),
+    Parameter("plant.servo_speed", 0.0, "rad/s", "The drives' speed cap; 0 is none.", 0, 1e3, live=False),
     Parameter("plant.servo_feedforward", 0.0, "", "The share of velocity fed forward.", 0, 1, live=False),
 )
 
@@ -79,7 +86,7 @@ class Servo:
         self._steps = max(1, round(1 / max(kind.rate, 1) / step))
         self._count = 2 * np.pi / kind.counts if kind.counts else 0.0
         self._feedforward = parameters["plant.servo_feedforward"]
-        self._interpolates = name != "soft"
+        self._interpolates = name not in HOBBY
         body = robot.dynamics()
         self._gravity = body.gravity if name == "compliant" else None
 
@@ -98,6 +105,7 @@ class Servo:
         self._integral = body.gravity(position) * (name == "industrial")
 
         period = self._steps * step
+        self._stride = period * (parameters["plant.servo_speed"] or np.inf)
         self._averaged = max(1, round(kind.filter / period))
         length = self._averaged + round(kind.delay / period)
         self._queue = deque([position.copy()] * length, length)
@@ -115,6 +123,7 @@ class Servo:
         if not phase:
             self._queue.append(self._target)
             setpoint = np.mean(list(self._queue)[: self._averaged], axis=0)
+            setpoint = setpoint.clip(self._setpoint - self._stride, self._setpoint + self._stride)
             self._velocity = (setpoint - self._setpoint) / (self._steps * self._step)
             self._setpoint = setpoint
         self._elapsed += 1

@@ -3,7 +3,7 @@
 With the model's inverse F, a run that got the command u and moved along y shows the residual
 r = u - F(y). The correction follows it: w <- Q(w + gain G (r - w)), and the next command is F(path) + w.
 Q is a zero-phase low-pass, without which the command's acceleration grows from run to run. G is one only
-where the joint should move, since a joint that sticks would wind w up.
+where the joint should move and does, since a joint that sticks or is blocked would wind w up.
 """
 
 from dataclasses import dataclass, replace
@@ -12,16 +12,15 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d
 
 from robodyn_control import signals
-from robodyn_control.arrays import Matrix, Vector
+from robodyn_control.arrays import Mask, Matrix, Vector
 from robodyn_control.learning import repeats
-from robodyn_control.learning.repeats import KnownGoal, RepeatStore
-from robodyn_control.learning.servo import inverse_fit
-from robodyn_control.models.servo.inverse import ServoModel
+from robodyn_control.learning.repeats import KnownGoal
+from robodyn_control.models.servo.inverse import InverseServo
+from robodyn_control.models.servo.limits import share_within
+from robodyn_control.models.servo.model import ServoModel
 
 _Q = 1.3
 """Q's width over the model's own filter: about 12 Hz on a fine encoder, and 4 Hz on a coarse one."""
-_EXPECTED = 3.0
-"""A first run may be off by this many times the model's held-out error before it counts as disturbed."""
 
 
 @dataclass(frozen=True)
@@ -32,63 +31,72 @@ class Execution:
     path: Matrix
     command: Matrix
     position: Matrix
+    noise: Vector
     direction: Vector
     """Of each joint's friction as the goal starts."""
 
 
-class IterativeLearning:
-    """The corrections of the goals that came before. ``changes`` counts the arm's, which end them all."""
+def rebased(goal: KnownGoal, model: ServoModel, friction: Vector) -> KnownGoal:
+    """The goal for a model that has gone on learning: its residual has changed as much as its command has.
 
-    def __init__(self) -> None:
-        self.store = RepeatStore()
-
-    def recall(
-        self, model: ServoModel, changes: int, duration: float, path: Matrix, friction: Vector
-    ) -> KnownGoal | None:
-        """The known goal that is near ``path``, with corrections for this model and friction."""
-        known = self.store.find(duration, path)
-        return _rebased(known, model, friction) if known and known.changes == changes else None
-
-    def learn(self, model: ServoModel, changes: int, run: Execution) -> None:
-        """Update the goal's correction from a run at full speed."""
-        if inverse_fit.blocked(run.command, run.position):
-            return
-        path, error = run.path, run.position - run.path
-        direction = _direction(model, path, run.direction)
-        known = self.recall(model, changes, run.duration, path, run.direction)
-        expected = np.full_like(model.lag, _EXPECTED * np.linalg.norm(model.full.error))
-        repeat = (
-            known.moved_to(run.duration, path) if known else KnownGoal.first(run.duration, path, expected)
-        )
-
-        w = repeat.correction
-        step = run.command - model.command(path, direction, error=error) - w
-        velocity = signals.derivative(path)
-        moving = np.abs(velocity) > signals.sticking_speed(velocity, 0 * model.lag, model.smoothing)
-        gate = maximum_filter1d(moving, 2 * signals.steps(model.smoothing) + 1, axis=0).astype(float)
-        gate = signals.smooth(signals.advance(gate, model.delay), model.smoothing)
-        # At rest, only what is beyond friction's reach is sag that a correction can remove.
-        band = 2 * model.friction + model.full.error
-        step = gate * step + (1 - gate) * (np.clip(error, -band, band) - error)
-        proposed = model.used * signals.smooth_unbiased(w + repeat.gain * step, _Q * model.smoothing)
-
-        times = repeats.window(run.duration)
-        size = np.sqrt(np.square(error[times >= 0]).mean(axis=0))
-        forwards, backwards = (model.command(path, _direction(model, path, 0 * size + s)) for s in (1, -1))
-        repeat = replace(
-            repeat.after(size, proposed), forwards=forwards, backwards=backwards, changes=changes
-        )
-        self.store.keep(repeat, self.store.find(run.duration, path))
+    A correction that has not yet paid stays within the model's own tolerance.
+    """
+    before = ((1 + friction) * goal.forwards + (1 - friction) * goal.backwards) / 2
+    change = model.inverse.used * (before - goal_command(model, goal.path, friction))
+    radius = np.maximum(goal.radius, model.forward.tolerance())
+    correction, best = goal.correction + np.where(goal.gain, goal.learnt, 1) * change, goal.best + change
+    correction, best = (w * share_within(np.abs(w), radius) for w in (correction, best))
+    return replace(goal, correction=correction, best=best)
 
 
-def _direction(model: ServoModel, path: Matrix, before: Vector) -> Matrix:
+def learnt(goal: KnownGoal, model: ServoModel, run: Execution) -> KnownGoal:
+    """``goal`` after a run at full speed with its correction."""
+    inverse, path, error, w = model.inverse, run.path, run.position - run.path, goal.correction
+    step = run.command - inverse.command(path, _direction(inverse, path, run.direction), error=error) - w
+    moving = _moves(path, 0 * run.noise, inverse.smoothing)
+    gate = maximum_filter1d(moving, 2 * signals.steps(inverse.smoothing) + 1, axis=0).astype(float)
+    gate = signals.smooth(signals.advance(gate, inverse.delay), inverse.smoothing)
+    # At rest, an error within friction's reach is removed only as far as the motion beside it shows a need.
+    band = 2 * inverse.friction + inverse.full.error
+    within, rows = np.clip(-error, -band, band), np.arange(len(path))
+    beside = [
+        np.interp(rows, rows[g], s[g]) if g.any() else 0 * s
+        for g, s in zip(gate.T > 0.9, step.T, strict=True)
+    ]
+    shown = np.clip(np.transpose(beside), np.minimum(within, 0), np.maximum(within, 0))
+    step = gate * step + (1 - gate) * (shown - error - within)
+    free = ~_stalled(run, band + model.forward.tolerance() / 4, inverse.smoothing)
+    step *= signals.smooth(signals.advance(1.0 * free, inverse.delay), inverse.smoothing)
+    proposed = inverse.used * signals.smooth_unbiased(w + goal.gain * step, _Q * inverse.smoothing)
+
+    size = np.sqrt(np.square(error[repeats.window(run.duration) >= 0]).mean(axis=0))
+    forwards, backwards = (goal_command(model, path, 0 * size + sign) for sign in (1, -1))
+    return replace(goal.after(size, proposed), forwards=forwards, backwards=backwards)
+
+
+def goal_command(model: ServoModel, path: Matrix, friction: Vector) -> Matrix:
+    """The model's command for a path on ``repeats.window``, from this friction at its start."""
+    return model.command(path, _direction(model.inverse, path, friction))
+
+
+def _moves(position: Matrix, noise: Vector, smoothing: float) -> Mask:
+    velocity = signals.derivative(signals.smooth(position, smoothing))
+    return np.abs(velocity) > signals.sticking_speed(velocity, noise, smoothing)
+
+
+def _stalled(run: Execution, band: Vector, smoothing: float) -> Mask:
+    """Where a joint stands while its path goes further than friction explains. More command may only push."""
+    stalled = np.zeros(run.path.shape, bool)
+    for j, moves in enumerate(_moves(run.position, run.noise, smoothing).T):
+        for start, end in signals.pauses(moves):
+            start = max(start - 2 * signals.steps(smoothing), 0)
+            stalled[start:end, j] |= np.ptp(run.path[start:end, j]) > band[j] + np.ptp(
+                run.position[start:end, j]
+            )
+    return stalled
+
+
+def _direction(inverse: InverseServo, path: Matrix, before: Vector) -> Matrix:
     start, noise = signals.steps(repeats.BEFORE), signals.noise_density(path, signals.STEP)
     own = path[np.maximum(np.arange(len(path)), start)]
-    return signals.path_direction(own, before, noise, model.smoothing)
-
-
-def _rebased(repeat: KnownGoal, model: ServoModel, friction: Vector) -> KnownGoal:
-    """The model has gone on learning, so its residual has changed by as much as its command has."""
-    before = ((1 + friction) * repeat.forwards + (1 - friction) * repeat.backwards) / 2
-    change = model.used * (before - model.command(repeat.path, _direction(model, repeat.path, friction)))
-    return replace(repeat, correction=repeat.correction + repeat.learnt * change, best=repeat.best + change)
+    return signals.path_direction(own, before, noise, inverse.smoothing)

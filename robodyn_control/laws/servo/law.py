@@ -1,115 +1,164 @@
-"""The law ``servo``: the servo model, and iterative learning on top of it."""
+"""The law ``servo``: the servo model, its judge, and iterative learning on top of it."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from robodyn_control import signals
-from robodyn_control.arrays import Arrays, Matrix, Vector
+from robodyn_control.arrays import Arrays, Mask, Matrix, Vector
 from robodyn_control.errors import ModelError, StateError
-from robodyn_control.laws.servo.iterative import Execution, IterativeLearning
+from robodyn_control.laws.servo import iterative
+from robodyn_control.laws.servo.iterative import Execution
+from robodyn_control.laws.servo.judge import Judge
+from robodyn_control.laws.servo.structure import ArmStructure
 from robodyn_control.learning import repeats
-from robodyn_control.learning.servo import inverse_fit
-from robodyn_control.learning.servo.inverse_fit import ServoBlock
-from robodyn_control.learning.servo.learner import BLOCK, ServoLearner
+from robodyn_control.learning.repeats import KnownGoal, RepeatStore
+from robodyn_control.learning.servo.inverse_fit import AFTER, BEFORE, BLOCK, ServoBlock
+from robodyn_control.learning.servo.learner import ServoLearner
 from robodyn_control.learning.servo.recorder import StateRows
+from robodyn_control.learning.servo.servo_file import load_servo_file
+from robodyn_control.learning.trial import MARGIN, Trial
 from robodyn_control.models.servo.columns import Columns
-from robodyn_control.models.servo.file import load_servo_file
-from robodyn_control.models.servo.inverse import ServoModel
+from robodyn_control.models.servo.inverse import LONGEST_DELAY
 from robodyn_control.models.servo.loads import Loads
+from robodyn_control.models.servo.model import ServoModel
 from robodyn_control.models.stored import Stored, nest
 from robodyn_control.robot import Robot
 
 FORMAT_VERSION = 1
 """Of this law's arrays in a state file."""
-BLOCK_TIMES = signals.STEP * np.arange(-inverse_fit.BEFORE, BLOCK + inverse_fit.AFTER)
+BLOCK_TIMES = signals.STEP * np.arange(-BEFORE, BLOCK + AFTER)
 """The times of a block's rows, from its own first sample."""
 _REPORTED = 0.3
 """The weight of the latest second of motion in the errors that are reported."""
+_UNNOTICED = 2e-4
+"""Rad: 0.2 mm at a metre. A correction may add this much to an error that the bare arm does not have."""
+_OUTCOMES = {
+    "converged": "a repeated goal has converged after {runs} runs",
+    "stopped": "a repeated goal stops learning after {runs} runs: more correction did not reduce its error",
+    "plain": "a repeated goal did worse with its correction, which is taken back: it is only sent earlier",
+}
 
 
 class ServoLaw:
-    """Learns from recordings, and corrects paths. One thread may learn while another corrects.
+    """Learns from recordings, and says how to correct paths. One thread may learn while another corrects.
 
     Args:
         robot: The arm. Its masses are not needed.
         tip: The link whose error is reported; empty is the robot's own.
         report: Takes a message for a person.
-        motors: Turns a path of the links into one of the motors, which the encoders see.
     """
 
-    def __init__(
-        self, robot: Robot, tip: str, report: Callable[[str], None], motors: Callable[[Matrix], Matrix]
-    ) -> None:
-        self._motors = motors
+    def __init__(self, robot: Robot, tip: str, report: Callable[[str], None]) -> None:
+        self.structure = ArmStructure(robot)
         self.learner = ServoLearner(Columns(robot.joints, Loads.of(robot)), report)
-        self.iterative = IterativeLearning()
+        self.judge = Judge(robot.joints)
+        self.trial = Trial()
+        """Of the model's command for new goals, against the plain time shift."""
+        self._goals, self._report = RepeatStore(), report
         self._tip = robot.dynamics(tip=tip).tip_position
         self._direction: Vector = np.zeros(robot.joints)
         self._squares: Vector | None = None
+        self._changes, self._progress = 0, ""
 
     @property
     def model(self) -> ServoModel | None:
-        """The model, while it is fit for use."""
-        return self.learner.usable
+        """The model, unless the servos lag by more than a correction can lead."""
+        model = self.learner.model
+        return model if model and model.forward.dynamics.lag.max() <= LONGEST_DELAY else None
+
+    def watch(self, time: float, command: Vector, position: Vector) -> None:
+        """Give the judge a state, with the command at its time."""
+        if self._changes != self.learner.changes:
+            self._changes, self.trial = self.learner.changes, Trial()
+            self.judge.restart()
+        model = self.model
+        self.judge.update(model.forward if model else None, time, command, position)
 
     def learn_block(self, recording: StateRows, start: float) -> None:
         """Learn from the second that begins at ``start``. Blocks must come in their order."""
-        stretch = recording.on_grid(start + BLOCK_TIMES)
-        own = slice(inverse_fit.BEFORE, -inverse_fit.AFTER)
-        integrates = np.sign(model.windup) if (model := self.model) else 0 * self._direction
+        stretch, own = recording.on_grid(start + BLOCK_TIMES), slice(BEFORE, -AFTER)
+        integrates = np.sign(model.inverse.windup) if (model := self.model) else 0 * self._direction
         block = ServoBlock(*stretch[:2], self._direction, stretch.noise, stretch.period, integrates)
         self._direction = np.sign(block.directions(signals.smoothing_for(stretch.noise))[BLOCK])
         if not stretch.learnable or not np.ptp(stretch.command[own], axis=0).any():
             return
+        known = self.learner.model
         self.learner.add(block)
+        if self.learner.model and not self.model and (model or not known):
+            self._report(f"the servos lag by more than {LONGEST_DELAY:g} s, so nothing is corrected")
         # Uncorrected, the arm would have been as far from the path as it now is from its command.
-        joints = stretch.command, stretch.position, self._motors(stretch.path)
+        joints = stretch.command, stretch.position, stretch.path + self.structure.twist(stretch.path)
         tips = [np.array([self._tip(q) for q in each[own][::7]]) for each in joints]
         squares = np.array([signals.rms(tips[1] - tips[2]), signals.rms(tips[1] - tips[0])]) ** 2
         before = squares if self._squares is None else self._squares
         self._squares = before + _REPORTED * (squares - before)
 
-    def learn_goal(self, recording: StateRows, start: float, duration: float, direction: Vector) -> None:
-        """Learn from a run of a goal; ``direction`` is that of each joint's friction at its start."""
-        stretch = recording.on_grid(start + repeats.window(duration))
-        if stretch.learnable and (model := self.model):
-            run = Execution(
-                duration, self._motors(stretch.path), stretch.command, stretch.position, direction
-            )
-            self.iterative.learn(model, self.learner.changes, run)
+    def learn_goal(
+        self, recording: StateRows, start: float, duration: float, direction: Vector, corrected: bool
+    ) -> None:
+        """Learn from a run of a goal in which the model held.
 
-    def recall(self, duration: float, path: Matrix, direction: Vector) -> repeats.KnownGoal | None:
+        Args:
+            recording: Its states.
+            start: Its time.
+            duration: In s.
+            direction: Of each joint's friction at its start.
+            corrected: It ran with the whole correction, and not with a time shift or nothing.
+        """
+        stretch = recording.on_grid(start + repeats.window(duration))
+        if not stretch.learnable or not (model := self.model):
+            return
+        path = self.structure.aim(stretch.path, model.forward)
+        run = Execution(duration, path, stretch.command, stretch.position, stretch.noise, direction)
+        known = self._known(model, duration, path, direction)
+        if known and not corrected:
+            return
+        # The next goal may have begun before the recording's end.
+        times = repeats.window(duration)
+        last = stretch.path[np.searchsorted(times, duration)]
+        resting = np.abs(stretch.path - last).max(axis=1) < _UNNOTICED
+        rows = (times >= 0) & stretch.known & np.minimum.accumulate(resting | (times <= duration))
+        comparison = _against_time_shift(model, run, stretch.path, corrected, rows)
+        if not known:
+            self.trial = self.trial.after(*comparison)
+        if corrected:
+            goal = known.moved_to(duration, path) if known else KnownGoal.first(duration, path)
+            goal = replace(goal, changes=self.learner.changes, trial=goal.trial.after(*comparison))
+            goal = iterative.learnt(goal, model, run)
+            self._goals.keep(goal, self._goals.find(duration, path))
+            self._progress = goal.progress
+            if known and goal.progress not in (known.progress, "learning"):
+                self._report(
+                    _OUTCOMES[goal.progress if goal.trial.passing else "plain"].format(runs=goal.runs)
+                )
+
+    def recall(self, duration: float, path: Matrix, direction: Vector) -> KnownGoal | None:
         """What earlier runs say about a path on ``repeats.window(duration)``."""
         model = self.model
-        return (
-            self.iterative.recall(model, self.learner.changes, duration, self._motors(path), direction)
-            if model
-            else None
-        )
+        return model and self._known(model, duration, self.structure.aim(path, model.forward), direction)
 
     def report(self) -> dict[str, Any]:
         """The lag in s, and the tip's rms error in m over the last seconds of motion, with and without."""
         model, squares = self.learner.model, self._squares
-        found: dict[str, Any] = {"motion": self.learner.seconds, "known_goals": len(self.iterative.store)}
+        found: dict[str, Any] = {"motion": self.learner.seconds, "known_goals": len(self._goals)}
         if model:
-            found["lag"] = model.lag.tolist()
+            found["lag"] = model.inverse.lag.tolist()
         if squares is not None:
             found["error"], found["uncorrected_error"] = np.sqrt(squares).tolist()
-        return found
+        return found | ({"repeat": self._progress} if self._progress else {})
 
     def state(self) -> Arrays:
-        arrays = nest("model", self.learner.state()) | nest("goals", self.iterative.store.state())
+        arrays = nest("model", self.learner.state()) | nest("goals", self._goals.state())
         return {name: array.copy() for name, array in arrays.items()} | {"version": np.array(FORMAT_VERSION)}
 
     def start_from(self, path: str, joint_names: Sequence[str]) -> None:
         """Give a new law the motion that a model file was trained on. Raises ``ModelError``."""
         file = load_servo_file(Path(path).expanduser())
-        if sorted(file.joint_names) != sorted(joint_names):
-            raise ModelError(f"{path} is for {', '.join(file.joint_names)}, not {', '.join(joint_names)}")
-        self.learner.restore(Stored(file.motion, path), [file.joint_names.index(n) for n in joint_names])
+        self.learner.restore(Stored(file.motion, path), file.order(joint_names, path))
 
     def restore(self, state: Arrays) -> None:
         """Fill a new law from a ``state``. Raises ``StateError`` if that is malformed."""
@@ -120,6 +169,40 @@ class ServoLaw:
                     f"{stored.what} has version {version}, not {FORMAT_VERSION}: upgrade robodyn"
                 )
             self.learner.restore(stored.section("model"))
-            self.iterative.store.restore(stored.section("goals"), len(self._direction))
+            self._goals.restore(stored.section("goals"), len(self._direction))
         except (ModelError, np.linalg.LinAlgError) as cause:
             raise StateError(str(cause)) from cause
+
+    def _known(self, model: ServoModel, duration: float, path: Matrix, friction: Vector) -> KnownGoal | None:
+        known = self._goals.find(duration, path)
+        return (
+            iterative.rebased(known, model, friction)
+            if known and known.changes == self.learner.changes
+            else None
+        )
+
+
+def _against_time_shift(
+    model: ServoModel, run: Execution, wanted: Matrix, corrected: bool, rows: Mask
+) -> tuple[Vector, Vector, float]:
+    """The ``path_errors`` of a run with the correction and with a time shift, and their uncertainty.
+
+    One of the two was measured. The other differs from it by what the forward model predicts.
+    """
+    lag = np.full_like(run.direction, model.inverse.lag.mean())
+    other = (
+        signals.advance(wanted, lag) if corrected else iterative.goal_command(model, run.path, run.direction)
+    )
+    replayed = model.forward.replay(np.stack([run.command, other], axis=1), run.position[0])
+    measured, predicted = run.position, run.position + replayed[:, 1] - replayed[:, 0]
+    ours, plain = (measured, predicted) if corrected else (predicted, measured)
+    ours, plain = (
+        signals.path_errors(ours[rows], run.path[rows]),
+        signals.path_errors(plain[rows], wanted[rows]),
+    )
+    # An arm that hangs far off its path has no overshoot, and is no better for that.
+    return (
+        ours,
+        plain,
+        _UNNOTICED + 2 * float(np.linalg.norm(model.forward.error)) + (MARGIN - 1) * plain.max(),
+    )

@@ -1,6 +1,6 @@
 """Turns the user's path into the command that continues the present one with no step."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +8,12 @@ from scipy.interpolate import CubicSpline
 
 from robodyn_control import signals
 from robodyn_control.arrays import Mask, Matrix, Vector
+from robodyn_control.laws.servo.structure import ArmStructure
 from robodyn_control.learning import repeats
 from robodyn_control.learning.repeats import KnownGoal
-from robodyn_control.models.servo.inverse import CONTEXT, ServoModel
+from robodyn_control.models.servo.inverse import CONTEXT
 from robodyn_control.models.servo.limits import CommandLimits, either, keep_feasible, keep_near
+from robodyn_control.models.servo.model import ServoModel
 from robodyn_control.robot import Robot
 from robodyn_control.signals import STEP, rise, steps
 from robodyn_control.tracking import Setpoint
@@ -27,6 +29,8 @@ _EARLY, _HANDOVER = 0.4, 0.1
 """Seconds. A goal's own correction takes over this long before its start, and within this time."""
 _LEAST_GAP = 1e-9
 """Rounding: a smaller gap between two commands needs no transition."""
+_RETIMING = 1.0
+"""Seconds in which a moving command takes up another lead, by running faster or slower along its path."""
 
 
 class Leg(NamedTuple):
@@ -37,6 +41,24 @@ class Leg(NamedTuple):
     repeat: KnownGoal | None
     friction: Vector | None = None
     """Each joint's at the start, from -1 to 1; NaN where it is that of the joint's latest motion."""
+    offset: Vector | float = 0.0
+    """What the arm needed at the start, beyond what a model says that has not yet held in motion."""
+
+    @property
+    def end(self) -> float:
+        return self.start + self.duration
+
+
+class Treatment(NamedTuple):
+    """What is done to a path. With no ``model`` nothing is; ``plain`` only sends all joints earlier."""
+
+    model: ServoModel | None = None
+    plain: bool = True
+    structure: ArmStructure = ArmStructure()
+
+    @property
+    def lag(self) -> float:
+        return float(self.model.inverse.lag.mean()) if self.model else 0.0
 
 
 class Plan(NamedTuple):
@@ -44,18 +66,17 @@ class Plan(NamedTuple):
     points: Setpoint
     clamped: dict[str, Mask]
     """Under a limit's name, the joints that it held back."""
+    plain: bool
+    """The command is the path, at most shifted in time."""
 
 
 class Planner:
-    """Remembers which way each joint last moved, since friction does.
+    """Remembers which way each joint last moved, since friction does. The limits of ``robot`` pace blends."""
 
-    Args:
-        robot: Its limits pace the blends.
-        motors: Turns a path of the links into one of the motors.
-    """
-
-    def __init__(self, robot: Robot, motors: Callable[[Matrix], Matrix]) -> None:
-        self._robot, self._motors = robot, motors
+    def __init__(self, robot: Robot) -> None:
+        self._robot = robot
+        self._lag = self._retimed = self._retiming = 0.0
+        """The last plan's lead; and since when, and by how much, it is changing."""
         self._times: Vector = np.zeros(1)
         self._directions: Matrix = np.zeros((1, robot.joints), np.int8)
 
@@ -74,7 +95,7 @@ class Planner:
         self,
         path: Spline,
         legs: Sequence[Leg],
-        model: ServoModel | None,
+        treatment: Treatment,
         limits: CommandLimits,
         present: Spline,
         now: float,
@@ -86,7 +107,7 @@ class Planner:
         Args:
             path: The user's, from ``CONTEXT`` before ``now`` on.
             legs: In the order of their starts.
-            model: None sends the path as it is.
+            treatment: What to do to the path.
             limits: Of the command.
             present: The command that the driver has.
             now: On the clock of both splines.
@@ -97,35 +118,40 @@ class Planner:
         kept = int(np.ceil(handover / step - 1e-6))
         arrival = max(int(np.ceil((path.end - now) / step - 1e-6)), kept)
         times = now + step * np.arange(-past, arrival + steps(CONTEXT))
+        model, plain, structure = treatment
         wanted = path.sample(times)
+        # At a drive's top speed no command gains anything, and a lead would carry the arm past its goal.
+        plain = plain or not model or bool((np.abs(wanted.velocity) > model.forward.dynamics.top_speed).any())
         noise = signals.noise_density(wanted.position, STEP)
-        smoothing = max(signals.smoothing_for(noise), model.smoothing if model else 0.0)
-        motors = self._motors(wanted.position) if model else wanted.position
-        # A path that was moved to the arm has lost its past.
-        before = np.where(np.ptp(wanted.position[:past], axis=0), *map(self.direction, (times[0], now)))
-        direction = signals.path_direction(motors, before, noise, smoothing)
-        self._times, self._directions = times, np.sign(direction).astype(np.int8)
-        for start, _, _, friction in legs:
-            if friction is not None and times[0] < start < times[-1]:
-                own = motors[np.maximum(np.arange(len(times)), np.searchsorted(times, start) - 1)]
-                later = signals.path_direction(own, np.nan_to_num(friction), noise, smoothing)
-                direction = np.where(np.isfinite(friction), later, direction)
+        smoothing = max(signals.smoothing_for(noise), model.inverse.smoothing if model else 0.0)
+        aim = wanted.position if plain or not model else structure.aim(wanted.position, model.forward)
+        direction = self._friction_along(times, aim, legs, noise, smoothing)
 
-        shifted = target = wanted.position
         clamped: dict[str, Mask] = {}
-        if model:
-            shifted = model.shifted(wanted.position)
-            target = model.command(motors, direction, smoothing) + _repeated(legs, times)
-            target, clamped = keep_near(target, shifted, limits, step)
+        if plain or not model:
+            shifted = target = path.sample(times + speed * treatment.lag).position
+        else:
+            shifted = model.inverse.shifted(wanted.position)
+            target = model.command(aim, direction, smoothing) + _repeated(legs, times)
+            target, clamped = keep_near(target + (legs[-1].offset if legs else 0.0), shifted, limits, step)
             settled = rise((np.arange(len(times)) - past - arrival) / steps(TAIL))[:, None]
             target = (1 - settled) * target + settled * target[-1]
             arrival += steps(TAIL)
+        behind = self._retime(times, now + handover, speed * treatment.lag, present.end > now)
+        if behind.any():
+            target = CubicSpline(times, target)(np.clip(times - behind, times[0], times[-1]))
+            arrival += steps(max(behind[past + arrival], 0.0))
+        altered = bool(model) or behind.any()
 
         first, held = past + kept, present.sample(times[past : past + kept + 1])
         slope = (
-            signals.derivative(target[first - 1 : first + 2])[1] / speed if model else wanted.velocity[first]
+            signals.derivative(target[first - 1 : first + 2])[1] / speed
+            if altered
+            else wanted.velocity[first]
         )
-        blend = self._blend(held.position[-1] - target[first], held.velocity[-1] - slope)
+        bend = np.diff(target[first - 1 : first + 2], 2, axis=0)[0] / step**2
+        own = Setpoint(target[first], slope, bend if altered else wanted.acceleration[first])
+        blend = self._blend(*(np.array(held)[:, -1] - own))
         rows = max(arrival, kept + int(np.ceil(blend.end / step)), kept + 3) + 1
         fade = blend.sample(step * np.arange(rows - kept))
         index = np.minimum(np.arange(first, past + rows), len(times) - 1)
@@ -137,7 +163,7 @@ class Planner:
 
         command = np.vstack([held.position[:-1], command])
         time = now + step * np.arange(len(command))
-        if model or limited.any():
+        if altered or limited.any():
             velocity, acceleration = _derivatives(command, held.velocity[0], limited, step)
         else:
             velocity, acceleration = (np.vstack([held[k][:-1], wanted[k][index] + fade[k]]) for k in (1, 2))
@@ -146,10 +172,36 @@ class Planner:
         for values, old in zip((command, velocity, acceleration), held, strict=True):
             values[: max(kept, 1)] = old[: max(kept, 1)]
         velocity[-1] = acceleration[-1] = 0.0
-        return Plan(time, Setpoint(command, velocity, acceleration), clamped)
+        return Plan(time, Setpoint(command, velocity, acceleration), clamped, plain)
 
-    def _blend(self, position: Vector, velocity: Vector) -> Spline:
-        """From a gap in position and velocity to none."""
+    def _friction_along(
+        self, times: Vector, path: Matrix, legs: Sequence[Leg], noise: Vector, smoothing: float
+    ) -> Matrix:
+        """Each joint's friction along ``path``, from -1 to 1. The directions are kept for the next plan."""
+        past = steps(CONTEXT)
+        # A path that was moved to the arm has lost its past.
+        before = np.where(np.ptp(path[:past], axis=0) > _LEAST_GAP, *map(self.direction, times[[0, past]]))
+        direction = signals.path_direction(path, before, noise, smoothing)
+        self._times, self._directions = times, np.sign(direction).astype(np.int8)
+        for leg in legs:
+            if leg.friction is not None and times[0] < leg.start < times[-1]:
+                own = path[np.maximum(np.arange(len(times)), np.searchsorted(times, leg.start) - 1)]
+                later = signals.path_direction(own, np.nan_to_num(leg.friction), noise, smoothing)
+                direction = np.where(np.isfinite(leg.friction), later, direction)
+        return direction
+
+    def _retime(self, times: Vector, now: float, lag: float, moving: bool) -> Vector:
+        """The seconds by which the command is still behind a new lead. A blend would cut curves."""
+        if not moving:
+            self._retiming = 0.0
+        elif abs(lag - self._lag) > STEP:
+            left = self._retiming * (1 - rise(np.array((now - self._retimed) / _RETIMING)))
+            self._retimed, self._retiming = now, float(left) + lag - self._lag
+        self._lag = lag
+        return self._retiming * (1 - rise((times - self._retimed) / _RETIMING))
+
+    def _blend(self, position: Vector, velocity: Vector, acceleration: Vector) -> Spline:
+        """From a gap to none. Without its acceleration, a blend that is planned again and again runs away."""
         robot, zero = self._robot, np.zeros_like(position)
         if max(np.abs(position).max(), np.abs(velocity).max()) < _LEAST_GAP:
             return Spline.constant(zero)
@@ -157,14 +209,14 @@ class Planner:
         by_speed = 1.9 * np.abs(position) / (_BLEND_SHARE * robot.velocity_limit)
         by_acceleration = np.sqrt(5.8 * np.abs(position) / (_BLEND_SHARE * robot.acceleration_limit))
         pace = np.where(robot.acceleration_stated, by_acceleration, np.minimum(by_acceleration, 2 * BLEND))
-        gap = Setpoint(np.array([position, zero]), np.array([velocity, zero]), np.array([zero, zero]))
+        gap = Setpoint(np.array([position, zero]), np.array([velocity, zero]), np.array([acceleration, zero]))
         return Spline.through([0.0, max(BLEND, by_speed.max(), pace.max())], gap)
 
 
 def _repeated(legs: Sequence[Leg], times: Vector) -> Matrix | float:
     """Iterative learning's part. Each goal's holds at its end, until the next goal's takes over."""
     total: Matrix | float = 0.0
-    for start, duration, repeat, _ in legs:
+    for start, duration, repeat, *_ in legs:
         if repeat:
             own = repeats.stretch(repeat.correction, repeat.duration, times - start, duration)
             total = total + rise((times - start + _EARLY) / _HANDOVER)[:, None] * (own - total)

@@ -1,16 +1,18 @@
-"""Fits a servo model to blocks of recorded motion, by ridge regression that cross-validation tunes."""
+"""Fits a servo's inverse to blocks of recorded motion, by ridge regression that cross-validation tunes."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.interpolate import CubicSpline
 from scipy.ndimage import maximum_filter1d, minimum_filter1d
 
 from robodyn_control import signals
 from robodyn_control.arrays import Mask, Matrix, Vector
+from robodyn_control.learning.servo.forward_fit import FINEST, Windows
 from robodyn_control.models.servo.columns import (
     ACCELERATION,
     BREAKAWAY,
@@ -20,12 +22,14 @@ from robodyn_control.models.servo.columns import (
     VELOCITY,
     Columns,
 )
-from robodyn_control.models.servo.inverse import CONTEXT, LONGEST_DELAY, Regression, ServoModel
+from robodyn_control.models.servo.inverse import CONTEXT, LONGEST_DELAY, InverseServo, Regression
 from robodyn_control.signals import STEP, steps
 
 BEFORE, AFTER = steps(CONTEXT), steps(0.25)
 """Samples that a block needs on each side of its own, for the delays and the filters."""
 DELAYS = np.arange(steps(LONGEST_DELAY) + 1)
+BLOCK = steps(1.0)
+"""Samples. Shorter blocks would be too alike to be held out from each other."""
 LEAST_BLOCKS = 3
 """With fewer, nothing can be held out."""
 OUTLIER = 6.0
@@ -38,7 +42,7 @@ _RIDGES = (1e-2, 1e-4, 1e-6, 1e-8)
 _SIMPLER = 0.95
 """A freer model must lower the held-out mean square to this share."""
 _BEATS = 0.8
-"""A model is used if its held-out mean square is below this share of no correction's."""
+"""A model is used if its held-out mean square is below this share of the time shift's."""
 _LEAST_MOTION = 1e-3
 """The integral of a joint's squared speed, in rad^2/s: a move of 2 degrees in 1 s. At rest, sag and friction
 cannot be told apart."""
@@ -46,12 +50,10 @@ _RESTING_WEIGHT = 0.02
 """Of a joint that rests while others move. It shows the sag, but only to within its friction."""
 _PLAIN_RIDGE = 1e-3
 """Of the fit that serves away from the data, and of the sag and friction that the lag is found beside."""
+_CAPPED = 0.9
+"""Of a joint's top speed, which friction and the load move by a few percent."""
 _DELAY_MARGIN = 2
 """Samples by which d may exceed the lag. A longer one needs a negative damping, which only fits by chance."""
-_BLOCKED_SECONDS, _BLOCKED_TRAVEL = 0.7, 0.06
-"""A command that travels this many rad in the first half of this time moves any free joint by its end."""
-_FINEST = 1e-6
-"""Rad. No error counts as smaller, so that ratios of errors stay finite."""
 
 
 class Moments(NamedTuple):
@@ -74,7 +76,7 @@ class Moments(NamedTuple):
         inner = (self.ff @ weights[..., None])[..., 0] - 2 * self.fz[joints, :, delay]
         return np.maximum(self.zz[joints, delay] + (weights * inner).sum(axis=1), 0.0)
 
-    def errors(self, model: ServoModel) -> Vector:
+    def errors(self, model: InverseServo) -> Vector:
         """``squares`` of a model."""
         return self.squares(model.full.weights, np.rint(model.delay / STEP).astype(int))
 
@@ -110,21 +112,25 @@ class ServoBlock:
             velocity, signals.sticking_speed(velocity, self.noise, smoothing), self.direction
         )
 
+    @cached_property
     def lag(self) -> int:
         """The shift, in samples, that best explains all positions by their commands."""
         own = np.arange(BEFORE, len(self.position) - AFTER)
         apart = self.command[own[:, None] - DELAYS] - self.position[own, None]
         return int(apart.var(axis=0).sum(axis=1).argmin())
 
-    def obeyed(self) -> bool:
-        """Whether the arm followed: no joint was blocked, and none fell further behind than a servo lags."""
-        u, y, longest = self.command, self.position[BEFORE:-AFTER], DELAYS[-1]
-        at_once, shifted = ((u[BEFORE - k : -AFTER - k] - y).var(axis=0).sum() for k in (0, longest))
-        late = shifted < at_once / 2 and np.ptp(y, axis=0).max() > 0.1 and self.lag() == longest
-        return not (late or blocked(u, self.position))
+    def need(self, lag: Vector, smoothing: float) -> Vector:
+        """The furthest that each joint is from its command of ``lag`` before, while it moves."""
+        u, y = signals.smooth(self.command, smoothing), signals.smooth(self.position, smoothing)
+        velocity = signals.derivative(y)
+        moving = np.abs(velocity) > signals.sticking_speed(velocity, self.noise, smoothing)
+        return (moving * np.abs(signals.advance(u, -lag) - y))[BEFORE:-AFTER].max(axis=0)
 
-    def moments(self, columns: Columns, smoothing: float, origin: Vector) -> Moments:
-        """Both sides pass the same filter. A stuck joint is left out, unless its integrator winds up."""
+    def moments(self, columns: Columns, smoothing: float, origin: Vector, top_speed: Vector) -> Moments:
+        """Both sides pass the same filter. A stuck joint is left out, unless its integrator winds up.
+
+        So is one at its ``top_speed``, since it would move no differently under another command.
+        """
         u, y = signals.smooth(self.command, smoothing), signals.smooth(self.position, smoothing)
         own, resting = np.arange(BEFORE, len(y) - AFTER), signals.resting_speed(self.noise, smoothing)
         velocity = signals.derivative(y)
@@ -133,11 +139,12 @@ class ServoBlock:
         driven = maximum_filter1d(np.abs(signals.derivative(u)) > resting, 2 * AFTER, axis=0)
         weight = np.where(sliding, 1.0, _RESTING_WEIGHT * (~driven & moving.any(axis=1, keepdims=True)))
         # About half of a servo's lag is a true delay.
-        pull = signals.advance(self.command, np.full(len(origin), -self.lag() * STEP / 2)) - y
+        pull = signals.advance(self.command, np.full(len(origin), -self.lag * STEP / 2)) - y
         friction, winding = _static_friction(
             self.directions(smoothing), pull, moving, sliding, self.integrates
         )
         weight[winding & driven] = 1.0
+        weight[maximum_filter1d(np.abs(velocity) > _CAPPED * top_speed, 2 * AFTER, axis=0)] = 0.0
         root = np.sqrt(weight[own].T)[..., None]
         f = root * columns(y, friction, y - origin, smoothing)[own].transpose(1, 0, 2)
         z = root * (u[own[:, None] - DELAYS] - y[own, None]).transpose(2, 0, 1)
@@ -145,24 +152,18 @@ class ServoBlock:
         return Moments(across @ f, across @ z, np.square(z).sum(axis=1))
 
 
+def windows_of(blocks: Sequence[ServoBlock]) -> Windows:
+    """For the forward model. A replay starts early enough to have settled by a block's own samples."""
+    command, position = (np.stack([getattr(b, name) for b in blocks], 1) for name in ("command", "position"))
+    scored = np.zeros(command.shape[:2], bool)
+    scored[BEFORE:] = True
+    return Windows(command, position, scored, int(DELAYS[-1]))
+
+
 class ServoFit(NamedTuple):
-    model: ServoModel
-    errors: Matrix
-    """(blocks, joints): each block's mean square error, while it was held out."""
+    model: InverseServo
     robustness: Matrix
     """(blocks, joints): the weight that each block deserves, near zero for one that does not fit."""
-
-
-def blocked(command: Matrix, position: Matrix) -> bool:
-    """Whether a joint stood still while its command went further than lag and friction explain."""
-
-    def travel(values: Matrix, width: int) -> Matrix:
-        ahead = {"axis": 0, "origin": -(width // 2)}
-        return (maximum_filter1d(values, width, **ahead) - minimum_filter1d(values, width, **ahead))[:-window]
-
-    window = steps(_BLOCKED_SECONDS)
-    asked, moved = travel(command, window // 2), travel(position, window)
-    return bool(((asked > _BLOCKED_TRAVEL) & (moved < asked / 10)).any())
 
 
 def _static_friction(
@@ -189,7 +190,7 @@ def _static_friction(
     return direction, winding
 
 
-def innovation(model: ServoModel, moments: Moments) -> Vector:
+def innovation(model: InverseServo, moments: Moments) -> Vector:
     """A block's mean square error over what the model expects there, for each joint.
 
     A push on the arm disturbs all of it, so no joint gets less than the mean.
@@ -214,7 +215,6 @@ def fit(
     smoothing: float,
     pose_range: Matrix,
     origin: Vector,
-    prior: Moments | None = None,
 ) -> ServoFit:
     """One round of iteratively reweighted least squares.
 
@@ -227,16 +227,14 @@ def fit(
         smoothing: The blocks' filter, in s.
         pose_range: (2, joints): their least and greatest positions.
         origin: Of their pose columns.
-        prior: Evidence that is never held out.
     """
     count, joints = len(blocks), np.arange(columns.joints)
     fold_of = np.arange(count) * min(_FOLDS, count) // count
     folds = [_sum(blocks, weights * (fold_of == k)[:, None]) for k in range(fold_of.max() + 1)]
     data = _sum(folds, np.ones((len(folds), len(joints))))
-    total = data.plus(prior) if prior else data
     samples = np.maximum(data.samples, 1e-9)
 
-    stacked = Moments(*map(np.array, zip(total, *folds, strict=True)))
+    stacked = Moments(*map(np.array, zip(data, *folds, strict=True)))
     simplest, *sets = _column_sets(columns)
     lag = _lag(data, simplest / (_PLAIN_RIDGE * samples[:, None]))
     allowed = lag[:, None] / STEP + _DELAY_MARGIN >= DELAYS
@@ -247,11 +245,11 @@ def fit(
             scaled, _cross_validate(stacked, mask, scaled, allowed), strict=True
         ):
             score = sum(fold.squares(theta, delay) for fold, theta in zip(folds, thetas, strict=True))
-            yield mask / ridge[:, None], delay, thetas.swapaxes(0, 1), np.sqrt(score / samples) + _FINEST
+            yield mask / ridge[:, None], delay, thetas.swapaxes(0, 1), np.sqrt(score / samples) + FINEST
 
     def regression(variances: Matrix, error: Vector) -> Regression:
-        inverse = _inverse(total.ff, variances)
-        theta = (inverse @ total.fz[joints, :, delay][..., None])[..., 0]
+        inverse = _inverse(data.ff, variances)
+        theta = (inverse @ data.fz[joints, :, delay][..., None])[..., 0]
         freedom = np.maximum(np.einsum("jab,jab->j", inverse, data.ff), 1)
         return Regression(theta, inverse * (samples / freedom)[:, None, None], error)
 
@@ -264,19 +262,20 @@ def fit(
     full, plain = regression(variances, error), regression(few, rough)
 
     moved = (samples > steps(0.5)) & (data.ff[:, VELOCITY, VELOCITY] * STEP > _LEAST_MOTION)
-    used = moved & (error**2 * samples < _BEATS * data.zz[:, 0])
-    size = np.sqrt(data.zz[joints, np.rint(lag / STEP).astype(int)] / samples) + error
-    model = ServoModel(
-        columns, used, full, plain, delay * STEP, lag * used, size, smoothing, pose_range, origin
-    )
+    shifted = np.array([CubicSpline(DELAYS * STEP, row)(at) for row, at in zip(data.zz, lag, strict=True)])
+    used = moved & (error**2 * samples < _BEATS * shifted)
+    size = np.sqrt(np.maximum(shifted, 0) / samples) + error
+    # A joint that has not shown its lag must keep time with the others, or the path would bend.
+    lag = np.where(moved, lag, np.median(lag[moved]) if moved.any() else 0.0)
+    model = InverseServo(columns, used, full, plain, delay * STEP, lag, size, smoothing, pose_range, origin)
     sizes = np.array([block.samples for block in blocks]) + 10
     errors = (
         np.array([b.squares(held_out[:, k], delay) for b, k in zip(blocks, fold_of, strict=True)]) / sizes
     )
     fitted = np.array([block.squares(full.weights, delay) for block in blocks]) / sizes
-    usual = _weighted_median(errors, weights * sizes * (sizes > 10)) + _FINEST**2
+    usual = _weighted_median(errors, weights * sizes * (sizes > 10)) + FINEST**2
     ratio = fitted / np.maximum(usual, np.minimum(error**2, 4 * usual))
-    return ServoFit(model, errors, robustness(np.maximum(ratio, ratio.mean(axis=1, keepdims=True))))
+    return ServoFit(model, robustness(np.maximum(ratio, ratio.mean(axis=1, keepdims=True))))
 
 
 def _lag(moments: Moments, variances: Matrix) -> Vector:

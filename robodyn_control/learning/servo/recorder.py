@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robodyn_control import signals
-from robodyn_control.arrays import Matrix, Vector
+from robodyn_control.arrays import Mask, Matrix, Vector
 
 _LONGEST_GAP = 0.06
 """Seconds, or three periods if that is more. Motion within a longer gap cannot be interpolated."""
@@ -26,6 +26,8 @@ class Stretch(NamedTuple):
     path: Matrix
     noise: Vector
     period: float
+    known: Mask
+    """(N,): the rows that lie within the recording."""
     learnable: bool
     """It has no gap, no fault and no change of the driver's speed."""
 
@@ -44,9 +46,8 @@ class StateRows(NamedTuple):
         learnable = allowed.all() and gaps.max() < max(_LONGEST_GAP, 3 * period)
         command, position, path = np.hsplit(signals.resample(times, time, table[:, 3:]), 3)
         noise = signals.recorded_noise(table[:, 3 + n : 3 + 2 * n], period)
-        return Stretch(
-            command, position, path, noise, period, learnable and np.ptp(slip) < _SLIP + 2 * period
-        )
+        steady = np.ptp(slip) < _SLIP + 2 * period
+        return Stretch(command, position, path, noise, period, times <= time[-1], learnable and steady)
 
 
 class Recorder:
@@ -85,7 +86,7 @@ class Recorder:
         slips, so the direction of the last goal says little about what it holds.
 
         Args:
-            windup: A ``ServoModel``'s. The result is NaN where it is zero.
+            windup: An ``InverseServo``'s. The result is NaN where it is zero.
             direction: Of each joint's last goal, which holds until the states show otherwise.
             ahead: Seconds after the last row.
         """

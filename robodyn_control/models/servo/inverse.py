@@ -9,13 +9,12 @@ import numpy as np
 from robodyn_control import signals
 from robodyn_control.arrays import Mask, Matrix, Vector
 from robodyn_control.models.servo.columns import Columns
+from robodyn_control.models.servo.forward import near_data
 
 LONGEST_DELAY = 0.5
 """Seconds. Users report servos that lag by up to 0.2."""
 CONTEXT = 0.8
 """Seconds of the past that a command depends on: the longest delay, and the memory columns."""
-_POSE_REACH = 0.8
-"""Rad. The pose columns go on beyond their data by its own width, and as far as a sine is about straight."""
 _FADE = 2
 """A fit that is expected to be off by half as much as its rival gets 94% of the say."""
 _SETTLED = 0.1
@@ -43,7 +42,7 @@ class Regression(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class ServoModel:
+class InverseServo:
     """u(t - d) - y(t) = theta . f(y)(t) for each joint, with the command u and the position y.
 
     Away from its data a fit's variance grows. The command then fades from the ``full`` fit to the ``plain``
@@ -52,7 +51,7 @@ class ServoModel:
 
     columns: Columns
     used: Mask
-    """The joints on which the model beat no correction on held-out motion. The others get none."""
+    """The joints on which the model beat the time shift on held-out motion. The others get only that."""
     full: Regression
     plain: Regression
     delay: Vector
@@ -97,6 +96,16 @@ class ServoModel:
         step = (np.arange(rows) > rows // 4)[:, None] + 0 * path
         return self.command(path, step) - self.command(path, 0 * step)
 
+    def resting(self, pose: Vector, offset: Vector) -> tuple[Vector, Vector]:
+        """For an arm that rests at ``pose`` with its command ``offset`` away: the friction that explains
+        that best, from -1 to 1, and what is left of the offset.
+        """
+        path = np.tile(pose, (5, 1))
+        forwards, backwards = (self.command(path, 0 * path + sign)[2] - pose for sign in (1, -1))
+        middle, half = (forwards + backwards) / 2, (forwards - backwards) / 2
+        friction = np.clip((offset - middle) * half / (half**2 + 1e-18), -1, 1)
+        return friction, offset - middle - friction * half
+
     def shifted(self, path: Matrix) -> Matrix:
         """``path`` with the lag taken out, and nothing else."""
         return signals.advance(path, self.lag)
@@ -122,13 +131,11 @@ class ServoModel:
             path = path + error
             smooth = signals.smooth_unbiased(path, smoothing)
         full, plain = np.empty((2, 2, *path.shape))
-        reach = np.minimum(np.ptp(self.pose_range, axis=0), _POSE_REACH)
-        lowest, highest = self.pose_range[0] - reach, self.pose_range[1] + reach
         margin = signals.steps(2 * CONTEXT)
         for first in range(0, len(path), _CHUNK):
             start = max(first - margin, 0)
             rows, kept = slice(start, first + _CHUNK + margin), slice(first - start, first - start + _CHUNK)
-            pose = signals.smooth(np.clip(smooth[rows], lowest, highest), 4 * smoothing) - self.origin
+            pose = signals.smooth(near_data(smooth[rows], self.pose_range), 4 * smoothing) - self.origin
             f = self.columns(smooth[rows], direction[rows], pose, smoothing, speed[rows])
             f = f[kept].transpose(1, 0, 2)
             full[:, first : first + _CHUNK] = self.full.predict(f)

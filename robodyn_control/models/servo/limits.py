@@ -25,6 +25,8 @@ _HARSHEST, _GENTLE = 6.0, 8.0
 fastest joint, or by this many rad/s^2. Sharper steps for friction gain little, and shake the arm."""
 _TEMPERINGS = (0.008, 0.012, 0.016, 0.022, 0.03, 0.045)
 """Seconds, tried for that. Beyond the last, a correction is no longer friction's."""
+_FURTHEST, _FURTHEST_SLIDE = 0.25, 0.02
+"""Rad and m: how far a command may be from the path by default. A hobby servo sags by up to 0.15 rad."""
 _SLACK = 1e-7
 """Radians of rounding, which must not be reported as a clamp."""
 
@@ -38,6 +40,11 @@ class CommandLimits(NamedTuple):
     acceleration: Vector
     distance: Vector
     """From the user's path, once the lag is taken out."""
+
+
+def default_distance(prismatic: Mask) -> Vector:
+    """How far a command may be from the path, unless the user says otherwise."""
+    return np.where(prismatic, _FURTHEST_SLIDE, _FURTHEST)
 
 
 def stated_limits(robot: Robot, distance: Vector, velocity: Vector, margin: float) -> CommandLimits:
@@ -80,16 +87,19 @@ def keep_near(
     for j in np.flatnonzero(clamped["acceleration"]):
         correction[:, j] = _soften(correction[:, j], path[:, j], gentle[j] * step**2)
     room = np.maximum(np.where(correction > 0, limits.upper - path, path - limits.lower), 0)
-    size = np.maximum(np.abs(correction), 1e-12)
+    size = np.abs(correction)
     clamped["distance"] = (size > limits.distance + _SLACK).any(axis=0)
     clamped["position"] = (size > room + _SLACK).any(axis=0)
+    return path + share_within(size, np.minimum(room, limits.distance)) * correction, clamped
+
+
+def share_within(size: Matrix, bound: Matrix) -> Matrix:
+    """A smooth factor of at most one that keeps ``size`` within ``bound``."""
     # The mean of a minimum over a wider window never exceeds what each sample allows.
-    share = minimum_filter1d(
-        np.minimum(np.minimum(room, limits.distance) / size + (size < _SLACK), 1), 2 * _EASE, 0
-    )
+    share = minimum_filter1d(np.minimum((bound + _SLACK) / np.maximum(size, _SLACK), 1), 2 * _EASE, 0)
     for _ in range(2):
         share = uniform_filter1d(share, _EASE, axis=0, mode="nearest")
-    return path + share * correction, clamped
+    return share
 
 
 def keep_feasible(

@@ -3,9 +3,10 @@
 import numpy as np
 import pinocchio as pin
 
-from robodyn_control.arrays import Arrays, Matrix
+from robodyn_control.arrays import Arrays, Mask, Matrix
 from robodyn_control.models.stored import Stored
 from robodyn_control.robot import Robot
+from robodyn_control.robot.dynamics import rigid_body
 
 PAYLOAD_COLUMNS = 5
 """A payload's mass, its three first moments, and its inertia about any axis."""
@@ -30,21 +31,27 @@ class Loads:
             link = arrays["loads"][10 * index - 10 : 10 * index, 0]
             if link[0] > 0:
                 model.appendBodyToJoint(index, pin.Inertia.FromDynamicParameters(link), pin.SE3.Identity())
-        self._model, self._data = model, model.createData()
+        self._body = rigid_body(model, "universe", arrays["gearing"])
         self.count: int = arrays["loads"].shape[1] + 1
+
+    @property
+    def slides(self) -> Mask:
+        """The joints that are prismatic."""
+        return np.abs(self.arrays["axes"][self.arrays["gearing"].argmax(axis=0), :3]).max(axis=1) > 0
 
     @classmethod
     def of(cls, robot: Robot) -> "Loads":
         """The loads of a described arm. One without masses gets a kilogram at the far end of each link."""
         body, n = robot.dynamics(), robot.joints
         model, tip = body.model, body.model.frames[body.tip_frame]
-        links = body.parameters.reshape(n, 10)
+        links = body.parameters.reshape(-1, 10)
         if robot.massless_links:
             ends = [*(frame.translation for frame in list(model.jointPlacements)[2:]), np.zeros(3)]
             links = np.array([_point(1.0, end) for end in ends])
-        loads = np.zeros((n, 10, 1 + n + PAYLOAD_COLUMNS))
+        m = len(links)
+        loads = np.zeros((m, 10, 1 + n + PAYLOAD_COLUMNS))
         loads[:, :, 0] = links
-        loads[range(n), :, range(1, n + 1)] = links * (1.0 if robot.massless_links else _LINK_ERROR)
+        loads[range(m), :, np.add(body.leaders, 1)] = links * (1.0 if robot.massless_links else _LINK_ERROR)
         mass, center = _PAYLOAD_SHARE * links[:, 0].sum(), tip.placement.translation
         moments = [
             (_point(mass, center + offset) - _point(mass, center - offset)) / 2
@@ -54,16 +61,17 @@ class Loads:
         loads[tip.parentJoint - 1, :, -PAYLOAD_COLUMNS:] = np.transpose(
             [_point(mass, center), *moments, ball]
         )
-        pin.computeJointJacobians(model, body.data, robot.home)
+        pin.computeJointJacobians(model, body.data, body.gearing @ robot.home)
         axes = [
-            pin.getJointJacobian(model, body.data, j + 1, pin.LOCAL).reshape(6, n)[:, j] for j in range(n)
+            pin.getJointJacobian(model, body.data, j + 1, pin.LOCAL).reshape(6, m)[:, j] for j in range(m)
         ]
         arrays = {
             "gravity": np.array(model.gravity.linear),
             "parents": np.array(list(model.parents)[1:]),
             "frames": np.array([frame.homogeneous for frame in list(model.jointPlacements)[1:]]),
             "axes": np.array(axes),
-            "loads": loads.reshape(10 * n, -1),
+            "loads": loads.reshape(10 * m, -1),
+            "gearing": body.gearing,
             "scale": np.ones(n),
         }
         # In brisk motion each joint's total has a size of one, so that one ridge suits all joints.
@@ -75,28 +83,36 @@ class Loads:
     @classmethod
     def read(cls, stored: Stored, n: int) -> "Loads":
         """From the ``arrays`` of an arm with ``n`` joints. Raises ``ModelError``."""
+        gearing = stored.numbers("gearing", None, n) if "gearing" in stored else np.eye(n)
+        m = len(gearing)
         arrays = {
+            "gearing": gearing,
             "gravity": stored.numbers("gravity", 3),
-            "parents": stored.integers("parents", n),
-            "frames": stored.numbers("frames", n, 4, 4),
-            "axes": stored.numbers("axes", n, 6),
-            "loads": stored.numbers("loads", 10 * n, 1 + n + PAYLOAD_COLUMNS),
+            "parents": stored.integers("parents", m),
+            "frames": stored.numbers("frames", m, 4, 4),
+            "axes": stored.numbers("axes", m, 6),
+            "loads": stored.numbers("loads", 10 * m, 1 + n + PAYLOAD_COLUMNS),
             "scale": stored.numbers("scale", n, positive=True),
         }
         parents = arrays["parents"]
-        if ((parents < 0) | (parents > np.arange(n))).any() or not arrays["axes"].any(axis=1).all():
+        if ((parents < 0) | (parents > np.arange(m))).any() or not arrays["axes"].any(axis=1).all():
             raise stored.refusal("its joints form no chain")
         return cls(arrays)
 
     def torques(self, position: Matrix, velocity: Matrix, acceleration: Matrix) -> Matrix:
         """(N, joints, count), without unit: the links' weight, their whole torque, each link, the payload."""
-        model, data, loads = self._model, self._data, self.arrays["loads"]
+        body, loads = self._body, self.arrays["loads"]
         result = np.empty((*position.shape, self.count))
         motion = (np.ascontiguousarray(each) for each in (position, velocity, acceleration))
         for row, q, qd, qdd in zip(result, *motion, strict=True):
-            row[:, 0] = pin.computeGeneralizedGravity(model, data, q)
-            row[:, 1:] = pin.computeJointTorqueRegressor(model, data, q, qd, qdd) @ loads
+            row[:, 0] = body.gravity(q)
+            row[:, 1:] = body.regressor(q, qd, qdd) @ loads
         return result / self.arrays["scale"][:, None]
+
+    def weights(self, position: Matrix) -> Matrix:
+        """(N, joints, 5): what gravity does with the links, and with a payload's mass and first moments."""
+        rest = np.zeros_like(position)
+        return self.torques(position, rest, rest)[..., [0, *range(-PAYLOAD_COLUMNS, -1)]]
 
 
 def _point(mass: float, at: Matrix) -> Matrix:

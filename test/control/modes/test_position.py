@@ -222,6 +222,7 @@ def test_in_the_background_learning_waits_for_its_own_call():
     assert arm.learnt["motion"] == 0
     while arm.mode.learn():
         pass
+    arm.wait(0.1)
     assert arm.learnt["correcting"]
 
 
@@ -276,7 +277,7 @@ def test_known_goals_are_bounded_and_one_that_repeats_stays():
     store, paths = repeats.RepeatStore(), []
     for number in range(2 * repeats.MAX_GOALS):
         paths.append(number + np.outer(repeats.window(1.0), [1, 1]))
-        goal = repeats.KnownGoal.first(1.0, paths[-1], np.ones(2))
+        goal = repeats.KnownGoal.first(1.0, paths[-1])
         for _ in range(1 if number else 2):
             goal = goal.after(np.ones(2), goal.correction)
         store.keep(goal)

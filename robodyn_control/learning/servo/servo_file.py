@@ -1,20 +1,26 @@
 """The file of a servo model: an ``.npz`` with no pickle, and the header that every model file has."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from robodyn_control.arrays import Arrays
+from robodyn_control.arrays import Arrays, Vector
 from robodyn_control.errors import ModelError
 from robodyn_control.files import atomic_write, pack_arrays, read_arrays
 from robodyn_control.learning.preprocess import MAX_JOINTS
+from robodyn_control.learning.servo.forward_fit import fit_forward
+from robodyn_control.learning.servo.inverse_fit import windows_of
+from robodyn_control.learning.servo.learner import stored_blocks
 from robodyn_control.models.servo.columns import Columns
-from robodyn_control.models.servo.inverse import LONGEST_DELAY, Regression, ServoModel
-from robodyn_control.models.servo.limits import CommandLimits
+from robodyn_control.models.servo.forward import ForwardServo, SagBasis
+from robodyn_control.models.servo.inverse import LONGEST_DELAY, InverseServo, Regression
+from robodyn_control.models.servo.limits import CommandLimits, default_distance
 from robodyn_control.models.servo.loads import Loads
+from robodyn_control.models.servo.model import ServoModel
 from robodyn_control.models.stored import Stored, nest
 from robodyn_control.signals import LEAST_SMOOTHING, MOST_SMOOTHING
 
@@ -35,15 +41,30 @@ class ServoFile:
     motion: Arrays
     """A ``ServoLearner``'s state, from which position mode goes on learning."""
     scores: dict[str, Any]
+    offset: Vector
+    """Of the zero of the log's commands from that of its positions. The model is without it."""
+
+    @property
+    def period(self) -> float:
+        """Seconds between the log's samples."""
+        return float(np.median(self.motion["period"]))
+
+    def order(self, joint_names: Sequence[str], source: object) -> list[int]:
+        """Where each of a robot's joints stands in the file. Raises ``ModelError`` if they are others."""
+        if sorted(self.joint_names) != sorted(joint_names):
+            raise ModelError(f"{source} is for {', '.join(self.joint_names)}, not {', '.join(joint_names)}")
+        return [self.joint_names.index(name) for name in joint_names]
 
     def save(self, path: str | Path) -> None:
         """Replace ``path`` atomically."""
         header = {"format_version": FORMAT_VERSION, "kind": KIND, "joint_names": self.joint_names}
-        arrays = {name: value for name, value in vars(self.model).items() if name not in ("columns", *_FITS)}
+        forward, inverse, need = self.model
+        arrays = {name: value for name, value in vars(inverse).items() if name not in ("columns", *_FITS)}
+        arrays |= nest("forward", forward.state()) | {"need": need, "offset": self.offset}
         for name in _FITS:
-            arrays |= nest(name, getattr(self.model, name)._asdict())
+            arrays |= nest(name, getattr(inverse, name)._asdict())
         arrays |= {"limits": np.clip(self.limits, -_UNLIMITED, _UNLIMITED), "scores": json.dumps(self.scores)}
-        loads = self.model.columns.loads
+        loads = inverse.columns.loads
         parts = nest("motion", self.motion) | nest("loads", loads.arrays if loads else {})
         with atomic_write(path) as file:
             file.write(pack_arrays(header | arrays | parts))
@@ -73,7 +94,7 @@ def load_servo_file(path: str | Path) -> ServoFile:
         )
         for name in _FITS
     )
-    model = ServoModel(
+    inverse = InverseServo(
         columns,
         stored.flags("used", n),
         full,
@@ -93,4 +114,22 @@ def load_servo_file(path: str | Path) -> ServoFile:
         scores = dict(json.loads(stored.text("scores")))
     except (ValueError, TypeError, RecursionError) as cause:
         raise stored.refusal("'scores' must be a JSON object") from cause
-    return ServoFile(names, model, CommandLimits(*limits), stored.section("motion").arrays, scores)
+    motion = stored.section("motion")
+    blocks = stored_blocks(motion, n)
+    if "need" in stored:
+        forward = ForwardServo.read(stored.section("forward"), n, columns.loads)
+        need, offset = stored.numbers("need", n), stored.numbers("offset", n)
+    else:
+        # Release 0.1 kept only the inverse, and the motion.
+        forward = fit_forward(
+            windows_of(blocks), SagBasis(columns.loads, inverse.pose_range, inverse.lag.mean())
+        )
+        need, offset = (
+            np.max([block.need(inverse.lag, inverse.smoothing) for block in blocks], 0),
+            np.zeros(n),
+        )
+        slides = columns.loads.slides if columns.loads else np.zeros(n, bool)
+        limits[-1] = default_distance(slides)
+    return ServoFile(
+        names, ServoModel(forward, inverse, need), CommandLimits(*limits), motion.arrays, scores, offset
+    )

@@ -1,0 +1,135 @@
+"""Runs the forward model beside the arm, and says whether it holds now."""
+
+import math
+
+import numpy as np
+
+from robodyn_control.arrays import Matrix, Vector
+from robodyn_control.models.servo.forward import SETTLING, ForwardServo, ServoMotion
+from robodyn_control.models.servo.inverse import CONTEXT
+from robodyn_control.signals import STEP, steps
+
+_NEVER = -1e30
+"""A time before any state."""
+_RESTING = 0.005
+"""Rad/s. An arm that is predicted to be slower counts as at rest."""
+_FILTER = 0.02
+"""Seconds. One bad sample refutes no model."""
+_PROVEN = 0.5
+"""Seconds of motion in which a model must hold after it was refuted: about half of a short goal."""
+_LONGEST_PROBATION = 16.0
+"""Seconds. The time doubles while a model fails again soon after its return, as against a fixture."""
+_LONGEST_GAP = 0.1
+"""Seconds. After a longer gap in the states, the commands in between are not known."""
+
+
+class Judge:
+    """Compares the predicted with the measured motion. The model may correct only while ``holds``.
+
+    In motion, the residual must stay within the model's tolerance. A stop, a fixture, a speed cap and a
+    changed servo all break that, and the model is then on probation until it has held for a while.
+
+    A residual at rest is a load, which widens the tolerance of the next motion. A load that adds to the sag
+    leaves the correction too small, but still of use. Any other refutes the model, and so does any load at
+    all before the model has held in motion, since it may come from the file of another arm.
+    """
+
+    def __init__(self, joints: int) -> None:
+        self.residual: Vector = np.zeros(joints)
+        """Measured minus predicted position."""
+        self.refuted = np.zeros(joints, bool)
+        """The joints that were out of tolerance when the model last failed."""
+        self._model: ForwardServo | None = None
+        self._motion: ServoMotion | None = None
+        self._times: Vector = np.full(steps(CONTEXT), _NEVER)
+        self._commands: Matrix = np.zeros((len(self._times), joints))
+        self._position: Vector = self.residual
+        self._joints = np.arange(joints)
+        self._speed = self._load = 0.0
+        self._rests_well = True
+        self.restart()
+
+    @property
+    def holds(self) -> bool:
+        return self._model is not None and self._rests_well and self._held >= self._probation
+
+    @property
+    def proven(self) -> bool:
+        """Whether the model has held in motion since it last failed."""
+        return self._held >= _PROVEN
+
+    @property
+    def moving(self) -> bool:
+        """Whether the arm should be moving."""
+        return self._speed > _RESTING
+
+    def restart(self) -> None:
+        """The model is of a changed arm, and not to blame for the failures of the last."""
+        self._held = self._probation = 0.0
+
+    def update(self, model: ForwardServo | None, time: float, command: Vector, position: Vector) -> None:
+        """Take a state, and the command at its time. It costs little before ``STEP`` has passed."""
+        h = time - self._times[-1]
+        if 0 <= h < 0.95 * STEP:
+            return
+        if not 0 < h < max(_LONGEST_GAP, 3 * (self._times[-1] - self._times[-2])):
+            self._times[:] = time - STEP * np.arange(len(self._times), 0, -1)
+            self._commands[:], self._position, self._motion, h = command, position, None, STEP
+        self._times[:-1], self._commands[:-1] = self._times[1:], self._commands[1:]
+        self._times[-1], self._commands[-1] = time, command
+        before, self._position = self._position, position
+        if model is None:
+            self._model = None
+            return
+        sag = model.sag(self._delayed(np.full(len(command), time - model.basis.lag))[None])[0]
+        if self._motion is None or model is not self._model:
+            self._model, self._motion = model, self._start(model, sag, (position - before) / h)
+        else:
+            self._motion.step(self._delayed(time - model.dynamics.delay), sag, h)
+        self.residual = self.residual + min(h / _FILTER, 1) * (
+            position - self._motion.position - self.residual
+        )
+        commanded = np.abs(command - self._commands[-2]).max() / h
+        self._speed = max(
+            self._speed * math.exp(-h / SETTLING), np.abs(self._motion.velocity).max(), commanded
+        )
+        self._weigh(model, sag, h)
+
+    def _weigh(self, model: ForwardServo, sag: Vector, h: float) -> None:
+        size = np.abs(self.residual)
+        if not self.moving:
+            beyond = size > model.tolerance(0.0, sag)
+            lighter = self.residual @ (sag * (model.dynamics.integral == 0)) > 0
+            self._rests_well = not beyond.any() or (self.proven and not lighter)
+            self._load = float(size.max()) * (beyond.any() and self._rests_well)
+            self.refuted = self.refuted if self._rests_well else beyond
+            return
+        # A load changes with the pose and the acceleration by about its own size.
+        beyond = size > model.tolerance(self._speed, sag) + 2 * self._load
+        if beyond.any() or not self._rests_well:
+            if self._held >= self._probation:
+                soon = self._held < 2 * self._probation + 4 * _PROVEN
+                self._probation = min(max(2 * self._probation * soon, _PROVEN), _LONGEST_PROBATION)
+                self.refuted = beyond if beyond.any() else self.refuted
+            self._held, self._rests_well = 0.0, True
+        else:
+            self._held += h
+
+    def _start(self, model: ForwardServo, sag: Vector, velocity: Vector) -> ServoMotion:
+        """From the measured state. A servo at rest has settled, so there its sag shows at once."""
+        dynamics, position = model.dynamics, self._position
+        delayed = self._delayed(self._times[-1] - dynamics.delay)
+        if np.ptp(self._commands, axis=0).any():
+            return ServoMotion(dynamics, delayed, position, velocity, sag)
+        hanging = delayed - sag * (dynamics.integral == 0)
+        band = dynamics.friction + dynamics.load_share * np.abs(sag)
+        settled = position.clip(hanging - band, hanging + band)
+        self.residual = position - settled
+        return ServoMotion(dynamics, delayed, settled, 0 * velocity, sag)
+
+    def _delayed(self, times: Vector) -> Vector:
+        """Each joint's command at its own time."""
+        after = np.maximum(np.searchsorted(self._times, times), 1)
+        earlier, later = self._commands[after - 1, self._joints], self._commands[after, self._joints]
+        share = (self._times[after] - times) / (self._times[after] - self._times[after - 1])
+        return later + np.minimum(share, 1) * (earlier - later)

@@ -1,0 +1,217 @@
+"""Logs of commands and positions, as the unbroken stretches in which a servo did follow a real command."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import compress
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+from scipy.ndimage import binary_dilation, binary_opening
+from scipy.optimize import minimize_scalar
+
+from robodyn_control import signals
+from robodyn_control.arrays import Mask, Matrix, Vector
+from robodyn_control.errors import LogError
+from robodyn_control.learning.logs.layout import Layout
+from robodyn_control.learning.logs.reading import read_logs
+from robodyn_control.learning.preprocess import MAX_JOINTS, unbroken_stretches
+from robodyn_control.signals import STEP
+
+LONGEST_LAG = 2.0
+"""Seconds, up to which a time shift is searched."""
+_SHORTEST = 1.0
+"""Seconds. A shorter stretch shows too little after its start."""
+_LONGEST_REPLAY = 36_000.0
+"""Seconds: a long shift. It also refuses a time in another unit."""
+_ROUNDING = 2e-7
+"""Rad: that of an angle in single precision."""
+_COPIED_FRAMES = (0, 1, 2, -1)
+"""How many samples ahead the state may be that a recorder has stored as the command."""
+_FREE_DRIVE = 0.3
+"""Seconds. No servo that lags matches its moving command for this long."""
+
+
+class ServoFinding(NamedTuple):
+    """Something that is wrong with a log or its arm."""
+
+    kind: str
+    joint: str
+    """Empty if it concerns all."""
+    text: str
+
+
+class Track(NamedTuple):
+    """An unbroken stretch of a log, as it was sampled. The arrays are (N, joints)."""
+
+    time: Vector
+    """From its first row."""
+    command: Matrix
+    position: Matrix
+    period: float
+
+    @property
+    def noise(self) -> Vector:
+        """The positions' ``signals.noise_density``."""
+        return signals.recorded_noise(self.position, self.period)
+
+    def on_grid(self, values: Matrix) -> Matrix:
+        """One of its arrays, on the grid of ``signals``."""
+        return signals.resample(
+            STEP * np.arange(math.ceil(self.time[-1] / STEP - 1e-6) + 1), self.time, values
+        )
+
+    def at_samples(self, values: Matrix) -> Matrix:
+        """The reverse of ``on_grid``."""
+        return CubicSpline(STEP * np.arange(len(values)), values)(self.time)
+
+
+class ServoLog(NamedTuple):
+    """What some logs hold of an arm's servos."""
+
+    joint_names: list[str]
+    tracks: list[Track]
+    prismatic: Mask
+    notes: list[str]
+    """What was repaired."""
+    findings: list[ServoFinding]
+
+
+def read_tracks(paths: Sequence[str | Path], layout: Layout, joints: Sequence[str] | None) -> ServoLog:
+    """The logs' stretches, with any free drive left out.
+
+    Raises:
+        LogError: A log cannot be read, or none has an unbroken second.
+    """
+    tracks, notes, prismatic = [], [], np.zeros(0, bool)
+    for log in read_logs(paths, layout, joints, "command"):
+        if len(joints := log.joint_names) > MAX_JOINTS:
+            raise LogError(f"{log.name} has {len(joints)} joints: pick up to {MAX_JOINTS} with --joints")
+        prismatic = log.prismatic
+        for rows, period in unbroken_stretches(log.time, log.position, log.command, log.notes):
+            command, position = log.command[rows], log.position[rows]
+            position = position + whole_turns(np.median(command - position, axis=0), prismatic)
+            tracks.append(Track(log.time[rows] - log.time[rows[0]], command, position, period))
+        notes += [f"{log.name}: {note}" for note in log.notes]
+    names, tracks = list(joints or ()), [track for track in tracks if track.time[-1] >= _SHORTEST]
+    if not tracks:
+        raise LogError("no log has an unbroken second of commands and positions")
+    findings = _copies(names, tracks)
+    if not findings:
+        tracks, findings = _without_free_drive(tracks)
+    return ServoLog(names, tracks, prismatic, notes, findings)
+
+
+def read_commands(path: str | Path, layout: Layout, joints: Sequence[str]) -> Iterator[tuple[float, Track]]:
+    """Each log's first time, and its commands with its first position alone. Raises ``LogError``."""
+    for log in read_logs([path], layout, joints, "command"):
+        rows = np.flatnonzero(np.isfinite(log.time) & np.isfinite(log.command).all(axis=1))
+        rows = rows[np.maximum.accumulate(np.isfinite(log.position[rows]).all(axis=1))]
+        for row in rows[1:][np.diff(log.time[rows]) < 0][:1]:
+            raise LogError(f"{log.name}: the time goes back to {log.time[row]:g} s")
+        time, first = np.unique(log.time[rows], return_index=True)
+        if len(time) < 5:
+            raise LogError(
+                f"{log.name} has {len(time)} commands after its first position, and needs at least 5"
+            )
+        if time[-1] - time[0] > _LONGEST_REPLAY:
+            raise LogError(
+                f"{log.name} lasts {time[-1] - time[0]:g} s, and the limit is {_LONGEST_REPLAY:g} s"
+            )
+        command, position = log.command[rows[first]], log.position[rows[:1]]
+        position = position + whole_turns(command[0] - position[0], log.prismatic)
+        yield time[0], Track(time - time[0], command, position, float(np.median(np.diff(time))))
+
+
+def whole_turns(apart: Vector, prismatic: Mask) -> Vector:
+    """The part of a command minus a position that only says from which side of the seam each was counted."""
+    turns = np.rint(apart / (2 * np.pi))
+    return 2 * np.pi * turns * ~prismatic * (np.abs(apart - 2 * np.pi * turns) < np.pi / 4)
+
+
+def best_shifts(tracks: Sequence[Track]) -> tuple[Vector, Vector]:
+    """Each joint's delay in s that best explains its position by its command, and the mean square left.
+
+    The command is interpolated by lines or by cubics, whichever leaves less.
+    """
+    margin = np.cumsum([0.0, *(track.time[-1] + 4 * LONGEST_LAG for track in tracks)])
+    time = np.concatenate([track.time + offset for track, offset in zip(tracks, margin, strict=False)])
+    first, last = (np.repeat(ends, [len(t.time) for t in tracks]) for ends in (margin[:-1], margin[1:]))
+    command, position = (np.vstack([track[k] for track in tracks]) for k in (1, 2))
+    # Dense near zero, where a servo with feed-forward can even be ahead of its command.
+    coarse, few = (
+        np.r_[-0.1, -0.02, 0.0, np.geomspace(0.01, LONGEST_LAG, 24)],
+        slice(None, None, 1 + len(time) // 5000),
+    )
+
+    def best(u: Vector, y: Vector) -> tuple[float, float]:
+        cubic = CubicSpline(time, u)
+
+        def squares(shift: float, curved: bool, rows: slice = slice(None)) -> float:
+            at = np.clip(time[rows] - shift, first[rows], last[rows] - 4 * LONGEST_LAG)
+            return float(np.square((cubic(at) if curved else np.interp(at, time, u)) - y[rows]).mean())
+
+        if not np.ptp(u):
+            return 0.0, squares(0.0, False)
+        nearest = int(np.argmin([squares(shift, False, few) for shift in coarse]))
+        bounds, options = coarse[np.clip([nearest - 1, nearest + 1], 0, len(coarse) - 1)], {"xatol": 1e-6}
+        found = (minimize_scalar(squares, bounds=bounds, args=(c,), options=options) for c in (False, True))
+        least, shift = min((each.fun, each.x) for each in found)
+        return shift, least
+
+    shifts, left = np.transpose([best(u, y) for u, y in zip(command.T, position.T, strict=True)])
+    return shifts, left
+
+
+def _matches(track: Track, frames: int, tolerance: Vector | float) -> Mask:
+    """Where the command is the position of ``frames`` later."""
+    later = track.position.take(np.arange(len(track.time)) + frames, axis=0, mode="clip")
+    return np.abs(track.command - later) <= tolerance
+
+
+def _moves(track: Track) -> Mask:
+    return np.diff(track.position, axis=0, prepend=track.position[:1]) != 0
+
+
+def _copies(names: list[str], tracks: Sequence[Track]) -> list[ServoFinding]:
+    """A real command never matches the encoder to its last digit, sample after sample."""
+    moves = np.vstack([_moves(track) for track in tracks])
+    for frames in _COPIED_FRAMES:
+        same = np.vstack([_matches(track, frames, _ROUNDING) for track in tracks])
+        copied, moving = (same & moves).sum(axis=0) > 0.95 * moves.sum(axis=0), moves.mean(axis=0) > 0.05
+        if moving.any() and copied[moving].mean() > 0.5:
+            which = {0: "the same sample", -1: "the sample before"}.get(frames, "a later sample")
+            text = (
+                f"the commands of {', '.join(compress(names, copied & moving))} only copy the position"
+                f" in {which}, so the log holds no real commands: record what is sent to the servos"
+            )
+            return [ServoFinding("command_is_copy", "", text)]
+    return []
+
+
+def _without_free_drive(tracks: list[Track]) -> tuple[list[Track], list[ServoFinding]]:
+    """While an arm is led by hand, its driver reports the measured pose as the command."""
+    kept, seconds = [], 0.0
+    noise = np.median([track.noise / np.sqrt(track.period) for track in tracks], axis=0)
+    usual = np.quantile(np.vstack([np.abs(track.command - track.position) for track in tracks]), 0.8, axis=0)
+    # A servo that is always as close as its encoder's noise cannot be told from free drive.
+    tolerance = np.where(usual > 50 * noise, 5 * noise, 0.0) + _ROUNDING
+    for track in tracks:
+        width = np.ones(max(round(_FREE_DRIVE / track.period), 3), bool)
+        led = np.zeros(len(track.time), bool)
+        for frames in _COPIED_FRAMES:
+            matching = binary_opening(_matches(track, frames, tolerance).all(axis=1), width)
+            for start, end in signals.pauses(~matching):
+                speed = np.ptp(track.position[start:end], axis=0) / ((end - start) * track.period)
+                led[start:end] |= (speed * track.period > 2 * tolerance).any() and (
+                    usual > 10 * tolerance
+                ).any()
+        seconds += led.sum() * track.period
+        for start, end in signals.pauses(binary_dilation(led, width)):
+            time, command, position = (each[start:end] for each in track[:3])
+            kept += [Track(time - time[0], command, position, track.period)] * bool(np.ptp(time) >= _SHORTEST)
+    if not kept:
+        raise LogError("the command only follows the arm, as in free drive: record while the servos move it")
+    text = f"left out {seconds:.1f} s in which the command follows the arm, as in free drive"
+    return kept, [ServoFinding("free_drive", "", text)] if seconds else []

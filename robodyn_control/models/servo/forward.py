@@ -1,0 +1,253 @@
+"""The forward model of a position servo: the motion that a command gives.
+
+For each joint, with the command u, the position y, and every term in rad of servo error:
+
+    r(t) = u(t - delay), through a first-order filter, and no faster than speed
+    pull = clip(r - y, +-saturation) + damping (feedforward r' - y')
+    inertia y'' = pull + integral * (the integral of pull) - sag(pose) - friction
+
+Friction is ``friction + load_share |sag|``, and holds a joint that rests. The pose is that of the commands,
+a lag ago, so the joints are independent of each other.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.interpolate import make_interp_spline
+
+from robodyn_control import signals
+from robodyn_control.arrays import Arrays, Matrix, Vector
+from robodyn_control.models.servo.loads import Loads
+from robodyn_control.models.stored import Stored
+from robodyn_control.signals import STEP
+
+UNLIMITED = 1e6
+"""The ``speed`` or ``saturation`` of a servo that has shown none."""
+_POSE_REACH = 0.8
+"""Rad. What is linear in the pose goes on beyond its data by their width, as far as a sine is straight."""
+_SAG_STRIDE = 4
+"""Samples between the poses at which the sag is computed. It follows the pose, which changes slowly."""
+_DEVIATIONS = 4.0
+"""Of the model's own error, which an arm that is as it was does not exceed."""
+_HARMLESS = 1e-3
+"""Rad. A smaller residual refutes no model, however exact that has been."""
+_LAG_ERROR = 0.25
+"""The share of its lag by which the fastest joint may be off. The joints' inertias couple, which the model
+leaves out, and a lead that is too long by this much overshoots by under a thousandth of a one-second move."""
+_SAG_ERROR = 0.15
+"""The share by which the sag may be off, as a link's mass often is. The correction still removes the rest."""
+_JITTER = 0.01
+"""Seconds by which a command's time is uncertain."""
+SETTLING = 0.15
+"""Seconds in which a servo's transients die away."""
+
+
+class ServoDynamics(NamedTuple):
+    """The symbols of the equations. Each has one value for each joint, or any shape that ends so."""
+
+    delay: Vector
+    """In s."""
+    filter: Vector
+    """In s."""
+    speed: Vector
+    """In rad/s."""
+    saturation: Vector
+    """The error, in rad, at which the drive gives all that it has."""
+    damping: Vector
+    """In s."""
+    feedforward: Vector
+    """The share of the command's velocity that is fed forward."""
+    inertia: Vector
+    """In s^2."""
+    integral: Vector
+    """In 1/s; zero where there is no integrator."""
+    friction: Vector
+    """In rad: half the dead band."""
+    load_share: Vector
+
+    @property
+    def lag(self) -> Vector:
+        """Seconds by which a joint is behind a command of constant speed."""
+        return self.delay + self.filter + self.damping * (1 - self.feedforward)
+
+    @property
+    def top_speed(self) -> Vector:
+        """In rad/s, by the command's limit or the drive's; infinite where there is neither."""
+        driven = np.maximum(self.saturation - self.friction, 0) / np.maximum(self.damping, 1e-9)
+        limited = (self.speed < UNLIMITED) | (self.saturation < UNLIMITED)
+        return np.where(limited, np.minimum(self.speed, driven), np.inf)
+
+    def gain(self, frequency: float) -> Vector:
+        """The motion's amplitude over the command's, at ``frequency`` in rad/s, but for friction."""
+        s = 1j * frequency
+        loop = 1 + self.integral / s
+        servo = (1 + self.feedforward * self.damping * s) / (
+            self.inertia * s**2 / loop + 1 + self.damping * s
+        )
+        return np.abs(servo / (1 + self.filter * s))
+
+
+LEAST = np.array(ServoDynamics(*np.array([0.0, 0.0, 1e-3, 1e-4, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0])))
+MOST = np.array(ServoDynamics(*np.array([2.0, 2.0, UNLIMITED, UNLIMITED, 2.0, 1.2, 0.1, 100.0, 0.5, 0.8])))
+"""The bounds of each parameter, well beyond any servo's."""
+
+
+class ServoMotion:
+    """The state of the equations, stepped by the implicit Euler method, with friction as a soft threshold.
+
+    Args:
+        dynamics: Of the servos.
+        command: r at the start.
+        position: y at the start.
+        velocity: Of both.
+        sag: At the start. An integrator already holds it.
+    """
+
+    def __init__(
+        self, dynamics: ServoDynamics, command: Vector, position: Vector, velocity: Vector, sag: Vector
+    ) -> None:
+        self._dynamics, self._period = dynamics, 0.0
+        self._limited, self._integrates = np.isfinite(dynamics.top_speed).any(), dynamics.integral.any()
+        self.position, self.velocity = position, velocity
+        self._reference: Vector = command - dynamics.filter * velocity
+        friction = dynamics.friction + dynamics.load_share * np.abs(sag)
+        self._held: Vector = (dynamics.integral > 0) * (sag + friction * np.sign(velocity))
+
+    def step(self, delayed: Vector, sag: Vector, h: float) -> Vector:
+        """The position ``h`` seconds later, when u(t - delay) has become ``delayed``."""
+        if h != self._period:
+            self._discretise(h)
+        p, v = self._dynamics, self.velocity
+        change: Vector = self._smoothing * (delayed - self._reference)
+        change = _within(change, self._stride) if self._limited else change
+        self._reference = self._reference + change
+        error = self._reference - self.position
+        error = _within(error - h * v, p.saturation) + h * v if self._limited else error
+        drive = error + self._fed * change
+        impulse = self._momentum * v + self._loop * drive + self._held - sag
+        self.velocity = (impulse - _within(impulse, p.friction + p.load_share * np.abs(sag))) * self._mobility
+        self.position = self.position + h * self.velocity
+        if self._integrates:
+            self._held = self._held + self._integration * (drive - self._drag * self.velocity)
+        return self.position
+
+    def _discretise(self, h: float) -> None:
+        p, self._period = self._dynamics, h
+        self._smoothing, self._stride = h / (p.filter + h), h * p.speed
+        self._fed, self._drag, self._integration = (
+            p.feedforward * p.damping / h,
+            p.damping + h,
+            h * p.integral,
+        )
+        # A backward difference takes half a step of the damping off the inertia.
+        self._momentum, self._loop = p.inertia / h + p.damping / 2, 1 + self._integration
+        self._mobility = 1 / (self._momentum + self._loop * self._drag)
+
+
+@dataclass(frozen=True, eq=False)
+class SagBasis:
+    """The columns that a joint's sag is linear in: a constant, and the weights or else every position."""
+
+    loads: Loads | None
+    pose_range: Matrix
+    """(2, joints): the least and greatest position in the data."""
+    lag: float
+    """Seconds by which the arm's pose is behind that of its commands."""
+
+    def along(self, command: Matrix) -> Matrix:
+        """The columns, on a last axis, for commands on the grid with time on the first."""
+        flat, rows = command.reshape(len(command), -1), np.arange(len(command))
+        poses = signals.advance(flat, np.full(flat.shape[1], -self.lag)).reshape(command.shape)
+        knots = np.union1d(rows[::_SAG_STRIDE], rows[-1])
+        columns = self(poses[knots].reshape(-1, command.shape[-1]))
+        return make_interp_spline(knots, columns.reshape(*poses[knots].shape, -1), 1)(rows)
+
+    def __call__(self, pose: Matrix) -> Matrix:
+        """(N, joints, columns) at (N, joints) poses."""
+        one = np.ones((*pose.shape, 1))
+        away = near_data(pose, self.pose_range) - (self.pose_range[0] + self.pose_range[1]) / 2
+        if self.loads:
+            return np.concatenate([one, away[..., None], self.loads.weights(pose)], axis=-1)
+        return np.concatenate([one, one * away[:, None]], axis=-1)
+
+
+@dataclass(frozen=True, eq=False)
+class ForwardServo:
+    """The fitted model of an arm's servos."""
+
+    dynamics: ServoDynamics
+    basis: SagBasis
+    weights: Matrix
+    """(joints, columns): the sag in rad for each unit of ``basis``."""
+    error: Vector
+    """Each joint's rms error in replaying the data, in rad."""
+
+    def sag(self, pose: Matrix) -> Matrix:
+        """How far each joint hangs below its command, but for friction and an integrator, as (N, joints)."""
+        return (self.basis(pose) * self.weights).sum(axis=-1)
+
+    def tolerance(self, speed: Vector | float = 0.0, sag: Vector | float = 0.0) -> Vector:
+        """How far each joint may be from its predicted position while the model holds.
+
+        Args:
+            speed: Of the fastest joint, as predicted, or as it was within the last ``SETTLING``.
+            sag: At the present pose.
+        """
+        late = _LAG_ERROR * max(self.dynamics.lag.max(), 0.0) + _JITTER
+        hanging = _SAG_ERROR * np.abs(sag) * (self.dynamics.integral == 0)
+        return _DEVIATIONS * self.error + _HARMLESS + late * speed + hanging
+
+    def state(self) -> Arrays:
+        own = {"weights": self.weights, "error": self.error, "pose_range": self.basis.pose_range}
+        own["pose_lag"] = np.array(self.basis.lag)
+        return self.dynamics._asdict() | own
+
+    @classmethod
+    def read(cls, stored: Stored, joints: int, loads: Loads | None) -> "ForwardServo":
+        """From a ``state``. Raises ``ModelError`` if that is malformed."""
+        dynamics = ServoDynamics(*(stored.numbers(name, joints) for name in ServoDynamics._fields))
+        if np.any(np.less(dynamics, LEAST[:, None]) | np.greater(dynamics, MOST[:, None])):
+            raise stored.refusal("its forward model has values that no servo has")
+        basis = SagBasis(loads, stored.numbers("pose_range", 2, joints), float(stored.numbers("pose_lag")))
+        weights = stored.numbers("weights", *basis(basis.pose_range).shape[1:])
+        return cls(dynamics, basis, weights, stored.numbers("error", joints, positive=True))
+
+    def replay(self, command: Matrix, first: Vector) -> Matrix:
+        """The motion from rest at ``first``.
+
+        Args:
+            command: (N, joints) on the grid of ``signals``; or (N, cases, joints), for several at once.
+            first: The position at the first row. The command has rested until then.
+
+        Returns:
+            The positions, in the shape of ``command``.
+        """
+        flat = command.reshape(len(command), -1)
+        delay = np.resize(self.dynamics.delay, flat.shape[1])
+        delayed = signals.advance(flat, -delay).reshape(command.shape)
+        sag = (self.basis.along(command) * self.weights).sum(axis=-1)
+        return rollout(self.dynamics, delayed, sag, first, 0 * first)
+
+
+def rollout(
+    dynamics: ServoDynamics, delayed: Matrix, sag: Matrix, position: Vector, velocity: Vector
+) -> Matrix:
+    """The positions under ``delayed`` commands on the grid. The arrays broadcast, and time comes first."""
+    motion = ServoMotion(dynamics, delayed[0], position, velocity, sag[0])
+    result = np.empty(np.broadcast_shapes(delayed.shape, sag.shape, dynamics.damping.shape))
+    result[0] = position
+    for row in range(1, len(result)):
+        result[row] = motion.step(delayed[row], sag[row], STEP)
+    return result
+
+
+def near_data(pose: Matrix, pose_range: Matrix) -> Matrix:
+    """``pose``, cut to where a fit that is linear in it still means something."""
+    lowest, highest = pose_range
+    reach = np.minimum(highest - lowest, _POSE_REACH)
+    return np.minimum(np.maximum(pose, lowest - reach), highest + reach)
+
+
+def _within(values: Vector, bound: Vector) -> Vector:
+    return np.minimum(np.maximum(values, -bound), bound)
