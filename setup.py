@@ -27,7 +27,7 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=PACKAGES,
-    package_data={"": ["py.typed", "*.css", "*.html", "bundled/*", "pretrained/*", "*.npz", "*.yaml"]},
+    package_data={"": ["py.typed", "*.html", "bundled/*", "pretrained/*", "*.npz", "*.yaml"]},
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/robodyn"]),
         ("share/robodyn", ["package.xml"]),

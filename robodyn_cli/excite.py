@@ -38,7 +38,7 @@ def run(arguments: argparse.Namespace) -> None:
     from robodyn_control.trajectories.excitation import Excitation
     from robodyn_sim.preview import Preview
 
-    options.require_writable(arguments.output)
+    options.require_picture("-o", arguments.output)
     robot = load_robot(arguments.robot)
     given = {f"trajectory.{name}": getattr(arguments, name) for name in _SHORTHANDS}
     given = (

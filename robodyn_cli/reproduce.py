@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from robodyn_sim.experiments.papers.records import Judgement, Settings
-    from robodyn_sim.experiments.papers.report.page import PAGE, write_report
+    from robodyn_sim.experiments.papers.report import PAGE, write_report
     from robodyn_sim.experiments.papers.reproduction import SECONDS, reproduce
     from robodyn_sim.parallel import Workers
 

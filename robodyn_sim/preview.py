@@ -3,16 +3,13 @@
 from pathlib import Path
 
 import numpy as np
-from matplotlib.figure import Figure
 
-from robodyn_control.errors import RobodynError
-from robodyn_control.files import atomic_write
 from robodyn_control.tracking import Setpoint
 from robodyn_control.trajectories.excitation import Excitation
 from robodyn_control.trajectories.fourier import Identification
+from robodyn_sim.pictures.plot import page
 
 WARNING = "Collisions are not checked: make sure that the whole box is clear."
-FORMATS = ("png", "pdf", "svg")
 _STEP = 0.01
 _MOST_SAMPLES = 30_000
 _CONDITION_SAMPLES = 2000
@@ -57,42 +54,27 @@ class Preview:
         return "\n".join([*lines, WARNING])
 
     def draw(self, file: Path) -> None:
-        if (kind := file.suffix.lower().lstrip(".")) not in FORMATS:
-            raise RobodynError(f"the picture's name must end in .{', .'.join(FORMATS)}, and {file} does not")
-        figure = Figure(figsize=(13, 7.5), layout="constrained")
-        figure.suptitle(f"{self.path.kind} path for {self.robot.name}. {WARNING}", parse_math=False)
-        series, views = figure.subfigures(1, 2, squeeze=False, width_ratios=(5, 2))[0]
-        q, v, a = self.motion
+        path, robot, (q, v, a) = self.path, self.robot, self.motion
         panels = {
-            "position (rad or m)": q,
-            "velocity (% of limit)": 100 * v / self.robot.velocity_limit,
-            "acceleration (% of limit)": 100 * a / self.robot.acceleration_limit,
+            "position (rad or m); dotted: the box": q,
+            "velocity (% of limit)": 100 * v / robot.velocity_limit,
+            "acceleration (% of limit)": 100 * a / robot.acceleration_limit,
         }
-        rows = series.subplots(3, sharex=True)
-        for axes, (label, values) in zip(rows, panels.items(), strict=True):
-            lines = axes.plot(self.time, values, linewidth=0.9)
-            axes.set(ylabel=label, xlim=(0, self.path.duration))
-            axes.grid(alpha=0.3)
-        rows[0].hlines(
-            np.r_[self.path.lower, self.path.upper],
-            0,
-            self.path.duration,
-            colors=[line.get_color() for line in lines],
-            linestyles="dotted",
-        )
-        rows[0].set_title("Dotted: the box", fontsize="medium")
-        rows[-1].set_xlabel("time (s)")
-        legend = series.legend(lines, self.robot.joint_names, loc="outside lower center", ncols=4)
-        for text in legend.get_texts():
-            text.set_parse_math(False)
-        for axes, (title, up) in zip(
-            views.subplots(2), (("From above", 1), ("From the side", 2)), strict=True
-        ):
-            axes.plot(*self.tip[:, [0, up]].T, linewidth=0.7, label="tip")
-            axes.plot(*self.skeleton[:, [0, up]].T, "o-", color="black", label="arm at the start")
-            axes.set(title=title, xlabel="x (m)", ylabel=f"{'xyz'[up]} (m)")
-            axes.set_aspect("equal", adjustable="datalim")
-            axes.grid(alpha=0.3)
-        views.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=2)
-        with atomic_write(file) as stream:
-            figure.savefig(stream, format=kind)
+        with page(file, f"{path.kind} path for {robot.name}. {WARNING}", (13, 7.5)) as figure:
+            series, views = figure.subfigures(1, 2, squeeze=False, width_ratios=(5, 2))[0]
+            rows = series.subplots(3, sharex=True)
+            for axes, (label, values) in zip(rows, panels.items(), strict=True):
+                lines = axes.plot(self.time, values, linewidth=0.9)
+                axes.set(ylabel=label, xlim=(0, path.duration))
+            colours = [line.get_color() for line in lines]
+            rows[0].hlines(np.r_[path.lower, path.upper], 0, path.duration, colours, "dotted")
+            rows[-1].set_xlabel("time (s)")
+            series.legend(lines, robot.joint_names, loc="outside lower center", ncols=4)
+            for axes, title, up in zip(
+                views.subplots(2), ("From above", "From the side"), (1, 2), strict=True
+            ):
+                axes.plot(*self.tip[:, [0, up]].T, linewidth=0.7, label="tip")
+                axes.plot(*self.skeleton[:, [0, up]].T, "o-", color="black", label="arm at the start")
+                axes.set(title=title, xlabel="x (m)", ylabel=f"{'xyz'[up]} (m)")
+                axes.set_aspect("equal", adjustable="datalim")
+            views.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=2)

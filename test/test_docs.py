@@ -7,10 +7,12 @@ import runpy
 import shlex
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from robodyn_cli.main import COMMANDS
 from robodyn_control import load_robot
+from robodyn_control.models import Rigid, save_model
 from robodyn_control.trajectories import plan_task
 from robodyn_sim.scenario import launch_parameters
 
@@ -81,15 +83,16 @@ def test_every_command_line_parses_and_sets_known_parameters():
 
 
 @each_page
-def test_python_blocks_compile_and_import_what_exists(page):
+def test_every_python_block_runs(page, tmp_path, monkeypatch, capsys, own_laws):
+    """In a folder with the files that the pages name. A block that prints a tip error must track."""
+    monkeypatch.chdir(tmp_path)
+    robot, swing = load_robot("axis"), np.linspace(0, 4, 400)
+    save_model(Rigid.from_robot(robot), "arm.npz")
+    header = f"time,{robot.joint_names[0]}/position,{robot.joint_names[0]}/effort"
+    np.savetxt("run.csv", np.c_[swing, 30 * np.sin(swing), np.cos(swing)], delimiter=",", header=header)
     for code in blocks(page, "python"):
-        compile(code, page.name, "exec")
-        exec("\n".join(re.findall(r"^from robodyn_(?:control|sim).*[^(\n]$", code, re.MULTILINE)), {})
-
-
-def test_the_readme_loop_tracks(capsys):
-    exec(blocks(PAGES[0], "python")[0], {})
-    assert float(re.search(r"([\d.]+) mm", capsys.readouterr().out)[1]) < 0.5
+        exec(compile(code, page.name, "exec"), {"__name__": "__main__"})
+        assert all(float(mm) < 0.5 for mm in re.findall(r"tip error.* ([\d.]+) mm", capsys.readouterr().out))
 
 
 def test_the_reference_is_current():

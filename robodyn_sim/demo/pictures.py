@@ -1,17 +1,16 @@
 """The demo's plot and animation."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from PIL import Image
 from scipy.ndimage import uniform_filter1d
 
-from robodyn_control.files import atomic_write
 from robodyn_sim.demo.turns import LAWS, Turns
 from robodyn_sim.pictures.animation import save_gif
+from robodyn_sim.pictures.plot import page
 from robodyn_sim.simulation import SCORED_SECONDS
 
 COLOURS = dict(zip(LAWS, ("#666666", "#0072b2", "#009e73", "#e69f00", "#aa4499", "#d55e00"), strict=True))
@@ -23,18 +22,14 @@ _SMOOTHING = 25
 
 
 def save_plot(turns: Turns, path: Path) -> None:
-    figure = Figure((9, 3.8), dpi=110, layout="constrained")
-    axes = figure.add_subplot(title="Six laws take turns on a SCARA with unknown payload and friction")
-    _plot_error(axes, turns)
-    with atomic_write(path) as file:
-        figure.savefig(file, format="png")
+    with page(path, "Six laws take turns on a SCARA with unknown payload and friction", (9, 3.8)) as figure:
+        _plot_error(figure.add_subplot(), turns)
 
 
 def save_animation(turns: Turns, path: Path) -> None:
     """The arm from above, and the tip's error under a magnifier."""
     body = turns.robot.dynamics()
     figure = Figure((7.2, 5.4), dpi=80, layout="constrained")
-    canvas = FigureCanvasAgg(figure)
     panels = figure.subplot_mosaic([["arm", "tip"], ["error", "error"]], height_ratios=(3, 2))
     shown = {law: turns.rows(law, SHOWN_SECONDS) for law in LAWS}
     tips = np.array([body.tip_position(q)[:2] for q in turns.reference[turns.time <= turns.turn]])
@@ -52,28 +47,26 @@ def save_animation(turns: Turns, path: Path) -> None:
     (trail,) = panels["tip"].plot([], [], "o-", markevery=[-1], animated=True)
     name = panels["arm"].text(0.04, 0.05, "", transform=panels["arm"].transAxes, size=16, animated=True)
     cursor = panels["error"].axvline(0, color="k", linewidth=1, animated=True)
-    canvas.draw()
-    background = canvas.copy_from_bbox(figure.bbox)
-
     spacing = float(np.median(np.diff(turns.time)))
-    stride, frames = max(1, round(FRAME_SECONDS / spacing)), []
-    for law, rows in shown.items():
-        name.set_text(law)
-        for row in rows[::stride]:
-            recent = range(max(0, row - round(_TRAIL_SECONDS / spacing)), row + 1)
-            apart = [
-                body.tip_position(turns.position[k]) - body.tip_position(turns.reference[k]) for k in recent
-            ]
-            trail.set_data(*1e3 * np.array(apart)[:, :2].T)
-            links.set_data(*body.skeleton(turns.position[row])[:, :2].T)
-            cursor.set_xdata([turns.time[row]])
-            canvas.restore_region(background)
+    stride = max(1, round(FRAME_SECONDS / spacing))
+
+    def moves() -> Iterator[None]:
+        for law, rows in shown.items():
+            name.set_text(law)
             for artist in (links, trail, name):
                 artist.set_color(COLOURS[law])
-                figure.draw_artist(artist)
-            figure.draw_artist(cursor)
-            frames.append(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"))
-    save_gif(frames, stride * spacing, path)
+            for row in rows[::stride]:
+                recent = range(max(0, row - round(_TRAIL_SECONDS / spacing)), row + 1)
+                apart = [
+                    body.tip_position(turns.position[k]) - body.tip_position(turns.reference[k])
+                    for k in recent
+                ]
+                trail.set_data(*1e3 * np.array(apart)[:, :2].T)
+                links.set_data(*body.skeleton(turns.position[row])[:, :2].T)
+                cursor.set_xdata([turns.time[row]])
+                yield
+
+    save_gif(figure, (links, trail, name, cursor), moves(), stride * spacing, path)
 
 
 def _plot_error(axes: Axes, turns: Turns) -> None:

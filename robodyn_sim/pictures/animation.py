@@ -1,12 +1,13 @@
 """Any arm in motion: its links in a slanted view, the tip's magnified error, and the error over time."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib import rc_context
+from matplotlib.artist import Artist
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
@@ -49,7 +50,6 @@ def save_animation(robot: Robot, trace: Trace, path: Path, title: str = "", tip:
     links = skeletons @ camera
     with rc_context(STYLE):
         figure = Figure((8, 6), dpi=80, layout="constrained")
-        canvas = FigureCanvasAgg(figure)
         speed = f", at {pace} times the speed" * (pace > 1)
         figure.suptitle(f"{title or robot.name}: {trace.label}, {trace.shown_name}{speed}", size=11)
         panels = figure.subplot_mosaic([["arm", "tip"], ["error", "error"]], height_ratios=(5, 2))
@@ -70,21 +70,30 @@ def save_animation(robot: Robot, trace: Trace, path: Path, title: str = "", tip:
         (arm,) = panels["arm"].plot([], [], "o-", linewidth=6, markersize=8, markerfacecolor="w", **moving)
         (trail,) = panels["tip"].plot([], [], "o-", linewidth=1, markevery=[-1], **moving)
         cursor = panels["error"].axvline(0, color="k", linewidth=1, animated=True)
-        canvas.draw()
-        background, frames = canvas.copy_from_bbox(figure.bbox), []
-        for row, points in zip(rows, links, strict=True):
-            arm.set_data(*points.T)
-            trail.set_data(*drawn[: row + 1].T)
-            cursor.set_xdata([time[row]])
-            canvas.restore_region(background)
-            for artist in (arm, trail, cursor):
-                figure.draw_artist(artist)
-            frames.append(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"))
-    save_gif(frames, FRAME_SECONDS, path)
+
+        def moves() -> Iterator[None]:
+            for row, points in zip(rows, links, strict=True):
+                arm.set_data(*points.T)
+                trail.set_data(*drawn[: row + 1].T)
+                cursor.set_xdata([time[row]])
+                yield
+
+        save_gif(figure, (arm, trail, cursor), moves(), FRAME_SECONDS, path)
 
 
-def save_gif(frames: Sequence[Image.Image], seconds: float, path: Path) -> None:
-    """Each frame lasts ``seconds``. With one palette for all of them, the file holds only what changes."""
+def save_gif(
+    figure: Figure, artists: Sequence[Artist], moves: Iterable[None], seconds: float, path: Path
+) -> None:
+    """A frame of ``seconds`` for each of the ``moves``, in which only the animated ``artists`` change."""
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    background, frames = canvas.copy_from_bbox(figure.bbox), []
+    for _ in moves:
+        canvas.restore_region(background)
+        for artist in artists:
+            figure.draw_artist(artist)
+        frames.append(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"))
+    # With one palette for all frames, the file holds only what changes.
     examples = frames[:: max(1, len(frames) // 12)]
     palette = Image.fromarray(np.vstack([np.asarray(frame) for frame in examples])).quantize(128)
     first, *others = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)

@@ -21,7 +21,7 @@ def test_the_preview_shows_the_box_and_warns_of_collisions(tmp_path, capsys):
         (["--start", "4,0"], "past the position limits for joint1"),
         (["--lower", "0.5"], "outside trajectory.lower"),
         (["--set", "trajectory.sped=1"], "did you mean trajectory.speed"),
-        (["--kind", "random", "-o", "path.csv"], "must end in .png"),
+        (["--kind", "random", "-o", "path.csv"], "ends in .png"),
     ],
 )
 def test_a_bad_request_gets_one_line_and_no_file(tmp_path, monkeypatch, capsys, arguments, cause):

@@ -6,9 +6,8 @@ import pytest
 from matplotlib.image import imread
 
 from robodyn_cli.main import main
-from robodyn_sim.experiments.papers import reproduction
+from robodyn_sim.experiments.papers import report, reproduction
 from robodyn_sim.experiments.papers.records import Records, Settings
-from robodyn_sim.experiments.papers.report import page as report
 from robodyn_sim.parallel import Failure
 
 LENGTH = 0.01

@@ -5,14 +5,19 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
+import numpy as np
+from matplotlib.figure import Figure
+
 from robodyn_control import load_robot
-from robodyn_control.arrays import Arrays
+from robodyn_control.arrays import Arrays, Vector
 from robodyn_control.errors import ParameterError
 from robodyn_sim.experiments.runs import MAX_SEED, seeded
 from robodyn_sim.parallel import Failure
 from robodyn_sim.scenario import Scenario
+from robodyn_sim.simulation import SCORED_SECONDS
 
 LENGTHS = (0.01, 10.0)
+TIME, TIP_ERROR = "Time (s)", "End-effector error (mm)"
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,12 @@ class Record:
     series: Arrays
     step_us: float = 0.0
     """The median cost of the law's step near the end of the run, which depends on the computer."""
+
+    def mean_error(self) -> tuple[Vector, Vector]:
+        """Times, and the tip's mean error over the 5 s up to each; in a short run, over half of it."""
+        time, sums = self.series["tip_time"], np.cumsum(np.r_[0.0, self.series["tip_error"]])
+        count = max(1, min(int(np.searchsorted(time, SCORED_SECONDS)), len(time) // 2))
+        return time[count - 1 :], (sums[count:] - sums[:-count]) / count
 
 
 @dataclass(frozen=True)
@@ -113,6 +124,17 @@ class Claim:
 
 
 @dataclass(frozen=True)
+class Chart:
+    """``name`` is the PNG file's. ``draw`` may raise ``MissingRecord``."""
+
+    name: str
+    title: str
+    draw: Callable[[Figure, Records], None]
+    caption: str = ""
+    height: float = 3.6
+
+
+@dataclass(frozen=True)
 class Paper:
     """``assumed`` gives, by topic, what the paper leaves open and what was chosen instead."""
 
@@ -121,6 +143,7 @@ class Paper:
     setup: str
     experiments: tuple[Experiment, ...]
     claims: tuple[Claim, ...]
+    charts: tuple[Chart, ...]
     assumed: Callable[[Settings], dict[str, str]]
 
 

@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 
 import robodyn_control
-from robodyn_control import Controller, Setpoint, State, load_robot, make_mode
+from robodyn_control import Controller, Setpoint, load_robot, make_mode
 from robodyn_control.errors import ParameterError
 from robodyn_control.models import Model, Rigid
-from robodyn_control.modes import Points
 from robodyn_control.safety.monitors import StallMonitor
 from robodyn_control.safety.verdict import Signals, Verdict
 from robodyn_sim.plant import Plant
+from robodyn_sim.rig import Rig
 from robodyn_sim.stock_controller import StockController
 
 ARM = load_robot("arm6")
@@ -24,12 +24,11 @@ SIDEWAYS, NOTHING = np.array([60.0, 120.0, 0.0]), np.zeros(3)
 MODES = ["torque", "feedforward"]
 
 
-class Cell:
+class Cell(Rig):
     def __init__(self, mode="torque", parameters=None, plant=None):
-        friction = {"rate": RATE, "plant.stiction": 1.5, "plant.load_friction": 0.1}
-        self.plant = Plant(ARM, friction | (plant or {}))
-        self.mode = make_mode(mode, ARM, {"rate": RATE} | (parameters or {}))
-        self.stock = mode != "torque" and StockController(ARM, {"rate": RATE}, 1 / RATE, ARM.home)
+        arm = Plant(ARM, {"rate": RATE, "plant.stiction": 1.5, "plant.load_friction": 0.1} | (plant or {}))
+        stock = None if mode == "torque" else StockController(ARM, {"rate": RATE}, 1 / RATE, ARM.home)
+        super().__init__(make_mode(mode, ARM, {"rate": RATE} | (parameters or {})), arm, stock)
         self.run(0.02)
 
     def sway(self, seconds):
@@ -41,24 +40,12 @@ class Cell:
 
     def run(self, seconds, push=None):
         """The status of every tenth of a second, and that at the end."""
-        plant, stock, statuses = self.plant, self.stock, []
         if push is not None:
-            plant.set_parameters({"plant.push": push})
-        for left in reversed(range(round(seconds * RATE))):
-            position = plant.measure()
-            if stock:
-                commanded = stock.reference(plant.time).position
-                points = self.mode.update(
-                    State(plant.time, position, None, plant.measure_torque(), commanded)
-                )
-                if isinstance(points, Points):
-                    stock.accept(points)
-                stock.command(plant, position)
-            else:
-                plant.command(self.mode.update(State(plant.time, position)))
-            plant.step()
-            if left % 25 == 0:
-                statuses.append(self.mode.status())
+            self.plant.set_parameters({"plant.push": push})
+        statuses, cycles = [], round(seconds * RATE)
+        for count in np.diff([0, *range((cycles - 1) % 25 + 1, cycles + 1, 25)]):
+            self.step(count / RATE)
+            statuses.append(self.mode.status())
         return statuses
 
     @property

@@ -1,6 +1,6 @@
 """The paper of Alonge et al."""
 
-from robodyn_sim.experiments.papers.adaptive import claims, measure
+from robodyn_sim.experiments.papers.adaptive import charts, claims, measure
 from robodyn_sim.experiments.papers.assumed import describe_parameters, describe_plant
 from robodyn_sim.experiments.papers.records import Paper, Settings
 from robodyn_sim.simulation import SCORED_SECONDS
@@ -39,5 +39,6 @@ PAPER = Paper(
     f" averaged over the last {SCORED_SECONDS:g} s.",
     measure.EXPERIMENTS,
     claims.CLAIMS,
+    charts.CHARTS,
     _assumed,
 )

@@ -10,8 +10,6 @@ from robodyn_sim.experiments.papers.records import Assessment, Claim, Records, a
 
 PAPER_NODES = {"wn_plus": (9, 5, 0), "wn_plus_tight": (9, 28, 5)}
 """Table 4, by scale from -1 to 1."""
-PAPER_NN = {"layers": (7, 14, 2), "connectivity": (0.57, 0.91), "weights": 97}
-"""The paper says about a hundred parameters; its connectivities give 97."""
 NEAR = 1.5
 """The factor within which a node count matches the paper's, which omits the thresholds that set it."""
 _CHOSEN = "The paper omits the insertion threshold. It was chosen to come near these counts."
@@ -90,7 +88,7 @@ def _smaller_than_nn(records: Records) -> Assessment:
     measured = f"WN+ adapts {wavelet['weights']} weights and NN {nn['weights']}"
     conditions = (
         f"The paper sets WN+'s nodes (here {wavelet['nodes']}) against NN's weights."
-        f" NN has {sum(nn['layers'][1:-1])} hidden neurons."
+        f" NN has {sum(nn['layers'][1:-1])} hidden neurons; the paper's is 7-14-2, 57% and 91% connected."
     )
     return assessment(wavelet["weights"] < nn["weights"], measured, conditions)
 

@@ -17,8 +17,6 @@ from robodyn_sim.scenario import Scenario
 from robodyn_sim.simulation import SCORED_SECONDS, Run, Simulation
 
 SECONDS = 120.0
-PERIOD = 10.0
-"""Of the reference."""
 FROM_PAPER = {
     "damping": (70.0, 8.0),
     "slope": 10.0,

@@ -2,7 +2,7 @@
 
 from robodyn_control.learning import mlp_training
 from robodyn_sim.experiments.papers.assumed import describe_feedback, describe_parameters, describe_plant
-from robodyn_sim.experiments.papers.feedforward import claims, measure
+from robodyn_sim.experiments.papers.feedforward import charts, claims, measure
 from robodyn_sim.experiments.papers.records import Paper, Settings, listed
 
 
@@ -45,5 +45,6 @@ PAPER = Paper(
     " variance of the measured torque: 0 is perfect, and 1 is no better than a constant.",
     measure.EXPERIMENTS,
     claims.CLAIMS,
+    charts.CHARTS,
     _assumed,
 )
