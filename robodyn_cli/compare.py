@@ -55,10 +55,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from robodyn_sim.experiments.sweep import Sweep, compare
     from robodyn_sim.parallel import Workers
+    from robodyn_sim.plant.twin import twin_defaults
     from robodyn_sim.simulation import SCORED_SECONDS
     from robodyn_sim.trace import Trace
 
     settings = options.settings(arguments)
+    settings |= twin_defaults(load_robot(arguments.robot), settings)
     mode = MODE.check(settings.get("mode", MODE.default), 0)
     laws = _split(",".join(arguments.laws or [USUAL_LAWS[mode]]))
     for law in laws:

@@ -24,7 +24,8 @@ class Parameter:
         unit: Empty if it has none.
         description: One sentence, for the help.
         minimum, maximum: The range of a number.
-        choices: The values that a text may have, in any letter case. Empty allows any text.
+        choices: The values that a text may have, in any letter case. Empty allows any text, and
+            ``FILE.npz`` any path with that ending.
         per_joint: It takes one number for all joints, or one for each, and is read as an array.
         live: It may change while the arm runs.
     """
@@ -82,6 +83,8 @@ class Parameter:
         for choice in self.choices:
             if choice.lower() == text.strip().lower():
                 return choice
+            if choice.startswith("FILE.") and text.lower().endswith(choice[4:]):
+                return text
         raise self._refusal(f"one of {', '.join(self.choices)}", value)
 
     def _number(self, value: Any) -> float:

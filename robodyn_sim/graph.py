@@ -10,6 +10,9 @@ from robodyn_control.nodes.common.settings import controller_parameters
 from robodyn_control.nodes.launching.processes import NodeSpec
 from robodyn_control.parameters import flatten, select
 from robodyn_control.tuning import layered
+from robodyn_sim.plant import PARAMETERS as PLANT_PARAMETERS
+from robodyn_sim.plant import Plant
+from robodyn_sim.plant.twin import twin_defaults
 from robodyn_sim.scenario import NODE_PARAMETERS, all_parameters, check_parameters, planned_task, task_plant
 from robodyn_sim.stock_controller import PARAMETERS as STOCK_PARAMETERS
 from robodyn_sim.stock_controller import default_gains
@@ -21,11 +24,12 @@ _STREAM_LEAD = {"torque": 0.2, "feedforward": 0.3, "position": 0.4}
 def simulated_graph(robot: str, parameters: Mapping[str, Any]) -> list[NodeSpec]:
     """Each node with its share of ``parameters``, which are checked before any process starts."""
     description, given = load_robot(robot), flatten(parameters)
-    description.require_inertias("a simulation")
+    given |= twin_defaults(description, given)
     mode = chosen_mode(description, given)
     check_parameters(description, given | {"mode": mode})
     if task := planned_task(description, given):
         given = task_plant(description, task) | given | {"trajectory.kind": task.kind}
+    Plant(description, select(PLANT_PARAMETERS, given))
     values = layered(all_parameters(), description, given)
     checked: dict[str, Any] = {
         "plant.await_trajectory": values["trajectory.kind"] != "none",

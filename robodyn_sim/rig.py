@@ -15,6 +15,7 @@ from robodyn_control.parameters import select
 from robodyn_control.trajectories import Trajectory
 from robodyn_sim.plant import PARAMETERS as PLANT_PARAMETERS
 from robodyn_sim.plant import Plant
+from robodyn_sim.plant.twin import twin_defaults
 from robodyn_sim.stock_controller import StockController
 
 
@@ -35,6 +36,7 @@ class Motion(NamedTuple):
 
 def assemble(robot: Robot, parameters: Mapping[str, Any]) -> tuple[Mode, Plant, StockController | None]:
     """A rig's parts, from the parameters of any component. Raises ``RobodynError`` if one is bad."""
+    parameters = twin_defaults(robot, parameters) | dict(parameters)
     name, plant = chosen_mode(robot, parameters), Plant(robot, select(PLANT_PARAMETERS, parameters))
     mode = make_mode(name, robot, select(mode_class(name).declarations(), parameters))
     closes_the_loop = isinstance(mode, TorqueMode)

@@ -23,6 +23,7 @@ from robodyn_control.parameters import flatten, select
 from robodyn_control.safety.verdict import Fault
 from robodyn_control.trajectories.tasks import Task
 from robodyn_sim.plant import PARAMETERS as PLANT_PARAMETERS
+from robodyn_sim.plant.twin import twin_defaults
 from robodyn_sim.rig import Rig, assemble
 from robodyn_sim.scenario import Scenario, check_parameters, planned_task, task_plant
 from robodyn_sim.task_figures import TaskFigures, task_figures
@@ -161,7 +162,8 @@ class Simulation(Rig):
 
     def __init__(self, scenario: Scenario) -> None:
         self.scenario, robot = scenario, load_robot(scenario.robot)
-        self.parameters = given = flatten(scenario.parameters)
+        given = flatten(scenario.parameters)
+        self.parameters = given = twin_defaults(robot, given) | given
         own = given | ({"law": scenario.law} if scenario.law else {})
         for changes in (own, *(changes for _, changes in scenario.events)):
             check_parameters(robot, {"mode": chosen_mode(robot, given), **changes})
@@ -222,7 +224,7 @@ class Simulation(Rig):
                 events.append((mode.time, mode.events.popleft()))
             # An arm that meets its scene has an error that is no law's doing.
             contacts = self.plant.engine.touching() - touched
-            events += [(mode.time, f"in the scene, {contact}") for contact in sorted(contacts)]
+            events += [(mode.time, contact) for contact in sorted(contacts)]
             touched |= contacts
             if progress:
                 progress((last - first) * period)

@@ -68,7 +68,7 @@ class Engine(ABC):
         """Give the position actuators a target, or with None switch them off."""
 
     def touching(self) -> set[str]:
-        """A sentence for each contact that acts on the arm's joints."""
+        """A sentence for each contact that acts on the arm's joints, or setting that cannot."""
         return set()
 
     @abstractmethod

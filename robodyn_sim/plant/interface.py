@@ -19,9 +19,10 @@ from robodyn_sim.plant.friction import DryFriction
 from robodyn_sim.plant.gears import ElasticGears
 from robodyn_sim.plant.parameters import PARAMETERS
 from robodyn_sim.plant.pinocchio_engine import FreeLinks, RigidEngine
-from robodyn_sim.plant.servos import Servo
+from robodyn_sim.plant.servos import KINDS, Servo
 from robodyn_sim.plant.surroundings import Surroundings
 from robodyn_sim.plant.torque_sensor import TorqueSensor
+from robodyn_sim.plant.twin import TwinEngine, is_twin, twin_defaults
 
 _COMPENSATED_SPEED = 0.01
 """In rad/s. A drive that compensates friction fades it in over this, or it would chatter at rest."""
@@ -43,12 +44,11 @@ class Plant:
     """
 
     def __init__(self, robot: Robot, parameters: Mapping[str, Any] | None = None) -> None:
-        robot.require_inertias("a simulation")
-        self.robot = robot
-        defaults = default_parameters(robot, parameters) | select(PARAMETERS, robot.parameters)
+        self.robot, usual = robot, default_parameters(robot, parameters)
+        defaults = usual | select(PARAMETERS, twin_defaults(robot, parameters or {}) | robot.parameters)
         self.parameters = given = layered(PARAMETERS, robot, defaults, parameters or {})
         self.period: float = 1 / given["rate"]
-        self.engine = _engine(robot, given, self.period)
+        self.engine = _engine(robot, given, self.period, usual)
         self._substeps = round(self.period / self.engine.step)
         self._on_links = given["plant.encoder_side"] == "link"
         self._described = robot.dynamics()
@@ -58,7 +58,7 @@ class Plant:
         self._travelling: list[tuple[int, Vector, bool]] = []
         """Commands on their way: the cycle of arrival, the values, and whether they are positions."""
         self._servo: Servo | None = None
-        self._own_servo = given["plant.servo"] in ("auto", "actuators") and self.engine.has_servo
+        self._own_servo = given["plant.servo"] not in KINDS and self.engine.has_servo
         if given["plant.servo"] == "actuators" and not self._own_servo:
             raise ParameterError(
                 "plant.servo=actuators needs plant.engine=mujoco, rigid gears, and an MJCF file with a"
@@ -229,7 +229,9 @@ class Plant:
         if given["plant.backlash"].any() and not given["plant.stiffness"].any():
             raise ParameterError("plant.backlash needs elastic gears: set plant.stiffness too")
         self._count = 2 * np.pi / given["plant.encoder_counts"] if given["plant.encoder_counts"] else 0.0
-        self._delay = given["plant.delay_cycles"] or max(1, round(given["delay"] / self.period))
+        # A twin's own delay is all that its log showed.
+        usual = 0 if is_twin(given) else max(1, round(given["delay"] / self.period))
+        self._delay = given["plant.delay_cycles"] or usual
         self._jitter, self._longest = given["plant.jitter_cycles"], given["plant.longest_delay"]
         self._timeout = max(given["plant.command_timeout"], 2 * self.period)
         self._least_torque = -self.robot.effort_limit
@@ -246,8 +248,11 @@ class Plant:
         self._surroundings.configure(given, self.time)
 
 
-def _engine(robot: Robot, given: Mapping[str, Any], period: float) -> Engine:
+def _engine(robot: Robot, given: Mapping[str, Any], period: float, usual: Mapping[str, Any]) -> Engine:
     """An engine whose steps divide ``period``."""
+    if is_twin(given):
+        return TwinEngine(robot, given, period, layered(PARAMETERS, robot, usual))
+    robot.require_inertias("a simulation")
     elastic = given["plant.stiffness"].any()
     kind: type[Engine] = FreeLinks if elastic else RigidEngine
     if given["plant.engine"] == "mujoco":

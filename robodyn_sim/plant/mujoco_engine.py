@@ -88,7 +88,7 @@ class MujocoEngine(Engine):
                         zip(bodies, geoms, strict=True), key=lambda e: -self._joint_of[e[0]]
                     )
                 )
-                names.add(f"{first} touches {second}")
+                names.add(f"in the scene, {first} touches {second}")
         return names
 
     def gear_load(self) -> Vector:

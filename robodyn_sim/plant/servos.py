@@ -47,10 +47,12 @@ PARAMETERS = (
         "plant.servo",
         "auto",
         "",
-        "What follows position commands; auto is an MJCF's actuators under mujoco, or else industrial.",
-        choices=("auto", *KINDS, "actuators"),
+        "What follows position commands; auto is an MJCF's actuators under mujoco, or else industrial."
+        " A servo file is the twin of its arm.",
+        choices=("auto", *KINDS, "actuators", "FILE.npz"),
         live=False,
     ),
+    Parameter("plant.servo_joints", "", "", "That file's name for each joint, if it has others.", live=False),
     *(
         Parameter(f"plant.servo_{name}", -1.0, unit, text + _OWN, -1, most, live=False)
         for name, unit, text, most in (
