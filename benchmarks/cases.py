@@ -7,6 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import yaml
 
+from robodyn_control import load_robot
+from robodyn_control.trajectories import plan_task
+
 BEST_PID = "best pid"
 WANDER = {"trajectory.kind": "wander"}
 FRICTION = {"plant.stiction": 1.5, "plant.load_friction": 0.1}
@@ -60,3 +63,7 @@ def errors(run, begin, end=np.inf):
 
 def links_mass(robot):
     return sum(inertia.mass for inertia in list(robot.model.inertias)[1:])
+
+
+def roomy_pose(arm):
+    return plan_task(load_robot(arm), {"trajectory.task": "contour"}).start.tolist()

@@ -3,10 +3,10 @@
 from itertools import pairwise
 
 import numpy as np
-from cases import FRICTION, WANDER, Table, by_case, errors, links_mass, task
+from cases import FRICTION, WANDER, Table, by_case, errors, links_mass, roomy_pose, task
 
 from robodyn_control import load_robot
-from robodyn_control.trajectories import make_trajectory, plan_task
+from robodyn_control.trajectories import make_trajectory
 from robodyn_sim.plant import default_parameters, random_parameters
 from robodyn_sim.scenario import Scenario
 
@@ -134,7 +134,7 @@ def worst_push(run):
 def table_top(arm):
     """After some moves, a goal lies 20 mm inside a table that is 50 mm below the tip."""
     robot = load_robot(arm)
-    start = plan_task(robot, {"trajectory.task": "contour"}).start
+    start = np.array(roomy_pose(arm))
     away = [
         {"move": (start + np.resize(side, robot.joints)).tolist(), "time": 1.5} for side in (0.3, (-0.3, 0.3))
     ]

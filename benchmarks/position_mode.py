@@ -183,7 +183,7 @@ def cost(_: argparse.Namespace) -> None:
         path, seconds = move(rig.home, rig.home + 0.5, duration), []
         for _repeat in range(5):
             rig.mode.stop()
-            rig.wait(1.0)
+            rig.step(1.0)
             before = time.process_time()
             rig.mode.follow(0.0, *path)
             rig.mode.points()

@@ -3,7 +3,8 @@
 from functools import partial
 
 import numpy as np
-from cases import BEST_PID, FRICTION, WANDER, Table, by_case, errors, links_mass, task
+from cases import BEST_PID, FRICTION, WANDER, Table, by_case, errors, links_mass, roomy_pose, task
+from scipy.ndimage import uniform_filter1d
 
 from robodyn_control import load_robot
 from robodyn_control.trajectories.tasks import BUNDLED_TASKS
@@ -22,6 +23,7 @@ OTHER_SCARA = MUJOCO | {
 }
 LATE = {"rate": 500, "delay": 0.008, "plant": {"delay_cycles": 2, "jitter_cycles": 2, "longest_delay": 13}}
 FEEDFORWARD = {"mode": "feedforward", "rate": 500.0}
+POSITION = {"mode": "position", "rate": 250.0}
 
 
 def each(arm, seconds, common, cases):
@@ -101,6 +103,43 @@ def repeats(arm):
     return each(arm, 0, behind_stock_pid(arm), cases)
 
 
+def position_plants(arm, stiffness_error=1.0):
+    stiffness = np.array(default_parameters(load_robot(arm), REALISTIC).get("plant.stiffness", 0))
+    told = REALISTIC | {"gear_stiffness": stiffness_error * stiffness}
+    return {"Default": {}, "Realistic": REALISTIC, "Realistic, with `gear_stiffness`": told}
+
+
+def square(arm):
+    corners = ([0, 0.1, 0], [-0.1, 0.1, 0], [-0.1, 0, 0], [0, 0, 0])
+    steps = [{"line": corner, "speed": 0.1, "blend": 0.005 * any(corner)} for corner in corners]
+    job = task(start=roomy_pose(arm), frame="start", repeat=4, steps=[*steps, {"wait": 0.3}])
+    return each(arm, 0, POSITION | job, position_plants(arm))
+
+
+def off_path(run):
+    return [run.repeats[-1].path_mm]
+
+
+def quick_move(arm):
+    """There and back in 0.25 s each, by 30 mrad on every joint."""
+    start = np.array(roomy_pose(arm))
+    there = start + 0.03
+    steps = [step for pose in (there, start) for step in ({"move": pose.tolist(), "time": 0.25}, {"wait": 1})]
+    job = task(start=start.tolist(), repeat=6, steps=steps)
+    cases = {
+        f"{share:.0%}": position_plants(arm, share)["Realistic, with `gear_stiffness`"]
+        for share in (0.85, 1.15)
+    }
+    return each(arm, 0, POSITION | job, cases | {"Not given": REALISTIC})
+
+
+def ringing(run):
+    """The tip's widest swing about its mean over a period of 15 Hz, from 0.15 s after the last move."""
+    tips = run.tips(run.position)
+    swing = np.linalg.norm(tips - uniform_filter1d(tips, 9, axis=0), axis=1)
+    return [1e3 * swing[(run.tip_time > run.time[-1] - 0.85) & (run.tip_time < run.time[-1] - 0.1)].max()]
+
+
 def payload(arm):
     added, unloaded = {"plant.payload_mass": 2.0}, {"plant.payload_mass": 0}
     return {
@@ -139,6 +178,8 @@ TABLES = {
     "tasks": Table(tasks, ("composite", BEST_PID), rows=by_case),
     "readings": Table(readings, ("composite", "pid"), rows=by_case),
     "repeats": Table(repeats, ("composite", "pid"), rows=by_case),
+    "square": Table(square, ("servo", "none"), off_path, by_case),
+    "ringing": Table(quick_move, ("servo", "none"), ringing, by_case, ("arm6",)),
     "payload": Table(payload, ("composite", "mba"), recovery, by_case, ("scara",)),
     "hour": Table(one_hour, ("pid", *LEARNING), partial(drift, 2), arms=("scara",)),
     "drift": Table(

@@ -50,7 +50,7 @@ def run(arguments: argparse.Namespace) -> None:
         )
     save_plot(turns, plot)
     save_animation(turns, animation)
-    seconds = min(5 + turn, 45)
+    seconds = min(10 + turn, 45)
     print(
         f"\nAn arm that takes only positions learns its servos for {seconds:g} s, and draws a new circle:",
         flush=True,

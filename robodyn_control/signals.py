@@ -152,6 +152,11 @@ def rise(share: Vector) -> Vector:
 
 def distance_from_path(points: Matrix, path: Matrix) -> Vector:
     """From each of ``points`` to the nearest place on the polyline through ``path``, whatever its time."""
+    return np.linalg.norm(offsets_from_path(points, path), axis=1)
+
+
+def offsets_from_path(points: Matrix, path: Matrix) -> Matrix:
+    """The vectors of ``distance_from_path``, from the path to the points."""
     # Where the path rests or crawls, its corners would crowd out those of any other pass. Of each short
     # stretch only the slowest is kept, since that is where the path turns.
     lengths = np.append(0, np.linalg.norm(np.diff(path, axis=0), axis=1))
@@ -162,7 +167,8 @@ def distance_from_path(points: Matrix, path: Matrix) -> Vector:
     starts = np.hstack([nearest - 1, nearest]).clip(0, len(corners) - 2)
     side, apart = corners[starts + 1] - corners[starts], points[:, None] - corners[starts]
     along = (np.sum(side * apart, axis=2) / np.maximum(np.sum(side**2, axis=2), 1e-30)).clip(0, 1)
-    return np.linalg.norm(apart - along[..., None] * side, axis=2).min(axis=1)
+    offsets = apart - along[..., None] * side
+    return offsets[np.arange(len(points)), np.linalg.norm(offsets, axis=2).argmin(axis=1)]
 
 
 def path_errors(motion: Matrix, path: Matrix) -> Vector:

@@ -13,10 +13,9 @@ from robodyn_control.parameters import Parameters, select
 from robodyn_sim import plant
 from robodyn_sim.plant import Plant, default_parameters
 from robodyn_sim.scenario import NODE_PARAMETERS
+from robodyn_sim.stock_controller import filtered_rate
 
 PARAMETERS = plant.PARAMETERS
-VELOCITY_FILTER = 0.002
-"""Time constant, in seconds, of the velocity that the drives derive from their encoders."""
 NEAR_ZERO = 0.05
 """In rad: more than an arm that is held at zero sags, and less than a jump that would matter."""
 
@@ -71,7 +70,7 @@ class SimulatedDrives:
             if target is not None and torque is not None:
                 error = self.position - target
                 change = error - (error if self._error is None else self._error)
-                self._error, self._error_rate = error, _filtered(self._error_rate, change, period)
+                self._error, self._error_rate = error, filtered_rate(self._error_rate, change, period)
                 torque = torque - self._gains.damping * (self._error_rate + self._gains.slope * error)
             if torque is not None:
                 self.plant.command(torque)
@@ -79,8 +78,4 @@ class SimulatedDrives:
                 self.plant.command_position(target)
         self.plant.step()
         before, self.position = self.position, self.plant.measure()
-        self.velocity = _filtered(self.velocity, self.position - before, period)
-
-
-def _filtered(rate: Vector, change: Vector, period: float) -> Vector:
-    return rate + (change - period * rate) / (period + VELOCITY_FILTER)
+        self.velocity = filtered_rate(self.velocity, self.position - before, period)

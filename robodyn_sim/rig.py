@@ -39,6 +39,8 @@ def assemble(robot: Robot, parameters: Mapping[str, Any]) -> tuple[Mode, Plant, 
     parameters = twin_defaults(robot, parameters) | dict(parameters)
     name, plant = chosen_mode(robot, parameters), Plant(robot, select(PLANT_PARAMETERS, parameters))
     mode = make_mode(name, robot, select(mode_class(name).declarations(), parameters))
+    if name == "position":  # A driver holds the pose from the start, so the servos sag before any goal.
+        plant.command_position(plant.measure())
     closes_the_loop = isinstance(mode, TorqueMode)
     return (
         mode,

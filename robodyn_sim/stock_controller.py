@@ -30,6 +30,11 @@ VELOCITY_FILTER = 0.002
 """Time constant, in seconds, of the velocity that drives derive from their encoders."""
 
 
+def filtered_rate(rate: Vector, change: Vector, period: float) -> Vector:
+    """A drive's estimate of a rate, after one more period's ``change``."""
+    return (VELOCITY_FILTER * rate + change) / (period + VELOCITY_FILTER)
+
+
 def default_gains(robot: Robot, parameters: Mapping[str, Any]) -> dict[str, Vector]:
     """The values of ``PARAMETERS`` that the hardware launch would derive from ``parameters``."""
     return {f"stock.{name}": value for name, value in pid_gains(robot, parameters).items()}
@@ -81,8 +86,7 @@ class StockController:
     def effort(self, position: Vector, velocity: Vector | None = None) -> Vector:
         """The command for an effort interface. With no ``velocity``, it is derived as drives do."""
         moved, self._position = self._nearest(position - self._position), position
-        estimate = (VELOCITY_FILTER * self.velocity + moved) / (self._period + VELOCITY_FILTER)
-        self.velocity = estimate if velocity is None else velocity
+        self.velocity = filtered_rate(self.velocity, moved, self._period) if velocity is None else velocity
         error = self._nearest(self._setpoint.position - position)
         self._integral = self._clamped(self._integral + self._period * self._i * error)
         feedback = self._p * error + self._integral + self._d * (self._setpoint.velocity - self.velocity)

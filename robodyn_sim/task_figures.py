@@ -6,9 +6,9 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import scipy
 
 from robodyn_control.arrays import Matrix, Vector
+from robodyn_control.signals import offsets_from_path
 from robodyn_control.trajectories.tasks import Task
 
 HEADINGS = {
@@ -24,8 +24,6 @@ HEADINGS = {
 _MOST_ROWS = 20
 _REFINEMENT = 8
 """The path is a polyline through this many points for each sample: 2 microns off a 50 mm circle at 1 m/s."""
-_CANDIDATES = 8
-"""Nearest corners that are tried, since a path may pass one place several times."""
 _ARRIVAL_SHARE = 0.1
 """The last part of a motion's time, whose chord is the direction of arrival."""
 
@@ -137,16 +135,6 @@ def outline(task: Task, time: Vector) -> Matrix:
 
 def off_the_path(task: Task, time: Vector, tip: Matrix) -> Matrix:
     """From the nearest point of the path to the tip, for the samples of one repeat."""
-    corners = outline(task, time)
-    # Where the path rests or crawls, its corners would crowd out those of any other pass. Of each short
-    # stretch only the slowest is kept, since that is where the path turns.
-    steps = np.append(0, np.linalg.norm(np.diff(corners, axis=0), axis=1))
-    stretches = steps.cumsum() // (steps.mean() or 1)
-    order = np.lexsort((steps, stretches))
-    corners = corners[[*order[np.unique(stretches[order], return_index=True)[1]], -1]]
-    nearest = scipy.spatial.KDTree(corners).query(tip, range(1, min(_CANDIDATES, len(corners)) + 1))[1]
-    starts = np.hstack([nearest - 1, nearest]).clip(0, len(corners) - 2)
-    side, apart = corners[starts + 1] - corners[starts], tip[:, None] - corners[starts]
-    along = (np.sum(side * apart, axis=2) / np.maximum(np.sum(side**2, axis=2), 1e-30)).clip(0, 1)
-    offsets = np.concatenate([apart - along[..., None] * side, (tip - task.written(time))[:, None]], axis=1)
-    return offsets[np.arange(len(tip)), np.linalg.norm(offsets, axis=2).argmin(axis=1)]
+    offsets = np.array([offsets_from_path(tip, outline(task, time)), tip - task.written(time)])
+    # The polyline cuts curves short, so where the tip is on time, its own point is nearer.
+    return offsets[np.linalg.norm(offsets, axis=2).argmin(axis=0), np.arange(len(tip))]

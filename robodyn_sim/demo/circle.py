@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from robodyn_control import load_robot
-from robodyn_control.files import atomic_write
 from robodyn_sim.experiments.servo_rig import GoalRun, ServoRig, circle
+from robodyn_sim.pictures.panels import legend
+from robodyn_sim.pictures.plot import page
 
 _UPRIGHT = np.pi / 2
 """The circle's tilt, at which the sag shows in full."""
@@ -35,19 +35,16 @@ def save_circles(circles: Circles, path: Path) -> None:
     center = (wanted.min(axis=0) + wanted.max(axis=0)) / 2
     level = np.linalg.svd(wanted[:, :2] - center[:2], full_matrices=False)[2][0]
     plane = 1e3 * np.array([[*level, 0], [0, 0, 1]])
-    figure = Figure((6.4, 4.9), dpi=100, layout="constrained")
-    figure.suptitle("A new circle, on soft position servos with an unknown payload")
-    panels = figure.subplots(1, 2, sharex=True, sharey=True)
-    for axes, run, title in zip(panels, circles, ("As sent", "Corrected"), strict=True):
-        during = (run.time >= 0) & (run.time <= run.duration)
-        for tips, label, style in (
-            (run.wanted, "wanted", {"color": "0.8", "linewidth": 6}),
-            (run.commanded, "commanded", {"color": "#0072b2", "linewidth": 1, "linestyle": "dashed"}),
-            (run.reached, "reached", {"color": "#d55e00", "linewidth": 1.5}),
-        ):
-            axes.plot(*plane @ (tips[during] - center).T, label=label, **style)
-        axes.set(aspect=1, xlabel="mm", title=f"{title}: {1e3 * run.error():.3g} mm rms")
-    panels[0].set_ylabel("height [mm]")
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
-    with atomic_write(path) as file:
-        figure.savefig(file, format="png")
+    with page(path, "A new circle, on soft position servos with an unknown payload", (6.4, 4.9)) as figure:
+        panels = figure.subplots(1, 2, sharex=True, sharey=True)
+        for axes, run, title in zip(panels, circles, ("As sent", "Corrected"), strict=True):
+            during = (run.time >= 0) & (run.time <= run.duration)
+            for tips, label, style in (
+                (run.wanted, "wanted", {"color": "0.8", "linewidth": 6}),
+                (run.commanded, "commanded", {"color": "#0072b2", "linewidth": 1, "linestyle": "dashed"}),
+                (run.reached, "reached", {"color": "#d55e00", "linewidth": 1.5}),
+            ):
+                axes.plot(*plane @ (tips[during] - center).T, label=label, **style)
+            axes.set(aspect=1, xlabel="mm", title=f"{title}: {1e3 * run.error():.3g} mm rms")
+        panels[0].set_ylabel("height [mm]")
+        legend(figure, panels[0])
