@@ -116,7 +116,7 @@ def rehearsal(**arguments: Any) -> Iterator[Launch]:
     """``hardware.launch.py`` with these arguments. A failed assertion shows the end of its output."""
     with (
         tempfile.TemporaryDirectory() as folder,
-        contextlib.redirect_stdout(io.StringIO()),
+        contextlib.ExitStack() as quiet,
         Ros(Path(folder)) as ros,
     ):
         launch = Launch(ros, **arguments)
@@ -126,3 +126,7 @@ def rehearsal(**arguments: Any) -> Iterator[Launch]:
             print(*(line for line in lines if "WARN" in line or "ERROR" in line), sep="\n", file=sys.stderr)
         except AssertionError as error:
             sys.exit(f"{launch.process.output[-3000:]}\n{error}")
+        finally:
+            quiet.enter_context(
+                contextlib.redirect_stdout(io.StringIO())
+            )  # The end prints every process's log.

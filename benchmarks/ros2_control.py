@@ -155,7 +155,10 @@ def crowded(robot: str, part: str, given: argparse.Namespace) -> None:
     """Goals as MoveIt sends them, with the launch's defaults, beside busy processes."""
     arm, random, rows = load_robot(robot), np.random.default_rng(0), []
     for priority in given.priorities:
-        with rehearsal(robot=robot, limits="full", autostart=True) as launch, busy(given.busy):
+        with (
+            rehearsal(robot=robot, limits="full", autostart=True, rate=given.rate) as launch,
+            busy(given.busy),
+        ):
             launch.wait_until_running()
             client, recorder = Client(launch.ros, arm.joint_names), Recorder(launch)
             node, finished, overrun, step = launch.node("feedforward"), 0, 0.0, 0.0
@@ -250,6 +253,7 @@ def main() -> None:
     parser.add_argument("--commands", type=int, default=30, help="that start beside the arm")
     parser.add_argument("--goals", type=int, default=50, help="on the crowded computer")
     parser.add_argument("--busy", type=int, default=4, help="processes that crowd it")
+    parser.add_argument("--rate", type=float, default=RATE, help="on the crowded computer")
     priorities = ["real-time", "normal"]
     parser.add_argument("--priorities", nargs="+", default=priorities, choices=priorities, help="of the node")
     given = parser.parse_args()
