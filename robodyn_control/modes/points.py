@@ -19,8 +19,8 @@ PAST = 0.2
 """Seconds of the path behind the present that stay in the buffer, since points may start in the past."""
 _LEAD = 0.1
 """Seconds. Long enough for points to reach the stock controller before their time, if the node keeps up."""
-_LONGEST_LEAD, _LEAD_MEMORY = 0.4, 10.0
-"""Seconds. The lead grows by the node's worst recent lateness, but stays within MoveIt's margin of 0.5 s."""
+_LONGEST_LEAD, _LEAD_MEMORY = 1.0, 10.0
+"""Seconds. The lead grows by the node's worst recent lateness, up to half of a window of points."""
 _STATE_TIMEOUT = 2.0
 """Seconds. The loop is closed elsewhere, so a gap does no harm until the points run out."""
 

@@ -16,7 +16,6 @@ from trajectory_msgs.msg import JointTrajectory
 from robodyn_control.errors import RobodynError
 from robodyn_control.models.file import model_from_bytes
 from robodyn_control.modes import chosen_mode, fitted_to, make_mode, mode_class
-from robodyn_control.modes.state_file import read_states, write_states
 from robodyn_control.nodes.common.health import Health
 from robodyn_control.nodes.common.inbox import prepare_loop
 from robodyn_control.nodes.common.lifecycle import ManagedNode
@@ -82,7 +81,7 @@ class ControllerNode(ManagedNode):
             while not stop.is_set():
                 self._cycle()
                 before, now = now, time.monotonic()
-                if now - before > IDLE:
+                if now - before > IDLE and self.link.in_loop:
                     # This process was frozen, and old states wait in its socket. Let the middleware drop
                     # them: answering some would act on the past, and hide the gap from the state timeout.
                     time.sleep(min((now - before) / 10, IDLE / 2))
@@ -200,19 +199,13 @@ class ControllerNode(ManagedNode):
         return "holding the present pose" if self.mode.active else "no fault remains; not active"
 
     def _save(self, given: str) -> str:
-        path = self.mode.state_path(given)
-        with self.mode.lock:
-            states = self.mode.state()
-        write_states(path, self.robot.joint_names, states)
-        return f"saved {path}"
+        self.mode.save_state(given)
+        return f"saved {self.mode.state_path(given)}"
 
     def _load(self, given: str) -> str:
-        path = self.mode.state_path(given)
-        states = read_states(path, self.robot.joint_names)
-        with self.mode.lock:
-            self.mode.restore(states)
+        self.mode.load_state(given)
         self._health.announce_model()
-        return f"loaded {path}"
+        return f"loaded {self.mode.state_path(given)}"
 
 
 def main() -> None:

@@ -56,8 +56,6 @@ class TrajectoryNode(Node):
 
     def _on_goals(self, goals: GoalStatusArray) -> None:
         self._goal_runs = any(goal.status == GoalStatus.STATUS_EXECUTING for goal in goals.status_list)
-        if self._goal_runs:
-            self._sender.leave()
 
     def _on_status(self, status: ControllerStatus) -> None:
         if status.joint_names != self._robot.joint_names:
@@ -71,13 +69,15 @@ class TrajectoryNode(Node):
             self._sender.interrupt()
             return
         if status.epoch != self._epoch:
-            self._goal_runs &= self._epoch is None
             # In position mode a driver's abort begins an epoch too, and so does a node that comes back.
             restarts = status.mode != "position" or self._epoch is None
             self._epoch = status.epoch
-            self._sender.restart(restarts and not self._goal_runs)
+            self._sender.restart(restarts)
         reference = [status.reference_position, status.reference_velocity, status.reference_acceleration]
         now, known = seconds(status.header.stamp), seconds(status.trajectory_end)
+        # A goal that is refused counts as executing too, for a moment.
+        if self._goal_runs and not self._sender.ends_at(known):
+            self._sender.leave()
         try:
             self._sender.update(now, Setpoint(*np.array(reference)), known, status.mode != "torque")
         except RobodynError as error:

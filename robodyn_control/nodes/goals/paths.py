@@ -106,6 +106,10 @@ class PathSender:
         self._running = self._planned = None
         self._due = self._braking = False
 
+    def ends_at(self, time: float) -> bool:
+        """Whether that is the end of the last piece sent."""
+        return math.isclose(time, self._until, rel_tol=0, abs_tol=1e-5)
+
     def stop(self) -> None:
         """Brake and hold, if a path is running."""
         if self._running:

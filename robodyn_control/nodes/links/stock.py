@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 from rclpy.node import Node
@@ -32,6 +33,8 @@ class StockLink(Link):
     """Reads states in batches, from the topic in ``source``."""
 
     source: tuple[type, str] = JointTrajectory, STOCK_STATES
+    sheds = False
+    """Whether states beyond ``BACKLOG`` are dropped."""
 
     def subscribe(self) -> None:
         kind, topic = self.source
@@ -58,19 +61,20 @@ class StockLink(Link):
 
     def _batch(self, timeout: float) -> list[tuple[Any, int]]:
         """All that has come; waits up to ``timeout`` for the first."""
-        arrivals: list[tuple[Any, int]] = []
-        gather = self.values["batch_states"]
-        while True:
-            began = time.monotonic()
-            time.sleep(BATCH if gather else 0.0)
-            while len(arrivals) < ALL_STATES.depth and (
-                taken := self.states.take(0 if arrivals else timeout)
-            ):
-                arrivals.append(taken)
-            # If this process was held up meanwhile, the newest states are still in its socket.
-            held_up = gather and time.monotonic() - began > timeout + 2 * BATCH
-            if not (held_up and 0 < len(arrivals) < ALL_STATES.depth):
-                return arrivals
+        began, gather = time.monotonic(), self.values["batch_states"]
+        time.sleep(BATCH * gather)
+        arrivals = [first, *self._waiting()] if (first := self.states.take(timeout)) else []
+        if gather and time.monotonic() - began > timeout + 2 * BATCH:
+            # This process was held up meanwhile, so the newest states are still in its socket.
+            time.sleep(BATCH)
+            arrivals += self._waiting()
+        if gather and self.sheds:
+            # The oldest stays, since its backlog tells the mode that the gap is this node's.
+            del arrivals[1 : -math.ceil(BACKLOG * self.values["rate"])]
+        return arrivals
+
+    def _waiting(self) -> Iterator[tuple[Any, int]]:
+        return islice(iter(self.states.take, None), ALL_STATES.depth)
 
     def _read(self, data: bytes) -> State | None:
         if self._stock:
@@ -83,7 +87,7 @@ class StockLink(Link):
 class PointsLink(StockLink):
     """Feed-forward mode's: points with an effort go to ``destination``."""
 
-    destination = STOCK_POINTS
+    destination, sheds = STOCK_POINTS, True
     commands: Publisher
 
     def __init__(self, node: Node, mode: Mode, values: Mapping[str, Any]) -> None:
@@ -94,9 +98,6 @@ class PointsLink(StockLink):
         # Points that nobody hears would be taken for sent.
         if not self.commands.get_subscription_count():
             return []
-        if self.values["batch_states"]:
-            # The oldest stays, since its backlog tells the mode that the gap is this node's.
-            del states[1 : -math.ceil(BACKLOG * self.values["rate"])]
         scale, sensed = self.values["effort_scale"], self.values["use_velocity"]
         return [
             state._replace(
