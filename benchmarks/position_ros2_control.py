@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from action_msgs.msg import GoalStatus
 from controller_manager_msgs.srv import SwitchController
-from rehearsal import Client, Launch, Recorder, busy, rehearsal
+from rehearsal import Client, Launch, Recorder, busy, demote, rehearsal
 from results import record
 from sensor_msgs.msg import JointState
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
@@ -91,7 +91,7 @@ class Bench:
             time.sleep(1.2)
             began = time.monotonic()
             if name == "Cancel":
-                self.client.wait(handle.cancel_goal_async())
+                self.client.cancel(handle)
             elif name == "Pre-emption":
                 self.client.send([2.0], [target := self.home])
             elif name == "Abort by the driver":
@@ -123,7 +123,7 @@ class Bench:
         handle = client.send(*self.toward(self.home + 0.8 * self.first, 3.0)[:3])
         self.launch.ros.wait_for(lambda: self.launch.status.position[0] > self.home[0] - 0.05)
         began = time.time()
-        client.wait(handle.cancel_goal_async())
+        client.cancel(handle)
         time.sleep(1.5)
         states = self.recorder.take(2)
         first = states.position[:, 0]
@@ -214,6 +214,7 @@ def benched(given: argparse.Namespace, **arguments: Any) -> Iterator[Bench]:
     }
     with rehearsal(robot=given.robot, mode="position", rate=given.rate, **plant | arguments) as launch:
         bench = Bench(launch, robot)
+        demote(launch.node("controller"))
         with busy(given.busy):
             yield bench
 

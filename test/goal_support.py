@@ -15,9 +15,14 @@ class Client:
         self._client = ActionClient(ros.node, FollowJointTrajectory, action)
         ros.wait_for(self._client.server_is_ready, action)
 
-    def wait(self, future):
-        self.ros.wait_for(future.done, "the action server")
-        return future.result()
+    def ask(self, request, *arguments):
+        """The answer. rclpy loses one that comes while another thread is still making the request."""
+        sent = self.ros.node.executor.create_task(request, *arguments)
+        self.ros.wait_for(lambda: sent.done() and sent.result().done(), "the action server")
+        return sent.result().result()
+
+    def cancel(self, handle):
+        return self.ask(handle.cancel_goal_async)
 
     def send(self, times, positions, velocities=None, names=None, stamp=None, **tolerances):
         """The goal's handle. ``feedback`` becomes this goal's."""
@@ -33,10 +38,8 @@ class Client:
             )
         ]
         self.feedback = feedback = []
-        return self.wait(
-            self._client.send_goal_async(goal, lambda message: feedback.append(message.feedback))
-        )
+        return self.ask(self._client.send_goal_async, goal, lambda message: feedback.append(message.feedback))
 
     def result(self, handle):
-        answer = self.wait(handle.get_result_async())
+        answer = self.ask(handle.get_result_async)
         return answer.status, answer.result.error_code, answer.result.error_string

@@ -26,6 +26,10 @@ _STILL, _SETTLED = 2e-3, 0.3
 """An arm is at rest once it has stayed within this many rad, a hobby servo's count, for this many seconds."""
 _DELIVERY_MEMORY = 0.8
 """The share of a slow delivery that the next goal still allows for."""
+_PATIENCE = 3.0
+"""A goal that is late again gets this many times as long to be written, so that few tries are needed."""
+_LONGEST_SLIP = 10.0
+"""Seconds by which a driver is looked for behind its command."""
 
 
 class Phase(Enum):
@@ -67,9 +71,11 @@ class Relay(Executor):
         """Since when the arm has stayed at which pose."""
         self._parked: Vector | None = None
         """Where a driver that reports no command has held the arm."""
-        self._command = Spline.constant(mode.robot.home)
+        self._command: Spline
         """The last that went out."""
+        self._planned: Points
         self._points: Points
+        """The mode's last, and what has become of them."""
         self._parting = math.inf
         """When ``_points``, which wait to go out, leave that command."""
         self._delivery = self._rewriting = 0.0
@@ -118,9 +124,15 @@ class Relay(Executor):
                 self._cancel()
                 return
             handover = self._mode.parameters["position.handover"]
+            parting = points.time[0] + handover
+            if self._phase is Phase.HOLDING:
+                self._command = Spline.constant(points.position[0]).delayed(points.time[0])
+                moved = np.abs(points.position - points.position[0]).max(axis=1) > _STILL / 10
+                parting = max(parting, points.time[moved.argmax()])
             if self._mode.stamped:
-                self._parting = min(self._parting, points.time[0] + handover)
-            self._delivery, self._rewriting = max(self._delivery, handover / 4), handover / 2 + STEP
+                self._parting = min(self._parting, parting)
+            self._delivery, self._planned = max(self._delivery, handover / 4), points
+            self._rewriting = handover + STEP
             self._send(points)
 
     def clearance(self, number: int) -> float | None:
@@ -133,12 +145,14 @@ class Relay(Executor):
             if number != self._number:
                 return None
             points, now = self._points, self._present()
+
             if now + self._delivery > self._parting:
                 self._parting = now + self._delivery + self._rewriting
-                self._rewriting *= 2
-                self._send(self._bridged(points, now))
+                self._rewriting *= _PATIENCE
+                self._send(self._bridged(self._planned, now))
                 return None
-            wait = self._parting - now if self._driver.blends and self._parting < math.inf else 0.0
+            blended = self._driver.blends and self._parting < math.inf and self._command.end > points.time[0]
+            wait = self._parting - now if blended else 0.0
             self._command = Spline.through(points.time, Setpoint(*points[1:4]))
             self._parting, self._sent_at = math.inf, self._clock() + wait
             return wait
@@ -201,16 +215,17 @@ class Relay(Executor):
         """``points`` from ``now`` on, which keep to the running command until ``_parting``."""
         step = points.time[1] - points.time[0]
         # The driver may have started late or run slowly. The points begin where it really was.
-        earlier = np.arange(points.time[0], self._command.breaks[0] - step, -step / 10)
+        earliest = max(self._command.breaks[0], points.time[0] - _LONGEST_SLIP)
+        earlier = np.arange(points.time[0], earliest - step, -step / 10)
         apart = np.array(self._command.sample(earlier)[:2]) - np.array(points[1:3])[:, :1]
         slip = points.time[0] - earlier[np.abs(apart[0] + step * apart[1]).max(axis=1).argmin()]
         planned = Spline.through(points.time, Setpoint(*points[1:4]))
         command = rejoin(self._mode.robot, self._command.delayed(slip), planned, self._parting)
-        times = now + step * np.arange(math.ceil((command.end - now) / step) + 2)
-        bridged = Points(times, *command.sample(times))
+        times = points.time[0] + step * np.arange(math.ceil((command.end - points.time[0]) / step) + 2)
         with self._mode.lock:
-            self._mode.sent(bridged)
-        return bridged
+            self._mode.sent(Points(times, *command.sample(times)))
+        times = times[times > now - step]
+        return Points(times, *command.sample(times))
 
     def _present(self) -> float:
         """On the states' clock."""

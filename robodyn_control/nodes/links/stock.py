@@ -23,8 +23,7 @@ STOCK_STATES, STOCK_POINTS = "stock_controller/state", "stock_controller/joint_t
 BATCH = 0.02
 """Seconds for which states gather. Waking for each costs twice the CPU."""
 BACKLOG = 0.1
-"""Seconds of states that feed-forward mode still works through. A node that is short of CPU would otherwise
-fall ever further behind, and let its points run out."""
+"""Seconds' worth of states in one turn, or a node that is short of CPU would fall ever further behind."""
 _LONGEST_BACKLOG = 60.0
 """Seconds. A longer step between the stamps of one batch is a clock that was set."""
 
@@ -33,8 +32,6 @@ class StockLink(Link):
     """Reads states in batches, from the topic in ``source``."""
 
     source: tuple[type, str] = JointTrajectory, STOCK_STATES
-    sheds = False
-    """Whether states beyond ``BACKLOG`` are dropped."""
 
     def subscribe(self) -> None:
         kind, topic = self.source
@@ -59,6 +56,10 @@ class StockLink(Link):
         """What the mode is to get of a batch."""
         return states
 
+    def shed(self, batch: list[Any], most: int) -> list[Any]:
+        """About ``most`` of a longer batch: evenly spaced, and ending with the newest."""
+        return batch[:: -math.ceil(len(batch) / most)][::-1]
+
     def _batch(self, timeout: float) -> list[tuple[Any, int]]:
         """All that has come; waits up to ``timeout`` for the first."""
         began, gather = time.monotonic(), self.values["batch_states"]
@@ -68,10 +69,8 @@ class StockLink(Link):
             # This process was held up meanwhile, so the newest states are still in its socket.
             time.sleep(BATCH)
             arrivals += self._waiting()
-        if gather and self.sheds:
-            # The oldest stays, since its backlog tells the mode that the gap is this node's.
-            del arrivals[1 : -math.ceil(BACKLOG * self.values["rate"])]
-        return arrivals
+        most = math.ceil(BACKLOG * self.values["rate"])
+        return self.shed(arrivals, most) if gather and len(arrivals) > most + 1 else arrivals
 
     def _waiting(self) -> Iterator[tuple[Any, int]]:
         return islice(iter(self.states.take, None), ALL_STATES.depth)
@@ -87,7 +86,7 @@ class StockLink(Link):
 class PointsLink(StockLink):
     """Feed-forward mode's: points with an effort go to ``destination``."""
 
-    destination, sheds = STOCK_POINTS, True
+    destination = STOCK_POINTS
     commands: Publisher
 
     def __init__(self, node: Node, mode: Mode, values: Mapping[str, Any]) -> None:
@@ -106,6 +105,10 @@ class PointsLink(StockLink):
             )
             for state in states
         ]
+
+    def shed(self, batch: list[Any], most: int) -> list[Any]:
+        """Learning needs every torque. The oldest state tells the mode that the gap is this node's."""
+        return [batch[0], *batch[-most:]]
 
     def send(self, output: Points) -> None:
         assert output.effort is not None

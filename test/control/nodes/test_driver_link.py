@@ -82,7 +82,7 @@ def test_an_early_cancel_and_a_drivers_own_code_are_passed_on(ros):
         client = Client(ros, ["joint1", "joint2"])
         handle = client.send([5.0], [[0.0, 0.5]])
         ros.wait_for(lambda: client.feedback, "the goal to be sent")
-        client.wait(handle.cancel_goal_async())
+        client.cancel(handle)
         assert client.result(handle)[0] == GoalStatus.STATUS_CANCELED and not handles
         answer.set()
         ros.wait_for(lambda: cancels, "the cancel to follow the late acceptance")

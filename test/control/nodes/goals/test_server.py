@@ -66,7 +66,7 @@ def test_a_goal_as_moveit_sends_it_succeeds_with_feedback(client):
 def test_cancel_is_heard_while_executing(graph, client):
     goal = client.send([10], [[2, 2]])
     client.ros.wait_for(lambda: client.feedback and seconds(client.feedback[-1].desired.time_from_start) > 1)
-    assert client.wait(goal.cancel_goal_async()).goals_canceling
+    assert client.cancel(goal).goals_canceling
     assert client.result(goal)[0] == GoalStatus.STATUS_CANCELED
     assert rests(graph).max() < 0.1, "the pieces already sent reach further"
 
