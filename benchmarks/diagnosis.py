@@ -2,13 +2,11 @@
 
 python benchmarks/diagnosis.py random [--count 100] [--seed 0]
 python benchmarks/diagnosis.py real DATA --ur10e CLONE       # docs/results.md lists the data
-python benchmarks/diagnosis.py speed RELEASE                 # a checkout of robodyn 0.1.0
 python benchmarks/diagnosis.py arms CLONE                    # of Gepetto/example-robot-data
 """
 
 import argparse
 import io
-import os
 import re
 from collections import Counter, defaultdict
 from contextlib import redirect_stderr, redirect_stdout
@@ -17,7 +15,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 from random_logs import FAULTS, RandomArm
-from real_logs import LAYOUTS, cases, robodyn
+from real_logs import LAYOUTS, cases
 from results import record
 from threadpoolctl import threadpool_limits
 
@@ -134,33 +132,6 @@ def real(arguments, folder):
     record("diagnosis-real", ("Data", "Runs", "With a remedy, given the URDF", "And without"), rows)
 
 
-def speed(arguments, folder):
-    """Processor time of the whole command; the lesser of two runs."""
-    rows, path = [], os.environ.get("PYTHONPATH", "")
-    for seed, model, robot in ((1, "rigid", True), (3, "rigid", True), (3, "lagrangian", False)):
-        arm = RandomArm(np.random.default_rng([seed, 0]))
-        csv, urdf = arm.record(30, 0.1 * arm.mass).write(folder)
-        command = (
-            "train",
-            csv,
-            "--json",
-            "--model",
-            model,
-            "-o",
-            folder / "m.npz",
-            *("--robot", urdf) * robot,
-        )
-        seconds = defaultdict(list)
-        for tree in (arguments.release, Path(__file__).parents[1]) * 2:
-            os.environ["PYTHONPATH"] = f"{tree.resolve()}{os.pathsep}{path}"
-            os.chdir(tree)
-            seconds[tree].append(robodyn(*command)[2])
-        before, now = map(min, seconds.values())
-        print(f"{model}, {arm.joints} joints: {before:.2f} s, now {now:.2f} s", flush=True)
-        rows.append((f"`{model}`, {arm.joints} joints", before, now, now / before))
-    record("diagnosis-speed", ("A clean log of 30 s", "0.1.0, s", "Now, s", "Ratio"), rows)
-
-
 def check(*arguments):
     with redirect_stdout(io.StringIO()) as output, redirect_stderr(output):
         return command_line(["check", *map(str, arguments)]), output.getvalue()
@@ -196,14 +167,13 @@ def main():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     commands = parser.add_subparsers(required=True)
-    parts = {part: commands.add_parser(part.__name__) for part in (random, real, speed, arms)}
+    parts = {part: commands.add_parser(part.__name__) for part in (random, real, arms)}
     for part, command in parts.items():
         command.set_defaults(part=part)
     parts[random].add_argument("--count", type=int, default=100)
     parts[random].add_argument("--seed", type=int, default=0, help="the first")
     parts[real].add_argument("data", type=Path, help="holds double_pendulum, kuka_kr300 and the others")
     parts[real].add_argument("--ur10e", type=Path, help="a clone of shamilmamedov/dynamic_calibration")
-    parts[speed].add_argument("release", type=lambda text: Path(text).resolve())
     parts[arms].add_argument("clone", type=Path)
     parts[arms].add_argument("--duration", type=float, default=10.0)
     parts[arms].add_argument("--only", nargs="+", metavar="NAME", help="such as panda")

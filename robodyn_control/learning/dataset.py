@@ -65,6 +65,28 @@ class Dataset:
         }
         return load_dataset(self.paths, replace(self.layout, **changes), self.joint_names, self.prismatic)
 
+    def effort_noise(self) -> Vector:
+        """The standard deviation of the noise that is left in each joint's filtered effort.
+
+        Half a period of the cutoff apart, the noise is independent, but the motion's torque has hardly
+        changed. So a second difference at that lag has six times the noise's variance, and little else.
+        """
+        examples = self.examples
+        lag = max(1, round(0.5 / self.cutoff * len(examples) / max(examples.duration, 1e-3)))
+        rows = np.arange(lag, len(examples) - lag)[:: 1 + len(examples) // 5000]
+        rows = rows[examples.stretch[rows - lag] == examples.stretch[rows + lag]]
+        if not len(rows):
+            return np.zeros(len(self.joint_names))
+        bends = examples.torque[rows - lag] - 2 * examples.torque[rows] + examples.torque[rows + lag]
+        # The median leaves out the steps of dry friction. For Gaussian noise it is 0.6745 deviations.
+        return np.median(np.abs(bends), axis=0) / 0.6745 / np.sqrt(6)
+
+    def informative_joints(self) -> Mask:
+        """Those whose effort is more than noise, and is reported most of the time."""
+        torque = self.examples.thinned(5000).torque
+        reported = np.mean(np.abs(torque) > 1e-3 * np.abs(torque).max(axis=0), axis=0) > 0.5
+        return reported & (torque.std(axis=0) > 1.5 * self.effort_noise() + 1e-6 * np.abs(torque).max(axis=0))
+
     def hardly_excited(self) -> dict[str, str]:
         """The joints that this motion says little about, each with the reason."""
         reasons = {}

@@ -1,6 +1,5 @@
-"""What every inverse-dynamics model offers, and the header that every model file has."""
+"""What every inverse-dynamics model offers."""
 
-import json
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar, TypeVar
@@ -10,10 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from robodyn_control.arrays import Arrays, Mask, Matrix, Vector
 from robodyn_control.errors import ModelError, one_line
-from robodyn_control.models.stored import Stored
-
-FORMAT_VERSION = 1
-MAX_JOINTS = 100
+from robodyn_control.models.stored import Stored, header
 
 _KINDS: dict[str, type["Model"]] = {}
 AnyModel = TypeVar("AnyModel", bound="Model")
@@ -198,15 +194,10 @@ class Model(ABC):
 
     def to_arrays(self) -> Arrays:
         """The content of the model file, by name."""
-        return self._arrays() | {
-            "format_version": np.array(FORMAT_VERSION),
-            "kind": np.array(self.kind),
-            "joint_names": np.array(self.joint_names),
-            "units": np.array(self.units),
-            "includes_gravity": np.array(bool(self.includes_gravity)),
-            "includes_friction": np.array(bool(self.includes_friction)),
-            "scores": np.array(json.dumps(self.scores, default=lambda value: value.tolist())),
+        about = {
+            name: np.array(getattr(self, name)) for name in ("units", "includes_gravity", "includes_friction")
         }
+        return self._arrays() | about | header(self.kind, self.joint_names, self.scores)
 
     @staticmethod
     def from_arrays(stored: Stored) -> "Model":
@@ -221,20 +212,14 @@ class Model(ABC):
         Raises:
             ModelError: An array is missing or invalid, or the format or the kind is unknown.
         """
-        version = int(stored.integers("format_version"))
-        if version != FORMAT_VERSION:
-            raise stored.refusal(f"its format is version {version}, and this robodyn reads {FORMAT_VERSION}")
-        kind = stored.text("kind")
+        kind, names, scores = stored.header()
         if kind not in _KINDS:
             raise stored.refusal(f"the kind {kind!r:.40} is none of {', '.join(sorted(_KINDS))}")
-        names = stored.texts("joint_names")
-        if not 0 < len(names) <= MAX_JOINTS or len(set(names)) != len(names):
-            raise stored.refusal(f"it must name 1 to {MAX_JOINTS} joints, each once")
-        model = _KINDS[kind]._restore(names, stored)
+        model = _KINDS[kind]._restore(names, stored.migrated(len(names)))
         model.units = stored.texts("units", len(names))
         model.includes_gravity = bool(stored.flags("includes_gravity"))
         model.includes_friction = bool(stored.flags("includes_friction"))
-        model.scores = _read_scores(stored)
+        model.scores = scores
         with np.errstate(all="ignore"):
             if not np.isfinite(model.torque(*np.zeros((3, len(names))))).all():
                 raise stored.refusal("its torque is not finite")
@@ -243,14 +228,3 @@ class Model(ABC):
 
 def torque_units(prismatic: Mask) -> list[str]:
     return ["N" if slides else "Nm" for slides in prismatic]
-
-
-def _read_scores(stored: Stored) -> dict[str, Any]:
-    text = stored.text("scores")
-    try:
-        scores = json.loads(text)
-    except (ValueError, RecursionError):
-        scores = None
-    if not isinstance(scores, dict):
-        raise stored.refusal("'scores' must be a JSON object")
-    return scores

@@ -6,12 +6,11 @@ model's torque on its own motion, this takes those nearest to the description, w
 
 import numpy as np
 import pinocchio as pin
-import scipy
 from scipy.linalg import block_diag
 
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.errors import ModelError
-from robodyn_control.estimation.least_squares import solve
+from robodyn_control.estimation.least_squares import Normal
 from robodyn_control.models.base import Model
 from robodyn_control.models.residual import Residual
 from robodyn_control.models.rigid import Rigid
@@ -66,7 +65,8 @@ def describe(model: Model, robot: Robot, notes: list[str]) -> Identified:
         )
     motion = _motion(rigid, robot)
     inertias = _inertias(rigid, robot, motion)
-    viscous, coulomb = _friction(rigid, motion) if rigid.includes_friction else (None, None)
+    friction = rigid.plain_friction(motion[1], rigid.gear_load(*motion))
+    viscous, coulomb = friction if rigid.includes_friction else (None, None)
     notes += _left_out(rigid) + ["the residual's network is left out"] * (model is not rigid)
     return Identified(inertias, np.maximum(np.diagonal(rigid.drive_torque.inertia), 0), viscous, coulomb)
 
@@ -121,8 +121,7 @@ def _inertias(model: Rigid, robot: Robot, motion: list[Matrix]) -> dict[str, pin
                 planes @ (floor - main), np.full(joints, KEPT_SHARE - 1)
             ]
 
-        size = columns.shape[1]
-        change = solve(columns.T @ columns, target @ columns, np.zeros(size), np.ones(size), limits, 200)
+        change = Normal.of(columns, target).solve(np.ones(columns.shape[1])).within(limits, rounds=200)
         links = floor + nearest_possible(main - floor + root @ change[:-joints])
         factors = np.maximum(1 + freedom * change[-joints:], KEPT_SHARE)
         error = regressor @ (links - main + rest @ (factors - 1)) - target
@@ -141,18 +140,6 @@ def _inertias(model: Rigid, robot: Robot, motion: list[Matrix]) -> dict[str, pin
         inertias[heaviest.name] = solid(heaviest.placement.actInv(pin.Inertia.FromDynamicParameters(link)))
         inertias |= {frame.name: scaled(inertias[frame.name], factor) for frame in others}
     return inertias
-
-
-def _friction(model: Rigid, motion: list[Matrix]) -> tuple[Vector, Vector]:
-    """The viscous and Coulomb friction that come nearest to all of the model's, on its own motion."""
-    friction, velocity = model.drive_torque.friction(model.gear_load(*motion), motion[1]), motion[1]
-    sliding = np.tanh(velocity / model.drives.widths[0, : model.joints])
-    fits = [
-        scipy.optimize.nnls(np.column_stack(columns), torque)[0]
-        for *columns, torque in zip(velocity.T, sliding.T, friction.T, strict=True)
-    ]
-    viscous, coulomb = np.transpose(fits)
-    return viscous, coulomb
 
 
 def _left_out(model: Rigid) -> list[str]:

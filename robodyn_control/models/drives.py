@@ -41,8 +41,7 @@ class Drives:
         rows: (drives, joints). The first are the joints themselves. Any more are motors that turn with
             several joints, as in a coupled wrist.
         widths: (steps, drives), in rad/s.
-        motor_side_load: Whether the load also counts the rotors and the offset, as it does in the files of
-            robodyn 0.1.
+        motor_side_load: Whether the load also counts the rotors and the offset, as in the oldest files.
     """
 
     def __init__(self, rows: Matrix, widths: Matrix, motor_side_load: bool = False) -> None:

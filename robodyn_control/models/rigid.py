@@ -162,7 +162,7 @@ class Chain(Links):
 
     @classmethod
     def restore(cls, joints: int, stored: Stored) -> "Chain":
-        gearing = stored.numbers("gearing", None, joints) if "gearing" in stored else np.eye(joints)
+        gearing = stored.numbers("gearing", None, joints)
         if not joints <= len(gearing) <= MAX_LINKS:
             raise stored.refusal(f"it must have {joints} to {MAX_LINKS} links")
         joints = len(gearing)

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from robodyn_control.arrays import Arrays, Matrix, Vector
+from robodyn_control.estimation.least_squares import Normal
 from robodyn_control.models.base import Model
 from robodyn_control.models.stored import Stored
 
 STICTION_SPEED = 0.02
 """The speed over which the Coulomb torque changes its sign, in rad/s or m/s."""
 TERMS = 4
-RIDGE = 1e-6
-"""Of the normal matrix's largest entry: enough to make it invertible, and too little to bias the fit."""
+SPREAD = 1e3
+"""Of one update, over the least that the motion can reveal: wide enough not to bias the fit."""
 
 
 class Standard(Model):
@@ -62,12 +63,17 @@ class Standard(Model):
     def updated(
         self, position: Matrix, velocity: Matrix, acceleration: Matrix, torque: Matrix, keep: float = 1.0
     ) -> "Standard":
-        terms = np.stack((acceleration, velocity, np.tanh(velocity / STICTION_SPEED), np.ones_like(velocity)))
-        information = keep * self.information + np.einsum("anj,bnj->jab", terms, terms)
-        evidence = np.einsum("anj,nj->ja", terms, torque - self._predict(position, velocity, acceleration))
-        # The ridge leaves a coefficient as it was where the motion says nothing about it.
-        ridge = RIDGE * (1.0 + np.abs(information).max(axis=(1, 2), keepdims=True)) * np.eye(TERMS)
-        change = np.linalg.solve(information + ridge, evidence[..., None])[..., 0]
+        terms = np.dstack(
+            (acceleration, velocity, np.tanh(velocity / STICTION_SPEED), np.ones_like(velocity))
+        )
+        error = torque - self._predict(position, velocity, acceleration)
+        normals = [
+            Normal(known, np.zeros(TERMS)) * keep + Normal.of(terms[:, joint], error[:, joint])
+            for joint, known in enumerate(self.information)
+        ]
+        # The prior leaves a coefficient as it was where the motion says nothing about it.
+        change = [n.solve(np.full(TERMS, SPREAD / np.sqrt(1 + n.gram.max()))).mean for n in normals]
+        information = np.array([normal.gram for normal in normals])
         return Standard(self.joint_names, self.coefficients + change, information).described_like(self)
 
     def torque(self, position: Vector, velocity: Vector, acceleration: Vector) -> Vector:

@@ -1,5 +1,7 @@
-"""The arrays of a model file, checked as they are read."""
+"""The arrays of a model file, checked as they are read; the header of every kind; and old files."""
 
+import json
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,8 @@ from numpy.typing import NDArray
 from robodyn_control.arrays import Arrays, Mask
 from robodyn_control.errors import ModelError
 
+FORMAT_VERSION = 1
+MAX_JOINTS = 100
 MAX_MAGNITUDE = 1e30
 
 
@@ -41,6 +45,22 @@ class Stored:
     def texts(self, name: str, count: int | None = None) -> list[str]:
         return self._array(name, "U", "text", (count,)).tolist()
 
+    def header(self) -> tuple[str, list[str], dict[str, Any]]:
+        """The kind, the joints' names and the scores, as ``header`` wrote them."""
+        if (version := int(self.integers("format_version"))) != FORMAT_VERSION:
+            raise self.refusal(f"its format is version {version}, and this robodyn reads {FORMAT_VERSION}")
+        names, text = self.texts("joint_names"), self.text("scores")
+        if not 0 < len(names) <= MAX_JOINTS or len(set(names)) != len(names):
+            raise self.refusal(f"it must name 1 to {MAX_JOINTS} joints, each once")
+        try:
+            return self.text("kind"), names, {**json.loads(text)}
+        except (ValueError, TypeError, RecursionError) as cause:
+            raise self.refusal("'scores' must be a JSON object") from cause
+
+    def migrated(self, joints: int) -> "Stored":
+        """With what earlier releases did not write, set so that the model predicts exactly as it did."""
+        return Stored({"gearing": np.eye(joints), "motor_side_load": np.array(True)} | self.arrays, self.what)
+
     def section(self, prefix: str) -> "Stored":
         """The arrays named ``prefix/...``, as ``nest`` wrote them."""
         start = f"{prefix}/"
@@ -62,6 +82,13 @@ class Stored:
             expected = str(shape).replace("None", "any")
             raise self.refusal(f"'{name}' has the shape {array.shape}, not {expected}")
         return array
+
+
+def header(kind: str, joint_names: Sequence[str], scores: Mapping[str, Any]) -> Arrays:
+    """What every model file starts with."""
+    text = json.dumps(scores, default=lambda value: value.tolist())
+    entries = {"format_version": FORMAT_VERSION, "kind": kind, "joint_names": joint_names, "scores": text}
+    return {name: np.array(value) for name, value in entries.items()}
 
 
 def nest(prefix: str, arrays: Arrays) -> Arrays:

@@ -6,9 +6,10 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
+import scipy
 
 from robodyn_control.arrays import Arrays, Mask, Matrix, Vector
-from robodyn_control.estimation.least_squares import solve
+from robodyn_control.estimation.least_squares import Normal
 from robodyn_control.models.base import Model
 from robodyn_control.models.drives import Drives, DriveTorque
 from robodyn_control.models.stored import Stored
@@ -72,16 +73,6 @@ class Estimate:
     """Some of the training motion: position, velocity and acceleration side by side."""
 
 
-@dataclass(frozen=True)
-class _Memory:
-    """The normal equations of recursive least squares, for the change from ``start``."""
-
-    start: Vector
-    lasting: Matrix
-    gram: Matrix
-    moment: Vector
-
-
 class Structured(Model):
     links_type: ClassVar[type[Links]]
 
@@ -90,7 +81,8 @@ class Structured(Model):
         self.links, self.drives, self.estimate = links, drives, estimate
         self.drive_torque = DriveTorque(drives, estimate.coefficients[links.size :])
         self._links_torque = links.bind(estimate.coefficients[: links.size])
-        self._memory: _Memory | None = None
+        self._memory: tuple[Vector, Normal, Normal] | None = None
+        """Of recursive updates: the first coefficients, and for the change, what lasts and what fades."""
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy gets work buffers of its own."""
@@ -133,8 +125,15 @@ class Structured(Model):
         """The inertia matrices with the rotors, of shape (N, joints, joints)."""
         return inertia_of(self.load, position)
 
+    def plain_friction(self, velocity: Matrix, load: Matrix) -> Matrix:
+        """Each joint's viscous and Coulomb friction that come nearest to the model's in this motion."""
+        friction = self.drive_torque.friction(load, velocity)
+        sliding = np.tanh(velocity / self.drives.widths[0, : self.joints])
+        joints = zip(np.dstack((velocity.T, sliding.T)), friction.T, strict=True)
+        return np.transpose([scipy.optimize.nnls(columns, torque)[0] for columns, torque in joints])
+
     def limits(self, coefficients: Vector) -> tuple[Matrix, Vector]:
-        """The inequalities of a physical model, for ``least_squares.solve``."""
+        """The inequalities of a physical model, for ``Posterior.within``."""
         size, drives = self.links.size, self.drives
         rotors = DriveTorque(drives, coefficients[size:]).inertia
         links, weights = self.links.limits(
@@ -160,22 +159,16 @@ class Structured(Model):
         """
         used = np.any(np.abs(velocity) > self.drives.widths[0, : self.joints], axis=1)
         used &= np.isfinite(position + velocity + acceleration + torque).all(axis=1)
-        memory, coefficients = self._memory or self._first_memory(), self.estimate.coefficients
+        (start, lasting, recent), coefficients = (
+            self._memory or self._first_memory(),
+            self.estimate.coefficients,
+        )
         if used.any():
-            keep **= used.mean()
-            gram, moment = self._normal(*(x[used] for x in (position, velocity, acceleration, torque)))
-            moment -= gram @ memory.start
-            memory = replace(memory, gram=keep * memory.gram + gram, moment=keep * memory.moment + moment)
-            coefficients = solve(
-                memory.gram + memory.lasting,
-                memory.moment,
-                memory.start,
-                self.estimate.spread,
-                self.limits,
-                15,
-            )
+            motion = position[used], velocity[used], acceleration[used]
+            recent = recent * keep ** used.mean() + self._normal(*motion, torque[used], start)
+            coefficients = (recent + lasting).solve(self.estimate.spread).within(self.limits, start, 15)
         model = self.with_estimate(coefficients=coefficients)
-        model._memory = memory
+        model._memory = start, lasting, recent
         return model
 
     def with_estimate(self: AnyStructured, **changes: Any) -> AnyStructured:
@@ -183,20 +176,17 @@ class Structured(Model):
         estimate = replace(self.estimate, **changes)
         return type(self)(self.joint_names, self.links, self.drives, estimate).described_like(self)
 
-    def _first_memory(self) -> _Memory:
+    def _first_memory(self) -> tuple[Vector, Normal, Normal]:
         start, (q, v, a) = self.estimate.coefficients, np.hsplit(self.estimate.anchors, 3)
-        gram = self._normal(q, v, a, np.zeros_like(q))[0] * ANCHOR_ROWS / max(len(q), 1)
-        return _Memory(start, LASTING_SHARE * gram, gram, np.zeros_like(start))
+        known = self._normal(q, v, a, 0 * q, 0 * start) * (ANCHOR_ROWS / max(len(q), 1))
+        return start, known * LASTING_SHARE, known
 
-    def _normal(self, *examples: Matrix) -> tuple[Matrix, Vector]:
-        size = len(self.estimate.coefficients)
-        gram, moment = np.zeros((size, size)), np.zeros(size)
-        weight = np.sqrt(EVIDENCE_PER_ROW) / self.estimate.noise
-        for q, v, a, torque in chunks(*examples):
-            rows = (self.regressor(q, v, a) * weight[:, None]).reshape(-1, size)
-            gram += rows.T @ rows
-            moment += (torque * weight).ravel() @ rows
-        return gram, moment
+    def _normal(self, q: Matrix, v: Matrix, a: Matrix, torque: Matrix, start: Vector) -> Normal:
+        normal, noise = Normal(np.zeros((len(start), len(start))), 0 * start), self.estimate.noise
+        for *motion, measured in chunks(q, v, a, torque):
+            columns = self.regressor(*motion)
+            normal += Normal.of(columns / noise[:, None], (measured - columns @ start) / noise)
+        return normal * EVIDENCE_PER_ROW
 
     def _arrays(self) -> Arrays:
         estimate = {field.name: getattr(self.estimate, field.name) for field in fields(Estimate)}
@@ -216,9 +206,7 @@ class Structured(Model):
         anchors = stored.numbers("anchors", None, 3 * joints)
         if not (joints <= len(rows) <= 3 * joints and 0 < len(widths) <= 10 and len(anchors) <= MAX_ANCHORS):
             raise stored.refusal("it has too many or too few drives, friction steps or anchors")
-        drives = Drives(
-            rows, widths, "motor_side_load" not in stored or bool(stored.flags("motor_side_load"))
-        )
+        drives = Drives(rows, widths, bool(stored.flags("motor_side_load")))
         estimate = Estimate(
             stored.numbers("coefficients", links.size + drives.size),
             stored.numbers("spread", links.size + drives.size, positive=True),

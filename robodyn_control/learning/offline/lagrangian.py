@@ -11,14 +11,14 @@ from itertools import combinations, combinations_with_replacement, product
 
 import numpy as np
 
-from robodyn_control.arrays import Mask, Matrix, Vector
-from robodyn_control.learning.offline.evidence import Posterior, count_facts, sizes
-from robodyn_control.learning.offline.structured import FIRST_NOISE, find_drives, normal_equations, physical
+from robodyn_control.arrays import Mask, Vector
+from robodyn_control.learning.offline.evidence import FIRST_NOISE, count_facts, sizes
+from robodyn_control.learning.offline.structured import find_drives, normal_equations, physical
 from robodyn_control.learning.preprocess import Examples
 from robodyn_control.models.lagrangian import POTENTIAL, Integers, Lagrangian, Series
 from robodyn_control.models.structured import Estimate, Structured
 
-STAGES = 7
+STAGES = 6
 """The most rounds of growing and pruning. The caller stops sooner once the held-out error stops falling."""
 MOST_TERMS = 1200
 """In one fit, whose cost grows with the cube of this."""
@@ -55,33 +55,23 @@ def lagrangian_stages(
     )
     drive_spread, noise, fitted = drives.spread(*usual), FIRST_NOISE * usual[0], None
 
-    for stage in range(STAGES):
-        normal = normal_equations(
-            examples, facts, series, drives, np.zeros(series.size + drives.size), fitted
-        )
-        spread, kept = np.r_[spread, drive_spread], np.arange(series.size)
-        for update in range(UPDATES + 1 + (stage == 0)):
+    for _ in range(STAGES):
+        mean = np.zeros(series.size + drives.size)
+        normal = normal_equations(examples, facts, series, drives, mean, fitted)
+        kept = np.arange(series.size)
+        for updates_left in reversed(range(UPDATES + 1)):
             columns = np.r_[kept, series.size + np.arange(drives.size)]
-            posterior = normal.posterior(noise, columns, spread)
-            noise = posterior.noise
-            if update == UPDATES + (stage == 0):
-                break
-            if stage == 0:
-                spread[kept] *= _group_factors(series.terms, posterior)
-            else:
-                spread[kept] *= np.abs(posterior.mean / np.sqrt(posterior.learnt))[: len(kept)] + 1e-9
-                learnt = posterior.learnt[: len(kept)]
+            posterior, noise = normal.fit(noise, np.r_[spread, drive_spread], columns)
+            size, learnt = np.abs(posterior.mean[: len(kept)]), posterior.learnt[: len(kept)]
+            if updates_left:
+                # MacKay's update of each term's prior.
+                spread[kept] = size / np.sqrt(learnt) + 1e-9 * spread[kept]
                 kept = kept[learnt >= min(DROPPED, learnt.max())]
+        del normal
         series, spread = series.with_terms(series.terms[kept]), spread[kept]
         prior = Estimate(np.zeros(len(columns)), np.r_[spread, drive_spread], noise, np.empty(0))
-        model = Lagrangian(joint_names, series, drives, prior)
-        fitted = physical(model, examples, *normal.weighted(noise, columns), noise)
-        del normal
-        yield fitted
-        if stage:
-            series, spread = _grown(
-                series, spread, (np.abs(posterior.mean) / np.sqrt(posterior.variance))[: len(kept)]
-            )
+        yield (fitted := physical(Lagrangian(joint_names, series, drives, prior), examples, posterior, noise))
+        series, spread = _grown(series, spread, size / spread / np.sqrt(1 + 1e-12 - learnt))
 
 
 def first_series(examples: Examples, prismatic: Mask, gravity: bool) -> tuple[Series, Vector]:
@@ -138,35 +128,13 @@ def _first_terms(prismatic: Mask, gravity: bool) -> Integers:
 
 
 def _first_spread(series: Series, examples: Examples) -> Vector:
-    """No term is larger than the weakest joint that it acts on allows, and each order halves it."""
+    """No term is larger than the joints that it acts on allow, and each order halves it."""
     torque, _, acceleration = sizes(examples)
-    inertia = torque / acceleration
-    energy = (torque + np.abs(examples.torque.mean(axis=0))) * np.where(
-        series.prismatic, series.half_range, 1
-    )
     i, j, powers = series.terms[:, 0], series.terms[:, 1], series.terms[:, 3:]
-    # A slide's mass and a revolute joint's inertia are compared as energies, each at its usual speed.
-    unit = np.where(series.prismatic, series.half_range, 1.0)
-    inertia = inertia * unit**2
-    least = np.minimum(np.where(powers, inertia, np.inf).min(axis=1), np.minimum(inertia[i], inertia[j]))
-    kinetic = 0.5 * np.sqrt(least * np.maximum(inertia[i], inertia[j])) / (unit[i] * unit[j])
-    potential = 2 * np.where(powers, energy, np.inf).min(axis=1)
-    return np.where(i == POTENTIAL, potential, kinetic) * 0.5 ** np.abs(powers).sum(axis=1)
-
-
-def _group_factors(terms: Integers, posterior: Posterior) -> Vector:
-    """MacKay's update of the spread, shared by groups of terms: by entry, by order and by joint.
-
-    A few dozen shared factors cannot overfit, and they find, say, that nothing depends on the first joint.
-    """
-    potential, powers = terms[:, :1] == POTENTIAL, terms[:, 3:]
-    entry = terms[:, :1] * powers.shape[1] + terms[:, 1:2]
-    traits = np.hstack((powers != 0, np.abs(powers).sum(axis=1, keepdims=True) == np.arange(4)))
-    groups: Matrix = np.hstack((entry == np.unique(entry), traits & potential, traits & ~potential)).astype(
-        float
-    )
-    size, learnt = posterior.mean[: len(terms)] ** 2, posterior.learnt[: len(terms)]
-    return np.exp(groups @ np.log((size @ groups + 0.5) / (learnt @ groups + 0.5)) / groups.sum(axis=1))
+    travel = np.where(series.prismatic, series.half_range, 1)
+    energy = np.where(powers, (torque + np.abs(examples.torque.mean(axis=0))) * travel, np.inf).min(axis=1)
+    inertia = np.sqrt((torque / acceleration)[i] * (torque / acceleration)[j])
+    return np.where(i == POTENTIAL, 2 * energy, inertia / 2) * 0.5 ** np.abs(powers).sum(axis=1)
 
 
 def _grown(series: Series, spread: Vector, significance: Vector) -> tuple[Series, Vector]:

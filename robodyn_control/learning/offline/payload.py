@@ -8,41 +8,32 @@ from dataclasses import dataclass
 
 import numpy as np
 import pinocchio as pin
-from scipy.linalg import cho_solve
 
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.errors import LogError, ModelError
-from robodyn_control.estimation.least_squares import posterior_factor
+from robodyn_control.estimation.least_squares import Normal
 from robodyn_control.learning.dataset import Dataset
-from robodyn_control.learning.offline.evidence import LEAST_NOISE, count_facts, facts_in, sizes
-from robodyn_control.learning.offline.structured import FIRST_NOISE, fit_rigid, speed_weights
-from robodyn_control.learning.offline.verdict import informative_joints
+from robodyn_control.learning.offline.evidence import FIRST_NOISE, LEAST_NOISE, count_facts, facts_in, sizes
+from robodyn_control.learning.offline.structured import fit_rigid, speed_weights
 from robodyn_control.learning.preprocess import Examples
 from robodyn_control.learning.scores import stored_number
 from robodyn_control.models import Model, Residual, Rigid
 from robodyn_control.models.drives import Drives
 from robodyn_control.models.structured import Structured
 from robodyn_control.robot import Robot
-from robodyn_control.robot.inertia import LINK_PARAMETERS, WEIGHT_PARAMETERS, solid
+from robodyn_control.robot.inertia import LINK_PARAMETERS, solid
 from robodyn_control.robot.uncertainty import links_uncertainty, moving_mass, payload_uncertainty
 
 ROWS = 1500
 """Examples in the fit: many for each independent one."""
 ROUNDS = 4
 """The gears' loss, the scales and the weights each follow the payload of the round before."""
-LEAST_WEIGHT = 0.03
-"""Of an example at low speed: far less than in training, as friction there is of no interest."""
-BULK = 3.0
-"""A load's inertia may be this many times the usual one. A level arm weighs by inertia alone, and a tighter
-prior would decide its result."""
 FRICTION_DRIFT = 0.3
 """How far friction changes with warmth and load, as a share of what is unknown before any log."""
 OFFSET_DRIFT = 0.02
 """Likewise a torque's zero, as a share of the joint's usual torque."""
 SCALE_ERROR = 0.03
 """Of each joint's torque scale. It keeps one quiet joint, with a scale of its own, from deciding alone."""
-SCALE_DRIFT = 0.005
-"""Of that scale between two logs: a magnet loses this in 5 K."""
 CLEAR_SHARE = 0.1
 """A mass is told if its deviation is under this share of it, or, where none shows, of half a usual load."""
 
@@ -114,48 +105,35 @@ def estimate_payload(dataset: Dataset, robot: Robot, model: Model | None = None)
     drives.split(drift).offset[:] = usual[0] * OFFSET_DRIFT * (1 if model else 5)
     if model:
         drives.split(drift).rotor[:] = 0  # On a level arm, a rotor that could change would hide the load.
-    links, gear_load = base.links_torque(q, v, a), base.gear_load(q, v, a)
+    gear_load = base.gear_load(q, v, a)
     known, earlier = _left_open(
         base, robot, examples, mass, stored_number(model, "seconds") if model else None, model is None
     )
     # All but the friction, which is added in each round for the load of that round.
     unloaded = (model or base).predict(q, v, a) - base.drive_torque.friction(gear_load, v)
 
-    used, each = informative_joints(dataset), np.eye(robot.joints)
+    used, each = dataset.informative_joints(), np.eye(robot.joints)
     used = used if used.any() else ~used
     share, scale = count_facts(dataset.examples) / len(examples), np.ones(LINK_PARAMETERS)
     noise, weights, carried = FIRST_NOISE * usual[0], np.ones_like(q), rest
-    expected = np.zeros(LINK_PARAMETERS)
     for _ in range(ROUNDS):
-        scales = np.concatenate(
-            (SCALE_ERROR * carried[..., None] * each, SCALE_DRIFT * links[..., None] * each), 2
-        )
+        scales = SCALE_ERROR * carried[..., None] * each
         friction = drives.regressor(v, a, gear_load + carried) * drift
         columns = np.concatenate((load * scale, held, friction, scales, known), axis=2)
         target = examples.torque - unloaded - base.drive_torque.friction(gear_load + carried, v)
-        target -= load @ expected
         weight = np.sqrt(share) * weights * used / noise
-        rows = (columns * weight[..., None]).reshape(-1, columns.shape[2])
-        gram, shared = rows.T @ rows, slice(-known.shape[2], None)
-        before = (earlier * (used / noise)[:, None]).reshape(-1, known.shape[2])
-        gram[shared, shared] += before.T @ before
-        factor = posterior_factor(gram, np.ones(len(gram))), True
-        change = cho_solve(factor, (target * weight).ravel() @ rows)
+        normal = Normal.of(columns * weight[..., None], target * weight)
+        before = np.pad(earlier, ((0, 0), (0, 0), (columns.shape[2] - known.shape[2], 0)))
+        normal += Normal.of(before * (used / noise)[:, None], np.zeros(before.shape[:2]))
+        posterior = normal.solve(np.ones(columns.shape[2]))
+        change, root = posterior.mean, posterior.root(np.eye(LINK_PARAMETERS, columns.shape[2])) * scale
         error = target - columns @ change
-        weights = speed_weights(examples, error, LEAST_WEIGHT)
+        weights = speed_weights(examples, error)
         noise = np.maximum(np.sqrt(np.mean((weights * error) ** 2, axis=0)), LEAST_NOISE * usual[0])
-        found = expected + scale * change[:LINK_PARAMETERS]
-        covariance = (
-            cho_solve(factor, np.eye(len(gram), LINK_PARAMETERS))[:LINK_PARAMETERS] * scale * scale[:, None]
-        )
+        found = scale * change[:LINK_PARAMETERS]
+        covariance = root.T @ root
         # A body's moments are bounded by its mass.
         carried, scale[1:] = load @ found, abs(found[0]) + np.sqrt(covariance[0, 0])
-        scale[WEIGHT_PARAMETERS:] *= BULK
-        # Its inertia is mostly that of a point at its centre. A prior of none would bias a level arm's mass.
-        if abs(found[0]) > 3 * np.sqrt(covariance[0, 0]):
-            (weighed, *moment), none = (found * spread)[:WEIGHT_PARAMETERS], np.zeros((3, 3))
-            point = pin.Inertia(weighed, np.array(moment) / weighed, none).toDynamicParameters()
-            expected[WEIGHT_PARAMETERS:] = (point / spread)[WEIGHT_PARAMETERS:]
     strong = used & (usual[0] >= 0.3 * usual[0][used].max())
     unexplained = float(np.max(np.sqrt(np.mean(error**2, axis=0))[strong] / usual[0][strong]))
     return _payload(found * spread, covariance * spread * spread[:, None], spread, unexplained)

@@ -5,16 +5,25 @@ from typing import Any
 
 import numpy as np
 
+from robodyn_control.arrays import Vector
 from robodyn_control.learning import scores
 from robodyn_control.learning.dataset import Dataset
 from robodyn_control.learning.offline.cross_validation import Candidate, CrossValidation
 from robodyn_control.learning.offline.diagnosis import Diagnosis
 from robodyn_control.learning.offline.diagnosis.described import outside_limits
-from robodyn_control.learning.offline.findings import identifiability, learnt
 from robodyn_control.learning.offline.folds import Split
-from robodyn_control.learning.offline.verdict import poorly_predicted
 from robodyn_control.models import Mlp, Model, Residual, Rigid
+from robodyn_control.models.structured import Structured
 from robodyn_control.robot import Robot
+
+POOR_NMSE = 0.5
+"""Feed-forward from a model that leaves more than this of a joint's effort gains little or does harm."""
+NOISE_MARGIN = 2.0
+"""An error within this many times the noise is not the model's fault."""
+LIMIT_SHARE = 0.03
+"""An error under this share of the effort limit is less than a geared joint's own dry friction."""
+POSES = 300
+"""Random states that stand for all motion: several times the parameters of a long arm."""
 
 
 def report_of(
@@ -56,7 +65,7 @@ def report_of(
     }
     base = model.base if isinstance(model, Residual) else model
     if isinstance(base, Rigid):
-        report["identifiability"] = identifiability(base, dataset)
+        report["identifiability"] = _identifiability(base, dataset)
     report["doubts"] = _caveats(report, split, model, random)
     return report
 
@@ -97,7 +106,7 @@ def warnings_of(
         )
 
     harmful = any(explanation.harmful for explanation in diagnosis.explanations)
-    poor = poorly_predicted(np.array([joint["rmse"] for joint in report["joints"].values()]), dataset, robot)
+    poor = _poorly_predicted(np.array([joint["rmse"] for joint in report["joints"].values()]), dataset, robot)
     if harmful:
         warnings.append(
             "Do not deploy this model until that is settled: it could give the arm a wrong torque"
@@ -113,6 +122,72 @@ def warnings_of(
         "deploy": not (harmful or poor),
         "warnings": warnings,
     }
+
+
+def _poorly_predicted(error: Vector, dataset: Dataset, robot: Robot | None) -> list[str]:
+    """The joints on which a model with this RMS ``error`` would not help.
+
+    Where the description states no effort limit, the largest effort of any joint in the same unit stands in.
+    """
+    torque, units = dataset.examples.torque, np.array(dataset.units)
+    peaks = np.abs(torque).max(axis=0)
+    limit = np.array([peaks[units == unit].max() for unit in units])
+    if robot:
+        # A strong motor excuses a weak joint's error, but not the errors of an arm that is driven gently.
+        limit = np.where(robot.effort_stated, np.minimum(robot.rated_effort, 3 * limit), limit)
+    poor = (error**2 > POOR_NMSE * torque.var(axis=0)) & (error > NOISE_MARGIN * dataset.effort_noise())
+    poor &= error > LIMIT_SHARE * limit
+    if not dataset.informative_joints().any():
+        poor[:] = True
+    return [name for name, is_poor in zip(dataset.joint_names, poor, strict=True) if is_poor]
+
+
+def learnt(model: Model) -> dict[str, Any]:
+    """By joint, over the training motion. Empty for a model with no physical structure."""
+    model = model.base if isinstance(model, Residual) else model
+    if not isinstance(model, Structured) or not len(model.estimate.anchors):
+        return {}
+    q, v, _ = np.hsplit(model.estimate.anchors, 3)
+    gravity, inertia = model.gravity(q), model.inertia(q)
+    diagonal = np.diagonal(inertia, axis1=1, axis2=2)
+    viscous, coulomb = model.plain_friction(v, 0 * v)
+    joints = {
+        name: {
+            "coulomb": float(coulomb[i]),
+            "viscous": float(viscous[i]),
+            "load_share": float(model.drive_torque.values.load_share[i]),
+            "gravity": [float(gravity[:, i].min()), float(gravity[:, i].max())],
+            "inertia": [float(diagonal[:, i].min()), float(diagonal[:, i].max())],
+        }
+        for i, name in enumerate(model.joint_names)
+    }
+    coupled = [
+        [model.joint_names[i] for i in np.flatnonzero(row)] for row in model.drives.rows[model.joints :]
+    ]
+    least = float(np.linalg.eigvalsh(inertia).min())
+    return {"joints": joints, "coupled": coupled, "least_inertia": least}
+
+
+def _identifiability(model: Rigid, dataset: Dataset) -> dict[str, Any]:
+    """How many combinations of link parameters any motion could reveal, and how many this motion does.
+
+    One is revealed if the description's uncertainty in it would show above the fit's error.
+    """
+    spread, examples = model.estimate.spread[: model.links.size], dataset.examples.thinned(1000)
+    anywhere = np.random.default_rng(0).normal(size=(3, POSES, model.joints))
+    possible, seen = (
+        np.linalg.svd(
+            (model.links.regressor(*motion) * spread / model.estimate.noise[:, None]).reshape(
+                -1, len(spread)
+            ),
+            compute_uv=False,
+        )
+        for motion in (anywhere, examples.motion)
+    )
+    base = max(int(np.sum(possible > 1e-7 * possible[0])), 1)
+    seen = seen[:base] * np.sqrt(max(dataset.examples.duration, 1.0) / len(examples))
+    condition = seen[0] / max(seen[-1], 1e-12 * seen[0], 1e-300)
+    return {"base_parameters": base, "revealed": int(np.sum(seen > 1)), "condition": float(condition)}
 
 
 def _by_log(comparison: CrossValidation, best: Candidate) -> dict[str, float]:

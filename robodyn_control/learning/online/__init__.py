@@ -1,6 +1,5 @@
 """Learning from the running arm."""
 
-from robodyn_control.learning.online.learner import Learner
-from robodyn_control.learning.online.trainer import PARAMETERS, Trainer, TrainerStatus
+from robodyn_control.learning.online.trainer import PARAMETERS, Learner, Trainer, TrainerStatus
 
 __all__ = ["PARAMETERS", "Learner", "Trainer", "TrainerStatus"]

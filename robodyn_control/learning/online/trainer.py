@@ -1,5 +1,6 @@
 """The online trainer: it learns from the running arm, and offers a model only when that model is better."""
 
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -10,7 +11,6 @@ from numpy.typing import ArrayLike
 
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.errors import LogError
-from robodyn_control.learning.online.learner import Learner
 from robodyn_control.learning.online.mlp import OnlineMlp
 from robodyn_control.learning.preprocess import EDGE_PERIODS, HIGHEST_CUTOFF, Examples, make_examples
 from robodyn_control.models import Mlp, Model
@@ -66,6 +66,35 @@ class TrainerStatus:
     """Of the last candidate; NaN before the first round."""
     running_loss: float
     """Of the running model, on the same examples."""
+
+
+class Learner(ABC):
+    """Learns inverse dynamics from the running arm. The same samples and calls give the same models."""
+
+    @abstractmethod
+    def add(
+        self, time: ArrayLike, position: ArrayLike, torque: ArrayLike, learnable: ArrayLike | None = None
+    ) -> None:
+        """Take one sample, or N.
+
+        Args:
+            time: (N,) seconds.
+            position: (N, joints), in the robot's order.
+            torque: (N, joints): the command that answered each position.
+            learnable: (N,), false where the torque does not show the arm's own dynamics, as in a fault or
+                while the arm is held. By default all may be learnt.
+
+        Raises:
+            LogError: The shapes do not agree with each other or with the robot.
+        """
+
+    @abstractmethod
+    def train(self) -> Model | None:
+        """Learn from the samples so far.
+
+        Returns:
+            A new model if there is a better one than the last, and otherwise None.
+        """
 
 
 class Trainer(Learner):

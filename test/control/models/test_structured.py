@@ -19,11 +19,11 @@ from logs_support import (
 
 from robodyn_control import load_robot
 from robodyn_control.errors import ModelError
-from robodyn_control.estimation.least_squares import solve
+from robodyn_control.estimation.least_squares import Normal
 from robodyn_control.files import pack_arrays
 from robodyn_control.learning.mlp_training import fit_mlp
-from robodyn_control.learning.offline.findings import learnt
 from robodyn_control.learning.offline.lagrangian import lagrangian_stages
+from robodyn_control.learning.offline.report import learnt
 from robodyn_control.learning.offline.structured import fit_rigid
 from robodyn_control.learning.preprocess import Examples
 from robodyn_control.models import Residual, Rigid, RigidParameters, model_from_bytes, model_to_bytes
@@ -194,8 +194,24 @@ def test_the_constrained_solution_is_the_projection_on_the_plane():
 
     # The unconstrained optimum is (1, 2), and the metric is the identity.
     np.testing.assert_allclose(
-        solve(np.eye(2), np.array([2.0, 4.0]), np.zeros(2), np.ones(2), limits), [2, 3]
+        Normal(np.eye(2), np.array([2.0, 4.0])).solve(np.ones(2)).within(limits), [2, 3]
     )
+
+
+def test_normal_equations_add_forget_and_hold_out_as_their_examples_do():
+    random = np.random.default_rng(0)
+    Y, y, spread = random.normal(size=(30, 4)), random.normal(size=30), np.array([0.5, 1, 2, 4])
+    old, new, held = (Normal.of(Y[rows], y[rows]) for rows in np.split(np.arange(30), 3))
+    normal = old * 0.25 + (new + held) - held
+    weight = np.repeat([0.5, 1.0], 10)
+    stacked = np.vstack((weight[:, None] * Y[:20], np.diag(1 / spread)))
+    expected = np.linalg.lstsq(stacked, np.r_[weight * y[:20], np.zeros(4)], rcond=None)[0]
+    posterior = normal.solve(spread)
+    np.testing.assert_allclose(posterior.mean, expected)
+    np.testing.assert_allclose(
+        (root := posterior.root(np.eye(4))).T @ root, np.linalg.inv(stacked.T @ stacked)
+    )
+    assert held.misfit(expected) == pytest.approx(np.sum((Y[20:] @ expected - y[20:]) ** 2))
 
 
 def test_only_the_residual_network_fades_away_from_its_data(model):

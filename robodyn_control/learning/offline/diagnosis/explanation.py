@@ -11,7 +11,6 @@ from robodyn_control.learning.offline.diagnosis.causes import LEAST_GAIN, delay_
 from robodyn_control.learning.offline.diagnosis.correction import Correction
 from robodyn_control.learning.offline.diagnosis.physics import JointPhysics
 from robodyn_control.learning.offline.diagnosis.search import LEFT_OVER, Account, Search
-from robodyn_control.learning.offline.verdict import informative_joints
 from robodyn_control.robot import Robot
 
 HARMLESS = ("base_rpy", "delay")
@@ -96,7 +95,7 @@ def diagnose(dataset: Dataset, robot: Robot | None = None) -> Diagnosis:
     """
     if dataset.wraps and dataset.paths:
         return _after_unwrapping(dataset, robot)
-    informative = informative_joints(dataset)
+    informative = dataset.informative_joints()
     if not informative.any():
         return Diagnosis()
     return _against(robot, dataset, informative) if robot else _by_physics(dataset, informative)

@@ -4,11 +4,12 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from robodyn_control.arrays import Mask, Matrix, Vector
+from robodyn_control.estimation.least_squares import Normal
 from robodyn_control.learning.dataset import Dataset
 from robodyn_control.learning.offline.diagnosis.causes import LEAST_DELAY
-from robodyn_control.learning.offline.diagnosis.described import LONGEST_DELAY
-from robodyn_control.learning.offline.diagnosis.joint_fit import JointFit
-from robodyn_control.learning.offline.evidence import count_facts, sizes
+from robodyn_control.learning.offline.diagnosis.described import LEAST_ERROR, LONGEST_DELAY
+from robodyn_control.learning.offline.evidence import FIRST_NOISE, count_facts, sizes
+from robodyn_control.learning.offline.folds import FOLDS
 from robodyn_control.learning.offline.lagrangian import first_series
 from robodyn_control.models.drives import Drives
 from robodyn_control.models.lagrangian import POTENTIAL
@@ -35,6 +36,41 @@ IN_STEP = 0.9
 """Two joints whose velocities correlate by more move as one, as in a steady swing."""
 DELAY_GAIN = 0.75
 """A time offset must cut the joints' errors to this share on average."""
+
+
+class JointFit:
+    """One joint's effort alone, so that the others' signs and units do not matter.
+
+    ``columns`` are in units of their prior, and they and ``effort`` in units of the joint's usual effort.
+    """
+
+    def __init__(self, columns: Matrix, effort: Vector, facts: float) -> None:
+        self._columns, self._prior, error = columns, np.ones(columns.shape[1]), FIRST_NOISE
+        parts = np.array_split(np.arange(len(effort)), FOLDS)
+        self._blocks = [Normal.of(columns[rows], effort[rows]) for rows in parts]
+        self._whole = sum(self._blocks[1:], self._blocks[0])
+        for _ in range(2):
+            self._weight = facts / len(effort) / error**2
+            self.posterior = (self._whole * self._weight).solve(self._prior)
+            error = self._rms(self._whole.misfit(self.posterior.mean))
+        self._root = self.posterior.root(columns)
+
+    def held_out_error(self) -> float:
+        """On blocks of time that the fit did not see."""
+        fits = (((self._whole - block) * self._weight).solve(self._prior).mean for block in self._blocks)
+        return self._rms(sum(map(Normal.misfit, self._blocks, fits)))
+
+    def error_of(self, effort: Vector) -> float:
+        """The error that the same fit would have on another series of efforts."""
+        return self._rms(np.sum((effort - self._weight * (self._root @ effort) @ self._root) ** 2))
+
+    def significance(self, weights: Vector) -> float:
+        """``weights`` times the coefficients, in standard deviations; 0 if it is too small to count."""
+        value, deviation = weights @ self.posterior.mean, np.linalg.norm(self.posterior.root(weights[None]))
+        return float(value / deviation) if abs(value) > LEAST_SHARE else 0.0
+
+    def _rms(self, misfit: float) -> float:
+        return float(np.sqrt(misfit / self._whole.count + LEAST_ERROR**2))
 
 
 class JointPhysics:
@@ -65,7 +101,7 @@ class JointPhysics:
 
     def errors(self) -> Vector:
         """Each informative joint's held-out error over its usual effort."""
-        return np.array([fit.held_out_error() / fit.size for fit, _ in self._fits.values()])
+        return np.array([fit.held_out_error() for fit, _ in self._fits.values()])
 
     def reversed_joints(self) -> Mask:
         """Where friction drives the motion and inertia is negative.
@@ -80,8 +116,7 @@ class JointPhysics:
             moving = (self._terms(q, speed, 0 * a) - self._terms(q, -speed, 0 * a)) / 2
             accelerating = self._terms(q, 0 * v, acceleration) - at_rest
             friction[joint], inertia[joint] = (
-                fit.significance(weights) * (abs(weights @ fit.coefficients) > LEAST_SHARE * fit.size)
-                for weights in (terms[:, joint, used].mean(axis=0) for terms in (moving, accelerating))
+                fit.significance(terms[:, joint, used].mean(axis=0)) for terms in (moving, accelerating)
             )
         disputed = (np.minimum(friction, inertia) < -2) & (np.maximum(friction, inertia) > 2)
         signs = np.sign(friction + inertia) * ((np.hypot(friction, inertia) > CLEARLY_SIGNED) & ~disputed)
@@ -93,14 +128,12 @@ class JointPhysics:
 
     def delay(self) -> float:
         """The seconds by which the efforts are stamped too early, or 0 if no shift helps much."""
-        clock = self._whole.clock()
+        clock, efforts = self._whole.clock(), (self._whole.torque / self._usual[0]).T
 
         def cost(delay: float) -> float:
-            shifted = (
-                np.interp(clock[self._rows] - delay, clock, self._whole.torque[:, j]) for j in self._fits
-            )
-            fits = (fit for fit, _ in self._fits.values())
-            return float(np.mean([np.log(fit.error_of(u)) for fit, u in zip(fits, shifted, strict=True)]))
+            at = clock[self._rows] - delay
+            errors = [fit.error_of(np.interp(at, clock, efforts[j])) for j, (fit, _) in self._fits.items()]
+            return float(np.mean(np.log(errors)))
 
         step = LONGEST_DELAY / 8
         nearest = min(step * np.arange(-8, 9), key=cost)
@@ -114,9 +147,9 @@ class JointPhysics:
         torque = self._examples.torque[:, self._strong]
         for i, joint in enumerate(self._strong):
             fit, used = self._fits[joint]
-            weight = self._columns[:, joint, used] @ (fit.coefficients * self._weight[used])
-            errors[i] = self._fit(joint, self._weight)[0].held_out_error() / fit.size
-            ratios[i], shares[i] = fit.held_out_error() / fit.size / errors[i], weight.std() / fit.size
+            weight = self._columns[:, joint, used] @ (fit.posterior.mean * self._weight[used])
+            errors[i] = self._fit(joint, self._weight)[0].held_out_error()
+            ratios[i], shares[i] = fit.held_out_error() / errors[i], weight.std()
         if np.any((ratios < CLEAR_GAIN) & (shares > WEIGHT_SHARE)):
             return True
         # In a small motion, weight is nearly constant.
@@ -136,11 +169,12 @@ class JointPhysics:
 
     def _terms(self, q: Matrix, v: Matrix, a: Matrix) -> Matrix:
         links = self._series.regressor(q, v, a) * self._spread
-        return np.concatenate((links, self._drives.regressor(v, a, 0 * v) * self._drive_spread), axis=2)
+        drives = self._drives.regressor(v, a, 0 * v) * self._drive_spread
+        return np.concatenate((links, drives), axis=2) / self._usual[0][:, None]
 
     def _fit(self, joint: int, without: Mask | None = None) -> tuple[JointFit, Mask]:
         """The fit, and which columns it has."""
         used = np.asarray(self._columns[:, joint].any(axis=0))
         used = used if without is None else used & ~without
-        effort = self._examples.torque[:, joint]
-        return JointFit(self._columns[:, joint, used], effort, self._facts, self._usual[0][joint]), used
+        effort = self._examples.torque[:, joint] / self._usual[0][joint]
+        return JointFit(self._columns[:, joint, used], effort, self._facts), used

@@ -30,9 +30,9 @@ TIE = 4.0
 GOOD_FIT = 0.1
 """A joint's error over its usual effort. Real arms have 0.05 to 0.2."""
 ROOM = 1.5
-"""There is something to explain if a worse joint's error is this many times that of its free fit."""
+"""A description is at fault where a worse joint's error is this many times that of a fit with none."""
 MOST_STRAIN = 5.0
-"""Or if the links have to move this far from their description."""
+"""Nats. A search is worth its time if the links have to move this far from their description."""
 LEFT_OVER = 0.12
 """Causes are named only if the mismatch that they leave is at most this share of what they remove. Those
 that happen to suit the log of another arm leave twice as much."""
@@ -84,21 +84,15 @@ class Search:
 
     def mismatch(self, account: Account, floor: Vector) -> float:
         """What a right description would still save. ``floor`` holds errors that owe nothing to it."""
-        fits = self._fine.free_fits(account.correction, account.fit)
-        # A free fit's own error is too low, and its held-out error too high.
-        free = [np.sqrt(fit.error * fit.held_out_error()) / fit.size for fit in fits]
-        ratios = account.fit.noise / np.maximum(ROOM * np.minimum(free, floor), GOOD_FIT)
+        ratios = account.fit.noise / np.maximum(ROOM * floor, GOOD_FIT)
         return float(self._fine.facts * np.log(np.maximum(ratios, 1)).sum())
 
     def _has_room(self, account: Account) -> bool:
         """Whether a search may pay. Most logs are right, and are spared it."""
-        fine, correction, fit = self._fine, account.correction, account.fit
-        if fit.strain > MOST_STRAIN or fine.first_order_gain(correction, fit) > LEAST_GAIN / 2:
+        fit = account.fit
+        if fit.strain > MOST_STRAIN or fit.noise.max() > 2 * GOOD_FIT:
             return True
-        if not (poor := fit.noise > 2 * GOOD_FIT).any():
-            return False
-        free = np.array([own.error / own.size for own in fine.free_fits(correction, fit)])
-        return bool(np.any(poor & (fit.noise > ROOM * free)))
+        return self._fine.first_order_gain(account.correction, fit) > LEAST_GAIN / 2
 
     def _extended(self, account: Account) -> list[Account]:
         """The account with each of the best further causes, the best first."""
