@@ -23,6 +23,7 @@ from results import record
 from robodyn_cli import options
 from robodyn_control import Robot, State, load_robot, make_mode
 from robodyn_control.learning.logs.layout import Layout
+from robodyn_control.learning.logs.reading import read_logs
 from robodyn_control.learning.servo import training
 from robodyn_control.learning.servo.tracks import read_tracks
 from robodyn_sim.experiments.servo_rig import GoalRun, JointPath, ServoRig, circle, move
@@ -231,7 +232,7 @@ def logs(arguments: argparse.Namespace) -> None:
         position_unit=("deg",),
     )
     episodes, rows = sorted(arguments.g1.glob("data/*/*.parquet")), []
-    right = read_tracks(episodes[:1], Layout(), None).joint_names[7:14]
+    right = next(read_logs(episodes[:1], signal="command")).joint_names[7:14]
     for name, fitted, scored, layout, joints in (
         ("SO-101", *([arguments.sage / each for each in part.split()] for part in SAGE), Layout(), None),
         ("Unitree G1", episodes[10:25], episodes[25:40], Layout(), right),

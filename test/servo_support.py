@@ -1,6 +1,7 @@
 """A position servo that shares nothing with the simulator, behind a driver, with position mode in front."""
 
 from collections import deque
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -41,24 +42,34 @@ class Servo:
 
     def __init__(self, position):
         self.position, self.tip, self.cogging, self.push, self.blocked = position, 1.5, 0.0, 0.0, False
-        self._queue = deque([position] * round(DELAY / PERIOD + 1), round(DELAY / PERIOD + 1))
+        self.stiffness, self.friction, self.time_constant, self.delay = STIFFNESS, FRICTION, TIME_CONSTANT, DELAY
+        self.stop = self.top_speed = np.inf
+        self._queue = deque([position] * 10, 10)
 
     def step(self, command):
         self._queue.append(command)
-        y, (first, last) = self.position, (self._queue[0], self._queue[1])
-        sag = (pendulum_gravity(y[None], self.tip)[0] + self.push) / STIFFNESS + self.cogging * np.sin(12 * y)
+        late = round(self.delay / PERIOD)
+        y, first, last = self.position, self._queue[-1 - late], self._queue[-max(late, 1)]
+        load = pendulum_gravity(y[None], self.tip)[0] + self.push
+        sag, stride = load / self.stiffness + self.cogging * np.sin(12 * y), self.top_speed * PERIOD / 2
         for share in (0.25, 0.75):
             pull = first + share * (last - first) - y - sag
-            y = y + (pull - pull.clip(-FRICTION, FRICTION)) * (1 - np.exp(-PERIOD / 2 / TIME_CONSTANT))
-        self.position = self.position if self.blocked else y
+            slip = pull - pull.clip(-self.friction, self.friction)
+            y = y + (slip * (1 - np.exp(-PERIOD / 2 / self.time_constant))).clip(-stride, stride)
+        self.position = self.position if self.blocked else np.minimum(y, self.stop)
+
+
+IDEAL = {"stiffness": np.inf, "friction": 0.0}
+"""A servo that only lags."""
 
 
 class Arm:
-    def __init__(self, state=None, robot=URDF, parameters=None):
+    def __init__(self, state=None, robot=URDF, parameters=None, **servo):
         self.mode = make_mode("position", load_robot(robot), {"rate": 1 / PERIOD, **(parameters or {})})
         if state:
             self.mode.restore(state)
         self.servo, self.time, self.speed, self.reports = Servo(HOME), 50.0, 1.0, True
+        vars(self.servo).update(servo)
         self.command, self._clock, self._spline = HOME, 0.0, None
         self.sent, self.commands = [], []
         self.wait(0.5)
@@ -92,6 +103,19 @@ class Arm:
             self.mode.follow(0.0, *line(start, end, 1.2))
             self.wait(1.6)
 
+    def go(self, start, end, duration=1.2):
+        """A goal that starts at once. Returns the positions until the arm has settled."""
+        self.mode.follow(0.0, *line(start, end, duration))
+        return self.wait(duration + 0.9)[1]
+
     @property
     def learnt(self):
         return self.mode.status().learnt
+
+
+@cache
+def trained(**servo):
+    """What position mode has learnt from 19 s of goals on such a servo."""
+    arm = Arm(**servo)
+    arm.work(12)
+    return arm.mode.state()

@@ -111,14 +111,17 @@ class KnownGoal:
         better = learning & (error < _BETTER * best) | (self.runs == 0)
         strikes = (self.strikes + 1) * np.where(learning, ~better, worse(error, best, best))
         ends, resumes = (learning & (strikes >= _STRIKES)), (~learning & (strikes >= _STRIKES))
+        # The best run is old, and was made with another model, so one as good that has just run stays.
+        kept = better | (ends & ~worse(error, best))
         back = ~better & ~resumes & (ends | ~learning | worse(error, best, _SPREAD * best))
+        record = np.where(kept, self.correction, self.best)
         step = np.sqrt(np.square(self.correction - self.best).mean(axis=0))
         paid = better & (worse(best, error) | (best - error > step / _GROWTH))
         return replace(
             self,
             runs=self.runs + 1,
-            correction=np.where(back, self.best, proposed),
-            best=np.where(better, self.correction, self.best),
+            correction=np.where(back, record, proposed),
+            best=record,
             best_error=np.where(better | resumes, error, best),
             gain=np.select([ends, resumes, better], [0.0, GAIN, self.gain], _GAIN_DECAY * self.gain),
             learnt=self.learnt + ~back * self.gain * (1 - self.learnt),

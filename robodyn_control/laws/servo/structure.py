@@ -18,6 +18,8 @@ _FIRST_MODE = 2 * np.pi * 10
 """Rad/s. Geared arms ring at 10 to 30 Hz, and a payload takes them to the low end."""
 _TWIST_SMOOTHING = 0.04
 """Seconds. It keeps 90% of a twist at 3 Hz, and none that could ring a gear's first mode, from 12 Hz up."""
+_SPARE = 0.7
+"""Of the bare servo's gain. Its slow tail hides some ringing from the goal, and a Gaussian has none."""
 _UNFELT = 2e-5
 """Metres at the tip. A path that has no more than this near the first mode rings it by under 0.1 mm."""
 _EXCITING = 0.3
@@ -40,7 +42,7 @@ class ArmStructure(NamedTuple):
         passed = float(np.median(servo.dynamics.gain(_FIRST_MODE)))
         if passed < 1:
             # A Gaussian has no overshoot, and rounds corners less than a lag with the same gain there.
-            width = np.sqrt(-2 * np.log(max(passed, 0.01))) / _FIRST_MODE
+            width = np.sqrt(-2 * np.log(max(_SPARE * passed, 0.01))) / _FIRST_MODE
             rounding = fast = path - smooth(path, width)
             for _ in range(2):
                 fast = fast - smooth(fast, width)

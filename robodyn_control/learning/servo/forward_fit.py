@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d
+from scipy.ndimage import maximum_filter1d, minimum_filter1d
 
 from robodyn_control import signals
 from robodyn_control.arrays import Mask, Matrix, Vector
@@ -33,6 +33,8 @@ _DAMPINGS = np.array([1e-4, 3e-3, 0.1, 3.0])
 """Levenberg's factors, all tried at once: from a Gauss-Newton step to a short one down the gradient."""
 _OUTLIER = 4.0
 """The scale of the Cauchy loss, in rms errors."""
+_MOVING = 0.02
+"""Rad/s. A joint that is pressed into a fixture creeps more slowly."""
 _NEEDED = 1.1
 """An integrator or a limit stays in the model only if the mean square error grows this much without it."""
 _CONVERGED = 0.01
@@ -103,18 +105,23 @@ class _Problem(NamedTuple):
     position: Matrix
     columns: Matrix
     """(rows from ``start`` on, windows, joints, sag's columns)."""
+    moving: Mask
+    """The scored samples that set a joint's usual error. One that stands may be held by a stop."""
     scored: Mask
     start: int
 
     @classmethod
     def of(cls, windows: Windows, basis: SagBasis) -> "_Problem":
         command, position, scored, start = windows
-        return cls(command, position, basis.along(command)[start:], scored[start:], start)
+        moving = (np.abs(signals.derivative(signals.smooth(position, 2 * STEP))) > _MOVING) & scored[..., None]
+        moving = minimum_filter1d(moving, 9, axis=0)[start:]
+        moving |= scored[start:, :, None] & (moving.sum(axis=(0, 1)) < _CORRELATION)
+        return cls(command, position, basis.along(command)[start:], moving, scored[start:], start)
 
     def doubled(self) -> "_Problem":
         """With every joint twice."""
-        command, position, columns = (np.concatenate([each, each], axis=2) for each in self[:3])
-        return self._replace(command=command, position=position, columns=columns)
+        command, position, columns, moving = (np.concatenate([each, each], axis=2) for each in self[:4])
+        return _Problem(command, position, columns, moving, self.scored, self.start)
 
     def errors(self, theta: Matrix) -> Matrix:
         """Replayed minus measured, for (parameters, variants, joints). Zero where a sample is not scored."""
@@ -132,8 +139,8 @@ class _Problem(NamedTuple):
         return replayed
 
     def squares(self, errors: Matrix) -> Matrix:
-        """The mean of ``errors`` squared, as (variants, joints)."""
-        return np.einsum("nvwj,nvwj->vj", errors, errors) / self.scored.sum() + FINEST**2
+        """The mean of ``errors`` squared while each joint moves, as (variants, joints)."""
+        return np.square(errors * self.moving[:, None]).sum(axis=(0, 2)) / self.moving.sum(axis=(0, 1)) + FINEST**2
 
 
 def _guess(problem: _Problem) -> Matrix:
@@ -168,21 +175,22 @@ def _search(
     movable[_INTEGRAL] &= theta[_INTEGRAL] > 0
     rows = np.flatnonzero(movable.any(axis=1))
     prior, integrates = np.where(theta < UNLIMITED, prior, theta), theta[_INTEGRAL] > 0
-    squares = problem.squares(problem.errors(theta[:, None]))[0]
+    errors = problem.errors(theta[:, None])
+    squares, usual = problem.squares(errors)[0], _trimmed(np.square(errors[:, 0]), problem.moving)
     for _ in range(most_steps):
         # A difference must move the replay by a fair share of its error, or sticking makes it erratic.
-        size = np.clip(np.sqrt(squares), 1e-4, 1e-2) * movable[rows] * spread[rows]
+        size = np.clip(np.sqrt(usual), 1e-4, 1e-2) * movable[rows] * spread[rows]
         variants = np.repeat(theta[:, None], 1 + len(rows), axis=1)
         variants[rows, 1 + np.arange(len(rows))] += size
         errors = problem.errors(variants)
         own = errors[:, :1].copy()
         errors -= own
         errors[:, :1] = own
-        errors /= np.sqrt(1 + np.square(own) / (_OUTLIER**2 * squares))
+        errors /= np.sqrt(1 + np.square(own) / (_OUTLIER**2 * usual))
         table = np.ascontiguousarray(errors.transpose(3, 1, 0, 2)).reshape(joints, 1 + len(rows), -1)
         scale = np.vstack([np.ones(joints), movable[rows] * spread[rows] / np.maximum(size, 1e-30)]).T
         gram = table @ table.transpose(0, 2, 1) * scale[:, None] * scale[..., None]
-        gram /= (_CORRELATION * squares)[:, None, None]
+        gram /= (_CORRELATION * usual)[:, None, None]
         gradient = gram[:, 1:, 0] + (movable * (theta - prior) / spread)[rows].T
         # A parameter that presses against its bound stays out of the step.
         pressed = (_bounded(theta - 1e-9) == theta)[rows].T & (gradient > 0)
@@ -194,12 +202,13 @@ def _search(
         variants = _bounded(variants)
         variants[_INTEGRAL] = np.maximum(variants[_INTEGRAL], theta[_INTEGRAL] / 4) * integrates
         errors = problem.errors(variants)
-        loss = _OUTLIER**2 * np.log1p(np.square(errors) / (_OUTLIER**2 * squares)).sum(axis=(0, 2))
+        loss = _OUTLIER**2 * np.log1p(np.square(errors) / (_OUTLIER**2 * usual)).sum(axis=(0, 2))
         implausibility = np.square((variants - prior[:, None]) / spread[:, None]).sum(axis=0)
         best = (loss / _CORRELATION + implausibility).argmin(axis=0)
-        theta, before = variants[:, best, range(joints)], squares
-        squares = problem.squares(errors)[best, range(joints)]
-        if (squares > (1 - _CONVERGED) * before).all():
+        theta, before = variants[:, best, range(joints)], usual
+        errors = np.take_along_axis(errors, best[None, None, None], axis=1)
+        squares, usual = problem.squares(errors)[0], _trimmed(np.square(errors[:, 0]), problem.moving)
+        if (usual > (1 - _CONVERGED) * before).all():
             break
     return theta, squares
 
@@ -220,9 +229,17 @@ def _without_idle_limits(problem: _Problem, theta: Matrix) -> Matrix:
 
 
 def _model(problem: _Problem, basis: SagBasis, theta: Matrix) -> ForwardServo:
-    samples = problem.scored.sum(axis=0)[:, None]
-    squares = np.square(problem.errors(theta[:, None])[:, 0]).sum(axis=0) / np.maximum(samples, 1)
-    # A window in which something else happened must not widen what the model takes for normal.
-    usual = samples * (squares <= _OUTLIER**2 * np.quantile(squares, 0.75, axis=0))
-    error = np.sqrt((usual * squares).sum(axis=0) / np.maximum(usual.sum(axis=0), 1)) + FINEST
+    errors = problem.errors(theta[:, None])[:, 0]
+    # What happens seldom, such as leaving a stop, must not widen what the model takes for normal.
+    usual = _trimmed(np.square(errors), problem.moving)
+    counted = problem.scored[..., None] & (np.square(errors) < (2 * _OUTLIER) ** 2 * usual)
+    error = np.sqrt(np.square(errors * counted).sum(axis=(0, 1)) / counted.sum(axis=(0, 1))) + FINEST
     return ForwardServo(ServoDynamics(*theta[:_DYNAMICS]), basis, theta[_DYNAMICS:].T.copy(), error)
+
+
+def _trimmed(squares: Matrix, counted: Mask) -> Vector:
+    """Each joint's mean of ``squares`` where they are ``counted``, without outliers."""
+    for _ in range(4):
+        mean = (squares * counted).sum(axis=(0, 1)) / counted.sum(axis=(0, 1)) + FINEST**2
+        counted = counted & (squares < _OUTLIER**2 * mean)
+    return mean

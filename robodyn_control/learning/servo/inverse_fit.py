@@ -124,6 +124,7 @@ class ServoBlock:
         u, y = signals.smooth(self.command, smoothing), signals.smooth(self.position, smoothing)
         velocity = signals.derivative(y)
         moving = np.abs(velocity) > signals.sticking_speed(velocity, self.noise, smoothing)
+        moving = minimum_filter1d(moving, 8 * steps(smoothing) + 1, axis=0)
         return (moving * np.abs(signals.advance(u, -lag) - y))[BEFORE:-AFTER].max(axis=0)
 
     def moments(self, columns: Columns, smoothing: float, origin: Vector, top_speed: Vector) -> Moments:

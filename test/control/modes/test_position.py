@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pytest
 from logs_support import pendulum_gravity
-from servo_support import HOME, LAG, PERIOD, STIFFNESS, URDF, Arm, line, loop, rms
+from servo_support import HOME, LAG, PERIOD, STIFFNESS, URDF, Arm, line, loop, rms, trained
 
 from robodyn_control import load_robot, make_mode
 from robodyn_control.errors import RobodynError, StateError, TrajectoryError
@@ -17,9 +17,7 @@ MASSLESS = URDF.replace('mass value="2"', 'mass value="0"').replace('mass value=
 
 @pytest.fixture(scope="module")
 def state():
-    arm = Arm()
-    arm.work(12)
-    return arm.mode.state()
+    return trained()
 
 
 @pytest.fixture(scope="module")
