@@ -112,7 +112,9 @@ class Arm:
     def noise(self) -> float:
         """How far one count of every encoder moves the tip."""
         counts = default_parameters(self.robot, self.given).get("plant.encoder_counts", 2**17)
-        return 2 * np.pi / counts * np.linalg.norm(self.robot.dynamics().tip_jacobian(self.home), axis=0).sum()
+        return (
+            2 * np.pi / counts * np.linalg.norm(self.robot.dynamics().tip_jacobian(self.home), axis=0).sum()
+        )
 
     def _change(self, rig: Rig, changes: dict) -> None:
         """At rest. A new servo needs a new plant, which starts where the old one stands."""
@@ -172,7 +174,13 @@ def main() -> None:
     for kind, table in ((kind, np.array(each)) for kind, each in reversed(found.items())):
         worse, most = (table[:, :3] > 0).sum(axis=0).tolist(), max(1e3 * table[:, :3].max(), 0.0)
         rows.append([kind, len(table), np.median(table[:, 3]), *worse, most])
-    header = ["Servo", "Cases", "Path, median share", *(f"Worse in {each}" for each in MEASURES), "By most, mm"]
+    header = [
+        "Servo",
+        "Cases",
+        "Path, median share",
+        *(f"Worse in {each}" for each in MEASURES),
+        "By most, mm",
+    ]
     record("position-cases", header, rows, write=arguments.count == 500)
 
 

@@ -1,7 +1,8 @@
 """Position mode on simulated servos, and its servo model on a real log.
 
 python benchmarks/position_mode.py servos industrial=kr10.urdf compliant=panda.urdf soft=jaco2.urdf
-python benchmarks/position_mode.py random
+python benchmarks/position_mode.py goals so101.urdf
+python benchmarks/position_mode.py stop kr10.urdf
 python benchmarks/position_mode.py repeats
 python benchmarks/position_mode.py gears kr10.urdf
 python benchmarks/position_mode.py cost
@@ -14,22 +15,21 @@ import gc
 import sys
 import time
 from dataclasses import replace
+from itertools import pairwise, permutations
 from pathlib import Path
 from types import FunctionType, ModuleType
 
 import numpy as np
 from results import record
 
-from robodyn_cli import options
 from robodyn_control import Robot, State, load_robot, make_mode
 from robodyn_control.learning.logs.layout import Layout
 from robodyn_control.learning.logs.reading import read_logs
 from robodyn_control.learning.servo import training
 from robodyn_control.learning.servo.tracks import read_tracks
+from robodyn_control.signals import distance_from_path
 from robodyn_sim.experiments.servo_rig import GoalRun, JointPath, ServoRig, circle, move
-from robodyn_sim.parallel import Failure, Workers
 from robodyn_sim.plant import default_parameters
-from robodyn_sim.plant.servos import KINDS
 
 WORK = 45.0
 """Seconds of other goals before the circle."""
@@ -89,75 +89,62 @@ def servos(arguments: argparse.Namespace) -> None:
         )
 
 
-def random_case(seed: int) -> tuple[str, float, float]:
-    """The kind of servo, and a new goal's error over the uncorrected one's, as sent and shifted."""
-    random = np.random.default_rng(seed)
-    kind, robot = (*KINDS, "well tuned")[seed % 4], load_robot("arm6" if seed % 5 == 0 else "scara")
-    servo = kind if kind in KINDS else "industrial"
-    usual, own = default_parameters(robot), KINDS[servo]
-    given = {
-        "rate": 50.0 if servo == "soft" else random.choice([100.0, 125.0, 250.0]),
-        "plant.payload_mass": usual["plant.payload_mass"] * random.uniform(0, 1.5),
-        "plant.coulomb": np.multiply(usual["plant.coulomb"], random.uniform(0.3, 1.5)),
-        "plant.stiction": random.uniform(1, 1.7),
-        "plant.servo_gain": own.gain * random.uniform(0.5, 1.4),
-        "plant.servo_damping": own.damping * random.uniform(0.8, 1.5),
-        "plant.servo_delay": random.uniform(0, 0.08),
-        "plant.servo_filter": random.uniform(0, 0.08),
+def goals(arguments: argparse.Namespace) -> None:
+    """New moves between random poses, on the servo that is nearest to a real one."""
+    for source in arguments.robots:
+        rigs = [ServoRig(arm(source), "sticking", given) for given in (UNCORRECTED, {})]
+        rigs[1].work(WORK)
+        home, random = rigs[0].home, np.random.default_rng(7)
+        poses = [home, *(home + random.uniform(-0.4, 0.4, (8, len(home))))]
+        alone, ours = ([rig.run(move(*pair, 1.5)) for pair in pairwise(poses)] for rig in rigs)
+        errors = [[run.error() for run in alone], [run.shifted_error() for run in alone]]
+        errors = np.sqrt(np.square([*errors, [run.error() for run in ours]]).mean(axis=1))
+        header = ["Arm", "As sent", "Shifted", "`servo`", "Share"]
+        record("position-goals", header, [[Path(source).stem, *1e3 * errors, share(errors[2], errors[1])]])
+
+
+def stop(arguments: argparse.Namespace) -> None:
+    """A goal whose last 20 mrad of the first joint lie in a wall."""
+    rig = ServoRig(arm(arguments.robot), "compliant", {"rate": 125.0})
+    rig.work(15.0)
+    tip, turn = rig.robot.dynamics().tip_position, np.eye(rig.robot.joints)[0]
+    there, forces = rig.home + 0.3 * turn, []
+    wall = {
+        "plant.wall_point": tip(there - 0.02 * turn),
+        "plant.wall_normal": tip(there - 0.04 * turn) - tip(there),
     }
-    given["plant.servo_rate"] = given["rate"]
-    if kind == "well tuned":
-        given |= {"plant.servo_delay": 0.0, "plant.servo_filter": 0.0, "plant.servo_feedforward": 1.0}
-    rig = ServoRig(robot, servo, given, seed)
-    rig.reports_reference = random.random() < 0.5
-    rig.work(random.uniform(5, 12), seed, reach=random.uniform(0.1, 0.5))
-    # From a tenth of the learnt motion's size to twice it.
-    target = rig.home + random.uniform(-1, 1, robot.joints) * 10 ** random.uniform(-1.3, 0)
-    path = move(rig.home, target.clip(*robot.workspace()), random.uniform(0.9, 2.5))
-    sent = ServoRig(robot, servo, given | UNCORRECTED, seed).run(path)
-    error = rig.run(path).error()
-    return kind, error / sent.error(), error / sent.shifted_error()
+    rig.plant.set_parameters(wall)
+    for _ in range(80):
+        rig.run(move(rig.home, there, 0.8))
+        forces.append(float(np.linalg.norm(rig.plant.external_force)))
+        rig.run(move(there, rig.home, 0.8))
+    record("position-stop", ["Force, N: first", "Most", "Last"], [[forces[0], max(forces), forces[-1]]])
 
 
-def random_servos(arguments: argparse.Namespace) -> None:
-    with Workers(arguments.jobs, arguments.scheduler) as workers:
-        results = workers.map(random_case, range(arguments.count))
-    for seed, result in enumerate(results):
-        if isinstance(result, Failure):
-            raise SystemExit(f"seed {seed}: {result.message}")
-        if result[1] > 0.7:
-            print(f"seed {seed}: {result[0]}, {result[1]:.2f} of the uncorrected error")
-    rows = []
-    for kind in dict.fromkeys(each[0] for each in results):
-        plain, shifted = np.transpose([each[1:] for each in results if each[0] == kind])
-        rows.append([kind, len(plain), np.median(plain), plain.max(), np.median(shifted), shifted.max()])
-    header = ["Servos", "Runs", "Over as sent: median", "Worst", "Over shifted: median", "Worst"]
-    record("position-random", header, rows, write=arguments.count == 100)
+def repeats(_: argparse.Namespace) -> None:
+    """50 mm in 0.2 s, there and back."""
+    rig = ServoRig(load_robot("arm6"), "industrial")
+    rig.work(15.0)
+    there = rig.home + np.linalg.pinv(rig.robot.dynamics().tip_jacobian(rig.home)) @ [0, 0.05, 0]
+    paths = move(rig.home, there, 0.2), move(there, rig.home, 0.2)
+    alone = ServoRig(rig.robot, "industrial", UNCORRECTED)
+    off = [np.mean([off_path(each.run(path)) for path in paths]) for each in [alone] + [rig] * 100]
+    header = ["Alone", "First", "Runs 11 to 20", "Last ten", "Most"]
+    record(
+        "position-repeats",
+        header,
+        [1e3 * np.array([*off[:2], np.mean(off[6:11]), np.mean(off[-5:]), max(off[1:])])],
+    )
 
 
-def repeats(arguments: argparse.Namespace) -> None:
-    robot = load_robot("scara")
-    for servo in arguments.servos:
-        rig = ServoRig(robot, servo, {"rate": min(KINDS[servo].rate, 125.0)})
-        rig.noise = 3e-5
-        path = circle(robot, rig.home)
-        rig.work(20.0)
-        runs = np.array([(1e3 * (run := rig.run(path)).error(), harshness(run, path)) for _ in range(200)])
-        early, late = runs[10:30].mean(axis=0), runs[-20:].mean(axis=0)
-        header = [
-            "Servo",
-            "Error: first",
-            "11 to 30",
-            "181 to 200",
-            "Acceleration: 11 to 30",
-            "181 to 200",
-            "Most",
-        ]
-        record(
-            "position-repeats",
-            header,
-            [[servo, runs[0, 0], early[0], late[0], early[1], late[1], runs[:, 1].max()]],
-        )
+def off_path(run: GoalRun) -> float:
+    return float(distance_from_path(run.reached[run.time >= 0], run.wanted).max())
+
+
+def overshoot(run: GoalRun) -> float:
+    """Beyond where the tip comes to rest, since the gears sag."""
+    along = run.wanted[-1] - run.wanted[0]
+    return float(((run.reached - run.reached[-20:].mean(axis=0)) @ along).max() / np.linalg.norm(along))
 
 
 def gears(arguments: argparse.Namespace) -> None:
@@ -173,7 +160,17 @@ def gears(arguments: argparse.Namespace) -> None:
         errors.append(rig.run(path).error())
         rig.mode.set_parameters({"gear_stiffness": elastic["plant.stiffness"]})
         errors.append(rig.run(path).error())
-        header = ["Payload", "Shifted", "`servo`", "With `gear_stiffness`"]
+        turned, alone = (
+            rig.home + 0.08 * np.eye(robot.joints)[0],
+            ServoRig(robot, "industrial", given | UNCORRECTED),
+        )
+        quick = [move(*ends, t) for t in (0.2, 0.25, 0.35, 0.5) for ends in permutations((rig.home, turned))]
+        bare = np.array([overshoot(alone.run(each)) for each in quick])
+        for stiffness in (0.0, elastic["plant.stiffness"]):
+            rig.mode.set_parameters({"gear_stiffness": stiffness})
+            rig.run(move(rig.home, rig.home, 1.0))
+            errors.append(max([overshoot(rig.run(each)) for each in quick] - bare))
+        header = ["Payload", "Shifted", "`servo`", "With `gear_stiffness`", "Overshoot added", "With it"]
         record("position-gears", header, [[load, *1e3 * np.array(errors)]])
 
 
@@ -260,13 +257,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     commands = parser.add_subparsers(required=True)
     parts = {}
-    for part in (servos, random_servos, repeats, gears, cost, memory, logs):
-        parts[part] = commands.add_parser(part.__name__.partition("_")[0])
+    for part in (goals, servos, stop, repeats, gears, cost, memory, logs):
+        parts[part] = commands.add_parser(part.__name__)
         parts[part].set_defaults(part=part)
     parts[servos].add_argument("pairs", nargs="+", metavar="SERVO=ROBOT")
-    parts[random_servos].add_argument("--count", type=int, default=100)
-    options.add_workers(parts[random_servos])
-    parts[repeats].add_argument("servos", nargs="*", default=list(KINDS))
+    parts[goals].add_argument("robots", nargs="+")
+    parts[stop].add_argument("robot")
     parts[gears].add_argument("robot")
     parts[logs].add_argument("sage", type=Path)
     parts[logs].add_argument("g1", type=Path)

@@ -42,7 +42,12 @@ class Servo:
 
     def __init__(self, position):
         self.position, self.tip, self.cogging, self.push, self.blocked = position, 1.5, 0.0, 0.0, False
-        self.stiffness, self.friction, self.time_constant, self.delay = STIFFNESS, FRICTION, TIME_CONSTANT, DELAY
+        self.stiffness, self.friction, self.time_constant, self.delay = (
+            STIFFNESS,
+            FRICTION,
+            TIME_CONSTANT,
+            DELAY,
+        )
         self.stop = self.top_speed = np.inf
         self._queue = deque([position] * 10, 10)
 

@@ -113,7 +113,9 @@ class _Problem(NamedTuple):
     @classmethod
     def of(cls, windows: Windows, basis: SagBasis) -> "_Problem":
         command, position, scored, start = windows
-        moving = (np.abs(signals.derivative(signals.smooth(position, 2 * STEP))) > _MOVING) & scored[..., None]
+        moving = (np.abs(signals.derivative(signals.smooth(position, 2 * STEP))) > _MOVING) & scored[
+            ..., None
+        ]
         moving = minimum_filter1d(moving, 9, axis=0)[start:]
         moving |= scored[start:, :, None] & (moving.sum(axis=(0, 1)) < _CORRELATION)
         return cls(command, position, basis.along(command)[start:], moving, scored[start:], start)
@@ -140,7 +142,10 @@ class _Problem(NamedTuple):
 
     def squares(self, errors: Matrix) -> Matrix:
         """The mean of ``errors`` squared while each joint moves, as (variants, joints)."""
-        return np.square(errors * self.moving[:, None]).sum(axis=(0, 2)) / self.moving.sum(axis=(0, 1)) + FINEST**2
+        return (
+            np.square(errors * self.moving[:, None]).sum(axis=(0, 2)) / self.moving.sum(axis=(0, 1))
+            + FINEST**2
+        )
 
 
 def _guess(problem: _Problem) -> Matrix:

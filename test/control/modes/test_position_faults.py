@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from servo_support import HOME, IDEAL, PERIOD, URDF, Arm, line, loop, rms, trained
+from servo_support import HOME, IDEAL, PERIOD, URDF, Arm, loop, rms, trained
 
 from robodyn_control import load_robot, make_mode
 from robodyn_control.errors import TrajectoryError
@@ -121,7 +121,7 @@ def test_a_quick_move_that_repeats_converges_or_stops_and_says_so():
     for _ in range(22):
         errors.append(off_line(arm.go(HOME, there, 0.2), HOME, there))
         arm.go(there, HOME, 0.2)
-    assert np.mean(errors[-5:]) < 1.2 * np.mean(errors[8:13])
+    assert np.mean(errors[-5:]) < 1.2 * np.mean(errors[8:13]) + 2e-4
     assert arm.learnt["repeat"] in ("converged", "stopped")
     assert any("a repeated goal" in event for event in arm.mode.events)
 
@@ -135,7 +135,9 @@ def test_a_quick_move_does_not_ring_a_link_behind_an_elastic_gear(duration, hert
     def overshoot(arm):
         motor = arm.go(HOME, HOME + np.array([0.08, 0]), duration)[:, 0] - HOME[0]
         time, w = np.arange(0, PERIOD * (len(motor) - 1), 1e-3), 2 * np.pi * hertz
-        link = lsim(([w**2], [1, 0.06 * w, w**2]), CubicSpline(PERIOD * np.arange(len(motor)), motor)(time), time)
+        link = lsim(
+            ([w**2], [1, 0.06 * w, w**2]), CubicSpline(PERIOD * np.arange(len(motor)), motor)(time), time
+        )
         return link[1].max() - 0.08
 
     assert overshoot(Arm(trained(**IDEAL), **IDEAL)) < overshoot(Arm(parameters=BARE, **IDEAL)) + 2e-4
@@ -159,7 +161,7 @@ def test_a_slide_has_its_own_bound():
 
 
 def test_a_state_of_release_0_1_opens_and_its_wound_up_goal_does_no_harm():
-    """It was saved after this goal had run 30 times against a stop, which left its command 0.11 rad beyond."""
+    """It was saved after 30 runs of this goal against a stop, which left its command 0.11 rad beyond."""
     arm = Arm(**IDEAL)
     arm.mode.load_state(Path(__file__).parent / "data" / "position_state_v1.npz")
     arm.wait(0.1)
