@@ -54,6 +54,6 @@ class Tracking:
     resolution: Vector | float = 0.0
     """One count of each encoder, once motion has shown it."""
     busy: bool = False
-    """The monitors run in this cycle too, so work that can wait should."""
+    """The mode has other work in this cycle, so work that can wait should."""
     applied_is_command: bool = True
     """Whether ``applied`` was commanded. A measured torque also holds what the arm adds itself."""

@@ -14,7 +14,7 @@ BACKGROUND = 10
 COMPATIBILITY = (
     *("control/estimation", "control/learning", "control/models", "control/robot", "control/trajectories"),
     *("control/laws/nn", "control/laws/test_checks.py", "control/laws/wavelet", "control/test_files.py"),
-    *("cli/test_check.py", "cli/test_excite.py", "cli/test_train.py", "test_examples.py", "test_golden.py"),
+    *("cli/test_check.py", "cli/test_excite.py", "cli/test_train.py", "test_examples.py"),
 )
 """With the ROS tests, ``-m compatibility``: the numerical code, and short runs of every law and mode.
 

@@ -4,24 +4,26 @@ import ast
 import importlib
 import inspect
 import re
+import sys
 import textwrap
 from collections import defaultdict
 from functools import cache
+from graphlib import TopologicalSorter
 from pathlib import Path
 from pkgutil import resolve_name
 
 import pytest
 
+from robodyn_control import Mode, State, load_robot, make_mode
+from robodyn_control.modes import MODES, mode_class
+
 ROOT = Path(__file__).parents[1]
-FORBIDDEN = {
-    "robodyn_control": r"robodyn_(sim|cli)\b",
-    "robodyn_sim": r"robodyn_cli\b",
-    "robodyn_control.estimation": r"robodyn_control\.(laws|models|controller|modes|learning)\b",
-    "robodyn_control.models": r"robodyn_control\.(laws|controller|modes|learning)\b",
-    "robodyn_control.robot": r"robodyn_control\.(laws|models|controller|modes|learning|trajectories)\b",
-    r"(?!.*\.nodes\b)": r"rclpy\b",
-}
-"""For the modules that begin with each pattern, what they may not import."""
+_CONTROL = (
+    *("arrays", "errors", "files", "parameters", "signals", "tracking", "robot", "tuning", "estimation"),
+    *("models", "learning", "trajectories", "laws", "safety", "modes", "controller", "nodes"),
+)
+LAYERS = (*(f"robodyn_control.{name}" for name in _CONTROL), "robodyn_control", "robodyn_sim", "robodyn_cli")
+"""Each imports only those before it. The bare ``robodyn_control`` is its ``__init__``."""
 INTERFACES = (
     "robodyn_control:Law",
     "robodyn_control:Mode",
@@ -68,12 +70,85 @@ def imports(tree):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-@pytest.mark.parametrize(("importer", "forbidden"), FORBIDDEN.items())
-def test_imports_point_one_way(importer, forbidden):
-    found = [
-        (name, each) for name, tree in modules().items() if re.match(importer, name) for each in imports(tree)
+def module_of(name):
+    """The module that an imported name is, or is in."""
+    return name if name in modules() else name.rpartition(".")[0]
+
+
+def layer(module):
+    if module.startswith("robodyn_control."):
+        return LAYERS.index(".".join(module.split(".")[:2]))
+    return LAYERS.index(module.partition(".")[0])
+
+
+@cache
+def needs():
+    return {
+        name: {module_of(each) for each in imports(tree)} & modules().keys() - {name}
+        for name, tree in modules().items()
+    }
+
+
+def test_a_layer_imports_only_those_beneath_it():
+    assert [(name, other) for name in needs() for other in needs()[name] if layer(other) > layer(name)] == []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    # A package's __init__ gathers its modules, which is no circle.
+    graph = {
+        name: {other for other in found if not other.startswith(f"{name}.")}
+        for name, found in needs().items()
+    }
+    assert len(list(TopologicalSorter(graph).static_order())) == len(modules())
+
+
+def test_only_nodes_import_ros():
+    found = {
+        name for name, tree in modules().items() if any(re.match(r"rclpy\b", each) for each in imports(tree))
+    }
+    assert found and all(".nodes" in name for name in found)
+
+
+def attributes(tree):
+    return (node for node in ast.walk(tree) if isinstance(node, ast.Attribute))
+
+
+def test_nothing_outside_a_mode_writes_its_attributes():
+    written = [
+        f"{name}: {ast.unparse(node)}"
+        for name, tree in modules().items()
+        for node in attributes(tree)
+        if isinstance(node.ctx, ast.Store) and re.search(r"(\b|_)mode$", ast.unparse(node.value))
     ]
-    assert found and [pair for pair in found if re.match(forbidden, pair[1])] == []
+    assert written == []
+
+
+def test_no_test_reads_a_private_member():
+    own = re.compile(r"(self|cls|os)\.\w+|.*\.(_replace|_asdict|_fields|_make|__\w+__)", re.DOTALL)
+    read = [
+        f"{path.name}: {ast.unparse(node)}"
+        for path in (ROOT / "test").rglob("*.py")
+        for node in attributes(ast.parse(path.read_text(encoding="utf-8")))
+        if node.attr.startswith("_") and not own.fullmatch(ast.unparse(node))
+    ]
+    assert read == []
+
+
+@pytest.mark.parametrize("name", MODES)
+def test_every_mode_runs_the_one_cycle(name):
+    assert mode_class(name).update is Mode.update
+
+
+def test_a_state_passes_through_a_dozen_files_in_torque_mode():
+    robot, files = load_robot("arm6"), set()
+    mode = make_mode("torque", robot, {"law": "pid"})
+    for cycle in range(200):  # Every monitor has its turns. The review of a quarter of a second comes later.
+        sys.setprofile((lambda frame, *_: files.add(frame.f_code.co_filename)) if cycle else None)
+        try:
+            mode.update(State(cycle / 1000, robot.home))
+        finally:
+            sys.setprofile(None)
+    assert 5 < len({file for file in files if "robodyn_control" in file}) <= 12
 
 
 def test_a_class_name_belongs_to_one_class():

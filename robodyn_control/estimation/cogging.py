@@ -79,8 +79,13 @@ class Cogging:
         self._terms = self._x[..., 0] * self._cos - self._x[..., 1] * self._sin
         return (self._terms * self._used).sum(axis=0)
 
-    def learn(self, window: Average, residual: Vector, variance: Vector, sliding: Mask, dt: float) -> None:
-        """Take what is left of the torque after the rigid model and ``mean``, which comes first."""
+    def learn(
+        self, window: Average, residual: Vector, variance: Vector, sliding: Mask, dt: float
+    ) -> Iterator[None]:
+        """Take what is left of the torque after the rigid model and ``mean``, which comes first.
+
+        Yields between the costly parts.
+        """
         # Weighted by distance, or the places where the joint turns round would be all that counts.
         weight = sliding * np.abs(window.qd) * dt / variance
         bins = np.rint(window.q * (_BINS / 2 / np.pi)).astype(int) % _BINS
@@ -90,6 +95,7 @@ class Cogging:
         self._since += dt
         if not self._any_tried:
             return
+        yield
         x, P, active = self._x, self._P, sliding & (self._frequency > 0)
         error = residual - self._terms * ~self._used
         gained = np.minimum(np.maximum(self._terms * (2 * error + self._terms) / variance, -10), 10)
@@ -98,6 +104,7 @@ class Cogging:
         self._age += elapsed
         detuning = -self._offset * (x[..., 0] * self._sin + x[..., 1] * self._cos)
         H = (np.array((self._cos, -self._sin, detuning)) * active).transpose(1, 2, 0)[..., None, :]
+        yield
         HP = H @ P
         # Windows overlap, so about four of them hold the information of one.
         gain = HP.swapaxes(2, 3) / (HP @ H.swapaxes(2, 3) + 4 * variance[:, None, None])

@@ -1,29 +1,29 @@
 """The arm's parameters from its motion and torque, through changes of payload and pushes from outside."""
 
+import math
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 
 import numpy as np
 
 from robodyn_control.arrays import Arrays, Matrix, Vector
-from robodyn_control.errors import StateError
 from robodyn_control.estimation.change import NIS_LIMIT, Change
 from robodyn_control.estimation.cogging import Cogging
 from robodyn_control.estimation.innovation import Gears, Innovation
 from robodyn_control.estimation.kalman import KalmanFilter, Measurement
 from robodyn_control.estimation.prior import Prior
 from robodyn_control.estimation.rest import RestTest
-from robodyn_control.estimation.window import Window
+from robodyn_control.estimation.window import SEGMENTS, Average, Window
 from robodyn_control.robot import Robot
-from robodyn_control.robot.inertia import LINK_PARAMETERS, WEIGHT_PARAMETERS
 from robodyn_control.robot.regressor import STRIBECK_SPEEDS, GearedRegressor
 from robodyn_control.tracking import Tracking
 from robodyn_control.tuning import Tuning
 
 WINDOW, FORGETTING = 0.075, 1e-4
 """The defaults, in s and 1/s. The window averages out a 17-bit encoder's counts and a gear's first mode."""
-_UPDATES = 9
-"""In the time of one window. More would repeat the same data."""
+_UPDATES, _PARTS = 5, 14
+"""Updates in the time of one window, since more would repeat the same data; and the parts, of about equal
+cost, in which each is spread over the cycles between."""
 _LEAST_NOISE, _FIRST_NOISE = 0.002, 0.01
 """Of the effort limit: what no rigid model of a real arm gets below, and what a rough one leaves."""
 _NOISE_MEMORY = 1.0
@@ -36,8 +36,8 @@ _LATEST = 0.03
 """Seconds. No loop that is this late runs at a useful bandwidth."""
 _CREEP = 0.004
 """Rad/s. A joint that is slower, or within its encoder's noise, may be stuck."""
-_SHORT = 0.0015
-"""Seconds. A shorter period has little time to spare, and enough cycles to spread an update over more."""
+_SLIDING = 0.05
+"""A joint that may have stuck for less than this share of a window slid all through it."""
 _CHECKPOINT = 0.25
 """Seconds. A change may have been building up for this long when it is detected."""
 
@@ -66,28 +66,29 @@ class KalmanEstimator:
         links: A torque from q, qd and qdd that is taken as known, for a description with no inertias.
     """
 
+    p: Vector
+    _filter: KalmanFilter
+    _checkpoints: deque[KalmanFilter]
+    _work: Iterator[None]
+    _updated: float
+
     def __init__(self, robot: Robot, tuning: Tuning) -> None:
         self.regressor = GearedRegressor(robot, tuning.parameters["gravity_compensated"])
         self.prior = Prior(robot, tuning, self.regressor)
         self.P0 = self.prior.description + self.prior.load
-        self._filter = KalmanFilter(self.regressor.described, self.P0)
         self.least_noise = (_LEAST_NOISE * tuning.effort_scale) ** 2
         self.noise = (_FIRST_NOISE * tuning.effort_scale) ** 2
         self._tuning, self._body = tuning, robot.dynamics(tip=tuning.parameters["tip"])
         self.window = Window(robot.joints, 0)
         self.cogging = Cogging(tuning.effort_scale)
-        self.p: Vector = self._filter.p.copy()
         self.innovation: Innovation | None = None
         self.rest, self.announced = RestTest(tuning), 0.0
-        self.pushed_at_rest: Vector | None = None
         self.links: Callable[[Vector, Vector, Vector], Vector] | None = None
         self._time, self._roughness = -np.inf, np.zeros(robot.joints)
         self._unlearnable = 0
         """Steps until the window holds no sample that must not be learnt."""
         self.configure(WINDOW, FORGETTING)
-        self._updated: float
-        self._work: Iterator[None]
-        self._restart()
+        self.start_from(self.regressor.described)
 
     @property
     def P(self) -> Matrix:
@@ -140,22 +141,19 @@ class KalmanEstimator:
 
     def configure(self, window: float, forgetting: float) -> None:
         """Set the window, in s, and the forgetting rate lambda, in 1/s."""
-        length = min(max(2 * _UPDATES, round(window / self._tuning.period)), 2000)
+        length = min(max(2 * SEGMENTS, round(window / self._tuning.period)), 2000)
         if length != self.window.length:
             self.window = Window(self._tuning.robot.joints, length)
-        self._interval, self._forgetting = (length // _UPDATES - 0.5) * self._tuning.period, forgetting
+        cycles = max(length // _UPDATES, _UPDATES)
+        self._interval, self._parts = (cycles - 0.5) * self._tuning.period, math.ceil(_PARTS / cycles)
+        self._forgetting = forgetting
 
-    def observe(
-        self,
-        tracking: Tracking,
-        learn: bool = True,
-        planned: Vector | float = 0.0,
-    ) -> None:
+    def observe(self, tracking: Tracking, learn: bool = True, planned: Vector | float = 0.0) -> None:
         """Take one state, and the torque that acted since the last. An update takes several calls.
 
         Without ``learn``, changes are still detected and tested, but ``p`` and ``P`` stay as they are.
         The latency is found from ``planned``, the feed-forward in the torque. The feedback would bias it, as
-        it answers the very errors that the filter sees. In a short cycle that is busy, the update waits.
+        it answers the very errors that the filter sees. In a cycle that is busy, the update waits.
         """
         time, self._tracking = tracking.time, tracking
         if not 0 < time - self._time < 5 * self._tuning.period:
@@ -163,112 +161,129 @@ class KalmanEstimator:
         self._time = time
         self._unlearnable = self._unlearnable - 1 if learn else self.window.length
         self.window.append(time, tracking.q, tracking.applied, planned)
-        if tracking.busy and self._tuning.period < _SHORT:
-            return
-        if next(self._work, True) and self.window.full and abs(time - self._updated) > self._interval:
-            self._work = self._update(min(abs(time - self._updated), 4 * self._interval))
-            self._updated = time
-            next(self._work)
+        for _ in range(0 if tracking.busy else self._parts):
+            if next(self._work, True):
+                if not (self.window.full and abs(time - self._updated) > self._interval):
+                    break
+                self._work, self._updated = (
+                    self._update(min(abs(time - self._updated), 4 * self._interval)),
+                    time,
+                )
+                next(self._work)
 
     def forget_window(self) -> None:
         """After a gap, or torques that were misread."""
         self.window.clear()
         self.rest.clear()
-        self.innovation = self.pushed_at_rest = None
+        self.innovation = None
+        self.pushed_at_rest: Vector | None = None
 
-    def _restart(self) -> None:
+    def _restart(self, kalman: KalmanFilter) -> None:
         self._updated, self._work = -np.inf, iter(())
         self.change: Change | None = None
-        self._checkpoints = deque([KalmanFilter(self._filter.p, self._filter.P)], maxlen=2)
-        self._age = self._moved = 0.0
         self.pushed_at_rest = None
-        self.p = self._filter.p.copy()
+        self._age = self._moved = 0.0
+        self._go_on_from(kalman)
 
     def _update(self, dt: float) -> Iterator[None]:
         mean, learn = self.window.average(self.window.length), self._unlearnable <= 0
-        pause = [None] * (self._tuning.period < _SHORT)
         yield
+        measurement, gears, breakaway = yield from self._measure(mean)
+        yield
+        judged = yield from self._judge(mean, measurement, gears, dt, learn)
+        yield
+        before, moving = self._checkpoints[0], bool((gears.stuck < 0.5).any())
+        # An announcement that is withdrawn still holds for the load that is being tested.
+        self.announced = max(self._tuning.parameters["contact.payload"], self.announced * bool(self.change))
+        if self.announced:
+            self.rest.clear()
+        self.pushed_at_rest = self.rest.update(self._tracking, measurement, before.p, gears, breakaway)
+        if self.change:
+            telling = learn and (moving or self.announced > 0)
+            yield from self.change.update(judged, self._body.tip_jacobian(mean.q), dt, telling)
+            self.p = self.change.p.copy() if learn else self.p
+            if (accepted := self.change.accepted) is not None:
+                self._go_on_from(accepted)
+                self.change = self.innovation = None
+        elif self.pushed_at_rest is not None:
+            self._go_on_from(before)
+        elif learn:
+            kalman = self._filter
+            kalman.predict(measurement)
+            yield
+            kalman.correct()
+            yield
+            self.prior.project(kalman.p, kalman.P)
+            self.p = kalman.p.copy()
+            yield from self._tend(dt, moving)
+            yield
+            yield from self.cogging.learn(mean, kalman.error, kalman.variance, gears.stuck < _SLIDING, dt)
+            yield from self.cogging.search()
+            yield  # The next update would start in this very cycle.
+
+    def _measure(self, mean: Average) -> Generator[None, None, tuple[Measurement, Gears, Vector]]:
+        """The window as y = W p, what its friction depends on, and the most that this holds by ``p``."""
         sliding = np.abs(mean.velocities) > _CREEP + 2 * mean.jitter
         curves = np.tanh(mean.velocities / STRIBECK_SPEEDS[:, None, None])
         steps = mean.shares.dot(np.concatenate((np.sign(mean.velocities)[None], curves)) * sliding)
-        stuck = mean.shares.dot(~sliding)
-        regressor, kalman, moving = self.regressor, self._filter, bool((stuck < 0.5).any())
-        W = regressor.geared(mean.q, mean.qd, mean.qdd, steps, self.p)
-        breakaway = regressor.breakaway(self.p)
-        friction = breakaway + 2 * np.sqrt(np.abs(kalman.P.diagonal()[regressor.coulomb]))
+        stuck, regressor = mean.shares.dot(~sliding), self.regressor
+        yield
+        W = regressor.geared(mean.q, mean.qd, mean.qdd, steps, self.p).copy()
+        torque, load, breakaway = mean.torque + regressor.held, regressor.load, regressor.breakaway(self.p)
+        yield
+        friction = breakaway + 2 * np.sqrt(np.abs(self._filter.P.diagonal()[regressor.coulomb]))
         stiction = stuck * friction
         R = self.least_noise + self.noise + (_TIMING * mean.torque_rate) ** 2 + (stiction / 2) ** 2
-        W, torque, load = W.copy(), mean.torque + regressor.held, regressor.load
-        yield from pause
         if self.links:
             torque -= self.links(mean.q, mean.qd, mean.qdd)
         # A joint that crosses the Stribeck curve within one segment would only bias it.
         quick = np.abs(mean.qdd) * (mean.seconds / len(mean.shares)) > STRIBECK_SPEEDS[-1] / 2
         torque -= quick * W[:, regressor.stribeck].dot(self.p[regressor.stribeck])
         W[quick, regressor.stribeck] = 0
-        W[:, regressor.latency] = mean.planned_rate * (stuck < 0.05)
-        gears = Gears(steps[0], stuck, self.p, load, friction)
-        measurement = Measurement(W, torque - self.cogging.mean(mean, self.latency), R, 1.1 * stiction)
+        W[:, regressor.latency] = mean.planned_rate * (stuck < _SLIDING)
         yield
-        # The filter would learn a gradual change away, so the older checkpoint judges.
-        before = self._checkpoints[0]
+        measurement = Measurement(W, torque - self.cogging.mean(mean, self.latency), R, 1.1 * stiction)
+        return measurement, Gears(steps[0], stuck, self.p, load, friction), breakaway
+
+    def _judge(
+        self, mean: Average, measurement: Measurement, gears: Gears, dt: float, learn: bool
+    ) -> Generator[None, None, Innovation]:
+        """Set ``innovation``, and begin a ``Change`` if it is too large."""
+        before, (W, _, R, _) = self._checkpoints[0], measurement  # The filter would learn a slow change away.
         before.predict(measurement)
+        yield
         # A payload shows on few joints, and the mean over all would hide it until the noise had grown to fit.
         before.nis = max(before.nis, before.nis_along(W.dot(self.prior.kilogram)) / 2)
         self._roughness += dt / _NOISE_MEMORY * (_ALIASING * mean.jitter / mean.seconds - self._roughness)
         seen = -before.error, before.nis, mean.q, mean.qd, self._roughness.copy()
-        self.innovation = judged = Innovation(*seen, gears, measurement, before.P)
-        # An announcement that is withdrawn still holds for the load that is being tested.
-        self.announced = max(self._tuning.parameters["contact.payload"], self.announced * bool(self.change))
-        if self.announced:
-            self.rest.clear()
-        self.pushed_at_rest = self.rest.update(self._tracking, measurement, before.p, gears, breakaway)
-        if self.pushed_at_rest is not None and self.change is None:
-            self._filter, learn = KalmanFilter(before.p, before.P), False
-            self.p, self._checkpoints = before.p.copy(), deque([before], maxlen=2)
+        self.innovation = Innovation(*seen, gears, measurement, before.P)
         if before.nis < NIS_LIMIT:
-            weight = learn * dt / _NOISE_MEMORY * (stuck < 0.05)
+            weight = learn * dt / _NOISE_MEMORY * (gears.stuck < _SLIDING)
             unexplained = before.error**2 * R / before.variance
             self.noise = self.noise + weight * (np.minimum(unexplained, 4 * R) - self.noise)
         elif self.change is None:
-            self._filter = before
-            self.change = Change(before, self.prior, regressor)
-        if self.change is None:
-            if learn:
-                yield from pause
-                kalman.predict(measurement)
-                kalman.correct()
-                yield
-                self._tend(dt, moving)
-                self.p = kalman.p.copy()
-                yield
-                self.cogging.learn(mean, kalman.error, kalman.variance, stuck < 0.05, dt)
-                yield from self.cogging.search()
-                yield  # The next update would start in this very cycle.
-            return
-        yield
-        telling = learn and (moving or self.announced > 0)
-        yield from self.change.update(judged, self._body.tip_jacobian(mean.q), dt, telling)
-        self.p = self.change.p.copy() if learn else self.p
-        if (accepted := self.change.accepted) is not None:
-            self._filter, self.change, self.innovation = accepted, None, None
-            self._checkpoints = deque([KalmanFilter(accepted.p, accepted.P)], maxlen=2)
+            self._filter, self.change = before, Change(before, self.prior, self.regressor)
+        return self.innovation
 
-    def _tend(self, dt: float, moving: bool) -> None:
-        """Project, and now and then forget and keep a checkpoint."""
+    def _go_on_from(self, kalman: KalmanFilter) -> None:
+        """With no earlier checkpoint."""
+        self._filter, self.p = kalman, kalman.p.copy()
+        self._checkpoints = deque([KalmanFilter(kalman.p, kalman.P)], maxlen=2)
+
+    def _tend(self, dt: float, moving: bool) -> Iterator[None]:
+        """Now and then, forget and keep a checkpoint."""
         kalman = self._filter
-        self._moved += dt * moving
-        self.prior.project(kalman.p, kalman.P)
-        self._age += dt
+        self._age, self._moved = self._age + dt, self._moved + dt * moving
         if self._age > _CHECKPOINT:
+            yield
             kalman.P += min(1.0, self._forgetting * self._moved) * (self.P0 - kalman.P)
+            yield
             kalman.P, self._age, self._moved = 0.5 * (kalman.P + kalman.P.T), 0.0, 0.0
             self._checkpoints.append(KalmanFilter(kalman.p, kalman.P))
 
     def start_from(self, p: Vector) -> None:
         """Take ``p`` as the estimate, with the uncertainty of a description."""
-        self._filter = KalmanFilter(p, self.P0)
-        self._restart()
+        self._restart(KalmanFilter(p, self.P0))
 
     def take_over(self, other: "KalmanEstimator") -> None:
         """Go on from what ``other`` has accepted."""
@@ -277,7 +292,7 @@ class KalmanEstimator:
         self.restore(other.state())
 
     def state(self) -> Arrays:
-        """A copy of what has been accepted. The gear's friction has keys of its own, which may be missing."""
+        """A copy of what has been accepted. What a gear adds to the rigid parameters has keys of its own."""
         p, P, n = self._filter.p, self._filter.P, self.regressor.weight.stop
         return {
             "parameters": p[:n].copy(),
@@ -289,32 +304,9 @@ class KalmanEstimator:
         }
 
     def restore(self, state: Arrays) -> None:
-        """Go on from a ``state``, or raise ``StateError``."""
-        p, P, n = self.regressor.described.copy(), self.P0.copy(), self.regressor.weight.stop
-        shapes = {"parameters": (n,), "covariance": (n, n), "noise": self.noise.shape}
-        if "gear_parameters" in state:
-            shapes |= {"gear_parameters": p[n:].shape, "gear_covariance": P[n:].shape}
-            shapes["cogging"] = self.cogging.state().shape
-        for name, shape in shapes.items():
-            if name not in state or state[name].shape != shape or state[name].dtype.kind not in "fiu":
-                raise StateError(f"the state of composite needs '{name}' with shape {shape}")
-        p[:n], P[:n, :n] = state["parameters"], state["covariance"]
-        if "gear_parameters" in state:
-            p[n:], P[n:] = state["gear_parameters"], state["gear_covariance"]
-            P[:, n:] = P[n:].T
-            self.cogging.restore(state["cogging"])
-        elif self._tuning.parameters["gravity_compensated"]:
-            p[:] = self._with_described_weights(p, P)
-        self._filter, self.noise = KalmanFilter(p, P), np.abs(state["noise"]).astype(float)
-        self._restart()
-
-    def _with_described_weights(self, p: Vector, P: Matrix) -> Vector:
-        """The nearest p whose links weigh what is described, as a state without the gear's keys assumes."""
-        columns = np.arange(self.regressor.last_link.start)
-        W = np.eye(len(p))[columns[columns % LINK_PARAMETERS < WEIGHT_PARAMETERS]]
-        if not len(W):
-            return p
-        kalman, variance = KalmanFilter(p, P), W.dot(self.P0.diagonal())
-        kalman.predict(Measurement(W, W.dot(self.regressor.described), 1e-2 * variance, 0 * variance))
-        kalman.correct()
-        return kalman.p
+        """Go on from arrays with the names and shapes of ``state``."""
+        p, n = np.r_[state["parameters"], state["gear_parameters"]].astype(float), len(state["parameters"])
+        P = np.block([[state["covariance"], state["gear_covariance"][:, :n].T], [state["gear_covariance"]]])
+        self.cogging.restore(state["cogging"])
+        self.noise = np.abs(state["noise"]).astype(float)
+        self._restart(KalmanFilter(p, P.astype(float)))

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from robodyn_control.arrays import Matrix, Vector
 
-_SEGMENTS = 9
+SEGMENTS = 9
 """Stretches of a window, each with one velocity: short enough for a reversal, and longer than one count."""
 
 
@@ -88,4 +88,4 @@ class Window:
 
 @cache
 def _edges(steps: int) -> NDArray[np.intp]:
-    return np.unique(np.arange(_SEGMENTS) * steps // _SEGMENTS)
+    return np.unique(np.arange(SEGMENTS) * steps // SEGMENTS)

@@ -140,7 +140,8 @@ class Mode(ABC):
             self._latch(fault)
         if observation is Observation.SKIPPED:
             return observation
-        effort, reference = (optional_vector(each, self.robot.joints) for each in state[3:5])
+        effort = optional_vector(state.effort, len(observer.position))
+        reference = optional_vector(state.reference, len(observer.position))
         self._state = State(
             observer.time, observer.position, observer.velocity, effort, reference, *state[5:]
         )

@@ -36,7 +36,7 @@ class History:
     def __init__(self, joints: int, rate: float) -> None:
         self._size = round(SECONDS * rate)
         self._times, self._learnable = np.zeros(self._size), np.zeros(self._size, bool)
-        self._rows = np.zeros((self._size, 6, joints))
+        self._rows = np.zeros((self._size, 6 * joints))
         self.clear()
 
     def clear(self) -> None:
@@ -52,11 +52,8 @@ class History:
         learnable: bool,
     ) -> None:
         row = self._count % self._size
-        self._times[row], self._learnable[row], self._rows[row] = (
-            time,
-            learnable,
-            (position, torque, *reference, sent),
-        )
+        self._times[row], self._learnable[row] = time, learnable
+        np.concatenate((position, torque, *reference, sent), out=self._rows[row])
         self._count += 1
 
     def drain(self) -> Samples:
@@ -68,7 +65,7 @@ class History:
         """A copy of the last ``count`` samples, or of all."""
         count = min(self._size, self._count, self._size if count is None else count)
         rows = np.arange(self._count - count, self._count) % self._size
-        position, torque, reference, *further = self._rows.take(rows, axis=0).swapaxes(0, 1)
+        position, torque, reference, *further = np.hsplit(self._rows.take(rows, axis=0), 6)
         return Samples(self._times[rows], position, torque, reference, self._learnable[rows], *further)
 
 

@@ -180,7 +180,8 @@ class LawMode(Mode):
             self.events.append("the arm is held or saturated; learning pauses")
         # A torque that the model explains is the arm's own, as when a joint sticks or a load saturates it.
         blind = self._judge()[0] is None
-        if verdict.held and (blind or verdict.contact) and not (before.held and (blind or before.contact)):
+        pressed, was_pressed = (each.held and (blind or each.contact) for each in (verdict, before))
+        if verdict.ended or (pressed and not was_pressed):
             self.laws.roll_back()
             self._blend()
 

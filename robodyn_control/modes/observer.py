@@ -215,7 +215,7 @@ class Quantisation:
         self._seen = self._seen * (least > 0.99 * self._least) + (steps < 1.01 * least).sum(axis=0)
         self._least, self.resolution = least, least * (self._seen >= _REPEATS)
         self._half, tuning = self.resolution / 2, self._tuning
-        rate = self.resolution / np.sqrt(12) / (tuning.parameters["velocity_filter"] + tuning.period)
+        rate = self.resolution / np.sqrt(12) / (tuning.latency - tuning.lead + tuning.period)
         excess = np.square(tuning.damping * rate / (_NOISE * tuning.effort_scale))
         # This filter divides the variance by the excess, but adds at most half to the loop's latency.
         steps = np.clip((excess - 1) / 2, 0, 0.5 * tuning.latency / tuning.period)

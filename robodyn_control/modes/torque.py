@@ -28,7 +28,7 @@ SETTLING = 0.3
 _LONGEST_STEP = 5
 """Periods. A longer step is a gap, and the law does not adapt across it."""
 _COUNTED = 35
-"""States in which the encoders' resolution is looked for: all of them until it is known."""
+"""States in which the encoders' resolution is looked for: all of them at first, and then once in a window."""
 _LOAD_MEMORY = 1.7
 """Seconds. Over longer than most moves, motion's share of the torque beyond gravity cancels."""
 _SLEWING_STEPS = 10
@@ -173,6 +173,8 @@ class TorqueMode(LawMode):
 
     def _learn(self, state: State, signals: Signals) -> None:
         tracking, dt, limiter = signals.tracking, self.observer.dt, self._limiter
+        self._uncounted -= 1
+        tracking.busy = not self._uncounted or state.time >= self._window_end
         if 0 < dt < _LONGEST_STEP * self.tuning.period:
             free = self.supervisor.verdict.adapt and not (limiter.saturated or limiter.slewing)
             free = free and self._braking_cycles >= 0
@@ -180,12 +182,9 @@ class TorqueMode(LawMode):
             self._feed_spare(tracking, free and not self._fault)
             if free and self._fault and not self._fault.stops:
                 self._integral = self._integral + dt * INTEGRAL_GAIN * self.tuning.pace * self._feedback
-        self._uncounted -= 1
-        if not self._uncounted and (counts := self.observer.quantisation):
+        if tracking.busy and (counts := self.observer.quantisation):
             counts.measure(self.history.snapshot(_COUNTED).position)
-            self._uncounted = (
-                math.ceil(WINDOW / self.tuning.period) if counts.resolution.all() else _COUNTED - 2
-            )
+            self._uncounted = -1 if counts.resolution.all() else _COUNTED - 2
         super()._learn(state, signals)
 
     def _review(self, window: list[Signals]) -> None:

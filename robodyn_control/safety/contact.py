@@ -68,6 +68,9 @@ class ContactMonitor(TorqueMonitor):
 
     _warning = ""
 
+    def configure(self) -> None:
+        self._reaction: str = self.parameters["contact.reaction"]
+
     def restart(self, time: float, position: Vector) -> None:
         self._armed = self._free = time
         self._felt = self._rested = -math.inf
@@ -75,7 +78,7 @@ class ContactMonitor(TorqueMonitor):
 
     def check(self, signals: Signals) -> Verdict:
         estimator, tracking = signals.estimator, signals.tracking
-        now, reaction = tracking.time, self.parameters["contact.reaction"]
+        now, reaction = tracking.time, self._reaction
         if signals.blind and reaction in _OUTCOMES:
             return self._warn(now, f"{signals.blind}, so a contact will not {reaction} the arm")
         self._warning = ""

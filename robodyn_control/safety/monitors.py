@@ -1,6 +1,7 @@
 """The monitors, and the supervisor that runs them. To add one, write its class and name it in MONITORS."""
 
 import math
+from collections import deque
 from functools import cached_property, partial
 
 import numpy as np
@@ -37,8 +38,8 @@ _SPEED_MARGIN = 1.2
 """Of the velocity limit: a spline and a servo's overshoot each add a few percent."""
 _SATURATED_SECONDS = 0.2
 """Longer than the peak of an acceleration lasts."""
-_BEYOND, _ACHIEVED_MEMORY = 5.0, 10.0
-"""Times the largest error of about these last seconds, which hold the hardest part of a task."""
+_BEYOND, _ACHIEVED = 5.0, 10.0
+"""Times the largest error of these last seconds, which hold the hardest part of a task."""
 _RETURN = 5.0
 """Time constants of the error that an arm gets to return to its path, once it is no longer held."""
 
@@ -104,29 +105,36 @@ class SaturationMonitor(TorqueMonitor):
     """A lasting saturation pauses learning, and stops an arm that strays far beyond its usual error."""
 
     def restart(self, time: float, position: Vector) -> None:
-        self._achieved: Vector = np.zeros(len(position))
-        self._time, self._began, self._last, self._returned = time, time, -math.inf, -math.inf
+        self._errors: deque[Vector] = deque(maxlen=round(_ACHIEVED / self.period))
+        self._began, self._last, self._returned = time, -math.inf, -math.inf
+        self._bound: Vector | None = None
 
     def check(self, signals: Signals) -> Verdict:
-        now, error = signals.tracking.time, np.abs(signals.tracking.error)
-        dt, self._time = now - self._time, now
+        now, error = signals.tracking.time, signals.tracking.error
         # A drive that saturates may leave its limit for a moment, as the feedback swings.
         if now - self._last > _SATURATED_SECONDS / 2:
-            self._began = now
+            self._began, self._at_onset, self._bound = now, error, None
             if now > self._returned:
-                self._achieved = np.maximum(error, math.exp(-dt / _ACHIEVED_MEMORY) * self._achieved)
+                self._errors.append(error)
         if signals.saturated:
             self._last = now
-        if not (signals.saturated and now - self._began > _SATURATED_SECONDS):
+        if not (signals.saturated and now - self._began > _SATURATED_SECONDS / 2):
             return OK if now > self._returned else Verdict(adapt=False)
-        self._returned = now + _RETURN / self.tuning.slope
-        strays = error > np.maximum(_BEYOND * self._achieved, _FAR)
+        if held := now - self._began > _SATURATED_SECONDS:
+            self._returned = now + _RETURN / self.tuning.slope
+        if self._bound is None:  # The last errors before a saturation are already part of it.
+            achieved = np.abs([0 * error, *list(self._errors)[: -round(_TRANSIENT / self.period)]]).max(
+                axis=0
+            )
+            self._bound = np.maximum(_BEYOND * achieved, np.abs(self._at_onset) + _FAR)
+        error = np.abs(error)
+        strays = error > self._bound
         strays &= self.parameters["limits.tracking_error"] == 0
         message = (
             f"the torque saturates, and {self.names(strays)} strayed {error[strays].max(initial=0):.2f} rad"
         )
         fault = Fault("tracking_error_limit", f"{message} from its path", True, blocked=True)
-        return Verdict(fault if strays.any() else None, adapt=False, settled=False, held=True)
+        return Verdict(fault if strays.any() else None, adapt=now > self._returned, settled=False, held=held)
 
 
 class StallMonitor(TorqueMonitor):
@@ -137,11 +145,17 @@ class StallMonitor(TorqueMonitor):
     """
 
     def restart(self, time: float, position: Vector) -> None:
+        self._touched: Mask = np.zeros(len(position), bool)
+        self._begin(time, position, None)
+
+    def _begin(self, time: float, position: Vector, torque: Vector | None) -> None:
         self._returned = time
+        self._free: Signals | None = None
         self._last = self._rest_position = self._frozen_reference = position
         self._rest_time, self._frozen_time = np.full((2, len(position)), time)
-        self._rest_torque, self._push = np.zeros((2, len(position)))
-        self._touched: Mask = np.zeros(len(position), bool)
+        self._push: Vector = np.zeros(len(position))
+        self._held: Mask = np.zeros(len(position), bool)
+        self._rest_torque = 0 * position if torque is None else torque / self.tuning.effort_scale
 
     @cached_property
     def _body(self) -> RigidBody:
@@ -150,9 +164,12 @@ class StallMonitor(TorqueMonitor):
     def check(self, signals: Signals) -> Verdict:
         now, q, error = signals.tracking.time, signals.tracking.q, signals.tracking.error
         on_path = np.abs(error) < _STILL
-        if signals.torque is None:
-            self.restart(now, q)
+        if signals.torque is None or (np.count_nonzero(on_path) == len(q) and now >= self._returned):
+            self._free = signals
             return OK
+        if self._free:  # Every joint was free until then.
+            self._touched = np.full(len(q), self._free.verdict.contact)
+            self._begin(self._free.tracking.time, self._free.tracking.q, self._free.torque)
         share = signals.torque / self.tuning.effort_scale
         changed, self._last = (q != self._last) | on_path, q
         self._frozen_time[changed] = now
@@ -162,10 +179,14 @@ class StallMonitor(TorqueMonitor):
         self._rest_time[free] = now
         self._rest_position = np.where(free, q, self._rest_position)
         self._rest_torque[free] = share[free]
-        self._push = np.maximum(self._push, np.abs(share - self._rest_torque)) * ~free
+        # A torque that only lets go, as after a shake, pushes against nothing. A joint that was held stays so
+        # until it moves, although the roll-back takes its torque away.
+        push = np.minimum(np.abs(share - self._rest_torque), 2 * np.abs(share))
+        self._push = np.maximum(push, self._push * self._held) * ~free
+        self._held = (self._push > _BREAKAWAY) & (now - self._rest_time > _HELD_SECONDS)
         if self._push.max() < _SETTLED and now >= self._returned:
             return OK
-        if held := bool(((self._push > _BREAKAWAY) & (now - self._rest_time > _HELD_SECONDS)).any()):
+        if held := bool(self._held.any()):
             self._returned = now + _RETURN / self.tuning.slope  # The rush back would spoil what was learnt.
         fault = self._frozen(signals) if self._push.max() > _BREAKAWAY else None
         return Verdict(fault, adapt=now >= self._returned, settled=self._push.max() < _SETTLED, held=held)

@@ -17,7 +17,7 @@ from robodyn_control.tuning import NOMINAL_BANDWIDTH, Backoff, Tuning
 
 OSCILLATION = "oscillation"
 """The fault's kind."""
-_UNSETTLED = Verdict(settled=False)
+_UNSETTLED = Verdict(clean=False, settled=False)
 
 # Swings are from peak to peak, as shares of the effort limit.
 _SWING, _WIDE, _VIOLENT = 0.08, 0.24, 0.42
@@ -110,8 +110,9 @@ class OscillationMonitor(TorqueMonitor):
     its error does.
 
     Each run lowers a gain by one step. Steps that leave the swing as it was are taken back at once, and the
-    others once it is quiet. Where the swing grew, or came back with the gains, the loop itself rang. The
-    full gains are then tried again only after a long time, and never if they were never quiet.
+    others once it is quiet. A swing that saturated, that grew until one step ended it, or that came back with
+    the gains was the loop's own. The full gains are then tried again only after a long time, and never if
+    they were never quiet.
     """
 
     period = 0.0
@@ -246,13 +247,19 @@ class OscillationMonitor(TorqueMonitor):
 
     def _after_quiet(self) -> Verdict:
         steps, vibration, self._steps, self._vibration = self._steps, self._vibration, [], None
+        ended = "" if not vibration else "vibration" if self.tuning.closes_loop else OSCILLATION
         if not steps:
-            return Verdict(ended=OSCILLATION) if not self.tuning.closes_loop else OK
-        unexplained = [step.ringing for step in steps if not step.ringing.is_like(vibration)]
+            return Verdict(ended=ended)
+        open_steps = [step for step in steps if not step.ringing.is_like(vibration)]
+        unexplained = [step.ringing for step in open_steps]
         again = any(each.is_like(earlier) for each in unexplained for earlier in self._restored_from)
-        if not (again or any(each.unstable for each in unexplained)):
+        # A swing that outlasts a step with no clamp to hold it is seldom the loop's own.
+        own = any(step.needed for step in open_steps) or (len(unexplained) == 1 and unexplained[0].unstable)
+        if not (again or own):
             self._restored_from = unexplained
-            return self._ask(steps[0].before, "the ringing has ended, and the gains are restored")
+            return self._ask(steps[0].before, "the ringing has ended, and the gains are restored")._replace(
+                ended=ended
+            )
         if self._were_quiet:
             self._retry, self._wait, self._full = self._wait, 10 * self._wait, self._full or steps[0].before
         self.configure()

@@ -41,7 +41,7 @@ class Verdict(NamedTuple):
     backoff: Backoff | None = None
     """The shares of the gains to run with from now on."""
     ended: str = ""
-    """The kind of a fault whose cause has gone, and which need not wait for the user."""
+    """A disturbance that has ended. What was learnt under it is dropped, and its fault is cleared."""
     adapt: bool = True
     """The law may adapt."""
     clean: bool = True

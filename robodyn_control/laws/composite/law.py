@@ -7,6 +7,7 @@ import numpy as np
 from robodyn_control.arrays import Arrays, Matrix, Vector
 from robodyn_control.estimation.estimator import FORGETTING, KalmanEstimator
 from robodyn_control.laws.base import Law
+from robodyn_control.laws.composite.migration import migrated
 from robodyn_control.laws.composite.rest import DeadBand
 from robodyn_control.laws.composite.rigid import estimate_from_model, model_from_estimate
 from robodyn_control.laws.feedforward import FRICTION_SHARE
@@ -17,7 +18,7 @@ from robodyn_control.models import Model
 from robodyn_control.models.stored import nest
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
-from robodyn_control.robot.regressor import STRIBECK_SPEEDS
+from robodyn_control.robot.regressor import STRIBECK_SPEEDS, GearedRegressor
 from robodyn_control.signals import STEP
 from robodyn_control.tracking import Tracking
 from robodyn_control.tuning import INTEGRAL_GAIN, Tuning, gear_twist
@@ -61,6 +62,7 @@ class Composite(ModelBased):
 
     name = "composite"
     estimator: KalmanEstimator
+    regressor: GearedRegressor
     parameters = (
         *ModelBased.parameters,
         FRICTION_SHARE,
@@ -82,7 +84,8 @@ class Composite(ModelBased):
     def __init__(self, robot: Robot, tuning: Tuning) -> None:
         super().__init__(robot, tuning)
         self.estimator = estimator = KalmanEstimator(robot, tuning)
-        self.regressor, self.p = estimator.regressor, estimator.p
+        self.regressor = GearedRegressor(robot, tuning.parameters["gravity_compensated"])
+        self.p = estimator.p
         self.wavelets = WaveletPlus(robot, tuning)
         self.wavelets.events = self.events
         self._dead_band = DeadBand(robot, tuning)
@@ -139,7 +142,7 @@ class Composite(ModelBased):
         self._dead_band.reset()
 
     def torque(self, tracking: Tracking) -> Vector:
-        t, estimator, regressor = tracking, self.estimator, self.estimator.regressor
+        t, estimator, regressor = tracking, self.estimator, self.regressor
         _, qd_d, qdd_d = t.reference
         lead = self.tuning.lead + estimator.latency
         q, qd, qdd = t.q + lead * qd_d, qd_d + lead * qdd_d, qdd_d + lead * t.jerk
@@ -148,7 +151,7 @@ class Composite(ModelBased):
         # The Stribeck curve is taken at the measured speed, so that a stuck joint gets its breakaway torque.
         steps = self.direction * np.tanh(self._sharpness * np.abs(qd + rate))
         steps[0] = self.direction
-        self._Y = regressor.geared(q, qd, qdd, steps, self.p).copy()
+        self._Y = regressor.geared(q, qd, qdd, steps, self.p)
         self._load = regressor.load
         self._planned = self._Y.dot(self.p) - regressor.held + estimator.cogging.torque(q)
         self._B = self._shares * (self._body.inertia(t.q) + self._rotors)
@@ -163,7 +166,7 @@ class Composite(ModelBased):
         # The wavelets would learn a push, so z does their share of the work while a change is tested.
         gain = self.wavelets.gain if self.with_wavelets and estimator.change else self.tracking_gain
         free = self._dead_band.update(tracking)
-        self.integral -= dt * gain * s * free
+        self.integral -= dt * free * gain * s
         planned = self._planned + self._cancelled
         estimator.observe(tracking, planned=planned)
         if estimator.p is not self.p:
@@ -202,6 +205,8 @@ class Composite(ModelBased):
     def restore(self, state: Arrays) -> None:
         if self._file.supersedes(state):
             return
+        state = migrated(state, self.estimator)
+        self.require(state, {name: array.shape for name, array in self.estimator.state().items()})
         self.estimator.restore(state)
         self.wavelets.restore({k.removeprefix("wavelets/"): v for k, v in state.items() if "/" in k})
         self.p, self.integral = self.estimator.p, np.zeros(self.robot.joints)

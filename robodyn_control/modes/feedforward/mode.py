@@ -25,7 +25,7 @@ from robodyn_control.modes.points import PAST, PointsMode
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
 from robodyn_control.safety import contact
-from robodyn_control.safety.verdict import Fault, Signals, Verdict
+from robodyn_control.safety.verdict import Fault, Signals
 from robodyn_control.signals import STEP, derivative, interpolate, smooth_unbiased
 from robodyn_control.tracking import Setpoint, Tracking
 from robodyn_control.trajectories.joining import brake, rejoin
@@ -50,6 +50,8 @@ _DISAGREEMENT = 0.03
 """Radians between the stock controller's reference and ours that timing alone cannot explain."""
 _SATURATED = 0.99
 """Of the effort limit. A reading of a clamped torque is never exact."""
+_STRAINED = 0.25
+"""Of the effort limit. With no reading, a stock integral that leaves this much to PD has surely run out."""
 _TWIST_SMOOTHING, _TWIST_ROWS = 0.015, 12
 """Seconds, and the rows that this filter reaches to each side. A step in the path's acceleration is one in
 the twist, which the motors could not follow."""
@@ -217,13 +219,9 @@ class FeedforwardMode(PointsMode, LawMode):
 
     def _sense(self, state: State, tracking: Tracking) -> Signals:
         torque = feedback = None
-        saturated, limit = False, self.tuning.effort_limit
-        if (
-            state.effort is None or self._reading.problem
-        ):  # Then all that is known is what feedback would ask.
-            saturated = bool(
-                (np.abs(self._sent_for(state.time) - self.tuning.damping * tracking.s) > limit).any()
-            )
+        limit = self.tuning.effort_limit
+        if state.effort is None or self._reading.problem:
+            saturated = bool((np.abs(self.tuning.damping * tracking.s) > _STRAINED * limit).any())
         else:
             torque = tracking.applied - tracking.gravity
             saturated = bool((np.abs(tracking.applied) >= _SATURATED * limit).any())
@@ -268,11 +266,6 @@ class FeedforwardMode(PointsMode, LawMode):
         if first:  # A stop is not the law's doing, and its model goes on carrying the load.
             self._fell_back = not fault.stops
         self._blend()
-
-    def _react(self, verdict: Verdict, before: Verdict) -> None:
-        super()._react(verdict, before)
-        if verdict.ended:
-            self._blend()
 
     @property
     def _clean(self) -> bool:

@@ -202,7 +202,9 @@ def test_learnt_cogging_is_sent_unless_the_points_would_alias_it():
 
 def test_the_stock_controllers_own_command_is_not_doubted():
     loop = StockLoop("composite", parameters={"friction_compensated": True}).swing(6)
-    loop.run(3, lambda state: state._replace(effort=loop.plant._commanded, effort_is_command=True))
+    commanded, command = [np.zeros(2)], loop.stock.command
+    loop.stock.command = lambda *state: commanded.append(command(*state)) or commanded[-1]
+    loop.run(3, lambda state: state._replace(effort=commanded[-1], effort_is_command=True))
     learnt = loop.mode.status().learnt
     assert learnt["reading"].startswith("agrees") and not loop.told("reading")
     assert (learnt["coulomb"] < 0.3 * loop.plant.parameters["plant.coulomb"]).all()

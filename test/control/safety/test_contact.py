@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import robodyn_control
-from robodyn_control import Controller, Setpoint, load_robot, make_mode
+from robodyn_control import Controller, Setpoint, State, load_robot, make_mode
 from robodyn_control.errors import ParameterError
 from robodyn_control.models import Model, Rigid
 from robodyn_control.safety.monitors import StallMonitor
@@ -229,3 +229,35 @@ def test_only_a_joint_that_stops_during_a_contact_gets_longer_to_move_again(cont
 def test_only_torque_mode_floats():
     with pytest.raises(ParameterError, match=r"contact\.reaction"):
         make_mode("feedforward", ARM, {"contact.reaction": "float"})
+
+
+def held_still(given, torque, seconds=6.0):
+    """The statuses of an arm that a stiff servo holds, with a load that it was not told of."""
+    mode, random = make_mode("feedforward", ARM, {"rate": 100} | given), np.random.default_rng(0)
+    weight = BODY.gravity(ARM.home) + BODY.tip_jacobian(ARM.home).T @ [0, 0, 50.0]
+    for time in np.arange(0, seconds, 0.01):
+        effort = weight + (torque(time) + random.normal(0, 0.003, 6)) * ARM.effort_limit
+        mode.update(State(time, ARM.home + 1e-4 * random.integers(0, 2, 6), None, effort))
+        yield mode.status()
+
+
+@pytest.mark.parametrize("law", ["composite", "feedforward"])
+@pytest.mark.parametrize(("joint", "share"), [(0, 0.12), (1, -0.2), (4, 0.15)])
+def test_a_hand_on_a_resting_arm_is_seen_with_no_motion_first(law, joint, share):
+    def two_pushes(time):
+        return share * np.eye(6)[joint] * np.interp(time % 3, [1, 1.4, 2, 2.1], [0, 1, 1, 0])
+
+    statuses = list(held_still({"law": law}, two_pushes))
+    for status in statuses:
+        if 1.6 < status.time % 3 < 2:
+            assert status.contact and np.sign(status.external_torque[joint]) == -np.sign(share)
+        elif not 1 < status.time % 3 < 2.5:
+            assert not status.contact
+    assert statuses[-1].contact_threshold[joint] < abs(share) * ARM.effort_limit[joint]
+    assert statuses[-1].learnt.get("payload", 0) == pytest.approx(
+        statuses[99].learnt.get("payload", 0), abs=1
+    )
+
+
+def test_an_integral_that_winds_through_the_friction_at_rest_is_no_contact():
+    assert not any(status.contact for status in held_still({}, lambda time: 0.06 * np.sin(time)))

@@ -8,6 +8,12 @@ from urdf_support import chain
 from robodyn_control import Controller, load_robot
 from robodyn_control.errors import ModelError
 from robodyn_control.models import Standard
+from robodyn_control.modes import MODES
+from robodyn_control.safety import monitors
+from robodyn_control.safety.verdict import OK, Fault, Monitor, Verdict
+from robodyn_sim.rig import Rig, assemble
+from robodyn_sim.scenario import Scenario
+from robodyn_sim.simulation import simulate
 
 REST = {"trajectory.kind": "none"}
 
@@ -181,3 +187,40 @@ def test_a_model_for_another_robot_is_refused():
     with pytest.raises(ModelError, match="joint1, joint2"):
         controller.update_model(inertia_model(load_robot("axis"), 1.0))
     assert controller.model() is None
+
+
+@pytest.mark.parametrize(
+    "given", [{}, {"mode": "feedforward"}, {"mode": "feedforward", "plant.reading_gain": 0.0}]
+)
+def test_an_arm_that_saturates_stops_before_it_strays_far(given):
+    def run(limits):
+        path = {"rate": 250, "trajectory.amplitude": 0.5, "trajectory.frequency": 0.5}
+        return simulate(
+            Scenario("scara", "composite", 4, path | given | limits, ((2.5, {"plant.viscous": [8, 150]}),))
+        )
+
+    stopped, allowed = run({}), run({"limits.tracking_error": 3.0})
+    assert stopped.fault.kind == "tracking_error_limit" and "joint2 strayed" in stopped.fault.message
+    error = np.abs(stopped.position - stopped.reference)[stopped.time <= stopped.fault.time].max()
+    assert error < np.abs(allowed.position - allowed.reference).max() * 0.6 and allowed.fault is None
+
+
+def test_a_step_of_the_reference_saturates_and_stops_nothing():
+    loop = Loop("pd", parameters={"limits.effort": [20, 4]}, path=REST)
+    loop.run(0.5)
+    loop.path.start += 0.3
+    assert (np.abs(loop.run(2.0)) == [20, 4]).any(axis=1).sum() > 200 and loop.fault is None
+
+
+def test_a_new_monitor_needs_only_its_class_and_its_name_in_the_list(monkeypatch):
+    class Curfew(Monitor):
+        def check(self, signals):
+            return Verdict(Fault("curfew", "it is late", True)) if signals.tracking.time > 0.5 else OK
+
+    monkeypatch.setattr(monitors, "MONITORS", (*monitors.MONITORS, Curfew))
+    for name in MODES:
+        rig = Rig(*assemble(load_robot("scara"), {"mode": name, "rate": 250}))
+        rig.step(0.1)
+        rig.mode.follow(0, [3.0], [[1.0, 1.0]])
+        rig.step(1.5)
+        assert rig.mode.fault.kind == "curfew" and np.abs(rig.plant.velocity).max() < 0.02
