@@ -25,6 +25,7 @@ def fastest(run: Callable[[float], dict[str, Any]], top: float, tolerance_mm: fl
         The summary of the fastest run within the tolerance, with its ``override``; or else ``unmet``.
     """
     tried: dict[float, float] = {}
+    # ``low`` is the fastest override that passed, and ``high`` the slowest above it that did not.
     override, best, low = top, None, 0.0
     for _ in range(_MOST_RUNS):
         override = float(f"{0.995 * override:.3g}")  # Short enough to type, and never rounded up.
@@ -33,11 +34,8 @@ def fastest(run: Callable[[float], dict[str, Any]], top: float, tolerance_mm: fl
         if off <= tolerance_mm:
             best, low = result | {"override": override}, override
         high = min((each for each in tried if each > low), default=low)
-        if (
-            (high < low * _RESOLUTION or tolerance_mm / _RESOLUTION**0.5 < off <= tolerance_mm)
-            if best
-            else high <= SLOWEST
-        ):
+        at_the_edge = tolerance_mm / _RESOLUTION**0.5 < off <= tolerance_mm
+        if at_the_edge or high < low * _RESOLUTION or (high <= SLOWEST and not best):
             break
         other = low or min((each for each in tried if each > high), default=0.0)
         power = 1.5  # Lag cuts a corner in proportion to the speed, and a curve by its square.

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from robodyn_control import load_robot
-from robodyn_control.errors import ParameterError, RobodynError
+from robodyn_control.errors import ParameterError, RobodynError, TrajectoryError
 from robodyn_control.laws.registry import LAWS, report
 from robodyn_control.modes import chosen_mode
 from robodyn_control.parameters import Parameters
@@ -117,20 +117,16 @@ def compare(
     points = [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
     given = {name: value for name, value in declared.items() if name in sweep.parameters}
     source = sweep.robot if sweep.robot in BUNDLED else _absolute(sweep.robot)
-    mode = chosen_mode(robot, given)
-    keys, jobs = [], {}
+    mode, keys, jobs = chosen_mode(robot, given), [], {}
     for law, point, seed in product(laws, points, sweep.seeds):
-        own = {name: value for name, value in point.items() if _affects(name, law, mode)}
-        keys.append(
-            label := ", ".join([law, *(f"{name}={value}" for name, value in own.items())])
-            + f", seed {seed}" * (seed != sweep.seeds[0])
+        own, first = (
+            {name: value for name, value in point.items() if _affects(name, law, mode)},
+            seed == sweep.seeds[0],
         )
-        traced = on_trace and (sweep.every_trace or seed == sweep.seeds[0])
-        jobs[label] = (
-            Scenario(source, law, sweep.duration, _located(given | own)),
-            seed,
-            label if traced else "",
-        )
+        words = [law, *(f"{name}={value}" for name, value in own.items()), *[f"seed {seed}"] * (not first)]
+        keys.append(label := ", ".join(words))
+        scenario = Scenario(source, law, sweep.duration, _located(given | own))
+        jobs[label] = scenario, seed, label if on_trace and (first or sweep.every_trace) else ""
     costs = [len(keys) / len(jobs)] * len(jobs)
     results = workers.map(partial(score, sweep.fastest, sweep.timed), jobs.values(), progress, costs)
     if all(isinstance(result, Failure) for result in results):
@@ -164,9 +160,8 @@ def score(tolerance: float, timed: bool, job: tuple[Scenario, int, str]) -> Summ
 
     def summary(parameters: Mapping[str, Any], share: float) -> Summary:
         try:
-            with redirect_stdout(
-                sys.stderr
-            ):  # A plug-in law may print, and stdout may be for the JSON alone.
+            # A plug-in law may print, and stdout may be for the JSON alone.
+            with redirect_stdout(sys.stderr):
                 run = run_watched(Simulation(replace(scenario, parameters=parameters)), share)
         except Diverged as cause:
             return {"error_mm": None, "diverged": str(cause), "fault": cause.kind}
@@ -186,7 +181,11 @@ def score(tolerance: float, timed: bool, job: tuple[Scenario, int, str]) -> Summ
 
     if not tolerance:
         return summary(given, 1.0)
-    if not (task := planned_task(robot, given | {OVERRIDE.name: SLOWEST})):
+    try:
+        task = planned_task(robot, given)
+    except TrajectoryError:  # Its own speeds may be what the limits refuse.
+        task = planned_task(robot, given | {OVERRIDE.name: SLOWEST})
+    if not task:
         raise ParameterError("--fastest needs a --task")
     top = min(task.top_override, OVERRIDE.maximum)
     return fastest(
@@ -195,9 +194,11 @@ def score(tolerance: float, timed: bool, job: tuple[Scenario, int, str]) -> Summ
 
 
 def _affects(name: str, law: str, mode: str) -> bool:
-    """False for a parameter of other laws alone. Behind a stock controller, any may set its gains."""
+    """False for a parameter of other laws alone. A plug-in or a stock controller may read any."""
+    if mode != "torque" or law not in LAWS or not LAWS[law].__module__.startswith("robodyn_control."):
+        return True
     owners = [each for each, kind in LAWS.items() if any(name == own.name for own in kind.parameters)]
-    return mode != "torque" or not owners or law in owners
+    return not owners or law in owners
 
 
 def _check_size(sweep: Sweep) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from robodyn_cli.main import main
+from robodyn_control.laws import LAWS
 from robodyn_sim.scenario import Scenario
 from robodyn_sim.simulation import simulate
 
@@ -42,6 +43,18 @@ def test_no_run_is_made_twice_for_a_parameter_that_its_law_lacks(laws, tmp_path)
     found = laws("--laws", "pd,mba", "--sweep", "mba.friction=true,false", "-o", str(tmp_path))
     (pd, same), (mba, other) = ([row["error_mm"] for row in found[law]["sweep"]] for law in found)
     assert pd == same and mba != other and len(list(tmp_path.iterdir())) == 3
+
+
+@pytest.mark.parametrize("law", LAWS)
+def test_a_law_is_deaf_to_the_parameters_that_it_does_not_declare(law):
+    """Else a sweep would skip runs that differ."""
+    own = {each.name for each in LAWS[law].parameters}
+    others = [each for kind in LAWS.values() for each in kind.parameters if each.name not in own]
+    changed = {each.name: 0.9 * each.default for each in others if isinstance(each.default, float)}
+    changed |= {each.name: not each.default for each in others if isinstance(each.default, bool)}
+    given = {"rate": 250, "composite.wavelets": True}
+    usual, other = (simulate(Scenario("scara", law, 0.2, given | more)) for more in ({}, changed))
+    assert (usual.torque == other.torque).all()
 
 
 def test_seeds_differ_and_give_a_mean_and_a_spread(laws):

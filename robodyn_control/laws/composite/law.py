@@ -78,6 +78,7 @@ class Composite(ModelBased):
             "composite.forgetting", FORGETTING, "1/s", "Forgetting rate of the covariance in motion.", 0, 10
         ),
         Parameter("composite.wavelets", False, "", "Let wn_plus learn what the rigid model lacks."),
+        *WaveletPlus.parameters,
         Parameter("composite.model", "", "", "A rigid model to start from, in place of the description."),
     )
 

@@ -197,12 +197,10 @@ def _followed(table: TextSource, layout: Layout) -> list[str]:
 
 def _unused_columns(table: TextSource, layout: Layout, joints: list[str]) -> list[str]:
     """Those that are neither the time nor a position of these joints."""
-    followed = _followed(table, layout)
-    if len(positions := find_signal(table, "position", layout)) > len(joints):
+    followed, positions = set(_followed(table, layout)), find_signal(table, "position", layout)
+    if len(positions) > len(joints):
         own = {key(spelling) for name in joints for spelling in (name, name.rpartition("/")[2])}
-        followed = [
-            name for name in followed if name not in {c.name for c in positions if key(c.joint) not in own}
-        ]
+        followed -= {column.name for column in positions if key(column.joint) not in own}
     return [name for name in table.columns if name not in followed]
 
 

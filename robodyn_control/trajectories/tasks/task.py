@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -78,7 +78,7 @@ class Task(Trajectory):
         settings = file.settings
         self._arm = arm = Kinematics(robot, parameters["tip"], settings["keep_orientation"])
         self.tolerance: float = settings["tolerance"]
-        """In m: the band about a stop in which the tip has settled."""
+        """In m: the band about the path, and about a stop in which the tip has settled."""
         self.sets_payload = any(step.kind == "payload" for step in file.steps)
         """Whether it says what the plant carries, which is then nothing until its first ``payload``."""
         fitted = settings["frame"] == "arm"
@@ -271,12 +271,10 @@ class Task(Trajectory):
             stroke.length / step.values["time"] if step.values["time"] else step.values["speed"]
             for step, stroke in zip(chain, strokes, strict=True)
         ]
-        speeds = list(
-            accumulate(given, lambda last, own: own or last, initial=next(filter(None, given), 1.0))
-        )[1:]
-        poses, times = blended(
-            strokes, [step.values["blend"] for step in chain[:-1]], speeds, self._arm.reach
-        )
+        speeds, radii = [next(filter(None, given), 1.0)], [step.values["blend"] for step in chain[:-1]]
+        for own in given[1:]:
+            speeds.append(own or speeds[-1])
+        poses, times = blended(strokes, radii, speeds, self._arm.reach)
         segment = Segment.through(self._arm.follow(poses, repeat.end, repeat.posture), times)
         repeat.add(replace(segment, speed=max(given)).steady(self.robot, times[-1] * any(given), self._pace))
 
