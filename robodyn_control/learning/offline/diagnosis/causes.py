@@ -280,7 +280,7 @@ def _of_the_arm(fit: DescribedFit, base: Correction) -> Iterator[Hypothesis]:
         (),
         lambda values: Correction.of(count, down=down(values)),
         lambda values: f"the base is tilted by {np.degrees(tilt(values)):.0f} degrees from its description",
-        [described.tolist(), *faces],
+        [fit.likeliest_down(base).tolist(), described.tolist(), *faces],
         faces,
         lambda values: tilt(values) > LEAST_ANGLE,
     )

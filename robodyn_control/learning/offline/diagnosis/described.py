@@ -148,6 +148,21 @@ class DescribedFit:
         """The torque of the links as they are described."""
         return self._terms(self.corrected(correction), correction)[0][..., 0]
 
+    def likeliest_down(self, correction: Correction) -> Vector:
+        """Gravity's direction in the base's frame, from a linear fit with the described masses."""
+        examples = self.corrected(correction)
+        (q, v, a), usual = examples.motion, sizes(examples)
+        moving = self._stacked(q, v, a, np.zeros(3)) @ self._mean
+        weights = np.stack([self._stacked(q, 0 * v, 0 * a, axis) @ self._mean for axis in np.eye(3)], axis=2)
+        rows = []
+        for joint in np.flatnonzero(self.informative):
+            drive = np.column_stack((moving[:, joint], a[:, joint], v[:, joint], np.sign(v[:, joint])))
+            both = np.column_stack((weights[:, joint], examples.torque[:, joint])) / usual[0][joint]
+            rows.append(both - drive @ np.linalg.lstsq(drive, both, rcond=None)[0])
+        both = np.vstack(rows)
+        down = np.linalg.lstsq(both[:, :3], both[:, 3], rcond=1e-3)[0]
+        return down / np.linalg.norm(down) if down.any() else np.array([0.0, 0.0, -1.0])
+
     def first_order_gain(self, correction: Correction, fit: LinkFit) -> float:
         """The most that a small further correction would save, by the score test: with no search."""
         examples, used = self.corrected(correction), self.informative
