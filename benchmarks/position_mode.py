@@ -3,7 +3,6 @@
 python benchmarks/position_mode.py servos industrial=kr10.urdf compliant=panda.urdf soft=jaco2.urdf
 python benchmarks/position_mode.py goals so101.urdf
 python benchmarks/position_mode.py stop kr10.urdf
-python benchmarks/position_mode.py repeats
 python benchmarks/position_mode.py gears kr10.urdf
 python benchmarks/position_mode.py cost
 python benchmarks/position_mode.py memory
@@ -27,7 +26,6 @@ from robodyn_control.learning.logs.layout import Layout
 from robodyn_control.learning.logs.reading import read_logs
 from robodyn_control.learning.servo import training
 from robodyn_control.learning.servo.tracks import read_tracks
-from robodyn_control.signals import distance_from_path
 from robodyn_sim.experiments.servo_rig import GoalRun, JointPath, ServoRig, circle, move
 from robodyn_sim.plant import default_parameters
 
@@ -119,26 +117,6 @@ def stop(arguments: argparse.Namespace) -> None:
         forces.append(float(np.linalg.norm(rig.plant.external_force)))
         rig.run(move(there, rig.home, 0.8))
     record("position-stop", ["Force, N: first", "Most", "Last"], [[forces[0], max(forces), forces[-1]]])
-
-
-def repeats(_: argparse.Namespace) -> None:
-    """50 mm in 0.2 s, there and back."""
-    rig = ServoRig(load_robot("arm6"), "industrial")
-    rig.work(15.0)
-    there = rig.home + np.linalg.pinv(rig.robot.dynamics().tip_jacobian(rig.home)) @ [0, 0.05, 0]
-    paths = move(rig.home, there, 0.2), move(there, rig.home, 0.2)
-    alone = ServoRig(rig.robot, "industrial", UNCORRECTED)
-    off = [np.mean([off_path(each.run(path)) for path in paths]) for each in [alone] + [rig] * 100]
-    header = ["Alone", "First", "Runs 11 to 20", "Last ten", "Most"]
-    record(
-        "position-repeats",
-        header,
-        [1e3 * np.array([*off[:2], np.mean(off[6:11]), np.mean(off[-5:]), max(off[1:])])],
-    )
-
-
-def off_path(run: GoalRun) -> float:
-    return float(distance_from_path(run.reached[run.time >= 0], run.wanted).max())
 
 
 def overshoot(run: GoalRun) -> float:
@@ -257,7 +235,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     commands = parser.add_subparsers(required=True)
     parts = {}
-    for part in (goals, servos, stop, repeats, gears, cost, memory, logs):
+    for part in (goals, servos, stop, gears, cost, memory, logs):
         parts[part] = commands.add_parser(part.__name__)
         parts[part].set_defaults(part=part)
     parts[servos].add_argument("pairs", nargs="+", metavar="SERVO=ROBOT")

@@ -16,6 +16,7 @@ MODES = {
     "torque": "robodyn_control.modes.torque:TorqueMode",
     "feedforward": "robodyn_control.modes.feedforward:FeedforwardMode",
     "position": "robodyn_control.modes.position:PositionMode",
+    "stream": "robodyn_control.modes.stream:StreamMode",
 }
 MODE = Parameter("mode", "torque", "", "What robodyn sends to the arm.", choices=tuple(MODES), live=False)
 
@@ -66,7 +67,7 @@ def make_mode(name: str, robot: Robot, parameters: Mapping[str, Any] | None = No
     """Build a mode that is ready for its first state.
 
     Args:
-        name: ``torque``, ``feedforward`` or ``position``.
+        name: ``torque``, ``feedforward``, ``position`` or ``stream``.
         robot: The arm, from ``load_robot``.
         parameters: Values by dotted name, such as ``law`` and ``rate``. They override the robot's YAML.
 

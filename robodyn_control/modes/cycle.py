@@ -123,8 +123,9 @@ class Mode(ABC):
             reference: In torque mode, where the arm should be, for a caller that needs no ``follow``.
 
         Returns:
-            In torque mode the torque, in Nm, or None until the first usable state. In the other modes,
-            ``Points`` for the stock controller, or None while those sent before still hold.
+            In torque mode the torque, in Nm, or None until the first usable state; in stream mode,
+            likewise the position to command. In the other modes, ``Points`` for the stock controller, or
+            None while those sent before still hold.
 
         Raises:
             ParameterError: An array does not have one entry for each joint.

@@ -58,8 +58,8 @@ class PointsMode(Mode):
         return {"rate": self.parameters["rate"]} | measured
 
     @abstractmethod
-    def _points(self, state: State) -> Points | None:
-        """The points that are due, if any."""
+    def _points(self, state: State) -> Points | Vector | None:
+        """The points that are due, if any; for a stream, this cycle's one position."""
 
     @abstractmethod
     def _sent_for(self, time: float) -> Vector:
@@ -76,7 +76,7 @@ class PointsMode(Mode):
         dt, self._backlog = self.observer.dt, state.backlog
         self._lateness = max(state.backlog + dt - _LEAD / 2, self._lateness * math.exp(-dt / _LEAD_MEMORY))
 
-    def _command(self, state: State, tracking: Tracking) -> Points | None:
+    def _command(self, state: State, tracking: Tracking) -> Points | Vector | None:
         if state.superseded:
             return None
         points = self._points(state)

@@ -43,5 +43,5 @@ class PreviewCheck:
             return
         raise Refusal(
             f"{cause}: position mode needs whole goals, or stamped pieces with {preview:.2f} s of preview."
-            " Send teleoperation, MoveIt Servo or a policy to the driver itself"
+            " For teleoperation, MoveIt Servo or a policy, use stream mode (mode:=stream)"
         )

@@ -6,13 +6,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
+from threading import Thread
+from time import monotonic
 from typing import Any
 
 from robodyn_control.arrays import Arrays, Mask, Vector
 from robodyn_control.laws.servo.law import BLOCK_TIMES, ServoLaw
 from robodyn_control.laws.servo.structure import ArmStructure
 from robodyn_control.learning.servo.inverse_fit import BLOCK
-from robodyn_control.learning.servo.recorder import Recorder
+from robodyn_control.learning.servo.recorder import Recorder, StateRows
 from robodyn_control.models.servo.inverse import CONTEXT
 from robodyn_control.models.servo.limits import clamp_message, default_distance, stated_limits
 from robodyn_control.models.servo.model import ServoModel
@@ -44,6 +46,8 @@ PARAMETERS = (
 
 FULL_SPEED = 0.98
 """A higher share of full speed changes no correction by more than the model's own error."""
+_PACE, _PACE_BLOCKS = 0.02, 4
+"""A clock that stays within these seconds of the wall's for so many blocks is of an arm that cannot wait."""
 _WAITING_JOBS = 60
 """If learning falls further behind than this, the oldest recordings are dropped."""
 
@@ -51,18 +55,18 @@ _WAITING_JOBS = 60
 class ServoMode(PointsMode):
     """Learns what the maker's servo does to a command, and corrects commands while that model holds.
 
-    ``update`` learns as it goes. A caller that must not wait for that says so to ``connect``, and calls
-    ``learn`` from another thread.
+    In a simulation ``update`` learns as it goes. In real time a thread does, so that the loop never waits.
     """
 
     def __init__(self, robot: Robot, parameters: Mapping[str, Any]) -> None:
         furthest = {"position.max_correction": default_distance(robot.prismatic).tolist()}
         super().__init__(replace(robot, parameters=furthest | robot.parameters), parameters)
         self.robot = robot
-        self._background = self._stamps = self._refuted = False
+        self._background = self._stamps = self._refuted = self._real_time = False
         self._law, self._recorder = self._new_law(), Recorder()
         self._other_laws: dict[str, Arrays] = {}
         self._jobs: deque[Callable[[], None]] = deque(maxlen=_WAITING_JOBS)
+        self._thread, self._paces = Thread(), deque[float](maxlen=_PACE_BLOCKS)
         self._block, self._rollbacks = 0.0, 0
         self._clamped: list[str] = []
 
@@ -146,13 +150,30 @@ class ServoMode(PointsMode):
     def _learn(self, state: State, signals: Signals) -> None:
         if state.time >= self._block + BLOCK_TIMES[-1]:
             if recording := self._recorder.cut(self._block + BLOCK_TIMES[0], state.time):
-                self._jobs.append(partial(self._law.learn_block, recording, self._block))
+                self._learn_block(recording, self._block)
             self._block += BLOCK * STEP
+            self._paces.append(monotonic() - state.time)
+            self._real_time |= (
+                len(self._paces) == _PACE_BLOCKS and max(self._paces) - min(self._paces) < _PACE
+            )
             self._recorder.forget(self._needed_since() - CONTEXT)
         self._catch_up()
 
+    def _learn_block(self, recording: StateRows, start: float) -> None:
+        self._jobs.append(partial(self._law.learn_block, recording, start))
+
     def _catch_up(self) -> None:
-        while not self._background and self.learn():
+        """Learn at once in a simulation, and in a thread where the states keep pace with the wall's clock."""
+        if self._background or not self._jobs or self._thread.is_alive():
+            return
+        if self._real_time:
+            self._thread = Thread(target=self._drain, name="learning", daemon=True)
+            self._thread.start()
+        else:
+            self._drain()
+
+    def _drain(self) -> None:
+        while self.learn():
             pass
 
     def _needed_since(self) -> float:

@@ -21,6 +21,8 @@ from robodyn_control.models.servo.model import ServoModel
 
 _Q = 1.3
 """Q's width over the model's own filter: about 12 Hz on a fine encoder, and 4 Hz on a coarse one."""
+_YIELDING = 0.3
+"""Of its path's speed. A slower joint only presses into something that is twice as stiff as its servo."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ def learnt(goal: KnownGoal, model: ServoModel, run: Execution) -> KnownGoal:
     ]
     shown = np.clip(np.transpose(beside), np.minimum(within, 0), np.maximum(within, 0))
     step = gate * step + (1 - gate) * (shown - error - within)
-    free = ~_stalled(run, band + model.forward.tolerance() / 4, inverse.smoothing)
+    free = ~_stalled(run, inverse.friction + model.forward.tolerance() / 4, inverse.smoothing)
     step *= signals.smooth(signals.advance(1.0 * free, inverse.delay), inverse.smoothing)
     proposed = inverse.used * signals.smooth_unbiased(w + goal.gain * step, _Q * inverse.smoothing)
 
@@ -87,7 +89,10 @@ def _moves(position: Matrix, noise: Vector, smoothing: float) -> Mask:
 def _stalled(run: Execution, band: Vector, smoothing: float) -> Mask:
     """Where a joint stands while its path goes further than friction explains. More command may only push."""
     stalled = np.zeros(run.path.shape, bool)
-    for j, moves in enumerate(_moves(run.position, run.noise, smoothing).T):
+    speed, wanted = (
+        np.abs(signals.derivative(signals.smooth(q, smoothing))) for q in (run.position, run.path)
+    )
+    for j, moves in enumerate((_moves(run.position, run.noise, smoothing) & (speed > _YIELDING * wanted)).T):
         for start, end in signals.pauses(moves):
             start = max(start - 2 * signals.steps(smoothing), 0)
             stalled[start:end, j] |= np.ptp(run.path[start:end, j]) > band[j] + np.ptp(

@@ -97,6 +97,14 @@ class ServoLaw:
         before = squares if self._squares is None else self._squares
         self._squares = before + _REPORTED * (squares - before)
 
+    def judge_stream(self, recording: StateRows, start: float) -> None:
+        """Put a second of a corrected stream on trial against the bare one, by the rms error."""
+        stretch, model = recording.on_grid(start + BLOCK_TIMES), self.model
+        if model and stretch.learnable and (stretch.command != stretch.path).any():
+            errors = stretch.position, _instead(model, stretch.command, stretch.position, stretch.path)
+            ours, bare = (signals.rms((each - stretch.path)[BEFORE:]) for each in errors)
+            self.trial = self.trial.after(ours, bare, _UNNOTICED)
+
     def learn_goal(
         self, recording: StateRows, start: float, duration: float, direction: Vector, corrected: bool
     ) -> None:
@@ -182,19 +190,21 @@ class ServoLaw:
         )
 
 
+def _instead(model: ServoModel, command: Matrix, position: Matrix, other: Matrix) -> Matrix:
+    """The motion under an ``other`` command: the measured one, and the difference that the model predicts."""
+    replayed = model.forward.replay(np.stack([command, other], axis=1), position[0])
+    return position + replayed[:, 1] - replayed[:, 0]
+
+
 def _against_time_shift(
     model: ServoModel, run: Execution, wanted: Matrix, corrected: bool, rows: Mask
 ) -> tuple[Vector, Vector, float]:
-    """The ``path_errors`` of a run with the correction and with a time shift, and their uncertainty.
-
-    One of the two was measured. The other differs from it by what the forward model predicts.
-    """
+    """The ``path_errors`` of a run with the correction and with a time shift, and their uncertainty."""
     lag = np.full_like(run.direction, model.inverse.lag.mean())
     other = (
         signals.advance(wanted, lag) if corrected else iterative.goal_command(model, run.path, run.direction)
     )
-    replayed = model.forward.replay(np.stack([run.command, other], axis=1), run.position[0])
-    measured, predicted = run.position, run.position + replayed[:, 1] - replayed[:, 0]
+    measured, predicted = run.position, _instead(model, run.command, run.position, other)
     ours, plain = (measured, predicted) if corrected else (predicted, measured)
     ours, plain = (
         signals.path_errors(ours[rows], run.path[rows]),

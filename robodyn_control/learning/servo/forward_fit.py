@@ -35,6 +35,8 @@ _OUTLIER = 4.0
 """The scale of the Cauchy loss, in rms errors."""
 _MOVING = 0.02
 """Rad/s. A joint that is pressed into a fixture creeps more slowly."""
+_USUAL = 0.1
+"""Rad/s: a speed at which a lag hides no sag."""
 _NEEDED = 1.1
 """An integrator or a limit stays in the model only if the mean square error grows this much without it."""
 _CONVERGED = 0.01
@@ -87,17 +89,16 @@ def refit_forward(
 
 
 def replay_windows(model: ForwardServo, windows: Windows) -> tuple[Matrix, Mask]:
-    """In each window: the mean square error as (windows, joints), in units of the model's tolerance at rest,
+    """In each window: the mean square error as (windows, joints), in units of the model's usual tolerance,
     and whether the model holds throughout.
     """
     problem = _Problem.of(windows, model.basis)
     errors = problem.errors(np.vstack([model.dynamics, model.weights.T])[:, None])[:, 0]
-    speed = np.abs(signals.derivative(windows.command)).max(axis=2)
-    speed = maximum_filter1d(speed, 2 * steps(SETTLING + model.dynamics.lag.max()) + 1, axis=0)
+    speed = _speed(windows.command, model.basis.lag)[windows.start :]
     sag = (problem.columns * model.weights).sum(axis=-1)
-    within = np.abs(errors) <= model.tolerance(speed[windows.start :, :, None], sag)
+    within = np.abs(errors) <= model.tolerance(speed, sag)
     samples = np.maximum(problem.scored.sum(axis=0), 1)[:, None]
-    return np.square(errors / model.tolerance(0.0, sag)).sum(axis=0) / samples, within.min(axis=(0, 2))
+    return np.square(errors / model.tolerance(_USUAL, sag)).sum(axis=0) / samples, within.min(axis=(0, 2))
 
 
 class _Problem(NamedTuple):
@@ -122,7 +123,8 @@ class _Problem(NamedTuple):
 
     def doubled(self) -> "_Problem":
         """With every joint twice."""
-        command, position, columns, moving = (np.concatenate([each, each], axis=2) for each in self[:4])
+        command, position, columns = (np.concatenate([each, each], axis=2) for each in self[:3])
+        moving = np.tile(self.moving, 2)
         return _Problem(command, position, columns, moving, self.scored, self.start)
 
     def errors(self, theta: Matrix) -> Matrix:
@@ -238,8 +240,20 @@ def _model(problem: _Problem, basis: SagBasis, theta: Matrix) -> ForwardServo:
     # What happens seldom, such as leaving a stop, must not widen what the model takes for normal.
     usual = _trimmed(np.square(errors), problem.moving)
     counted = problem.scored[..., None] & (np.square(errors) < (2 * _OUTLIER) ** 2 * usual)
-    error = np.sqrt(np.square(errors * counted).sum(axis=(0, 1)) / counted.sum(axis=(0, 1))) + FINEST
-    return ForwardServo(ServoDynamics(*theta[:_DYNAMICS]), basis, theta[_DYNAMICS:].T.copy(), error)
+    speed = _speed(problem.command, basis.lag)[problem.start :]
+    slow = counted & (speed <= np.quantile(speed[problem.scored], 0.3))
+    error, resting = (
+        np.sqrt(np.square(errors * each).sum(axis=(0, 1)) / np.maximum(each.sum(axis=(0, 1)), 1)) + FINEST
+        for each in (counted, slow)
+    )
+    weights = theta[_DYNAMICS:].T.copy()
+    return ForwardServo(ServoDynamics(*theta[:_DYNAMICS]), basis, weights, error, np.minimum(resting, error))
+
+
+def _speed(command: Matrix, lag: float) -> Matrix:
+    """The fastest joint's within the time that it takes to settle, as (rows, windows, 1)."""
+    speed = np.abs(signals.derivative(command)).max(axis=2, keepdims=True)
+    return maximum_filter1d(speed, 2 * steps(SETTLING + lag) + 1, axis=0)
 
 
 def _trimmed(squares: Matrix, counted: Mask) -> Vector:

@@ -183,7 +183,10 @@ class ServoLearner:
         """The model if the arm is as it was, and ``blocks`` are only motion of a new kind."""
         known = [block for block in self._spread() if block not in blocks] + blocks
         joined = refit_forward(forward, windows_of(known), self._basis(known))
-        return replace(joined, error=np.minimum(joined.error, 2 * forward.error))
+        error, resting = (
+            np.minimum(getattr(joined, k), 2 * getattr(forward, k)) for k in ("error", "resting_error")
+        )
+        return replace(joined, error=error, resting_error=resting)
 
     def _refit(self) -> None:
         if len(self._entries) < LEAST_BLOCKS:
@@ -227,7 +230,12 @@ class ServoLearner:
 
         def left(model: ForwardServo) -> float:
             return float(
-                np.median(replay_windows(replace(model, error=before.error), windows)[0].mean(axis=1))
+                np.median(
+                    replay_windows(
+                        replace(before, dynamics=model.dynamics, basis=model.basis, weights=model.weights),
+                        windows,
+                    )[0].mean(axis=1)
+                )
             )
 
         if (same := left(self._joined(before, blocks))) < _FITS:

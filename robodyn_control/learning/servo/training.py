@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -154,7 +155,7 @@ def _fit_forward(
     errors = [np.square(np.vstack(each) - np.vstack([t.position for t in tracks])).sum(0) for each in replays]
     (even, odd), best = halves, errors[0] < errors[1]
     dynamics = ServoDynamics(*np.where(best, even.dynamics, odd.dynamics))
-    joined = ForwardServo(dynamics, basis, np.where(best[:, None], even.weights, odd.weights), even.error)
+    joined = replace(even, dynamics=dynamics, weights=np.where(best[:, None], even.weights, odd.weights))
     forward = refit_forward(joined, _telling(windows, _REFINED), basis, 4)
     step()
     return forward, replayed

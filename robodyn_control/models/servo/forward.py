@@ -30,6 +30,8 @@ _SAG_STRIDE = 4
 """Samples between the poses at which the sag is computed. It follows the pose, which changes slowly."""
 _DEVIATIONS = 4.0
 """Of the model's own error, which an arm that is as it was does not exceed."""
+_SLOW = 0.1
+"""Rad/s at which the error is halfway from that at rest to the usual one."""
 _HARMLESS = 1e-3
 """Rad. A smaller residual refutes no model, however exact that has been."""
 _LAG_ERROR = 0.25
@@ -120,13 +122,13 @@ class ServoMotion:
             self._discretise(h)
         p, v = self._dynamics, self.velocity
         change: Vector = self._smoothing * (delayed - self._reference)
-        change = _within(change, self._stride) if self._limited else change
+        change = within(change, self._stride) if self._limited else change
         self._reference = self._reference + change
         error = self._reference - self.position
-        error = _within(error - h * v, p.saturation) + h * v if self._limited else error
+        error = within(error - h * v, p.saturation) + h * v if self._limited else error
         drive = error + self._fed * change
         impulse = self._momentum * v + self._loop * drive + self._held - sag
-        self.velocity = (impulse - _within(impulse, p.friction + p.load_share * np.abs(sag))) * self._mobility
+        self.velocity = (impulse - within(impulse, p.friction + p.load_share * np.abs(sag))) * self._mobility
         self.position = self.position + h * self.velocity
         if self._integrates:
             self._held = self._held + self._integration * (drive - self._drag * self.velocity)
@@ -182,6 +184,8 @@ class ForwardServo:
     """(joints, columns): the sag in rad for each unit of ``basis``."""
     error: Vector
     """Each joint's rms error in replaying the data, in rad."""
+    resting_error: Vector
+    """The same where the arm was slowest, and the joints' inertias did not couple."""
 
     def sag(self, pose: Matrix) -> Matrix:
         """How far each joint hangs below its command, but for friction and an integrator, as (N, joints)."""
@@ -196,10 +200,16 @@ class ForwardServo:
         """
         late = _LAG_ERROR * max(self.dynamics.lag.max(), 0.0) + _JITTER
         hanging = _SAG_ERROR * np.abs(sag) * (self.dynamics.integral == 0)
-        return _DEVIATIONS * self.error + _HARMLESS + late * speed + hanging
+        error = self.resting_error + (self.error - self.resting_error) * speed / (speed + _SLOW)
+        return _DEVIATIONS * error + _HARMLESS + late * speed + hanging
 
     def state(self) -> Arrays:
-        own = {"weights": self.weights, "error": self.error, "pose_range": self.basis.pose_range}
+        own = {
+            "weights": self.weights,
+            "error": self.error,
+            "resting_error": self.resting_error,
+            "pose_range": self.basis.pose_range,
+        }
         own["pose_lag"] = np.array(self.basis.lag)
         return self.dynamics._asdict() | own
 
@@ -211,7 +221,8 @@ class ForwardServo:
             raise stored.refusal("its forward model has values that no servo has")
         basis = SagBasis(loads, stored.numbers("pose_range", 2, joints), float(stored.numbers("pose_lag")))
         weights = stored.numbers("weights", *basis(basis.pose_range).shape[1:])
-        return cls(dynamics, basis, weights, stored.numbers("error", joints, positive=True))
+        errors = (stored.numbers(name, joints, positive=True) for name in ("error", "resting_error"))
+        return cls(dynamics, basis, weights, *errors)
 
     def replay(self, command: Matrix, first: Vector) -> Matrix:
         """The motion from rest at ``first``.
@@ -249,5 +260,6 @@ def near_data(pose: Matrix, pose_range: Matrix) -> Matrix:
     return np.minimum(np.maximum(pose, lowest - reach), highest + reach)
 
 
-def _within(values: Vector, bound: Vector) -> Vector:
+def within(values: Vector, bound: Vector | float) -> Vector:
+    """``values``, cut to plus and minus ``bound``. On small arrays, ``np.clip`` takes three times as long."""
     return np.minimum(np.maximum(values, -bound), bound)

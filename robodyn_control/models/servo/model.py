@@ -22,8 +22,13 @@ class ServoModel(NamedTuple):
     need: Vector
     """The furthest that each joint was from its command while it moved, once the lag is taken out."""
 
+    @property
+    def largest_correction(self) -> Vector:
+        """How far, in rad, a command may be from the shifted path on what the arm has shown."""
+        return _BEYOND_NEED * self.need
+
     def command(self, path: Matrix, direction: Matrix, smoothing: float = 0.0) -> Matrix:
         """The inverse's command, but no further from the shifted path than the arm has needed."""
         shifted = self.inverse.shifted(path)
         correction = self.inverse.command(path, direction, smoothing) - shifted
-        return shifted + correction * share_within(np.abs(correction), _BEYOND_NEED * self.need)
+        return shifted + correction * share_within(np.abs(correction), self.largest_correction)

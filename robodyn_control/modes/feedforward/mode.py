@@ -290,7 +290,7 @@ class FeedforwardMode(PointsMode, LawMode):
             adaptation.review(block, self._pushed, self._inertia(middle) if block.moves else None)
         super()._learn(state, signals)
 
-    def _command(self, state: State, tracking: Tracking) -> Points | None:
+    def _command(self, state: State, tracking: Tracking) -> Points | Vector | None:
         if state.reference is not None and state.time > self._agreed_by:
             self._check_reference(state, state.reference, tracking.reference.position)
         return super()._command(state, tracking)

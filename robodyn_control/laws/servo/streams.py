@@ -1,0 +1,191 @@
+"""What to add to a stream of positions, in each cycle, from the forward model alone.
+
+At the low frequencies of a hand or a policy, the model's inverse for a wanted motion p is
+
+    u(t) = p(t + lag) + bend p''(t + lag) + sag + friction sign(p')
+
+With no preview, p(t + lag) is not known, and most of it is extrapolated.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from robodyn_control.arrays import Matrix, Vector
+from robodyn_control.models.servo.forward import SETTLING, ForwardServo, ServoMotion, within
+from robodyn_control.models.servo.model import ServoModel
+
+_EXTRAPOLATED = 0.75
+"""Of the lag. All of it would leave more error, and triple the overshoot when the hand stops."""
+_SMOOTHING = 0.25
+"""The velocity filter's time constant over the lead. The command is then at most five times as rough."""
+_FRICTION = 0.85
+"""The share of the friction that is fed forward. With more than there is, a joint would pass its target."""
+_PLAY, _TURN = 1e-3, 4e-3
+"""Rad. Friction ignores a target that trembles by a hobby servo's count, and turns over in a few more."""
+_TURNING = 0.03
+"""Seconds over which the turn is spread."""
+_JERKIEST = 40.0
+"""Rad/s^2. A target that changes its speed faster than a hand can has jumped."""
+_LOOP_GAIN = 4.0
+"""The lead and the friction may add this many times the recent error. A source that builds each target on the
+measured pose then has its step amplified by no more, and gets nothing when it asks for nothing."""
+_BLEND = 0.12
+"""Seconds in which the difference between two chunks dies away: a third of the time between a policy's."""
+_SPAN = 0.06
+"""Seconds to each side over which a chunk is differentiated. A policy's points are noisy."""
+
+
+class Terms(NamedTuple):
+    """The inverse's coefficients for each joint; zero for one that the model has not seen move."""
+
+    servo: ForwardServo
+    modelled: Vector
+    lag: Vector
+    bend: Vector
+    """In s^2: the second term of the series of ln(1 / G(s)), where G is the servo's transfer function."""
+    proportional: Vector
+    """One where the servo has no integrator, and so needs an error to hold a load."""
+    largest: Vector
+    """The correction that the arm has shown a need for."""
+
+    @classmethod
+    def of(cls, model: ServoModel) -> "Terms":
+        p, modelled = model.forward.dynamics, 1.0 * (model.need > 0)
+        proportional = modelled * (p.integral == 0)
+        bend = proportional * p.inertia - (p.filter**2 + p.damping**2 * (1 - p.feedforward**2)) / 2
+        return cls(
+            model.forward,
+            modelled,
+            modelled * np.maximum(p.lag, 0),
+            modelled * bend,
+            proportional,
+            model.largest_correction,
+        )
+
+    def loads(self, pose: Vector) -> tuple[Vector, Vector]:
+        """The sag and the friction at ``pose``, in rad."""
+        sag, p = self.servo.sag(pose[None])[0], self.servo.dynamics
+        return self.proportional * within(sag, self.largest), self.proportional * (
+            p.friction + p.load_share * np.abs(sag)
+        )
+
+
+class Chunk(NamedTuple):
+    """Wanted positions at rising times, joined by lines. The first and the last hold."""
+
+    times: Vector
+    positions: Matrix
+
+    def at(self, times: Matrix | float) -> Matrix:
+        """At one time; or at a time for each joint, on the last axis."""
+        times, joints = np.clip(times, self.times[0], self.times[-1]), np.arange(self.positions.shape[1])
+        after = np.maximum(np.searchsorted(self.times, times), 1)
+        earlier, later = self.positions[after - 1, joints], self.positions[after, joints]
+        return later + (self.times[after] - times) / (self.times[after] - self.times[after - 1]) * (
+            earlier - later
+        )
+
+
+class StreamCorrector:
+    """Gives each cycle's command, as the wanted motion a lag ahead and a correction beside it."""
+
+    def __init__(self, position: Vector, period: float) -> None:
+        self.jumped = False
+        """Whether the last target was no continuation of the one before."""
+        self._target = self._trembled = position
+        self._arrived, self._interval, self._period = -math.inf, period, period
+        zero: Vector = 0 * position
+        self._raw = self._velocity = self._turn = self._direction = self._gap = self._above = self._below = (
+            zero
+        )
+        self._previewed: Chunk | None = None
+
+    def follow(
+        self, terms: Terms, time: float, h: float, target: Vector, new: bool, measured: Vector
+    ) -> Vector:
+        """What to add to a ``target`` that came with no preview, and is ``new`` in this cycle or not."""
+        lead, waited = _EXTRAPOLATED * terms.lag, time - self._arrived
+        self.jumped, self._previewed = False, None
+        if new:
+            raw = (target - self._target) / max(waited, self._period / 2)
+            self.jumped = bool(np.abs(raw - self._raw).max() > _JERKIEST * max(min(waited, _SPAN), _SPAN / 2))
+            self._raw = 0 * raw if self.jumped else raw
+            self._interval += 0.2 * (min(waited, SETTLING) - self._interval)
+            self._target, self._arrived = target, time
+        elif waited > 1.5 * self._interval:
+            self._raw = 0 * self._raw
+        self._velocity = self._velocity + h / (h + _SMOOTHING * lead) * (self._raw - self._velocity)
+        sag, friction = terms.loads(target)
+        return sag + self._asked_for(
+            lead * self._velocity + friction * self._sign(target, h), target - measured, h
+        )
+
+    def preview(
+        self, terms: Terms, time: float, h: float, chunk: Chunk, measured: Vector
+    ) -> tuple[Vector, Vector]:
+        """The chunk a lag ahead, and what to add to that."""
+        at = time + terms.lag
+        if self._previewed is not chunk:
+            known = np.minimum(at, self._previewed.times[-1]) if self._previewed else at
+            self._gap = self._gap + self._previewed.at(known) - chunk.at(known) if self._previewed else 0 * at
+        self._previewed, self._gap, self.jumped = chunk, math.exp(-h / _BLEND) * self._gap, False
+        before, ahead, after = chunk.at(at + np.array([[-_SPAN], [0], [_SPAN]])) + self._gap
+        inside = (at - _SPAN >= chunk.times[0]) & (at + _SPAN <= chunk.times[-1])
+        sag, friction = terms.loads(ahead)
+        dynamic = inside * terms.bend * (before - 2 * ahead + after) / _SPAN**2
+        dynamic += friction * self._sign((ahead + after) / 2, h)
+        self._target, self._arrived, self._velocity = ahead, -math.inf, 0 * self._velocity
+        if not inside.all():
+            dynamic = self._asked_for(dynamic, ahead - measured, h)
+        return ahead, sag + dynamic
+
+    def _sign(self, position: Vector, h: float) -> Vector:
+        """Friction's, which turns over with travel. By speed, noise would make it chatter."""
+        travel: Vector = position - self._trembled
+        travel = travel - within(travel, _PLAY)
+        self._trembled, self._turn = self._trembled + travel, within(self._turn + 2 * travel / _TURN, 1.0)
+        self._direction = self._direction + h / (h + _TURNING) * (self._turn - self._direction)
+        return _FRICTION * self._direction
+
+    def _asked_for(self, addition: Vector, error: Vector, h: float) -> Vector:
+        decay = math.exp(-h / SETTLING)
+        self._above, self._below = (
+            np.maximum(error, decay * self._above),
+            np.minimum(error, decay * self._below),
+        )
+        return np.minimum(np.maximum(addition, _LOOP_GAIN * self._below), _LOOP_GAIN * self._above)
+
+
+class Imitation:
+    """Another arm's model, run on the stream. The command is the stream's, plus the two inverses' difference.
+
+    Args:
+        other: That arm's terms.
+        order: Where each of this arm's joints stands among them.
+        position: This arm's, at the start.
+    """
+
+    def __init__(self, other: Terms, order: list[int], position: Vector) -> None:
+        self._other, self._order, self._back = other, order, np.argsort(order)
+        start = position[self._back]
+        self._motion = ServoMotion(
+            other.servo.dynamics, start, start, 0 * start, other.servo.sag(start[None])[0]
+        )
+        self.position = position
+        """Where the other arm would be now."""
+
+    def follow(self, terms: Terms | None, h: float, target: Vector) -> Vector:
+        """What to add to ``target``. The model runs without its delay, which makes it a preview."""
+        other, motion, order, theirs = self._other, self._motion, self._order, target[self._back]
+        before, (sag, friction) = motion.velocity, other.loads(theirs)
+        pull = theirs - motion.step(theirs, sag, h) - sag
+        self.position = (motion.position - other.servo.dynamics.delay * motion.velocity)[order]
+        if terms is None:
+            return 0 * target
+        own_sag, own_friction = terms.loads(target)
+        lag, sign = terms.lag - other.lag[order], within(pull / np.maximum(friction, _PLAY), 1.0)[order]
+        change = lag * motion.velocity[order] + own_sag - sag[order] + (own_friction - friction[order]) * sign
+        change += (lag**2 / 2 + terms.bend - other.bend[order]) * (motion.velocity - before)[order] / h
+        return terms.modelled * other.modelled[order] * change

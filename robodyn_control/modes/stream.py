@@ -1,0 +1,242 @@
+"""Stream mode: one position in each cycle, corrected for the servo's lag, sag and dead band."""
+
+import math
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from robodyn_control.arrays import Vector
+from robodyn_control.laws.servo.streams import Chunk, Imitation, StreamCorrector, Terms
+from robodyn_control.learning.servo.recorder import StateRows
+from robodyn_control.learning.servo.servo_file import load_servo_file
+from robodyn_control.learning.trial import Trial
+from robodyn_control.models.servo.forward import within
+from robodyn_control.models.servo.model import ServoModel
+from robodyn_control.modes.messages import State
+from robodyn_control.modes.servo import ServoMode
+from robodyn_control.parameters import Parameter
+from robodyn_control.robot import Robot
+from robodyn_control.safety.verdict import Fault
+from robodyn_control.tracking import Setpoint
+from robodyn_control.trajectories.waypoints import MAX_MAGNITUDE, Refusal, Rows, Waypoints
+
+_IMITATE = Parameter(
+    "position.imitate", "", "", "A servo file: in stream mode, move as that arm would have.", live=False
+)
+_FADE = 0.3
+"""Seconds in which the correction comes and goes."""
+_SLEW = 2.0
+"""Rad/s, at most, by which the correction changes: a lead of 0.1 s, while a hand accelerates its hardest."""
+_RESTED = 0.6
+"""Seconds after which the command for a target that has not changed stays as it is."""
+_RETRIAL = 30.0
+"""Seconds after which a correction that lost its trial gets another: it then costs under 7% of the time."""
+_LATE = 2.5
+"""Periods. After a longer cycle, the stream's own step is large enough."""
+_UNASKED = {"velocity_limit": "limits.velocity", "tracking_error_limit": "limits.tracking_error"}
+"""A stream may jump, so these faults stop it only if the user has set their limit."""
+
+
+class StreamMode(ServoMode):
+    """For teleoperation, MoveIt Servo and learnt policies. ``update`` returns one position for each joint.
+
+    The stream passes unchanged until there is a model that holds and helps.
+    """
+
+    name = "stream"
+
+    def __init__(self, robot: Robot, parameters: Mapping[str, Any]) -> None:
+        super().__init__(robot, parameters)
+        self._period: float = 1 / self.parameters["rate"]
+        self._wanted: Vector | Chunk | None = None
+        self._new, self._passed = False, 0.0
+        self._bare = self._sent = robot.home
+        self._zero: Vector = np.zeros(robot.joints)
+        self._addition: Vector = self._zero
+        self._share, self._changed = 0.0, -math.inf
+        self._measured = [robot.home] * 3
+        self._corrector = StreamCorrector(robot.home, self._period)
+        self._terms: tuple[ServoModel, Terms] | None = None
+        self._imitation: Imitation | None = None
+        self._imitate = None
+        if path := self.parameters["position.imitate"]:
+            file = load_servo_file(Path(path).expanduser())
+            self._imitate = partial(Imitation, Terms.of(file.model), file.order(robot.joint_names, path))
+        self._begin()
+
+    @classmethod
+    def declarations(cls) -> tuple[Parameter, ...]:
+        return (*super().declarations(), _IMITATE)
+
+    @property
+    def lead(self) -> float:  # type: ignore[override]
+        return 0.0
+
+    def target(self, position: ArrayLike) -> None:
+        """Give the newest wanted position, with no preview. One that is not finite is skipped, and reported.
+
+        Args:
+            position: (joints,), in the robot's order.
+
+        Raises:
+            TrajectoryError: It has another shape, or a fault has stopped the arm.
+        """
+        if (position := np.array(position, float)).shape != (self.robot.joints,):
+            raise Refusal(f"a target needs {self.robot.joints} positions, and has the shape {position.shape}")
+        self._take(position, position)
+
+    def follow(
+        self,
+        start: float,
+        times: ArrayLike,
+        positions: Rows,
+        velocities: Rows = None,
+        accelerations: Rows = None,
+    ) -> None:
+        """Give a chunk, which replaces any earlier one and any target. It may end in motion.
+
+        Args:
+            start: On the states' clock; 0 is the time of the last state.
+            times: (N,) rising seconds from ``start``. With none, the arm holds.
+            positions: (N, joints), joined by lines. A chunk that is not finite is skipped, and reported.
+            velocities: Not needed, since a policy's chunks have none.
+            accelerations: Likewise.
+
+        Raises:
+            TrajectoryError: The chunk is malformed, or a fault has stopped the arm.
+        """
+        if not np.size(times):
+            self.stop()
+            return
+        times, table = np.array(times, float), np.array(positions, float)
+        if table.shape != (*times.shape, self.robot.joints) or times.ndim != 1:
+            raise Refusal(
+                f"a chunk of {times.size} times needs as many rows of {self.robot.joints} positions"
+            )
+        if not (np.diff(times) > 0).all() or not abs(start + times[0] + times[-1]) < math.inf:
+            raise Refusal("a chunk's start must be finite, and its times must rise")
+        # With no state yet, there is no time that a start of 0 could mean.
+        single = len(times) == 1 or not (start or self.started)
+        self._take(table[0] if single else Chunk((start or self.time) + times, table), table)
+
+    def add(self, start: float, waypoints: Waypoints) -> None:
+        """Joints that the waypoints do not name keep their target."""
+        self.follow(start, waypoints.times, np.where(waypoints.named, waypoints.positions, self._bare))
+
+    def _take(self, wanted: Vector | Chunk, values: Vector) -> None:
+        with self.lock:
+            self._accepts()
+            if (np.abs(values) <= MAX_MAGNITUDE).all():
+                self._wanted, self._new = wanted, True
+            elif (skipped := "skipped a target that is not finite") not in self.events:
+                self.events.append(skipped)
+
+    def _brake(self) -> None:
+        self._wanted = None
+
+    def _stop_for(self, fault: Fault) -> None:
+        """The last command holds. A blocked arm stops pushing."""
+        self._wanted, self._changed = None, -math.inf
+        if fault.blocked:
+            self._bare = self._sent = self.observer.position
+            self._addition, self._share = self._zero, 0.0
+
+    def _latch(self, fault: Fault) -> None:
+        # A loop pauses between episodes, and the arm may be moved meanwhile. The bare stream would go on.
+        if fault.kind not in ("state_timeout", "position_jump") and (
+            fault.kind not in _UNASKED or self.parameters[_UNASKED[fault.kind]].any()
+        ):
+            super()._latch(fault)
+
+    def _restart(self, state: State) -> None:
+        self._restart_recording(state.time)
+        if not self.started:
+            self._bare = self._sent = state.position if state.reference is None else state.reference
+            self._corrector = StreamCorrector(self._bare, self._period)
+        self._previous = None
+        self._imitation = self._imitate(state.position) if self._imitate else None
+        self._start_at(self._bare)
+
+    def _reference(self, state: State, given: Setpoint | None) -> Setpoint:
+        wanted = self._wanted
+        bare = (
+            wanted.at(state.time) if isinstance(wanted, Chunk) else self._bare if wanted is None else wanted
+        )
+        return Setpoint(bare, self._zero, self._zero)
+
+    def _learn_block(self, recording: StateRows, start: float) -> None:
+        super()._learn_block(recording, start)
+        if self._law.trial.passing and not self._imitation:
+            self._jobs.append(partial(self._law.judge_stream, recording, start))
+            self._passed = start
+        elif start > self._passed + _RETRIAL:
+            self._law.trial = Trial()
+
+    def _sent_for(self, time: float) -> Vector:
+        return self._sent
+
+    def _repeat(self) -> Vector:
+        """With no usable state, the stream goes on with the last correction."""
+        if isinstance(self._wanted, np.ndarray):
+            self._bare, self._sent = self._wanted, self._sent + self._wanted - self._bare
+        return self._sent.copy()
+
+    def _points(self, state: State) -> Vector:
+        bare, before, h = self.observer.last.reference.position, self._bare, self.observer.dt or self._period
+        measured = bare + self.observer.nearest(state.position - bare)
+        self._measured = [measured, *self._measured[:2]]
+        correcting = self._model is not None and self._law.trial.passing
+        previewing = isinstance(self._wanted, Chunk) and state.time < self._wanted.times[-1]
+        if (
+            previewing
+            or (bare != before).any()
+            or (correcting and self._share < 1 and self._wanted is not None)
+        ):
+            self._changed = state.time
+        addition = self._addition_for(state.time, min(h, _LATE * self._period), bare, measured, correcting)
+        if self._share and any(np.array_equal(bare, each) for each in self._measured):
+            # A source that only returns the measured pose wants no motion, and must not feed an error back.
+            addition = self._sent - bare
+        elif state.time < self._changed + _RESTED:
+            allowed = _SLEW * min(h, self._period)
+            change = within(addition - self._addition, allowed)
+            if self._corrector.jumped or h > _LATE * self._period:
+                change = within(bare - before + change, np.abs(bare - before)) - (bare - before)
+            addition = self._addition + change
+        else:
+            addition = self._addition
+        limits = self._limits
+        step, fastest = (
+            bare + addition - self._sent,
+            np.maximum(limits.velocity * h, np.abs(bare - before) + 1e-12),
+        )
+        addition = addition + (within(step, fastest) - step)
+        self._sent = np.minimum(
+            np.maximum(bare + addition, np.minimum(limits.lower, bare)), np.maximum(limits.upper, bare)
+        )
+        self._bare, self._addition, self._new = bare, self._sent - bare, False
+        self._watch(state, self._sent, self._imitation.position if self._imitation else bare)
+        return self._sent.copy()
+
+    def _addition_for(
+        self, time: float, h: float, bare: Vector, measured: Vector, correcting: bool
+    ) -> Vector:
+        """What the model would add to the bare stream, within its bounds and as far as it is faded in."""
+        self._share = min(max(self._share + (h if correcting else -h) / _FADE, 0.0), 1.0)
+        if (model := self._law.model) and (not self._terms or self._terms[0] is not model):
+            self._terms = model, Terms.of(model)
+        terms, ahead = self._terms[1] if self._terms else None, bare
+        if self._imitation:
+            correction = self._imitation.follow(terms, h, bare)
+        elif not terms:
+            return self._zero
+        elif isinstance(self._wanted, Chunk):
+            ahead, correction = self._corrector.preview(terms, time, h, self._wanted, measured)
+        else:
+            correction = self._corrector.follow(terms, time, h, bare, self._new, measured)
+        self._report({"distance": self._share * np.abs(correction) > self._limits.distance})
+        return self._share * (ahead - bare + within(correction, self._limits.distance))

@@ -1,0 +1,180 @@
+"""Stream mode, on a servo whose equation is known."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from logs_support import wander
+from servo_support import HOME, IDEAL, PERIOD, URDF, Servo, rms, trained
+
+from robodyn_cli.main import main
+from robodyn_control import State, load_robot, make_mode
+from robodyn_control.errors import TrajectoryError
+
+pytestmark = pytest.mark.xdist_group("position")
+BARE = {"law": "none", "position.learn": False}
+STICKY = {"friction": 0.02}
+
+
+class Loop:
+    def __init__(self, state=None, parameters=None, **servo):
+        self.mode = make_mode("stream", load_robot(URDF), {"rate": 1 / PERIOD, **(parameters or {})})
+        self.mode.restore(state or {})
+        self.servo, self.time, self.commands = Servo(HOME), 10.0, []
+        vars(self.servo).update(servo)
+        for _ in range(30):
+            self.servo.step(HOME)
+        self.mode.target(HOME)
+        self.cycle()
+
+    def cycle(self, period=PERIOD):
+        self.time += period
+        measured = self.servo.position
+        self.commands.append(self.mode.update(State(self.time, measured)))
+        self.servo.step(self.commands[-1])
+        return measured
+
+    def play(self, targets):
+        positions = []
+        for target in targets:
+            self.mode.target(target)
+            positions.append(self.cycle())
+        return np.array(positions)
+
+
+@cache
+def hand(seed, seconds=8):
+    """Smooth motion from rest at home."""
+    _, motion, *_ = wander(2, seconds, seed)
+    return HOME + 0.4 * (motion - motion[0]) * np.minimum(PERIOD * np.arange(len(motion)), 1)[:, None] ** 2
+
+
+@cache
+def learnt():
+    loop = Loop(**STICKY)
+    return loop.play(hand(0, 16)), loop
+
+
+def ready(parameters=None, **servo):
+    return Loop(learnt()[1].mode.state(), {"position.learn": False, **(parameters or {})}, **STICKY | servo)
+
+
+def test_it_passes_the_stream_until_it_has_learnt_and_then_halves_the_error():
+    positions, loop = learnt()
+    targets, bare = hand(0, 16), Loop(parameters=BARE, **STICKY).play(hand(0, 16))
+    assert np.array_equal(loop.commands[1:150], targets[:149])
+    assert rms((positions - targets)[:500]) < 1.05 * rms((bare - targets)[:500])
+    assert rms((positions - targets)[-250:]) < rms((bare - targets)[-250:]) / 2
+    assert rms(np.diff(loop.commands[-250:], 2, axis=0)) < 5 * rms(np.diff(targets[-250:], 2, axis=0)) + 2e-3
+
+
+def test_it_starts_from_the_state_of_position_mode():
+    targets = hand(1)
+    assert (
+        rms(Loop(trained()).play(targets) - targets) < rms(Loop(parameters=BARE).play(targets) - targets) / 2
+    )
+
+
+def test_chunks_that_disagree_give_a_quarter_of_the_error():
+    loop, targets, random, positions = ready(), hand(1), np.random.default_rng(0), []
+    for k in range(len(targets) - 75):
+        if k % 16 == 0:
+            loop.mode.follow(
+                loop.time + PERIOD, PERIOD * np.arange(75), targets[k : k + 75] + random.normal(0, 0.002, 2)
+            )
+        positions.append(loop.cycle())
+    bare = Loop(parameters=BARE, **STICKY).play(targets)
+    assert rms(positions - targets[:-75]) < rms(bare - targets) / 4
+
+
+@pytest.mark.parametrize("how", ["repeated", "stopped", "trembling"])
+def test_a_resting_target_gives_a_resting_command_and_an_arm_near_it(how):
+    loop, targets = ready(), hand(1)[:200]
+    loop.play(targets)
+    tremble = (how == "trembling") * 7e-4 * (-1) ** np.arange(150)[:, None]
+    position = [loop.cycle() for _ in range(150)] if how == "stopped" else loop.play(targets[-1] + tremble)
+    assert np.ptp(loop.commands[-50:], axis=0).max() <= 4 * np.ptp(tremble)
+    assert np.ptp(position[-50:], axis=0).max() < 1e-3
+    assert position[-1] == pytest.approx(targets[-1], abs=STICKY["friction"])
+
+
+def test_a_blocked_joint_is_pushed_no_harder_than_by_the_bare_stream():
+    loop, targets = ready(), hand(1)
+    loop.play(targets[:100])
+    loop.servo.blocked = True
+    loop.play(targets[100:])
+    assert np.array_equal(loop.commands[-100:], targets[-100:])
+    assert any("taken back" in event for event in loop.mode.events)
+
+
+@pytest.mark.parametrize("mishap", ["nan", "jump", "late", "pause", "bad state"])
+def test_no_mishap_makes_a_larger_step_than_the_bare_stream(mishap):
+    loop, targets = ready(), hand(1)
+    loop.play(targets[:150])
+    usual = np.abs(np.diff(loop.commands[-50:], axis=0)).max()
+    rest = targets[150 + 15 * (mishap == "late") : 230] + 0.4 * (mishap == "jump")
+    first = len(loop.commands) - 1
+    if mishap == "nan":
+        loop.play(np.full((2, 2), np.nan))
+        assert "not finite" in loop.mode.events[-1]
+    elif mishap == "bad state":
+        loop.commands.append(loop.mode.update(State(loop.time + PERIOD / 2, np.full(2, np.nan))))
+    loop.time += {"late": 0.3, "pause": 30.0}.get(mishap, 0.0)
+    loop.play(rest)
+    own = np.abs(np.diff([targets[149], *rest], axis=0)).max()
+    assert np.abs(np.diff(loop.commands[first:], axis=0)).max() <= max(own, 2 * usual) + 1e-9
+    assert loop.mode.fault is None
+
+
+@pytest.mark.parametrize("servo", [STICKY, IDEAL], ids=["sticking", "ideal"])
+def test_a_source_that_builds_on_the_measured_pose_neither_drifts_nor_runs_away(servo):
+    loop = ready() if servo is STICKY else Loop(trained(**IDEAL), **IDEAL)
+    loop.play(hand(1)[:100])
+    for speed, seconds in ((0.0, 2), (0.3, 1), (0.0, 1), (0.0, 4)):
+        start = loop.servo.position
+        for _ in range(round(seconds / PERIOD)):
+            loop.play([loop.servo.position + speed * PERIOD])
+        travel = loop.servo.position - start
+        assert not speed or ((travel > 0) & (travel < 1.2 * speed)).all()
+    assert np.abs(travel).max() < 1e-3
+
+
+def test_imitation_moves_the_arm_as_the_recorded_one(tmp_path):
+    other, targets = {"tip": 0.3, "time_constant": 0.11, "friction": 0.005}, hand(2, 16)
+    table = np.column_stack(
+        [PERIOD * np.arange(len(targets)), targets, Loop(None, BARE, **other).play(targets)]
+    )
+    names = [f"{joint}/{signal}" for signal in ("command", "position") for joint in ("shoulder", "elbow")]
+    pd.DataFrame(table, columns=["time", *names]).to_csv(tmp_path / "log.csv", index=False)
+    file = str(tmp_path / "other.npz")
+    assert not main(
+        ["train", str(tmp_path / "log.csv"), "--model", "servo", "--joints", "elbow,shoulder", "-o", file]
+    )
+    recorded, bare = (Loop(None, BARE, **each).play(hand(1)) for each in (other, STICKY))
+    assert rms(ready({"position.imitate": file}).play(hand(1)) - recorded) < rms(bare - recorded) / 3
+
+
+def test_in_real_time_a_thread_learns(monkeypatch):
+    from threading import current_thread
+
+    loop, threads = Loop(), set()
+    learn = loop.mode.learn
+    monkeypatch.setattr("robodyn_control.modes.servo.monotonic", lambda: loop.time)
+    loop.play(hand(0, 16)[:225])
+    monkeypatch.setattr(loop.mode, "learn", lambda: threads.add(current_thread().name) or learn())
+    loop.play(hand(0, 16)[225:400])
+    assert threads == {"learning"}
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda mode: mode.target([0.1]), "2 positions"),
+        (lambda mode: mode.follow(0, [0, 1], [HOME]), "2 times"),
+        (lambda mode: mode.follow(0, [1, 0], [HOME, HOME]), "must rise"),
+    ],
+)
+def test_a_malformed_target_is_refused(call, cause):
+    with pytest.raises(TrajectoryError, match=cause):
+        call(Loop().mode)
