@@ -182,7 +182,7 @@ class Tuning:
         lacking = max(0.0, _SLOWEST_MODE * usable - slowest) * (not given["damping"].any())
         coupling, uncoupled_share = 2 * lacking, 1 - lacking / (_SLOWEST_MODE * usable)
         if lighter.any():
-            if coupling:  # It must not give a joint back the damping that was taken from it.
+            if len(self._links):  # It must not give a joint back the damping that was taken from it.
                 coupling = min(coupling, (damping / self._links.mean(axis=0).diagonal())[lighter].min())
             usable = min(usable, (slowest + coupling) / _SLOWEST_MODE)
         slope = (given["slope"] or full / 4) * usable / full

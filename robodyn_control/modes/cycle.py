@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robodyn_control.arrays import Arrays, Vector
-from robodyn_control.errors import ModelError, StateError, TrajectoryError
+from robodyn_control.errors import ModelError, ParameterError, StateError, TrajectoryError
 from robodyn_control.models import Model
 from robodyn_control.modes.history import History
 from robodyn_control.modes.messages import Points, State, Status
@@ -93,7 +93,7 @@ class Mode(ABC):
         """The usable state that awaits its command."""
         self._body = robot.dynamics(tip=self.parameters["tip"])
         self._unknown: Vector = np.full(robot.joints, np.nan)
-        self._writer, self._saved_at = StateWriter(robot.joint_names, self.events.append), 0.0
+        self._writer, self._unsaved = StateWriter(robot.joint_names, self.events.append), 0.0
 
     @classmethod
     def declarations(cls) -> tuple[Parameter, ...]:
@@ -128,8 +128,10 @@ class Mode(ABC):
             None while those sent before still hold.
 
         Raises:
-            ParameterError: An array does not have one entry for each joint.
+            ParameterError: An array does not have one entry for each joint, or this mode takes no reference.
         """
+        if reference is not None and not (self.tuning and self.tuning.closes_loop):
+            raise ParameterError(f"{self.name} mode takes no reference with a state: use follow")
         self._receive(state)
         return self._answer(reference) if self.started else None
 
@@ -149,7 +151,6 @@ class Mode(ABC):
         if observation is Observation.RESTARTED:
             if observer.time <= self.history.snapshot(1).time.max(initial=-math.inf):
                 self.history.clear()
-            self._saved_at = observer.time
             self.supervisor.restart(observer.time, observer.position)
             self._restart(self._state)
         return observation
@@ -166,8 +167,9 @@ class Mode(ABC):
         command = self._command(state, tracking)
         self._log(state, tracking)
         self._learn(state, signals)
-        if abs(state.time - self._saved_at) > self._autosave:
-            self._saved_at = state.time
+        self._unsaved += self.observer.dt
+        if self._unsaved > self._autosave:
+            self._unsaved = 0.0
             self._writer.write_later(self.parameters["state_file"], self.state())
         return command
 

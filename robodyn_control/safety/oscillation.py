@@ -56,23 +56,15 @@ class Ringing(NamedTuple):
     """In rad/s."""
     swing: float
     """Of s, scaled to the feedback that it gave before any of the present steps."""
-    regular: bool
-    unstable: bool
-    """It grows, or only a clamp holds it."""
-
-    @property
-    def steady(self) -> bool:
-        return self.regular and not self.unstable
+    steady: bool = False
+    """Regular, not growing, and with no clamp to hold it."""
+    growing: bool = False
+    saturated: bool = False
+    by_law: bool = False
+    """Most of the swing is the law's own, and no feedback."""
 
     def is_like(self, other: "Ringing | None") -> bool:
         return other is not None and 1 / _SCATTER < self.frequency / other.frequency < _SCATTER
-
-
-class _Lowering(NamedTuple):
-    ringing: Ringing
-    before: Backoff
-    needed: bool
-    """The swing saturated, or outgrew a vibration, so the step stands while that lasts."""
 
 
 class Peaks:
@@ -104,20 +96,97 @@ class Peaks:
         return np.abs([t[-1][1] - t[-2][1] if len(t) > 1 and t[-1][0] > since else 0.0 for t in self.turns])
 
 
-class OscillationMonitor(TorqueMonitor):
+class Detector:
     """Ringing is a regular run of peaks in a joint's filtered error s that does not decay, or a lasting run
     of violent ones in its torque. A knock decays, noise is irregular, and a fast reference swings more than
     its error does.
 
-    Each run lowers a gain by one step. Steps that leave the swing as it was are taken back at once, and the
-    others once it is quiet. A swing that saturated, that grew until one step ended it, or that came back with
-    the gains was the loop's own. The full gains are then tried again only after a long time, and never if
-    they were never quiet.
+    Args:
+        tuning: The arm and its gains.
+        scale: From s to the share of the effort limit that swings are measured in.
+        followed: Ringing that has just been answered, and is to be recognised although it is fainter.
+    """
+
+    def __init__(self, tuning: Tuning, scale: Vector, followed: Ringing | None) -> None:
+        self._tuning, self._scale, self._followed = tuning, scale, followed
+        self._regular_too = tuning.closes_loop and tuning.parameters["backoff"]
+        self._errors = Peaks(_SWING / scale / (2 if followed else 1))
+        self._torques = Peaks(_VIOLENT * tuning.effort_scale)
+        self._violent_since, self._saturated_at = np.zeros(len(scale)), -math.inf
+        self._feedback: deque[Vector | None] = deque(maxlen=round(_LASTING / tuning.period))
+
+    def add(self, signals: Signals) -> Ringing | None:
+        """Take one cycle."""
+        tracking = signals.tracking
+        now, (_, velocity, acceleration) = tracking.time, tracking.reference
+        if signals.saturated:
+            self._saturated_at = now
+        if self._regular_too:
+            for joint in self._errors.add(now, tracking.s, velocity, acceleration):
+                if ringing := self._regular(now, joint, tracking.resolution + 0 * velocity):
+                    return ringing
+        if signals.torque is not None:
+            self._feedback.append(signals.feedback)
+            for joint in self._torques.add(now, signals.torque):
+                if ringing := self._violent(now, joint):
+                    return ringing
+        return None
+
+    def _regular(self, now: float, joint: int, counts: Vector) -> Ringing | None:
+        turns, tuning = self._errors.turns[joint], self._tuning
+        if len(turns) <= _GROWING or now - turns[-2][0] > _LONGEST:
+            return None
+        time, s, velocity, acceleration = np.array(turns).T
+        swings, halves = np.abs(np.diff(s)), np.diff(time)
+        size, growth = self._scale[joint] * swings[-1], swings[-2:].sum() / swings[:2].sum()
+        if size > _WIDE and (swings[-2:] > _SCATTER * swings[-_GROWING:-1]).all():
+            halves, growth = halves[-_GROWING:], math.inf
+        elif len(swings) < _SUSTAINED or growth < 0.9:
+            return None
+        # A loop cannot ring faster than its own latency allows.
+        if halves.max() > min(_LONGEST, 2 * halves.min()) or halves.mean() < 0.8 * tuning.latency:
+            return None
+        frequency = np.pi / halves.mean()
+        commanded = np.hypot(np.diff(velocity, 2)[-1], np.diff(acceleration, 2)[-1] / frequency)
+        if swings[-1] <= max(commanded, _COUNTS * counts[joint] * frequency):
+            return None
+        # The ringing reaches other joints too. Those that put the most power into it are its cause.
+        sizes, saturated = self._errors.swings(now - 2 * np.pi / frequency), self._saturated_at > time[0]
+        power, steady = tuning.damping * sizes**2, growth < _SCATTER and not saturated
+        swing = (self._scale * sizes).max()
+        ringing = Ringing(power >= power.max() / 2, frequency, swing, steady, growth > _SCATTER, saturated)
+        # Cogging gives a small swing at the loop's own frequency, which lower gains would not help.
+        slight = size < (_WIDE if frequency < 2 * tuning.bandwidth else _SWING)
+        return ringing if not slight or (steady and ringing.is_like(self._followed)) else None
+
+    def _violent(self, now: float, joint: int) -> Ringing | None:
+        turns = self._torques.turns[joint]
+        if len(turns) < 2 or now - turns[-2][0] > _LONGEST:
+            self._violent_since[joint] = now
+        if now - self._violent_since[joint] < _LASTING:
+            return None
+        half, whole = np.abs(np.diff(turns, axis=0)).mean(axis=0)
+        feedback = [each[joint] for each in self._feedback if each is not None]
+        driven = 8**0.5 * float(np.std(feedback)) if feedback else whole
+        return Ringing(
+            joints=self._torques.swings(now - _LONGEST) > 0,
+            frequency=np.pi / half,
+            swing=driven * self._scale[joint] / self._tuning.damping[joint],
+            saturated=self._saturated_at > now - _LASTING,
+            by_law=driven < _BY_FEEDBACK * whole,
+        )
+
+
+class OscillationMonitor(TorqueMonitor):
+    """Each ringing that is detected lowers a gain by one step.
+
+    Steps that leave the swing as it was are taken back at once, and the others once it is quiet. A swing that
+    saturated, that grew until one step ended it, or that came back with the gains was the loop's own. The
+    full gains are then tried again only after a long time, and never if they were never quiet.
     """
 
     period = 0.0
     _asked: Backoff | None = None
-    _full: Backoff | None
 
     def restart(self, time: float, position: Vector) -> None:
         self._time = time
@@ -127,155 +196,91 @@ class OscillationMonitor(TorqueMonitor):
         tuning = self.tuning
         if tuning.backoff is not self._asked:  # The start, or the user has set a gain.
             self._asked, self._quiet, self._were_quiet = tuning.backoff, 0.0, False
-            self._steps: list[_Lowering] = []
+            self._steps: list[tuple[Ringing, Backoff]] = []
+            """Each with the back-off from before it."""
             self._vibration: Ringing | None = None
             self._restored_from: list[Ringing] = []
-            self._retry, self._wait, self._full = math.inf, _RETRY, None
-        self._lowers = tuning.closes_loop and self.parameters["backoff"]
+            self._full: Backoff | None = None
+            """The gains to try again, after ``_wait`` quiet seconds."""
+            self._wait = _RETRY
         if not self._steps:  # A lower gain must not hide the swing that it was meant to end.
             self._scale = tuning.damping / tuning.effort_scale
-        self._errors, self._torques = (
-            Peaks(_SWING / self._scale / (2 if self._steps else 1)),
-            Peaks(_VIOLENT * tuning.effort_scale),
-        )
-        self._violent_since, self._saturated_at = [self._time] * self.robot.joints, -math.inf
-        self._feedback: deque[Vector | None] = deque(maxlen=round(_LASTING / tuning.period))
+        self._detector = Detector(tuning, self._scale, self._steps[-1][0] if self._steps else None)
 
     def check(self, signals: Signals) -> Verdict:
-        tracking = signals.tracking
-        now, (_, velocity, acceleration) = tracking.time, tracking.reference
+        now = signals.tracking.time
         self._quiet, self._time = self._quiet + now - self._time, now
-        if signals.saturated:
-            self._saturated_at = now
-        if self._lowers:
-            for joint in self._errors.add(now, tracking.s, velocity, acceleration):
-                if ringing := self._regular(
-                    joint, np.broadcast_to(tracking.resolution, len(velocity))[joint]
-                ):
-                    return self._answer(ringing, signals.fault)
-        if signals.torque is not None:
-            self._feedback.append(signals.feedback)
-            for joint in self._torques.add(now, signals.torque):
-                if verdict := self._violent(joint, signals.fault):
-                    return verdict
-        if self._steps or self._vibration:
-            return self._after_quiet() if self._quiet > _QUIET else _UNSETTLED
-        if self._full and self._quiet > self._retry:
-            full, self._full = self._full, None
-            return self._ask(full, "it has long been quiet, so the gains are restored")
-        return OK
-
-    def _regular(self, joint: int, count: float) -> Ringing | None:
-        turns, scale = self._errors.turns[joint], self._scale[joint]
-        if len(turns) <= _GROWING or turns[-1][0] - turns[-2][0] > _LONGEST:
-            return None
-        time, s, velocity, acceleration = np.array(turns).T
-        swings, halves = np.abs(np.diff(s)), np.diff(time)
-        wide, growth = scale * swings[-1] > _WIDE, swings[-2:].sum() / swings[:2].sum()
-        if wide and (swings[-2:] > _SCATTER * swings[-_GROWING:-1]).all():
-            halves, growth = halves[-_GROWING:], math.inf
-        elif len(swings) < _SUSTAINED or growth < 0.9:
-            return None
-        frequency = np.pi / halves.mean()
-        # A loop cannot ring faster than its own latency allows.
-        if halves.max() > min(_LONGEST, 2 * halves.min()) or halves.mean() < 0.8 * self.tuning.latency:
-            return None
-        commanded = np.hypot(np.diff(velocity, 2)[-1], np.diff(acceleration, 2)[-1] / frequency)
-        # Cogging gives a small swing at the loop's own frequency, which lower gains would not help.
-        slight = scale * swings[-1] < _SWING or (frequency < 2 * self.tuning.bandwidth and not wide)
-        if swings[-1] <= max(commanded, _COUNTS * count * frequency):
-            return None
-        # The ringing reaches other joints too. Those that put the most power into it are its cause.
-        sizes = self._errors.swings(self._time - 2 * np.pi / frequency)
-        power = self.tuning.damping * sizes**2
-        unstable = growth > _SCATTER or self._saturated_at > time[0]
-        ringing = Ringing(power >= power.max() / 2, frequency, (self._scale * sizes).max(), True, unstable)
-        followed = self._steps and ringing.steady and ringing.is_like(self._steps[-1].ringing)
-        return ringing if followed or not slight else None
-
-    def _violent(self, joint: int, fault: Fault | None) -> Verdict | None:
-        turns, tuning = self._torques.turns[joint], self.tuning
-        if len(turns) < 2 or turns[-1][0] - turns[-2][0] > _LONGEST:
-            self._violent_since[joint] = self._time
-        if self._time - self._violent_since[joint] < _LASTING:
-            return None
-        half, swing = np.abs(np.diff(turns, axis=0)).mean(axis=0)
-        joints = self._torques.swings(self._time - _LONGEST) > 0
-        if feedback := [each[joint] for each in self._feedback if each is not None]:
-            if (driven := 8**0.5 * float(np.std(feedback))) < _BY_FEEDBACK * swing:
-                return self._blame_law(joints)
-            swing = driven
-        swing *= self._scale[joint] / tuning.damping[joint]
-        return self._answer(
-            Ringing(joints, np.pi / half, swing, False, self._saturated_at > turns[0][0]), fault
-        )
+        if ringing := self._detector.add(signals):
+            self._were_quiet, self._quiet = self._were_quiet or self._quiet > _QUIET / 2, 0.0
+            verdict = self._answer(ringing, signals.fault)
+        elif self._steps or self._vibration:
+            if self._quiet < _QUIET:
+                return _UNSETTLED
+            verdict = self._after_quiet()
+        elif self._full and self._quiet > self._wait:
+            verdict = Verdict(message="it has long been quiet, so the gains are restored", backoff=self._full)
+            self._full, self._wait = None, 10 * self._wait
+        else:
+            return OK
+        self._asked = verdict.backoff or self._asked
+        if not verdict.backoff:  # Otherwise the mode does this, with the new gains.
+            self.configure()
+        return verdict._replace(clean=False, settled=False)
 
     def _answer(self, ringing: Ringing, fault: Fault | None) -> Verdict:
         """One step down; or the way back, if the last one has shown a vibration."""
-        self._were_quiet, self._quiet = self._were_quiet or self._quiet > _QUIET / 2, 0.0
-        steps, known = self._steps, self._vibration if ringing.is_like(self._vibration) else None
+        tuning, steps, known = self.tuning, self._steps, self._vibration
         where = f"at {ringing.frequency / 2 / np.pi:.0f} Hz on {self.names(ringing.joints)}"
-        saturated = self._time - self._saturated_at < _LASTING
-        if not self.tuning.closes_loop:
+        if not (tuning.closes_loop or ringing.by_law):
             self._vibration, outcome = ringing, "sending only the description's gravity until it ends"
-            message = (
-                f"the torque oscillates {where}: the stock controller rings, or something shakes the arm"
+            message = f"the torque oscillates {where}: the stock loop rings, or something shakes the arm"
+            return Verdict(Fault(OSCILLATION, message, False, outcome=outcome))
+        taken = int(sum((step.joints for step, _ in steps), 0 * ringing.joints)[ringing.joints].min())
+        if ringing.by_law or not self.parameters["backoff"] or (taken >= _STEPS and not fault):
+            # Lower gains have not ended it, and would leave the fall-back soft.
+            backoff, self._steps = steps[0][1] if steps else None, []
+            return Verdict(Fault(OSCILLATION, f"the torque oscillates {where}", False), backoff=backoff)
+        if known and ringing.is_like(known) and not ringing.saturated and ringing.swing < 2 * known.swing:
+            return OK
+        last = steps[-1][0] if steps else None
+        if (
+            last
+            and ringing.is_like(last)
+            and ringing.steady
+            and last.steady
+            and ringing.swing > _GENTLE * last.swing
+        ):
+            self._vibration = known = ringing
+            while steps and not steps[-1][0].saturated and known.is_like(steps[-1][0]):
+                step, backoff = steps.pop()
+                self._vibration = max(self._vibration, step, key=attrgetter("swing"))
+            return Verdict(
+                message=f"something shakes the arm {where}, so the gains go back up", backoff=backoff
             )
-            self.configure()
-            return Verdict(Fault(OSCILLATION, message, False, outcome=outcome), settled=False)
-        if known and not saturated and ringing.swing < 2 * known.swing:
-            self.configure()
-            return _UNSETTLED
-        last = steps[-1].ringing if steps else ringing._replace(regular=False)
-        if ringing.steady and last.steady and ringing.is_like(last) and ringing.swing > _GENTLE * last.swing:
-            backoff, self._vibration = self.tuning.backoff, ringing
-            while steps and not steps[-1].needed and ringing.is_like(steps[-1].ringing):
-                step = steps.pop()
-                backoff, self._vibration = (
-                    step.before,
-                    max(self._vibration, step.ringing, key=attrgetter("swing")),
-                )
-            return self._ask(backoff, f"something shakes the arm {where}; the gains are restored")
-        taken = sum((step.ringing.joints for step in steps), np.zeros(len(ringing.joints)))[
-            ringing.joints
-        ].min()
-        if not self._lowers or (taken >= _STEPS and not fault):
-            return self._blame_law(ringing.joints)
-        backoff, change = lowered(self.tuning, ringing, int(taken), fault)
-        steps.append(_Lowering(ringing, self.tuning.backoff, saturated or known is not None))
-        return self._ask(backoff, f"ringing {where}; {change}")
+        lowered_by = (tuning.damping / tuning.effort_scale / self._scale)[ringing.joints].max()
+        if lowered_by * ringing.swing < _SWING:  # Further steps would only make the arm limp.
+            self._vibration = ringing if ringing.steady else known
+            return OK
+        backoff, change = lowered(tuning, ringing, taken, fault)
+        steps.append((ringing, tuning.backoff))
+        return Verdict(message=f"ringing {where}; {change}", backoff=backoff)
 
     def _after_quiet(self) -> Verdict:
         steps, vibration, self._steps, self._vibration = self._steps, self._vibration, [], None
         ended = "" if not vibration else "vibration" if self.tuning.closes_loop else OSCILLATION
         if not steps:
             return Verdict(ended=ended)
-        open_steps = [step for step in steps if not step.ringing.is_like(vibration)]
-        unexplained = [step.ringing for step in open_steps]
-        again = any(each.is_like(earlier) for each in unexplained for earlier in self._restored_from)
+        rest = [step for step, _ in steps if not step.is_like(vibration)]
+        again = any(step.is_like(earlier) for step in rest for earlier in self._restored_from)
         # A swing that outlasts a step with no clamp to hold it is seldom the loop's own.
-        own = any(step.needed for step in open_steps) or (len(unexplained) == 1 and unexplained[0].unstable)
-        if not (again or own):
-            self._restored_from = unexplained
-            return self._ask(steps[0].before, "the ringing has ended, and the gains are restored")._replace(
-                ended=ended
-            )
-        if self._were_quiet:
-            self._retry, self._wait, self._full = self._wait, 10 * self._wait, self._full or steps[0].before
-        self.configure()
+        ended_by_one = not vibration and len(steps) == 1 and rest[0].growing
+        if again or ended_by_one or any(step.saturated for step in rest):
+            self._full = (self._full or steps[0][1]) if self._were_quiet else None
+            return Verdict(message="the loop itself rang, so the gains stay lowered: check delay and inertia")
+        self._restored_from = rest
         return Verdict(
-            message="the gains stay lowered, since the loop itself rang: check delay and the inertias"
+            message="the ringing has ended, and the gains are restored", backoff=steps[0][1], ended=ended
         )
-
-    def _blame_law(self, joints: Mask) -> Verdict:
-        """Lower gains have not ended it, and would leave the fall-back soft."""
-        backoff, self._steps = self._steps[0].before if self._steps else self.tuning.backoff, []
-        fault = Fault(OSCILLATION, f"the torque oscillates on {self.names(joints)}", False)
-        return self._ask(backoff, "")._replace(fault=fault)
-
-    def _ask(self, backoff: Backoff, message: str) -> Verdict:
-        self._asked = backoff
-        return Verdict(message=message, backoff=backoff, settled=False)
 
 
 def lowered(tuning: Tuning, ringing: Ringing, taken: int, fault: Fault | None) -> tuple[Backoff, str]:

@@ -141,10 +141,10 @@ class WaveletLaw(Law):
         sizes[0] = 0
         return sizes
 
-    def grow(self, nearest: list[Index], large: Mask, strain: float = 0.0) -> None:
+    def grow(self, nearest: list[Index], large: Mask, reductions: float = 0.0) -> None:
         """Insert the first of ``nearest`` that is missing and adjacent to a ``large`` node.
 
-        ``strain`` is the count of threshold reductions that the new node starts with.
+        ``reductions`` is the count of threshold reductions that the new node starts with.
         """
         index = self.network.index[large]
         for wanted in nearest if len(index) else ():
@@ -152,7 +152,7 @@ class WaveletLaw(Law):
             apart = np.abs(np.array(wanted[1:]) - index[:, 1:] * 2.0**finer).max(axis=1)
             adjacent = (finer[:, 0] >= 0) & (finer[:, 0] <= 1) & (apart <= 1)
             if adjacent.any() and not self.network.find(wanted):
-                self.network.insert(wanted, nearest[0], strain)
+                self.network.insert(wanted, nearest[0], reductions)
                 return
 
     def prune(self, small: Mask) -> None:

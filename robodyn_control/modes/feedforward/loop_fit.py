@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robodyn_control.arrays import Matrix, Vector
+from robodyn_control.estimation.least_squares import Normal
 from robodyn_control.modes.feedforward.blocks import OWN, ROWS, LoopBlock, leaky_sum
 from robodyn_control.signals import STEP, derivative, smooth
 from robodyn_control.tracking import AT_REST
@@ -110,15 +111,17 @@ class LoopFit:
 
     def _solve(self) -> LoopEstimate:
         n = self._spread.shape[1]
-        inputs, cross = self._products[:, :n, :n], self._products[:, :n, n:]
-        total = self._products.diagonal(axis1=1, axis2=2)[:, n:]
-        unexplained = total - (cross * np.linalg.solve(inputs + 1e-3 * np.eye(n), cross)).sum(axis=1)
+        normals = [Normal(each[:n, :n], each[:n, n:]) for each in self._products]
+        wide = np.full(n, 30.0)  # The lag is found with next to no prior.
+        explained = [Normal(each.gram, 0 * wide).solve(wide).root(each.moment.T) ** 2 for each in normals]
+        unexplained = self._products.diagonal(axis1=1, axis2=2)[:, n:] - np.sum(explained, axis=1)
         variance = np.maximum(unexplained / max(self._count - _CORRELATED * n, self._count / 4), 1e-4)
         costs = np.log(variance).sum(axis=0) * self._count / _CORRELATED
         best = int(np.argmax(costs < costs.min() + _CLEARLY))
-        noise = _CORRELATED * variance[:, best, None, None]
-        covariance = np.linalg.inv(inputs / noise + np.eye(n))
-        values = (covariance @ (cross[:, :, best, None] / noise))[:, :, 0] * self._spread
-        return LoopEstimate(
-            STEP * _LAGS[best], values, covariance * self._spread[:, None] * self._spread[:, :, None]
-        )
+        fits = [
+            (Normal(each.gram, each.moment[:, best]) * (1 / _CORRELATED / noise)).solve(np.ones(n))
+            for each, noise in zip(normals, variance[:, best], strict=True)
+        ]
+        roots = np.array([fit.root(np.diag(spread)) for fit, spread in zip(fits, self._spread, strict=True)])
+        values = np.array([fit.mean for fit in fits]) * self._spread
+        return LoopEstimate(STEP * _LAGS[best], values, roots.swapaxes(1, 2) @ roots)

@@ -63,8 +63,8 @@ def test_with_every_vice_at_once_it_beats_pid():
 def test_a_loaded_arm_does_not_ring_after_reversals_in_another_simulator():
     pytest.importorskip("mujoco")
     run = simulate(Scenario("scara", "composite", 7, {"trajectory.kind": "wander", "plant.engine": "mujoco"}))
-    released_mm = 0.0698  # Release 0.1.0, which damps with the estimated inertia.
-    assert run.error_mm_at(7, 4) < 1.2 * released_mm
+    damped_mm = 0.0698  # Of a law that damps with the estimated inertia.
+    assert run.error_mm_at(7, 4) < 1.2 * damped_mm
 
 
 def test_it_does_not_hunt_at_rest(tmp_path):

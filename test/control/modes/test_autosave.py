@@ -62,6 +62,15 @@ def test_a_file_that_cannot_be_written_is_named_once_and_stops_nothing(tmp_path)
     assert sum("not being saved" in event for event in rig.mode.events) == 1 and rig.mode.fault is None
 
 
+def test_frequent_resets_do_not_put_the_saving_off(tmp_path):
+    rig = moving(tmp_path / "state.npz")
+    for _ in range(3):
+        rig.mode.reset()
+        rig.step(0.5)
+    written()
+    assert (tmp_path / "state.npz").exists()
+
+
 def test_a_simulated_run_only_reads_the_file(tmp_path):
     simulate(Scenario("scara", "pd", 0.5, {"state_file": str(tmp_path / "state.npz"), "autosave": 0.1}))
     written()

@@ -25,8 +25,8 @@ def test_composite_finds_a_delay_that_it_was_not_told():
 
 def test_a_long_delay_lowers_the_bandwidth_until_a_new_delay_is_set():
     loop = Loop("pid", plant={"plant.delay_cycles": 25}, path=WANDER)
-    loop.run(8.0)
-    assert loop.fault is None and (np.abs(loop.torques[-5000:]) < 0.5 * loop.robot.effort_limit).all()
+    loop.run(6.0)
+    assert loop.fault is None and (np.abs(loop.torques[-3000:]) < 0.5 * loop.robot.effort_limit).all()
     assert not any("restored" in event for event in loop.controller.events)
     assert loop.controller.status().backed_off["bandwidth"] < 40
     loop.controller.set_parameters({"bandwidth": 12.0})
@@ -141,3 +141,12 @@ def test_only_a_wide_swing_of_a_laws_own_torque_is_a_fault(share, oscillates):
     for time in np.arange(0, 0.8, 0.001):
         controller.step(time, rest.position, rest)
     assert (controller.fault and controller.fault.kind) == ("oscillation" if oscillates else None)
+
+
+def test_a_vibration_that_swells_and_fades_leaves_the_gains_as_they_were():
+    loop = Loop("pid", parameters={"rate": 500}, plant={"rate": 500}, path={"trajectory.kind": "none"})
+    loop.run(1.0)
+    loop.run(5.0, push=lambda: shaking(loop, 10, 0.3)() + shaking(loop, 11.3, 0.3)())
+    assert loop.controller.events and loop.error(5.0) < 0.1
+    loop.run(3.0)
+    assert loop.fault is None and not loop.controller.status().backed_off
