@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from action_msgs.msg import GoalStatus
 from controller_manager_msgs.srv import SwitchController
-from rehearsal import Client, Launch, Recorder, busy, demote, rehearsal
+from rehearsal import Client, Launch, Recorder, busy, rehearsal
 from results import record
 from sensor_msgs.msg import JointState
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
@@ -28,9 +28,12 @@ from robodyn_control.nodes.common.trajectory_messages import to_duration
 from robodyn_control.signals import rms
 from robodyn_control.trajectories.spline import Spline
 from robodyn_msgs.srv import StateFile
-from robodyn_sim.experiments.servo_rig import NOTICE, SETTLING, GoalRun, JointPath, circle, move, working_pose
+from robodyn_sim.experiments.servo_rig import SETTLING, GoalRun, JointPath, circle, move, working_pose
 
+HEADER = ["Case", "robodyn", "The driver alone"]
 ENDINGS = {GoalStatus.STATUS_SUCCEEDED: "Succeeded", GoalStatus.STATUS_CANCELED: "Cancelled"}
+NOTICE = 2.0
+"""Seconds before its stamp that a circle is sent, so that it is in time on a crowded computer too."""
 STREAMS = {
     "Rolling windows": (0.02, np.arange(-0.1, 0.101, 0.02)),
     "Single points": (0.033, np.array([0.1])),
@@ -156,7 +159,7 @@ class Bench:
         states = self.recorder.take()
         moved = states.position[:, 0] - self.home[0]
         past = max(-moved.min(), moved.max() - 0.5, 0.0)
-        return 1e3 * rms(moved - swing(states.time)), 1e3 * float(past), 1e3 * states.largest_step()
+        return 1e3 * rms((moved - swing(states.time))[:, None]), 1e3 * float(past), 1e3 * states.largest_step()
 
     def press(self, repeats: int) -> tuple[float, float]:
         """A wall 20 mrad before a goal: the last torque over the first, and the command past it, in mrad."""
@@ -214,7 +217,6 @@ def benched(given: argparse.Namespace, **arguments: Any) -> Iterator[Bench]:
     }
     with rehearsal(robot=given.robot, mode="position", rate=given.rate, **plant | arguments) as launch:
         bench = Bench(launch, robot)
-        demote(launch.node("controller"))
         with busy(given.busy):
             yield bench
 
@@ -230,7 +232,7 @@ def circles(bench: Bench, given: argparse.Namespace) -> None:
     used = sum(node.cpu_times()[:2])
     bench.work(45)
     cpu = (sum(node.cpu_times()[:2]) - used) / 45
-    errors, shifted = [bench.circle().error() for _ in range(11)], plain.shifted_error()
+    errors, shifted = [bench.circle().error() for _ in range(given.circles)], plain.shifted_error()
     figures = [f"{1e3 * error:.3g} (1/{shifted / error:.0f})" for error in (errors[0], errors[-1])]
     header = ["Robot", "Servo", "As sent, mm", "Best shift, mm", "First run, mm", "After ten repeats, mm"]
     row = [f"`{given.robot}`", given.servo, 1e3 * plain.error(), 1e3 * shifted, *figures]
@@ -271,9 +273,10 @@ def main() -> None:
     parser.add_argument("--servo", default="compliant")
     parser.add_argument("--rate", default="500")
     parser.add_argument("--parts", nargs="*", default=parts, choices=parts, help="after the circles")
+    parser.add_argument("--circles", type=int, default=11, help="runs of the same one")
     parser.add_argument("--busy", type=int, default=0, help="processes that crowd the computer")
     parser.add_argument("--repeats", type=int, default=30, help="of the goal past a stop")
-    given, rows = parser.parse_args(), []
+    given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         state = f"{folder}/state.npz"
         with benched(given) as bench:
@@ -281,15 +284,14 @@ def main() -> None:
             for path in (state, f"{state}.copy"):
                 assert bench.launch.ros.call(StateFile, "controller/save_state", path=path).success
             if "hazards" in given.parts:
-                rows += hazards(bench, given)
+                record("position-hazards", HEADER, hazards(bench, given))
             if "events" in given.parts:
                 header = ["Event", "Result", "After, ms", "Largest step of the command, mrad"]
                 record(
                     "position-events", [*header, "Off its path at rest, mrad"], list(bench.interruptions())
                 )
         if "changes" in given.parts:
-            rows += changed_servos(given, state)
-    record("position-hazards", ["Case", "robodyn", "The driver alone"], rows)
+            record("position-hazards", HEADER, changed_servos(given, state))
 
 
 if __name__ == "__main__":

@@ -43,7 +43,12 @@ class StockLink(Link):
         # A plant in lockstep waits for the node, which is then never behind.
         real_time, batch = self.values["batch_states"], self._batch(timeout)
         taken, now, states = time.monotonic(), time.time_ns(), []
-        for data, arrival in batch:
+        most = math.ceil(BACKLOG * self.values["rate"])
+        kept = self.shed(batch, most) if real_time and len(batch) > most + 1 else batch
+        self.timing.missed += len(batch) - len(kept)
+        for data, arrival in kept:
+            if kept is not batch:
+                self.timing.restart()
             if state := self._read(data):
                 self.timing.record(state.time, 1e-9 * (now - arrival))
                 states.append(state)
@@ -69,8 +74,7 @@ class StockLink(Link):
             # This process was held up meanwhile, so the newest states are still in its socket.
             time.sleep(BATCH)
             arrivals += self._waiting()
-        most = math.ceil(BACKLOG * self.values["rate"])
-        return self.shed(arrivals, most) if gather and len(arrivals) > most + 1 else arrivals
+        return arrivals
 
     def _waiting(self) -> Iterator[tuple[Any, int]]:
         return islice(iter(self.states.take, None), ALL_STATES.depth)
