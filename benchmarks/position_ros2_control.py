@@ -159,7 +159,11 @@ class Bench:
         states = self.recorder.take()
         moved = states.position[:, 0] - self.home[0]
         past = max(-moved.min(), moved.max() - 0.5, 0.0)
-        return 1e3 * rms((moved - swing(states.time))[:, None]), 1e3 * float(past), 1e3 * states.largest_step()
+        return (
+            1e3 * rms((moved - swing(states.time))[:, None]),
+            1e3 * float(past),
+            1e3 * states.largest_step(),
+        )
 
     def press(self, repeats: int) -> tuple[float, float]:
         """A wall 20 mrad before a goal: the last torque over the first, and the command past it, in mrad."""

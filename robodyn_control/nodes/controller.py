@@ -19,12 +19,6 @@ from robodyn_control.modes import chosen_mode, fitted_to, make_mode, mode_class
 from robodyn_control.nodes.common.health import Health
 from robodyn_control.nodes.common.inbox import prepare_loop
 from robodyn_control.nodes.common.lifecycle import ManagedNode
-from robodyn_control.nodes.common.parameters import (
-    WALL_TIME,
-    declare_parameters,
-    given_parameters,
-    read_robot,
-)
 from robodyn_control.nodes.common.running import run_node, serve
 from robodyn_control.nodes.common.settings import controller_parameters
 from robodyn_control.nodes.common.telemetry import Telemetry
@@ -53,19 +47,17 @@ class ControllerNode(ManagedNode):
     """
 
     def __init__(self, mode: str = "", link: type[Link] | None = None) -> None:
-        super().__init__("controller", **WALL_TIME)
-        robot = read_robot(self)
-        mode = mode or chosen_mode(robot, given_parameters(self))
-        self.robot = robot = fitted_to(mode, robot)
+        super().__init__("controller")
+        mode = mode or chosen_mode(self.robot, self.given)
+        self.robot = robot = fitted_to(mode, self.robot)
         link = link or {"torque": TorqueLink, "feedforward": PointsLink, "position": DriverLink}[mode]
-        declarations = (*controller_parameters(mode), *link.parameters)
-        self.values = values = declare_parameters(self, declarations, robot, self._change)
-        self.mode = make_mode(mode, robot, select(mode_class(mode).declarations(), values))
+        self.declare((*controller_parameters(mode), *link.parameters))
+        self.mode = make_mode(mode, robot, select(mode_class(mode).declarations(), self.values))
         self.mode.release()
         self.mode.prepare()
-        self.link = link(self, self.mode, values)
-        self._telemetry = Telemetry(self, self.mode, self.link.timing, values)
-        self._health = Health(self, self.mode, self.link, self._telemetry, values)
+        self.link = link(self, self.mode)
+        self._telemetry = Telemetry(self, self.mode, self.link.timing)
+        self._health = Health(self, self.mode, self.link, self._telemetry)
 
         self.create_subscription(ModelUpdate, "~/model_update", self._on_model, 1)
         serve(self, Trigger, "~/reset", self._reset)
@@ -140,7 +132,7 @@ class ControllerNode(ManagedNode):
         if find_spec("control_msgs"):
             from robodyn_control.nodes.goals.server import GoalServer
 
-            self._server = GoalServer(self, self._goals, self.robot, self.values)
+            self._server = GoalServer(self, self._goals)
         else:
             self.get_logger().info(
                 "control_msgs is not installed, so there is no follow_joint_trajectory action"
@@ -173,7 +165,7 @@ class ControllerNode(ManagedNode):
         if output is not None:
             self.link.send(output)
 
-    def _change(self, changes: dict[str, Any]) -> None:
+    def change(self, changes: dict[str, Any]) -> None:
         if changes := select(self.mode.parameters.declarations.values(), changes):
             with self.mode.lock:
                 self.mode.set_parameters(changes)

@@ -5,12 +5,11 @@ from collections import deque
 import numpy as np
 from geometry_msgs.msg import Point, PoseStamped, Vector3, WrenchStamped
 from nav_msgs.msg import Path
-from rclpy.node import Node
 from std_msgs.msg import ColorRGBA, Header
 from visualization_msgs.msg import Marker
 
 from robodyn_control.nodes.common.messages import seconds
-from robodyn_control.nodes.common.parameters import WALL_TIME, declare_parameters, read_robot
+from robodyn_control.nodes.common.node import RobotNode
 from robodyn_control.nodes.common.running import run_node
 from robodyn_control.nodes.common.settings import DISPLAY_PARAMETERS, base_link
 from robodyn_msgs.msg import ControllerStatus
@@ -18,19 +17,19 @@ from robodyn_msgs.msg import ControllerStatus
 PERIOD = 0.1
 
 
-class DisplayNode(Node):
+class DisplayNode(RobotNode):
     def __init__(self) -> None:
-        super().__init__("display", **WALL_TIME)
-        self._robot = robot = read_robot(self)
-        self._values = declare_parameters(self, DISPLAY_PARAMETERS, robot)
-        self._body = robot.dynamics(tip=self._values["tip"])
+        super().__init__("display")
+        robot = self.robot
+        self.declare(DISPLAY_PARAMETERS)
+        self._body = robot.dynamics(tip=self.values["tip"])
         # With no stamp, RViz draws in the latest transform, whatever clock the states use.
         self._header = Header(frame_id=base_link(robot))
         self._trail: deque[tuple[float, PoseStamped, PoseStamped]] = deque(maxlen=5000)
         self._paths = [self.create_publisher(Path, f"~/{name}_path", 1) for name in ("desired", "actual")]
         self._forces = self.create_publisher(WrenchStamped, "~/contact", 1)
         # RViz draws a wrench at its frame's origin.
-        self._force = WrenchStamped(header=Header(frame_id=self._values["tip"] or robot.tip))
+        self._force = WrenchStamped(header=Header(frame_id=self.values["tip"] or robot.tip))
         self._labels = self.create_publisher(Marker, "~/law", 1)
         self._label = Marker(header=self._header, ns="law", type=Marker.TEXT_VIEW_FACING)
         skeleton = self._body.skeleton(robot.home)
@@ -46,10 +45,10 @@ class DisplayNode(Node):
         self._label.text = f"{status.law} ({state})" if state else status.law
         shade = 0.3 if state else 1.0
         self._label.color = ColorRGBA(r=1.0, g=shade, b=shade, a=1.0)
-        if status.joint_names != self._robot.joint_names or not status.position:
+        if status.joint_names != self.robot.joint_names or not status.position:
             return
         time = seconds(status.header.stamp)
-        while self._trail and not 0 <= time - self._trail[0][0] <= self._values["display.trail"]:
+        while self._trail and not 0 <= time - self._trail[0][0] <= self.values["display.trail"]:
             self._trail.popleft()
         self._trail.append((time, self._tip(status.reference_position), self._tip(status.position)))
         force = np.array(status.external_force) if status.contact else np.zeros(3)

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import scipy.signal  # noqa: F401  (now, since the node cannot end while a callback loads it)
-from rclpy.node import Node
 from rclpy.subscription import Subscription
 from sensor_msgs.msg import JointState
 
@@ -27,7 +26,7 @@ from robodyn_control.nodes.common.messages import (
     seconds,
     to_stamp,
 )
-from robodyn_control.nodes.common.parameters import WALL_TIME, declare_parameters, read_robot
+from robodyn_control.nodes.common.node import RobotNode
 from robodyn_control.nodes.common.running import run_node
 from robodyn_control.nodes.common.settings import TRAINER_NODE_PARAMETERS
 from robodyn_control.parameters import select
@@ -39,14 +38,14 @@ DISCOVERY_TICKS = 12
 """A controller that runs shows itself within this many."""
 
 
-class TrainerNode(Node):
+class TrainerNode(RobotNode):
     def __init__(self) -> None:
-        super().__init__("trainer", **WALL_TIME)
-        self._robot = robot = read_robot(self)
-        self._values = declare_parameters(self, TRAINER_NODE_PARAMETERS, robot, self._change)
-        file = self._values["feedforward.model"]
-        self._facts = select(ARM_PARAMETERS, self._values)
-        self._trainer = Trainer(robot, load_model(file) if file else None, self._values)
+        super().__init__("trainer")
+        robot = self.robot
+        self.declare(TRAINER_NODE_PARAMETERS)
+        file = self.values["feedforward.model"]
+        self._facts = select(ARM_PARAMETERS, self.values)
+        self._trainer = Trainer(robot, load_model(file) if file else None, self.values)
         self._law = "feedforward" if file else "mlp"
         self._offered: deque[int] = deque(maxlen=100)
         """Checksums of the models that the controller has not yet confirmed."""
@@ -65,7 +64,7 @@ class TrainerNode(Node):
         self._controlled, self._ticks = False, 0
         self.create_timer(TICK, self._tick)
 
-    def _change(self, changes: dict[str, Any]) -> None:
+    def change(self, changes: dict[str, Any]) -> None:
         self._trainer.set_parameters({n: v for n, v in changes.items() if n.startswith("trainer.")})
 
     def _on_model(self, message: ModelUpdate) -> None:
@@ -89,7 +88,7 @@ class TrainerNode(Node):
         if not self._informed and self.count_publishers(self._running.topic_name):
             return  # A model learnt from nothing would replace the one that runs.
         try:
-            samples = read_samples(message, self._robot.joint_names)
+            samples = read_samples(message, self.robot.joint_names)
             if message.rate:
                 self._adopt({fact.name: getattr(message, fact.name) for fact in ARM_PARAMETERS})
         except RobodynError as error:
@@ -109,13 +108,13 @@ class TrainerNode(Node):
         # The effort that a state reports has acted since the state before.
         before, self._previous = self._previous, state
         if before:
-            torque = state.effort * self._values["effort_scale"]
+            torque = state.effort * self.values["effort_scale"]
             self._learn(self._states.topic_name, np.array([before.time]), before.position, torque)
 
     def _adopt(self, facts: dict[str, Any]) -> None:
         """Whoever sends the samples knows best when their torques act, and what they include."""
         if facts != self._facts:
-            self._trainer = Trainer(self._robot, self._trainer.model, {**self._values, **facts})
+            self._trainer = Trainer(self.robot, self._trainer.model, {**self.values, **facts})
             self._facts = facts
 
     def _learn(
@@ -140,7 +139,7 @@ class TrainerNode(Node):
         self._controlled |= self.count_publishers(self._samples.topic_name) > 0
         self._ticks += 1
         if self._ticks == DISCOVERY_TICKS and not self._controlled:
-            self._adopt(select(ARM_PARAMETERS, self._values) | {"delay": 0.0})
+            self._adopt(select(ARM_PARAMETERS, self.values) | {"delay": 0.0})
             self._states = self.create_subscription(JointState, "joint_states", self._on_state, ALL_STATES)
             self.get_logger().info(f"no controller runs: learning from {self._states.topic_name}")
         elif self._controlled and self._states is not None:
@@ -148,7 +147,7 @@ class TrainerNode(Node):
             self._states = self._previous = None
 
         status, message = self._trainer.status(), self._status
-        message.enabled = self._values["trainer.enabled"]
+        message.enabled = self.values["trainer.enabled"]
         message.examples, message.rounds = status.examples, status.rounds
         message.models_published = status.published
         message.loss, message.running_loss = float(status.loss), float(status.running_loss)

@@ -4,14 +4,13 @@ from typing import Any
 
 import numpy as np
 from action_msgs.msg import GoalStatus, GoalStatusArray
-from rclpy.node import Node
 from std_msgs.msg import String
 from trajectory_msgs.msg import JointTrajectory
 
 from robodyn_control.errors import RobodynError
 from robodyn_control.modes import Points
 from robodyn_control.nodes.common.messages import GOAL_STATUSES, GOALS, LATCHED, seconds
-from robodyn_control.nodes.common.parameters import WALL_TIME, declare_parameters, read_robot
+from robodyn_control.nodes.common.node import RobotNode
 from robodyn_control.nodes.common.running import run_node
 from robodyn_control.nodes.common.task_messages import TASK_TOPIC, write_schedule
 from robodyn_control.nodes.common.trajectory_messages import write_points
@@ -21,14 +20,13 @@ from robodyn_control.trajectories import Trajectory
 from robodyn_msgs.msg import ControllerStatus
 
 
-class TrajectoryNode(Node):
+class TrajectoryNode(RobotNode):
     """The path starts whenever the controller starts afresh. A goal replaces it, and then the arm holds."""
 
     def __init__(self) -> None:
-        super().__init__("trajectory", **WALL_TIME)
-        self._robot = robot = read_robot(self)
-        parameters = declare_parameters(self, PARAMETERS, robot, self._change)
-        self._sender = PathSender(robot, parameters, self._send, self._announce)
+        super().__init__("trajectory")
+        self.declare(PARAMETERS)
+        self._sender = PathSender(self.robot, self.values, self._send, self._announce)
         self._epoch: int | None = None
         self._goal_runs = False
         self._tasks = self.create_publisher(String, TASK_TOPIC, LATCHED)
@@ -40,14 +38,14 @@ class TrajectoryNode(Node):
         self._sender.stop()
         super().destroy_node()
 
-    def _change(self, changes: dict[str, Any]) -> None:
+    def change(self, changes: dict[str, Any]) -> None:
         if any(name.startswith("trajectory.") for name in changes):
             if self._goal_runs:
                 raise RobodynError("a goal is running: cancel it before changing the path")
             self._sender.change(changes)
 
     def _send(self, points: Points | None) -> None:
-        names = self._robot.joint_names
+        names = self.robot.joint_names
         self._pieces.publish(write_points(names, points) if points else JointTrajectory(joint_names=names))
 
     def _announce(self, path: Trajectory | None, origin: float) -> None:
@@ -58,10 +56,10 @@ class TrajectoryNode(Node):
         self._goal_runs = any(goal.status == GoalStatus.STATUS_EXECUTING for goal in goals.status_list)
 
     def _on_status(self, status: ControllerStatus) -> None:
-        if status.joint_names != self._robot.joint_names:
+        if status.joint_names != self.robot.joint_names:
             self.get_logger().error(
                 f"the controller has the joints {', '.join(status.joint_names)}, and this node"
-                f" {', '.join(self._robot.joint_names)}: give both the same robot",
+                f" {', '.join(self.robot.joint_names)}: give both the same robot",
                 throttle_duration_sec=10.0,
             )
             return

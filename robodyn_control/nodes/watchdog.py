@@ -9,7 +9,6 @@ from threading import Event
 import numpy as np
 from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
-from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from std_msgs.msg import Float64MultiArray
 from trajectory_msgs.msg import JointTrajectory
@@ -18,7 +17,7 @@ from robodyn_control.nodes.common.handover import CommandGate, stopping_points
 from robodyn_control.nodes.common.inbox import Inbox, prepare_loop
 from robodyn_control.nodes.common.manager import Manager
 from robodyn_control.nodes.common.messages import STATES
-from robodyn_control.nodes.common.parameters import WALL_TIME, declare_parameters, read_robot
+from robodyn_control.nodes.common.node import RobotNode
 from robodyn_control.nodes.common.running import run_node
 from robodyn_control.nodes.common.settings import (
     EFFORT_CONTROLLER,
@@ -36,20 +35,19 @@ _RETRY = 2.0
 """Seconds between requests for a hand-over, and between warnings."""
 
 
-class WatchdogNode(Node):
+class WatchdogNode(RobotNode):
     def __init__(self) -> None:
-        super().__init__("watchdog", **WALL_TIME)
-        self._robot = read_robot(self)
-        self._values = declare_parameters(self, WATCHDOG_PARAMETERS, self._robot)
-        self._holder = self._values["holding_controller"] or TRAJECTORY_CONTROLLER
-        self._manager = Manager(self, self._values["controller_manager"], self._robot.joint_names)
-        self._gate = CommandGate(self._values["watchdog.timeout"])
+        super().__init__("watchdog")
+        self.declare(WATCHDOG_PARAMETERS)
+        self._holder = self.values["holding_controller"] or TRAJECTORY_CONTROLLER
+        self._manager = Manager(self, self.values["controller_manager"], self.robot.joint_names)
+        self._gate = CommandGate(self.values["watchdog.timeout"])
         self._commands = Inbox(self, Float64MultiArray, "torque_command", NEWEST)
         self._statuses = Inbox(self, ControllerStatus, "controller/status", STATES)
         self._stops = self.create_publisher(JointTrajectory, f"{TRAJECTORY_CONTROLLER}/joint_trajectory", 1)
         self._lifecycle = self.create_client(ChangeState, "controller/change_state")
         self._asked = -_RETRY
-        self._to_activate = self._values["watchdog.activate"]
+        self._to_activate = self.values["watchdog.activate"]
 
     def run(self, stop: Event) -> None:
         self._manager.await_arm([self._holder, EFFORT_CONTROLLER], stop)
@@ -80,7 +78,7 @@ class WatchdogNode(Node):
             heard = True
             gate.record_status(status[0].active)
             self._to_activate &= not (status[0].active or status[0].cycles)
-        gate.timeout, was_open = self._values["watchdog.timeout"], gate.open
+        gate.timeout, was_open = self.values["watchdog.timeout"], gate.open
         if gate.update(now) and not was_open:
             if self._manager.switch(EFFORT_CONTROLLER, self._holder, strict=True):
                 self.get_logger().info("the controller drives the arm")
@@ -125,11 +123,11 @@ class WatchdogNode(Node):
             time.sleep(POLL)
         # By itself the stock controller would stop dead, and carry the arm's weight only once it has sagged.
         if self._holder == TRAJECTORY_CONTROLLER and (state := self._manager.measure(0.1)):
-            velocity = np.zeros(self._robot.joints) if state.velocity is None else state.velocity
-            gravity = not self._values["gravity_compensated"]
-            points = stopping_points(self._robot, state.position, velocity, gravity)
-            points = points._replace(effort=points.effort / self._values["effort_scale"])
-            self._stops.publish(write_trajectory(self._robot.joint_names, 0.0, points))
+            velocity = np.zeros(self.robot.joints) if state.velocity is None else state.velocity
+            gravity = not self.values["gravity_compensated"]
+            points = stopping_points(self.robot, state.position, velocity, gravity)
+            points = points._replace(effort=points.effort / self.values["effort_scale"])
+            self._stops.publish(write_trajectory(self.robot.joint_names, 0.0, points))
 
     def _request(self, transition: int) -> None:
         if time.monotonic() - self._asked > _RETRY and self._lifecycle.service_is_ready():

@@ -1,26 +1,17 @@
 """The drives node: robodyn's plant behind ros2_control's topic-based hardware."""
 
 import time
-from threading import Event, Lock
-from typing import Any
+from threading import Event
 
 import numpy as np
-from rclpy.node import Node
 from sensor_msgs.msg import JointState
 
 from robodyn_control.nodes.common.inbox import Inbox, prepare_loop
-from robodyn_control.nodes.common.joints import JointMatcher
 from robodyn_control.nodes.common.messages import COMMANDS, STATES, doubles, seconds, to_stamp
-from robodyn_control.nodes.common.parameters import (
-    WALL_TIME,
-    declare_parameters,
-    given_parameters,
-    read_robot,
-)
 from robodyn_control.nodes.common.running import run_node
 from robodyn_control.nodes.launching.configuration import TOPIC_HARDWARE
 from robodyn_sim.drives import PARAMETERS, SimulatedDrives
-from robodyn_sim.nodes.task_changes import TaskChanges
+from robodyn_sim.nodes.arm import ArmNode
 from robodyn_sim.plant import default_parameters
 
 _PULL = 0.02
@@ -28,28 +19,26 @@ _PULL = 0.02
 _MOST_BEHIND = 0.1
 
 
-class DrivesNode(Node):
+class DrivesNode(ArmNode):
     """Runs on the wall clock, in phase with the controller_manager, as drives on a fieldbus do.
 
     The plugin stamps a state when it reads it. Two loops out of phase would repeat and skip states.
     """
 
     def __init__(self) -> None:
-        super().__init__("drives", **WALL_TIME)
-        self._robot = robot = read_robot(self)
-        self._lock = Lock()
-        self._task = TaskChanges(self)
-        defaults = default_parameters(robot, given_parameters(self))
-        values = declare_parameters(self, PARAMETERS, robot, self._change, defaults)
-        self._drives = SimulatedDrives(robot, values)
-        self._matcher = JointMatcher(robot.joint_names)
+        super().__init__("drives")
+        robot = self.robot
+        defaults = default_parameters(robot, self.given)
+        self.declare(PARAMETERS, defaults)
+        self._drives = SimulatedDrives(robot, self.values)
+        self.plant = self._drives.plant
         self._commands = Inbox(self, JointState, TOPIC_HARDWARE["joint_commands_topic"], STATES)
         self._states = self.create_publisher(JointState, TOPIC_HARDWARE["joint_states_topic"], COMMANDS)
 
     def run(self, stop: Event) -> None:
         prepare_loop()
         drives, period = self._drives, self._drives.plant.period
-        state = JointState(name=self._robot.joint_names)
+        state = JointState(name=self.robot.joint_names)
         # A state must mean that commands arrive too, and discovery takes its own time for each direction.
         while not (stop.is_set() or self._commands.take(0.1)):
             pass
@@ -64,8 +53,8 @@ class DrivesNode(Node):
             now = time.time()
             if not -2 * period < now - due < _MOST_BEHIND:
                 due = now
-            with self._lock:
-                self._task.apply(drives.plant, due)
+            with self.lock:
+                self.follow_task(due)
                 while due < now + period / 2:
                     drives.step()
                     due += period
@@ -75,17 +64,13 @@ class DrivesNode(Node):
             self._states.publish(state)
 
     def _command(self, message: JointState) -> None:
-        joints, places = self._matcher.match(message.name)
-        if len(joints) == self._robot.joints:
+        joints, places = self.matcher.match(message.name)
+        if len(joints) == self.robot.joints:
             effort, position = (
                 np.asarray(field)[places] if len(field) == len(message.name) else None
                 for field in (message.effort, message.position)
             )
             self._drives.command(effort, position)
-
-    def _change(self, changes: dict[str, Any]) -> None:
-        with self._lock:
-            self._drives.plant.set_parameters(changes)
 
 
 def main() -> None:

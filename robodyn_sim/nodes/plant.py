@@ -5,31 +5,23 @@ In the modes that send points, a simulated stock controller stands in front of i
 
 import math
 import time
-from threading import Event, Lock
+from threading import Event
 from typing import Any
 
 import numpy as np
-from rclpy.node import Node
 from sensor_msgs.msg import JointState
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
 from robodyn_control.modes import chosen_mode
 from robodyn_control.nodes.common.inbox import Inbox, prepare_loop
-from robodyn_control.nodes.common.joints import JointMatcher
 from robodyn_control.nodes.common.messages import BATCHES, COMMANDS, doubles, seconds, to_stamp
-from robodyn_control.nodes.common.parameters import (
-    WALL_TIME,
-    declare_parameters,
-    given_parameters,
-    read_robot,
-)
 from robodyn_control.nodes.common.running import run_node
 from robodyn_control.nodes.common.telemetry import BATCH_SECONDS
 from robodyn_control.nodes.common.trajectory_messages import read_points
 from robodyn_control.nodes.links.stock import STOCK_POINTS, STOCK_STATES
 from robodyn_control.parameters import select
 from robodyn_msgs.msg import ControllerStatus, Samples
-from robodyn_sim.nodes.task_changes import TaskChanges
+from robodyn_sim.nodes.arm import ArmNode
 from robodyn_sim.plant import PARAMETERS, Plant, default_parameters
 from robodyn_sim.scenario import NODE_PARAMETERS
 from robodyn_sim.stock_controller import StockController, default_gains
@@ -47,18 +39,15 @@ LONGEST_ARREARS = 1.0
 """Seconds behind the wall clock that the real-time plant still makes up."""
 
 
-class PlantNode(Node):
+class PlantNode(ArmNode):
     def __init__(self) -> None:
-        super().__init__("plant", **WALL_TIME)
-        robot = read_robot(self)
-        given = given_parameters(self)
+        super().__init__("plant")
+        robot = self.robot
+        given = self.given
         in_loop = chosen_mode(robot, given) == "torque"
         defaults = default_parameters(robot, given) | ({} if in_loop else default_gains(robot, given))
-        self._values = declare_parameters(self, NODE_PARAMETERS["plant"], robot, self._change, defaults)
-        self._plant = Plant(robot, select(PARAMETERS, self._values))
-        self._lock = Lock()
-        self._task = TaskChanges(self)
-        self._matcher = JointMatcher(robot.joint_names)
+        self.declare(NODE_PARAMETERS["plant"], defaults)
+        self.plant = Plant(robot, select(PARAMETERS, self.values))
         self._state = JointState(name=robot.joint_names)
         self._epoch = 0.0
         self._rows: list[tuple[Any, ...]] = []
@@ -68,7 +57,7 @@ class PlantNode(Node):
         if in_loop:
             self._commands = Inbox(self, JointState, "torque_command", COMMANDS)
         else:
-            self._stock = StockController(robot, self._values, self._plant.period, self._plant.measure())
+            self._stock = StockController(robot, self.values, self.plant.period, self.plant.measure())
             self._stock_states = self.create_publisher(JointTrajectory, STOCK_STATES, 10)
             self._commands = Inbox(self, JointTrajectory, STOCK_POINTS, COMMANDS)
         self._heard = -math.inf
@@ -76,19 +65,19 @@ class PlantNode(Node):
         self._horizon: tuple[int, float] | None = None
         """The controller's epoch, and the end of its trajectory."""
         self._given_up: tuple[int, float] | None = None
-        if self._values["plant.lockstep"]:
+        if self.values["plant.lockstep"]:
             self.create_subscription(ControllerStatus, "controller/status", self._on_status, 1)
 
     def run(self, stop: Event) -> None:
         prepare_loop()
-        if self._values["plant.lockstep"]:
+        if self.values["plant.lockstep"]:
             self._run_in_lockstep(stop)
         else:
             self._run_in_real_time(stop)
 
     def _run_in_real_time(self, stop: Event) -> None:
         """Stamps follow the wall clock. The newest command by the end of a period answers its state."""
-        period = self._plant.period
+        period = self.plant.period
         self._epoch, due = time.time(), time.monotonic()
         while not stop.is_set():
             self._publish_state()
@@ -102,7 +91,7 @@ class PlantNode(Node):
 
     def _run_in_lockstep(self, stop: Event) -> None:
         """Stamps start at zero, and time stands still until each state has its answer."""
-        timeout = FIRST_TIMEOUT if self._values["plant.await_trajectory"] else TIMEOUT
+        timeout = FIRST_TIMEOUT if self.values["plant.await_trajectory"] else TIMEOUT
         states = self._stock_states if self._stock else self._states
         while not stop.is_set() and not states.get_subscription_count():
             time.sleep(0.01)
@@ -121,7 +110,7 @@ class PlantNode(Node):
         while not stop.is_set() and time.monotonic() < deadline:
             if self._stock:
                 # Points need not come, so the controller's status stands in for an answer.
-                keeps_up = self._heard > self._plant.time - (SLACK if self._plant.time else 1e-9)
+                keeps_up = self._heard > self.plant.time - (SLACK if self.plant.time else 1e-9)
                 if taken := self._commands.take(0 if keeps_up else 0.001):
                     self._command(taken[0])
                 if keeps_up:
@@ -137,7 +126,7 @@ class PlantNode(Node):
         while not stop.is_set():
             horizon = self._horizon or (0, 0.0)
             if (
-                horizon[1] > self._plant.time + (2 * LEAD if self._stock else LEAD)
+                horizon[1] > self.plant.time + (2 * LEAD if self._stock else LEAD)
                 or horizon == self._given_up
             ):
                 return
@@ -153,15 +142,11 @@ class PlantNode(Node):
         if status.position:
             self._heard = seconds(status.header.stamp)
 
-    def _change(self, changes: dict[str, Any]) -> None:
-        with self._lock:
-            self._plant.set_parameters(select(PARAMETERS, changes))
-
     def _publish_state(self) -> None:
-        plant, state = self._plant, self._state
+        plant, state = self.plant, self._state
         state.header.stamp = to_stamp(self._epoch + plant.time)
         state.position, state.effort = doubles(plant.measure()), doubles(plant.measure_torque())
-        state.velocity = doubles(plant.velocity if self._values["plant.report_velocity"] else ())
+        state.velocity = doubles(plant.velocity if self.values["plant.report_velocity"] else ())
         self._states.publish(state)
         if self._stock:
             measured = JointTrajectoryPoint(
@@ -176,23 +161,23 @@ class PlantNode(Node):
     def _command(self, message: Any) -> None:
         if self._stock:
             points = read_points(message)
-            now = 0.0 if seconds(message.header.stamp) else self._epoch + self._plant.time
+            now = 0.0 if seconds(message.header.stamp) else self._epoch + self.plant.time
             self._stock.accept(points._replace(time=points.time + now))
             return
-        joints, places = self._matcher.match(message.name)
-        if len(joints) == self._plant.robot.joints and len(message.effort) == len(message.name):
-            self._plant.command(np.asarray(message.effort)[places])
+        joints, places = self.matcher.match(message.name)
+        if len(joints) == self.plant.robot.joints and len(message.effort) == len(message.name):
+            self.plant.command(np.asarray(message.effort)[places])
         else:
-            names = ", ".join(self._plant.robot.joint_names)
+            names = ", ".join(self.plant.robot.joint_names)
             self.get_logger().warning(
                 f"a command needs an effort for each of {names}", throttle_duration_sec=10.0
             )
 
     def _step(self) -> None:
-        plant = self._plant
+        plant = self.plant
         stamp, position = self._epoch + plant.time, plant.position.copy()
-        with self._lock:
-            self._task.apply(plant, stamp)
+        with self.lock:
+            self.follow_task(stamp)
             if self._stock:
                 self._stock.command(plant, np.array(self._state.position))
             plant.step()

@@ -1,14 +1,11 @@
 """The controller node's slow work, off the loop's thread: warnings, diagnostics, fault logs, its model."""
 
 from array import array
-from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.logging import get_logging_directory
-from rclpy.node import Node
 
 from robodyn_control.errors import RobodynError
 from robodyn_control.models import Model
@@ -16,6 +13,7 @@ from robodyn_control.models.file import model_to_bytes
 from robodyn_control.modes import Mode
 from robodyn_control.modes.history import write_log
 from robodyn_control.nodes.common.messages import LATCHED
+from robodyn_control.nodes.common.node import RobotNode
 from robodyn_control.nodes.common.telemetry import Telemetry
 from robodyn_control.nodes.links.base import Link
 from robodyn_control.safety.verdict import Fault
@@ -27,10 +25,14 @@ SILENT_TICKS = 6
 
 
 class Health:
-    def __init__(
-        self, node: Node, mode: Mode, link: Link, telemetry: Telemetry, values: Mapping[str, Any]
-    ) -> None:
-        self._node, self._mode, self._link, self._timing, self._values = node, mode, link, link.timing, values
+    def __init__(self, node: RobotNode, mode: Mode, link: Link, telemetry: Telemetry) -> None:
+        self._node, self._mode, self._link, self._timing, self._values = (
+            node,
+            mode,
+            link,
+            link.timing,
+            node.values,
+        )
         self._telemetry, self._log = telemetry, node.get_logger()
         self._diagnostics = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self._models = node.create_publisher(ModelUpdate, "~/model", LATCHED)

@@ -1,18 +1,17 @@
 """The controller node's lifecycle."""
 
-from typing import Any
-
 from lifecycle_msgs.srv import ChangeState
 from rclpy.lifecycle import LifecycleNode
 
 from robodyn_control.errors import one_line
+from robodyn_control.nodes.common.node import RobotNode
 
 
-class ManagedNode(LifecycleNode):
+class ManagedNode(RobotNode, LifecycleNode):
     """It configures itself, so that one ``ros2 lifecycle set NODE activate`` starts it."""
 
-    def __init__(self, name: str, **options: Any) -> None:
-        super().__init__(name, **options)
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
         service = next(service for service in self.services if service.srv_type is ChangeState)
         self._change_state, service.callback = service.callback, self._guarded_change
 

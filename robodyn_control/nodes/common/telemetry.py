@@ -1,16 +1,15 @@
 """The controller node's status and samples. They are paced by the states' time, not by the wall clock."""
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from geometry_msgs.msg import Vector3, WrenchStamped
-from rclpy.node import Node
 
 from robodyn_control.modes import Mode
 from robodyn_control.modes.messages import Status
 from robodyn_control.nodes.common.messages import BATCHES, doubles, to_stamp
+from robodyn_control.nodes.common.node import RobotNode
 from robodyn_control.nodes.common.settings import base_link
 from robodyn_control.nodes.common.timing import Timing
 from robodyn_msgs.msg import ControllerStatus, Samples
@@ -26,8 +25,8 @@ class Telemetry:
         contact: What the last status said of contact, in words.
     """
 
-    def __init__(self, node: Node, mode: Mode, timing: Timing, values: Mapping[str, Any]) -> None:
-        self._mode, self._timing, self._values = mode, timing, values
+    def __init__(self, node: RobotNode, mode: Mode, timing: Timing) -> None:
+        self._mode, self._timing, self._values = mode, timing, node.values
         names = mode.robot.joint_names
         self._statuses = node.create_publisher(ControllerStatus, "~/status", 10)
         self._batches = node.create_publisher(Samples, "~/samples", BATCHES)
@@ -41,7 +40,7 @@ class Telemetry:
         )
         self._status.rms_error = self._status.uncorrected_error = math.nan
         self._unknown = [math.nan] * len(names)
-        self._batch_cycles = max(1, round(BATCH_SECONDS * values["rate"]))
+        self._batch_cycles = max(1, round(BATCH_SECONDS * node.values["rate"]))
         self._status_due = self._batch_due = 0
         self._told: tuple[Any, ...] = ()
 

@@ -1,6 +1,6 @@
 """The FollowJointTrajectory action. Importing this needs ``control_msgs``."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -10,14 +10,13 @@ from control_msgs.msg import JointTolerance
 from rclpy.action import ActionServer, CancelResponse
 from rclpy.action.server import ServerGoalHandle
 from rclpy.callback_groups import ReentrantCallbackGroup
-from rclpy.node import Node
 from rclpy.task import Future
 from trajectory_msgs.msg import JointTrajectoryPoint
 
 from robodyn_control.nodes.common.messages import GOALS, doubles, seconds, to_stamp
+from robodyn_control.nodes.common.node import RobotNode
 from robodyn_control.nodes.common.trajectory_messages import read_trajectory, to_duration
 from robodyn_control.nodes.goals.executor import Executor
-from robodyn_control.robot import Robot
 from robodyn_control.trajectories.goal import Goal, Outcome, Progress, Tolerance
 from robodyn_control.trajectories.waypoints import Code, Refusal
 
@@ -27,8 +26,8 @@ _CANCELLED = Outcome(Code.SUCCESSFUL, "cancelled")
 class GoalServer:
     """Accepts every goal, and aborts a bad one at once: a rejection could carry no code and no reason."""
 
-    def __init__(self, node: Node, goals: Executor, robot: Robot, parameters: Mapping[str, Any]) -> None:
-        self._node, self._goals, self._robot, self._parameters = node, goals, robot, parameters
+    def __init__(self, node: RobotNode, goals: Executor) -> None:
+        self._node, self._goals = node, goals
         self._running: ServerGoalHandle | None = None
         self._goal: Goal
         self._server = ActionServer(
@@ -46,7 +45,7 @@ class GoalServer:
         if self._running is None or not self._running.is_active:
             return
         names = self._goal.joint_names
-        columns = [self._robot.joint_names.index(name) for name in names]
+        columns = [self._node.robot.joint_names.index(name) for name in names]
         desired = np.array(progress.reference)[:, columns]
         actual = np.array([progress.position, progress.velocity])[:, columns]
         feedback = FollowJointTrajectory.Feedback(joint_names=names)
@@ -102,7 +101,7 @@ class GoalServer:
             *tolerances,
             seconds(goal.goal_time_tolerance),
         ]
-        return Goal(self._robot, self._parameters, *fields)
+        return Goal(self._node.robot, self._node.values, *fields)
 
 
 def _read_tolerances(tolerances: Sequence[JointTolerance]) -> list[Tolerance]:

@@ -2,12 +2,11 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from threading import Event
 from typing import Any, ClassVar
 
 import numpy as np
-from rclpy.node import Node
 from rclpy.publisher import Publisher
 from sensor_msgs.msg import JointState
 
@@ -17,6 +16,7 @@ from robodyn_control.modes import Mode, State
 from robodyn_control.nodes.common.inbox import Inbox
 from robodyn_control.nodes.common.joints import StateAssembler
 from robodyn_control.nodes.common.messages import COMMANDS, STATES
+from robodyn_control.nodes.common.node import RobotNode
 from robodyn_control.nodes.common.settings import split_names
 from robodyn_control.nodes.common.timing import Timing
 from robodyn_control.nodes.common.wire import CommandWriter, StateReader
@@ -35,10 +35,10 @@ class Link(ABC):
     commands: Publisher | None = None
     """None where they go to an action."""
 
-    def __init__(self, node: Node, mode: Mode, values: Mapping[str, Any]) -> None:
-        self.node, self.mode, self.values = node, mode, values
+    def __init__(self, node: RobotNode, mode: Mode) -> None:
+        self.node, self.mode, self.values = node, mode, node.values
         self.joint_names = mode.robot.joint_names
-        self.timing = Timing(values["rate"], self.in_loop)
+        self.timing = Timing(node.values["rate"], self.in_loop)
         self.assembler = StateAssembler(self.joint_names)
 
     def open(self, stop: Event) -> Executor:
@@ -67,13 +67,13 @@ class TorqueLink(Link):
     in_loop = True
     commands: Publisher
 
-    def __init__(self, node: Node, mode: Mode, values: Mapping[str, Any]) -> None:
-        super().__init__(node, mode, values)
-        names, order = self.joint_names, split_names(values["command_joints"])
+    def __init__(self, node: RobotNode, mode: Mode) -> None:
+        super().__init__(node, mode)
+        names, order = self.joint_names, split_names(self.values["command_joints"])
         if order and sorted(order) != sorted(names):
             raise ParameterError(f"command_joints must list each of {', '.join(names)} once")
         self._reader, self._writer = StateReader(), CommandWriter(names, order)
-        self._scale = values["effort_scale"] if np.any(values["effort_scale"] != 1) else None
+        self._scale = scale if np.any((scale := self.values["effort_scale"]) != 1) else None
         self._unanswered: tuple[State, int] | None = None
         self.commands = node.create_publisher(self._writer.kind, "torque_command", COMMANDS)
 

@@ -2,11 +2,10 @@
 
 import math
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from rclpy.node import Node
 from rclpy.publisher import Publisher
 from sensor_msgs.msg import JointState
 from trajectory_msgs.msg import JointTrajectory
@@ -14,6 +13,7 @@ from trajectory_msgs.msg import JointTrajectory
 from robodyn_control.modes import Mode, Points, State
 from robodyn_control.nodes.common.inbox import Inbox
 from robodyn_control.nodes.common.messages import ALL_STATES
+from robodyn_control.nodes.common.node import RobotNode
 from robodyn_control.nodes.common.trajectory_messages import write_points
 from robodyn_control.nodes.common.wire import StateReader, StockReader
 from robodyn_control.nodes.links.base import Link
@@ -93,8 +93,8 @@ class PointsLink(StockLink):
     destination = STOCK_POINTS
     commands: Publisher
 
-    def __init__(self, node: Node, mode: Mode, values: Mapping[str, Any]) -> None:
-        super().__init__(node, mode, values)
+    def __init__(self, node: RobotNode, mode: Mode) -> None:
+        super().__init__(node, mode)
         self.commands = node.create_publisher(JointTrajectory, self.destination, 1)
 
     def select(self, states: list[State]) -> list[State]:

@@ -1,0 +1,43 @@
+"""What the nodes share that hold a plant: its live parameters, and a task's payloads and pushes."""
+
+from collections import deque
+from threading import Lock
+from typing import Any
+
+from std_msgs.msg import String
+
+from robodyn_control.nodes.common.joints import JointMatcher
+from robodyn_control.nodes.common.messages import LATCHED
+from robodyn_control.nodes.common.node import RobotNode
+from robodyn_control.nodes.common.task_messages import TASK_TOPIC, read_schedule
+from robodyn_control.parameters import select
+from robodyn_sim.plant import PARAMETERS, Plant
+
+
+class ArmNode(RobotNode):
+    """Hold ``lock``, and call ``follow_task``, around each step of ``plant``."""
+
+    plant: Plant
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.lock, self.matcher = Lock(), JointMatcher(self.robot.joint_names)
+        self._pending: deque[tuple[float, dict[str, Any]]] = deque()
+        self._pushes = False
+        self.create_subscription(String, TASK_TOPIC, self._on_schedule, LATCHED)
+
+    def change(self, changes: dict[str, Any]) -> None:
+        with self.lock:
+            self.plant.set_parameters(select(PARAMETERS, changes))
+
+    def follow_task(self, time: float) -> None:
+        """Make the changes that are due at ``time``, on the states' clock."""
+        pending = self._pending
+        while pending and pending[0][0] < time + self.plant.period / 2:
+            self.plant.set_parameters(pending.popleft()[1])
+
+    def _on_schedule(self, message: String) -> None:
+        """A task that is cut short leaves its payload on the arm, but stops pushing."""
+        changes = read_schedule(message).changes
+        self._pending = deque([(0.0, {"plant.push": [0.0, 0.0, 0.0]})] * self._pushes + changes)
+        self._pushes = any("plant.push" in change for _, change in changes)
