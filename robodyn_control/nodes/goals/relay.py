@@ -72,7 +72,11 @@ class Relay(Executor):
         self._parked: Vector | None = None
         """Where a driver that reports no command has held the arm."""
         self._command: Spline
-        """The last that went out."""
+        """The last that went out, at the times at which the driver should run it."""
+        self._references: tuple[State, ...] = ()
+        """The last two states that held one. The loop replaces this without the lock."""
+        self._begins = -math.inf
+        """When the driver starts the last goal, if the mode cannot know that; infinite until it goes out."""
         self._planned: Points
         self._points: Points
         """The mode's last, and what has become of them."""
@@ -102,6 +106,8 @@ class Relay(Executor):
             return state
         self._offset = state.time + state.backlog - self._clock()
         if self._driver.continues:
+            if state.reference is not None and np.isfinite(state.reference).all():
+                self._references = (*self._references[-1:], state)
             return state
         with self._lock:
             if np.abs(state.position - self._rest[1]).max() > _STILL or state.time < self._rest[0]:
@@ -123,13 +129,22 @@ class Relay(Executor):
             if self._must_stop_first():
                 self._cancel()
                 return
-            handover = self._mode.parameters["position.handover"]
-            parting = points.time[0] + handover
+            given = self._mode.parameters
+            reference = self._references[-1].reference if self._references else points.position[0]
+            handover, gap = (
+                given["position.handover"],
+                self._mode.observer.nearest(reference - points.position[0]),
+            )
+            held, parting = points.position[0] + gap, points.time[0] + handover
             if self._phase is Phase.HOLDING:
-                self._command = Spline.constant(points.position[0]).delayed(points.time[0])
-                moved = np.abs(points.position - points.position[0]).max(axis=1) > _STILL / 10
+                self._command = Spline.constant(held).delayed(points.time[0])
+                moved = np.abs(points.position - held).max(axis=1) > _STILL / 10
                 parting = max(parting, points.time[moved.argmax()])
-            if self._mode.stamped:
+            # The mode cannot know of a late start, and after a gap in the states it may be wrong about it.
+            astray = (np.abs(gap) > _STILL + np.abs(points.velocity[0]) / given["rate"]).any()
+            if self._references and (astray or self._begins > points.time[0]):
+                self._parting = points.time[0]
+            elif self._mode.stamped:
                 self._parting = min(self._parting, parting)
             self._delivery, self._planned = max(self._delivery, handover / 4), points
             self._rewriting = handover + STEP
@@ -145,7 +160,6 @@ class Relay(Executor):
             if number != self._number:
                 return None
             points, now = self._points, self._present()
-
             if now + self._delivery > self._parting:
                 self._parting = now + self._delivery + self._rewriting
                 self._rewriting *= _PATIENCE
@@ -153,7 +167,9 @@ class Relay(Executor):
                 return None
             blended = self._driver.blends and self._parting < math.inf and self._command.end > points.time[0]
             wait = self._parting - now if blended else 0.0
-            self._command = Spline.through(points.time, Setpoint(*points[1:4]))
+            late = now - points.time[0] if self._parting == math.inf else 0.0
+            self._command = Spline.through(points.time + late, Setpoint(*points[1:4]))
+            self._begins = now + self._delivery if self._parting == math.inf else -math.inf
             self._parting, self._sent_at = math.inf, self._clock() + wait
             return wait
 
@@ -200,7 +216,7 @@ class Relay(Executor):
         it would approach a first point in the future from the measured pose; both are a step.
         """
         mode, given = self._mode, self._parameters
-        self._points, self._number = points, self._number + 1
+        self._points, self._number, self._begins = points, self._number + 1, math.inf
         self._phase = Phase.SENT if self._driver.answers else Phase.RUNNING
         allowed = self._goal.path_tolerance if self._goal else given["goal.path_tolerance"]
         correction = np.abs(points.position - mode.buffer.spline.sample(points.time).position).max(axis=0)
@@ -214,11 +230,14 @@ class Relay(Executor):
     def _bridged(self, points: Points, now: float) -> Points:
         """``points`` from ``now`` on, which keep to the running command until ``_parting``."""
         step = points.time[1] - points.time[0]
-        # The driver may have started late or run slowly. The points begin where it really was.
-        earliest = max(self._command.breaks[0], points.time[0] - _LONGEST_SLIP)
-        earlier = np.arange(points.time[0], earliest - step, -step / 10)
-        apart = np.array(self._command.sample(earlier)[:2]) - np.array(points[1:3])[:, :1]
-        slip = points.time[0] - earlier[np.abs(apart[0] + step * apart[1]).max(axis=1).argmin()]
+        # The driver may have started late or run slowly. Two references tell where it is, and which way.
+        elapsed = self._references[-1].time - self._command.breaks[0]
+        slips = np.arange(0.0, np.clip(elapsed, 0.0, _LONGEST_SLIP) + step, step / 10)
+        misses = [
+            self._mode.observer.nearest(self._command.sample(each.time - slips).position - each.reference)
+            for each in self._references
+        ]
+        slip = slips[np.square(misses).sum(axis=(0, 2)).argmin()]
         planned = Spline.through(points.time, Setpoint(*points[1:4]))
         command = rejoin(self._mode.robot, self._command.delayed(slip), planned, self._parting)
         times = points.time[0] + step * np.arange(math.ceil((command.end - points.time[0]) / step) + 2)
@@ -243,7 +262,7 @@ class Relay(Executor):
                 self._end(Outcome(refusal.code, str(refusal)))
 
     def _cancel(self) -> None:
-        self._number, self._parting = self._number + 1, math.inf
+        self._number, self._parting, self._begins = self._number + 1, math.inf, -math.inf
         self._phase = Phase.HOLDING if self._driver.continues else Phase.STOPPING
         self._rest = self._mode.time, self._rest[1]
         self._port.cancel()

@@ -231,6 +231,19 @@ def test_a_goal_that_a_busy_node_sends_late_makes_no_step(learnt, hold_up, first
     assert_allclose(rig.position, rig.mode.status().reference.position, atol=3e-3)
 
 
+@pytest.mark.parametrize(("hold_up", "pause"), [(0.5, 0.4), (0.5, 0.51), (1.5, 1.2), (0.9, 0.91)])
+def test_a_goal_that_follows_one_which_is_still_on_its_way_makes_no_step(learnt, hold_up, pause):
+    rig = Rig(learnt)
+    rig.latency, rig.hold_up = PERIOD, hold_up
+    rig.start(0.2, 0.8)
+    rig.run(PERIOD)
+    rig.silent = True  # A node that is held up gets no states either.
+    rig.run(pause)
+    rig.silent = False
+    assert rig.finish(rig.request(NAMES, [2.0], [ROBOT.home - 0.3])) == (Code.SUCCESSFUL, "")
+    assert rig.roughness() < 2e-3
+
+
 @pytest.mark.parametrize("latency", [0.1, 0.3, 0.6, 1.0])
 @pytest.mark.parametrize("seconds", [0.8, 2.0])
 def test_a_driver_that_starts_late_has_not_left_the_goal(learnt, latency, seconds):
