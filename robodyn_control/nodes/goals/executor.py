@@ -26,9 +26,6 @@ class Executor:
         clock: Wall time in s, by which silence is judged.
     """
 
-    lost = "the controller was reset, or the clock was set back"
-    """Why the mode may have dropped a goal."""
-
     def __init__(
         self, mode: Mode, parameters: Mapping[str, Any], clock: Callable[[], float] = time.monotonic
     ) -> None:
@@ -81,8 +78,7 @@ class Executor:
         elif obstacle := self._obstacle():
             self._end(Outcome(Code.INVALID_GOAL, obstacle))
         elif self._epoch not in (None, mode.epoch):
-            self._drop()
-            self._end(Outcome(Code.INVALID_GOAL, self.lost))
+            self._end(Outcome(Code.INVALID_GOAL, self._dropped()))
         elif self._under_way() and abs(mode.time - self._judged) * self._parameters["status_rate"] > 0.99:
             with mode.lock:
                 self._judged, progress = mode.time, self._progress()
@@ -153,8 +149,9 @@ class Executor:
         """End the goal while the arm's state is unknown."""
         self.stop(outcome)
 
-    def _drop(self) -> None:
-        """The mode has dropped the goal."""
+    def _dropped(self) -> str:
+        """The mode has dropped the goal. Returns why."""
+        return "the controller was reset, or the clock was set back"
 
     def _under_way(self) -> bool:
         """Whether the goal has reached the arm."""

@@ -49,7 +49,6 @@ class Relay(Executor):
     a clock of their own. They are cancelled, and the next goal starts where the arm has come to rest.
     """
 
-    lost = "the driver left the goal, or the controller was reset"
     _mode: PositionMode
 
     def __init__(
@@ -73,8 +72,8 @@ class Relay(Executor):
         """Where a driver that reports no command has held the arm."""
         self._command: Spline
         """The last that went out, at the times at which the driver should run it."""
-        self._references: tuple[State, ...] = ()
-        """The last two states that held one. The loop replaces this without the lock."""
+        self._references: tuple[tuple[float, Vector], ...] = ()
+        """The last two that the driver reported, with their times. The loop replaces this without the lock."""
         self._begins = -math.inf
         """When the driver starts the last goal, if the mode cannot know that; infinite until it goes out."""
         self._planned: Points
@@ -107,7 +106,7 @@ class Relay(Executor):
         self._offset = state.time + state.backlog - self._clock()
         if self._driver.continues:
             if state.reference is not None and np.isfinite(state.reference).all():
-                self._references = (*self._references[-1:], state)
+                self._references = (*self._references[-1:], (state.time, state.reference))
             return state
         with self._lock:
             if np.abs(state.position - self._rest[1]).max() > _STILL or state.time < self._rest[0]:
@@ -130,7 +129,7 @@ class Relay(Executor):
                 self._cancel()
                 return
             given = self._mode.parameters
-            reference = self._references[-1].reference if self._references else points.position[0]
+            reference = self._references[-1][1] if self._references else points.position[0]
             handover, gap = (
                 given["position.handover"],
                 self._mode.observer.nearest(reference - points.position[0]),
@@ -231,11 +230,11 @@ class Relay(Executor):
         """``points`` from ``now`` on, which keep to the running command until ``_parting``."""
         step = points.time[1] - points.time[0]
         # The driver may have started late or run slowly. Two references tell where it is, and which way.
-        elapsed = self._references[-1].time - self._command.breaks[0]
+        elapsed = self._references[-1][0] - self._command.breaks[0]
         slips = np.arange(0.0, np.clip(elapsed, 0.0, _LONGEST_SLIP) + step, step / 10)
         misses = [
-            self._mode.observer.nearest(self._command.sample(each.time - slips).position - each.reference)
-            for each in self._references
+            self._mode.observer.nearest(self._command.sample(time - slips).position - reference)
+            for time, reference in self._references
         ]
         slip = slips[np.square(misses).sum(axis=(0, 2)).argmin()]
         planned = Spline.through(points.time, Setpoint(*points[1:4]))
@@ -309,10 +308,14 @@ class Relay(Executor):
         self._cancel()
         self._end(outcome)
 
-    def _drop(self) -> None:
+    def _dropped(self) -> str:
+        reason = "the driver left the goal, or the controller was reset"
+        if self._begins == math.inf:
+            reason = "this node was too late to send the goal: give it more CPU"
         # The client is told that the motion has ended, so the driver must not go on with it.
         if self._phase is not Phase.HOLDING and self._mode.idle:
             self._cancel()
+        return reason
 
     def _under_way(self) -> bool:
         return self._epoch is not None and self._number != self._begun
