@@ -160,8 +160,8 @@ def crowded(robot: str, part: str, given: argparse.Namespace) -> None:
             busy(given.busy),
         ):
             launch.wait_until_running()
-            client, recorder = Client(launch.ros, arm.joint_names), Recorder(launch)
-            node, finished, overrun, step = launch.node("feedforward"), 0, 0.0, 0.0
+            client = Client(launch.ros, arm.joint_names)
+            node, finished, overrun = launch.node("feedforward"), 0, 0.0
             if priority == "normal":
                 demote(node)
             began, used = time.monotonic(), sum(node.cpu_times()[:2])
@@ -171,13 +171,12 @@ def crowded(robot: str, part: str, given: argparse.Namespace) -> None:
                 status, _, message = client.result(client.send([duration], [target]))
                 finished += status == GoalStatus.STATUS_SUCCEEDED
                 overrun = max(overrun, time.monotonic() - sent - 1.1 * duration)
-                step = max(step, recorder.take().largest_step())
                 if message:
                     launch.ros.call(Trigger, "controller/reset")
             cpu = (sum(node.cpu_times()[:2]) - used) / (time.monotonic() - began)
-            figures = [f"{finished} of {given.goals}", overrun, 1e3 * step, f"{cpu:.0%}", os.getloadavg()[0]]
+            figures = [f"{finished} of {given.goals}", overrun, f"{cpu:.0%}", os.getloadavg()[0]]
             rows.append([f"`{robot}`", priority, *figures])
-    header = ["Robot", "Node's priority", "Goals finished", "Longest past 1.1 T, s", "Largest step, mrad"]
+    header = ["Robot", "Node's priority", "Goals finished", "Longest past 1.1 T, s"]
     record("crowded", [*header, "Node's CPU", "Load"], rows, keys=2)
 
 

@@ -73,7 +73,7 @@ class Relay(Executor):
         self._command: Spline
         """The last that went out, at the times at which the driver should run it."""
         self._references: tuple[tuple[float, Vector], ...] = ()
-        """The last two that the driver reported, with their times. The loop replaces this without the lock."""
+        """The driver's last two, with their times. The loop replaces this without the lock."""
         self._begins = -math.inf
         """When the driver starts the last goal, if the mode cannot know that; infinite until it goes out."""
         self._planned: Points
