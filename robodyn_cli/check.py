@@ -1,7 +1,8 @@
-"""List a robot's joints, gaps and derived gains, and try the gains in simulation."""
+"""List a robot's joints, limits and gaps; for an arm that takes torque, also derive gains and try them."""
 
 import argparse
 import os
+import shlex
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -16,6 +17,7 @@ from robodyn_control import Controller, Robot, load_robot
 from robodyn_control.arrays import Matrix
 from robodyn_control.errors import LogError, RobodynError, RobotError
 from robodyn_control.laws import DEFAULT_LAW
+from robodyn_control.modes import chosen_mode
 from robodyn_control.parameters import flatten, select
 from robodyn_control.robot.loading import BUNDLED, listing, robot_settings
 from robodyn_control.tuning import Tuning, given_or, typical_inertia
@@ -30,6 +32,7 @@ _SMALL_MOTION = 0.2
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("robot", help=options.ROBOT_HELP)
+    options.add_mode(parser)
     parser.add_argument("-o", "--output", type=Path, metavar="ROBOT.yaml", help="write a robot file to edit")
     parser.add_argument(
         "--log", action="append", type=Path, help="take inertias and missing effort limits from this log"
@@ -41,8 +44,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    named = arguments.robot
     if not arguments.joints:
-        return _check(arguments)
+        return _check(arguments, named)
     settings = robot_settings(arguments.robot) | {"joints": arguments.joints}
     if settings["urdf"] not in BUNDLED:
         settings["urdf"] = str(Path(settings["urdf"]).resolve())
@@ -51,10 +55,10 @@ def run(arguments: argparse.Namespace) -> int:
         load_robot(arguments.robot, arguments.joints.replace(",", " ").split())
         arguments.robot = str(Path(folder) / "robot.yaml")
         Path(arguments.robot).write_text(yaml.safe_dump(settings), encoding="utf-8")
-        return _check(arguments)
+        return _check(arguments, named)
 
 
-def _check(arguments: argparse.Namespace) -> int:
+def _check(arguments: argparse.Namespace, named: str) -> int:
     from robodyn_sim.scenario import check_parameters
 
     if arguments.output:
@@ -68,6 +72,14 @@ def _check(arguments: argparse.Namespace) -> int:
         print(*(f"  --joints {','.join(chain)}" for chain in robot.chains), sep="\n", flush=True)
         raise RobotError("choose the arm: add one of those lines, and -o ROBOT.yaml to keep the choice")
     _print_description(robot)
+    print(
+        "\nAn arm that takes positions needs no gains: its commands stay within these ranges and velocities."
+        f"\nTo see whether robodyn would help it: robodyn audit LOG --robot {shlex.quote(named)}"
+    )
+    if chosen_mode(robot, given) not in ("torque", "feedforward"):
+        _write(arguments, robot, given, {})
+        return 0
+    print("The rest is for an arm that takes torque; --mode position leaves it out.", flush=True)
     if arguments.log:
         given = _from_logs(robot, arguments.log, arguments.layout) | given
     try:

@@ -1,4 +1,4 @@
-"""Score a model on logs, and plot measured against predicted torque, or a servo's motion."""
+"""Score a model on logs, and plot a servo's motion or the torque, measured against predicted."""
 
 import argparse
 import json

@@ -1,7 +1,8 @@
-"""Write what was learnt for other programs: a rigid model as URDF or MJCF, or an MLP as ONNX.
+"""Write what was learnt for other programs: a servo as MJCF, a rigid model as URDF or MJCF, an MLP as ONNX.
 
-The output's suffix picks the format: .urdf, .xml for MJCF, or .onnx. The ONNX graph takes float32 position,
-velocity and acceleration of shape (N, joints), and gives the torque.
+The output's suffix picks the format: .urdf, .xml for MJCF, or .onnx. In a servo's MJCF, ctrl is the position
+command. The ONNX graph takes float32 position, velocity and acceleration of shape (N, joints), and gives the
+torque.
 """
 
 import argparse
@@ -9,23 +10,32 @@ import importlib.util
 from pathlib import Path
 
 from robodyn_cli import options
-from robodyn_cli.log_options import number, print_table, tell
+from robodyn_cli.log_options import number, print_table, require_suffix, tell
 from robodyn_control.errors import RobodynError
 from robodyn_control.files import atomic_write
+from robodyn_control.robot.loading import description_path, listing, load_robot, robot_settings
 
 DESCRIPTIONS = (".urdf", ".xml", ".mjcf")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    about = "a rigid model, or a state_file of composite; for ONNX, an mlp"
+    about = "a servo or rigid model, or a state_file of composite; for ONNX, an mlp"
     parser.add_argument("model", type=Path, metavar="FILE.npz", help=about)
     options.add_robot(parser, default=None)
     about = "OUT.urdf, OUT.xml or OUT.onnx (default: beside the model; with --robot a URDF, or else ONNX)"
     parser.add_argument("-o", "--output", type=Path, metavar="FILE", help=about)
+    about = "a servo file's name for each of the robot's joints, if it has others"
+    parser.add_argument("--servo-joints", default="", metavar="A,B,C", help=about)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    output = arguments.output or arguments.model.with_suffix(".urdf" if arguments.robot else ".onnx")
+    from robodyn_control.learning.servo.servo_file import is_servo_file
+
+    is_servo = is_servo_file(arguments.model)
+    usual = ".xml" if is_servo else ".urdf" if arguments.robot else ".onnx"
+    output = arguments.output or arguments.model.with_suffix(usual)
+    if is_servo:
+        require_suffix(output, DESCRIPTIONS[1:], "a servo's output")
     if (
         output.exists()
         and arguments.model.expanduser().exists()
@@ -34,11 +44,33 @@ def run(arguments: argparse.Namespace) -> None:
         raise RobodynError(f"{output} is the model itself: give another file with -o")
     options.require_writable(output)
     if output.suffix.lower() in DESCRIPTIONS:
-        _description(arguments, output)
+        if not arguments.robot:
+            raise RobodynError(f"writing {output} needs the arm's description: give --robot")
+        if output.exists() and output.samefile(description_path(arguments.robot)):
+            raise RobodynError(f"{output} is the description itself: give another file with -o")
+        (_servo if is_servo else _description)(arguments, output)
     elif arguments.robot and output.suffix.lower() != ".onnx":
         raise RobodynError(f"the output must end in .urdf, .xml or .onnx, and {output} does not")
     else:
         _onnx(arguments.model, output)
+
+
+def _servo(arguments: argparse.Namespace, output: Path) -> None:
+    from robodyn_control.learning.servo.servo_file import load_servo_file
+    from robodyn_sim.audit.mjcf import servo_mjcf
+    from robodyn_sim.plant.twin import matching_joints
+
+    file, robot, notes = load_servo_file(arguments.model), load_robot(arguments.robot), list[str]()
+    order = matching_joints(file, robot, arguments.servo_joints, "--servo-joints ")
+    content, values = servo_mjcf(file, robot, order, output.parent, notes)
+    with atomic_write(output) as target:
+        target.write(content)
+    print("In SI units: as written, and for domain randomisation the span over the quarters of the motion.")
+    for j, name in enumerate(robot.joint_names):
+        rows = [(key, *map(number, (x[0, j], x[:, j].min(), x[:, j].max()))) for key, x in values.items()]
+        print_table((name, "written", "least", "most"), rows)
+    print(f"Wrote {output}. Set ctrl {1 / file.period:.3g} times a second, as the log did.", flush=True)
+    tell("note", notes)
 
 
 def _description(arguments: argparse.Namespace, output: Path) -> None:
@@ -46,14 +78,9 @@ def _description(arguments: argparse.Namespace, output: Path) -> None:
     from robodyn_control.models.describe import describe
     from robodyn_control.robot.export import to_urdf
     from robodyn_control.robot.export_mjcf import to_mjcf
-    from robodyn_control.robot.loading import description_path, listing, robot_settings
 
-    if not arguments.robot:
-        raise RobodynError(f"writing {output} needs the arm's description: give --robot")
     model, robot = load_learnt(arguments.model, arguments.robot)
     source, notes = description_path(arguments.robot), list[str]()
-    if output.exists() and output.samefile(source):
-        raise RobodynError(f"{output} is the description itself: give another file with -o")
     identified = describe(model, robot, notes)
     if output.suffix.lower() == ".urdf":
         content = to_urdf(robot, identified, source)

@@ -12,6 +12,8 @@ from robodyn_control import Robot, load_robot
 from robodyn_control.errors import ParameterError, RobodynError
 from robodyn_control.learning.logs.layout import SETTINGS, Layout, load_layout
 
+_OF_EFFORTS = ("effort", "delay", "cutoff", "gravity", "friction")
+
 
 def add_logs(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -32,10 +34,11 @@ def add_layout(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--layout", type=Path, metavar="FILE.yaml", help="these settings, with _ for -, in a file"
     )
+    efforts = parser.add_argument_group("only for a log of efforts")
     for name, setting in SETTINGS.items():
         is_flag = setting.default is False
         style: dict[str, Any] = {"action": argparse.BooleanOptionalAction} if is_flag else {"metavar": "X"}
-        group.add_argument(
+        (efforts if name.startswith(_OF_EFFORTS) else group).add_argument(
             f"--{name.replace('_', '-')}",
             dest=f"log_{name}",
             default=None,

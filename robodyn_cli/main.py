@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 
 COMMANDS = (
+    "audit",
     "demo",
     "up",
     "check",

@@ -1,4 +1,4 @@
-"""Learn an arm's dynamics from its logs, and estimate the model's error on new motion."""
+"""Learn an arm's position servos or its dynamics from logs, and estimate the error on new motion."""
 
 import argparse
 import json
@@ -15,8 +15,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--model",
         default="auto",
         type=str.lower,
-        help="rigid (needs --robot), lagrangian, mlp, residual, or auto, which picks the best (default);"
-        " or servo, which learns a position servo from commands and positions",
+        help="from commands and positions: servo. From efforts: rigid (needs --robot), lagrangian, mlp,"
+        " residual, or auto, which picks the best of those (default)",
     )
     options.add_robot(parser, default=None)
     held_out = parser.add_mutually_exclusive_group()

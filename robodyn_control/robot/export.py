@@ -101,7 +101,7 @@ def put(parent: Any, element: ET.Element) -> Any:
     return node
 
 
-def set_numbers(element: Any, **numbers: float) -> None:
+def set_numbers(element: Any, **numbers: Any) -> None:
     """Set attributes of a DOM element."""
     for name, value in numbers.items():
         element.setAttribute(name, attribute_text(value, 6))

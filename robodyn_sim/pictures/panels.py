@@ -52,6 +52,11 @@ def magnification(traces: Sequence[Trace]) -> float:
     """A round factor at which the largest error on the shown path is plain to see; at least 1."""
     size = np.ptp(traces[0].reference[traces[0].shown], axis=0).max()
     worst = max(max(trace.distance_mm[trace.shown].max() / 1e3, trace.tolerance) for trace in traces)
+    return round_magnification(size, worst)
+
+
+def round_magnification(size: float, worst: float) -> float:
+    """The same for a path of that ``size``, and its ``worst`` error."""
     wanted = min(max(_ERROR_SHARE * size / max(worst, 1e-12), 1), 1e5)
     power = 10 ** math.floor(math.log10(wanted))
     return float(max(digit * power for digit in (1, 2, 5) if digit * power <= wanted))

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -70,9 +70,9 @@ def twin_defaults(robot: Robot, parameters: Mapping[str, Any]) -> dict[str, Any]
     return {name: value for name, value in own.items() if name not in given}
 
 
-def matching_joints(file: ServoFile, robot: Robot, names: Sequence[str], option: str) -> list[int]:
-    """Where each of the robot's joints stands in the file, by ``names`` or else by its own name."""
-    names = names or robot.joint_names
+def matching_joints(file: ServoFile, robot: Robot, listed: str, option: str) -> list[int]:
+    """Where each of the robot's joints stands in the file, as ``listed`` or else by its own name."""
+    names = listed.replace(",", " ").split() or robot.joint_names
     if len({*names} & {*file.joint_names}) == len(names) == robot.joints:
         return [file.joint_names.index(name) for name in names]
     raise ParameterError(
@@ -90,8 +90,8 @@ class TwinEngine(Engine):
 
     def __init__(self, robot: Robot, given: Mapping[str, Any], step: float, usual: Mapping[str, Any]) -> None:
         super().__init__(robot, given, step)
-        file, names = load_servo_file(given["plant.servo"]), given["plant.servo_joints"].replace(",", " ")
-        self._joints = matching_joints(file, robot, names.split(), "--set plant.servo_joints=")
+        file = load_servo_file(given["plant.servo"])
+        self._joints = matching_joints(file, robot, given["plant.servo_joints"], "--set plant.servo_joints=")
         start = file.model.forward.basis.pose_range.mean(axis=0)
         start[self._joints] = self.position
         self._twin, self._command, self.has_servo = Twin(file, start, step), start + file.offset, True

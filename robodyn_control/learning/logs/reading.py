@@ -30,6 +30,10 @@ _DEEPEST = 3
 """Levels of subfolders that are searched, so that a home folder is not."""
 
 
+class NoSignalError(LogError):
+    """A file lacks the positions, efforts or commands that were asked for."""
+
+
 @dataclass(frozen=True)
 class Log:
     """One recording as it was sampled. Rows with a missing value hold NaN."""
@@ -128,7 +132,7 @@ def _missing(source: Source, lacking: list[str], signals: list[str]) -> LogError
     names = source.columns
     has = f"it has {_families(names)}" if are_names(names) else f"its {len(names)} columns have no header"
     options = " and ".join(f"--{signal}" for signal in signals)
-    return LogError(
+    return NoSignalError(
         f"{source.path}: found no {' or '.join(lacking)} columns; {has}. Name them with {options}"
     )
 

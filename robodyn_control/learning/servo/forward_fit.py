@@ -75,16 +75,24 @@ def fit_forward(windows: Windows, basis: SagBasis, most_steps: int = 20) -> Forw
 
 
 def refit_forward(
-    model: ForwardServo, windows: Windows, basis: SagBasis, most_steps: int = 2, load_only: bool = False
+    model: ForwardServo,
+    windows: Windows,
+    basis: SagBasis,
+    most_steps: int = 2,
+    load_only: bool = False,
+    free: Mask | bool = True,
 ) -> ForwardServo:
-    """``model``, improved on ``windows``. With ``load_only``, in no more than what a payload changes."""
+    """``model``, improved on ``windows``. With ``load_only``, in no more than what a payload changes.
+
+    Only the ``free`` ones change, of its dynamics and then the weights of its sag.
+    """
     problem = _Problem.of(windows, basis)
     theta = np.vstack([model.dynamics, model.weights.T])
     # The constant is for the middle of the poses, which may have moved.
     middle = basis.pose_range.mean(axis=0)[None]
     theta[_DYNAMICS] += (model.sag(middle) - replace(model, basis=basis).sag(middle))[0]
     loaded = [name in ("inertia", "friction", "load_share") for name in ServoDynamics._fields]
-    free = np.r_[loaded, np.ones(len(theta) - _DYNAMICS, bool)] | (not load_only)
+    free = free & (np.r_[loaded, np.ones(len(theta) - _DYNAMICS, bool)] | (not load_only))
     return _model(problem, basis, _search(problem, theta, theta, most_steps, free)[0])
 
 

@@ -15,6 +15,7 @@ from robodyn_control import signals
 from robodyn_control.arrays import Mask, Matrix, Vector
 from robodyn_control.errors import LogError
 from robodyn_control.learning.logs.layout import Layout
+from robodyn_control.learning.logs.names import is_accessory
 from robodyn_control.learning.logs.reading import read_logs
 from robodyn_control.learning.preprocess import MAX_JOINTS, unbroken_stretches
 from robodyn_control.signals import STEP
@@ -50,6 +51,8 @@ class Track(NamedTuple):
     command: Matrix
     position: Matrix
     period: float
+    name: str = ""
+    """Of its log or episode."""
 
     @property
     def noise(self) -> Vector:
@@ -78,21 +81,32 @@ class ServoLog(NamedTuple):
     findings: list[ServoFinding]
 
 
-def read_tracks(paths: Sequence[str | Path], layout: Layout, joints: Sequence[str] | None) -> ServoLog:
-    """The logs' stretches, with any free drive left out.
+def read_tracks(
+    paths: Sequence[str | Path], layout: Layout, joints: Sequence[str] | None, longest: float = math.inf
+) -> ServoLog:
+    """The logs' stretches, with any free drive left out. Of a whole robot's joints, hands are left out too.
 
     Raises:
-        LogError: A log cannot be read, or none has an unbroken second.
+        LogError: A log cannot be read, none has an unbroken second, or they pass ``longest`` seconds.
     """
-    tracks, notes, prismatic = [], [], np.zeros(0, bool)
+    tracks, notes, prismatic, seconds = list[Track](), [], np.zeros(0, bool), 0.0
     for log in read_logs(paths, layout, joints, "command"):
-        if len(joints := log.joint_names) > MAX_JOINTS:
-            raise LogError(f"{log.name} has {len(joints)} joints: pick up to {MAX_JOINTS} with --joints")
-        prismatic = log.prismatic
-        for rows, period in unbroken_stretches(log.time, log.position, log.command, log.notes):
-            command, position = log.command[rows], log.position[rows]
+        kept = np.array([len(log.joint_names) <= MAX_JOINTS or not is_accessory(x) for x in log.joint_names])
+        joints, prismatic = list(compress(log.joint_names, kept)), log.prismatic[kept]
+        if not 0 < len(joints) <= MAX_JOINTS:
+            every = ",".join(log.joint_names)
+            raise LogError(f"{log.name} has {len(kept)} joints: pick up to {MAX_JOINTS} of --joints {every}")
+        if not tracks and not kept.all():
+            notes.append(f"left out {(~kept).sum()} joints of hands and the like: pick others with --joints")
+        commands, positions = log.command[:, kept], log.position[:, kept]
+        for rows, period in unbroken_stretches(log.time, positions, commands, log.notes):
+            time, command, position = log.time[rows] - log.time[rows[0]], commands[rows], positions[rows]
+            if (seconds := seconds + time[-1]) > longest:
+                raise LogError(
+                    f"the limit is {longest:g} s of logs: name fewer files, or cut each with --end"
+                )
             position = position + whole_turns(np.median(command - position, axis=0), prismatic)
-            tracks.append(Track(log.time[rows] - log.time[rows[0]], command, position, period))
+            tracks.append(Track(time, command, position, period, log.name))
         notes += [f"{log.name}: {note}" for note in log.notes]
     names, tracks = list(joints or ()), [track for track in tracks if track.time[-1] >= _SHORTEST]
     if not tracks:
@@ -164,10 +178,9 @@ def best_shifts(tracks: Sequence[Track]) -> tuple[Vector, Vector]:
     return shifts, left
 
 
-def _matches(track: Track, frames: int, tolerance: Vector | float) -> Mask:
-    """Where the command is the position of ``frames`` later."""
-    later = track.position.take(np.arange(len(track.time)) + frames, axis=0, mode="clip")
-    return np.abs(track.command - later) <= tolerance
+def _apart(track: Track, frames: int) -> Matrix:
+    """How far the command is from the position of ``frames`` later."""
+    return np.abs(track.command - track.position.take(np.arange(len(track.time)) + frames, 0, mode="clip"))
 
 
 def _moves(track: Track) -> Mask:
@@ -178,7 +191,7 @@ def _copies(names: list[str], tracks: Sequence[Track]) -> list[ServoFinding]:
     """A real command never matches the encoder to its last digit, sample after sample."""
     moves = np.vstack([_moves(track) for track in tracks])
     for frames in _COPIED_FRAMES:
-        same = np.vstack([_matches(track, frames, _ROUNDING) for track in tracks])
+        same = np.vstack([_apart(track, frames) <= _ROUNDING for track in tracks])
         copied, moving = (same & moves).sum(axis=0) > 0.95 * moves.sum(axis=0), moves.mean(axis=0) > 0.05
         if moving.any() and copied[moving].mean() > 0.5:
             which = {0: "the same sample", -1: "the sample before"}.get(frames, "a later sample")
@@ -194,23 +207,24 @@ def _without_free_drive(tracks: list[Track]) -> tuple[list[Track], list[ServoFin
     """While an arm is led by hand, its driver reports the measured pose as the command."""
     kept, seconds = [], 0.0
     noise = np.median([track.noise / np.sqrt(track.period) for track in tracks], axis=0)
-    usual = np.quantile(np.vstack([np.abs(track.command - track.position) for track in tracks]), 0.8, axis=0)
-    # A servo that is always as close as its encoder's noise cannot be told from free drive.
-    tolerance = np.where(usual > 50 * noise, 5 * noise, 0.0) + _ROUNDING
+    tolerances = {}
+    for frames in _COPIED_FRAMES:
+        usual = np.quantile(np.vstack([_apart(track, frames) for track in tracks]), 0.8, axis=0)
+        # A servo that is always as close as its encoder's noise cannot be told from free drive.
+        if (usual > 10 * _ROUNDING).any():
+            tolerances[frames] = np.where(usual > 50 * noise, 5 * noise, 0.0) + _ROUNDING
     for track in tracks:
-        width = np.ones(max(round(_FREE_DRIVE / track.period), 3), bool)
+        width = np.ones(rows := max(round(_FREE_DRIVE / track.period), 3), bool)
         led = np.zeros(len(track.time), bool)
-        for frames in _COPIED_FRAMES:
-            matching = binary_opening(_matches(track, frames, tolerance).all(axis=1), width)
+        for frames, tolerance in tolerances.items():
+            matching = binary_opening((_apart(track, frames) <= tolerance).all(axis=1), width)
             for start, end in signals.pauses(~matching):
-                speed = np.ptp(track.position[start:end], axis=0) / ((end - start) * track.period)
-                led[start:end] |= (speed * track.period > 2 * tolerance).any() and (
-                    usual > 10 * tolerance
-                ).any()
+                travel = track.position[start + rows - 1 : end] - track.position[start : end - rows + 1]
+                led[start:end] |= (np.abs(travel) > 2 * rows * tolerance).any()
         seconds += led.sum() * track.period
         for start, end in signals.pauses(binary_dilation(led, width)):
             time, command, position = (each[start:end] for each in track[:3])
-            kept += [Track(time - time[0], command, position, track.period)] * bool(np.ptp(time) >= _SHORTEST)
+            kept += [Track(time - time[0], command, position, *track[3:])] * bool(np.ptp(time) >= _SHORTEST)
     if not kept:
         raise LogError("the command only follows the arm, as in free drive: record while the servos move it")
     text = f"left out {seconds:.1f} s in which the command follows the arm, as in free drive"

@@ -1,6 +1,7 @@
 """A servo model from logs, what is wrong with them, and the model's score: its replay of other motion."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 from robodyn_control import signals
 from robodyn_control.arrays import Mask, Matrix, Vector
 from robodyn_control.errors import LogError
+from robodyn_control.learning.logs.names import is_accessory
 from robodyn_control.learning.servo import inverse_fit
 from robodyn_control.learning.servo.forward_fit import Windows, fit_forward, refit_forward
 from robodyn_control.learning.servo.inverse_fit import (
@@ -49,6 +51,10 @@ _LEAST_OFFSET, _LARGEST_SAG = 0.03, 0.15
 """Rad. Calibrations agree to about two degrees, and the softest servos sag by about nine."""
 _MOVED = 0.05
 """Rad, over which a joint must move to show its lag."""
+_CAPPED = 0.2
+"""Seconds in all for which the commands must be too fast: the peak of one quick move."""
+_ODD, _HARMLESS = 4.0, 1e-3
+"""An odd log has this many times the usual error, and more by this in rad. Real ones reach 3 times."""
 
 
 def train(log: ServoLog, robot: Robot | None = None, step: Callable[[], object] = lambda: None) -> ServoFile:
@@ -75,7 +81,10 @@ def train(log: ServoLog, robot: Robot | None = None, step: Callable[[], object] 
     forward, replayed = _fit_forward(tracks, basis, float(lag.max()), step)
 
     prismatic = robot.prismatic if robot else log.prismatic
-    offset = _offsets(forward, tracks, prismatic)
+    if odd := _odd_logs(names, tracks, forward):
+        tracks = [track for track in tracks if track.name not in odd]
+        forward, replayed = _fit_forward(tracks, basis, float(lag.max()), lambda: None)
+    offset = _offsets(forward, tracks, prismatic) * ~accessories(names)
     if offset.any():
         tracks = [track._replace(command=track.command - offset) for track in tracks]
         forward, replayed = _fit_forward(tracks, basis, float(lag.max()), lambda: None)
@@ -94,8 +103,8 @@ def train(log: ServoLog, robot: Robot | None = None, step: Callable[[], object] 
     step()
 
     scores = _scores(names, model, tracks, replayed)
-    findings = [*log.findings, *_findings(names, forward, offset, lag)]
-    scores["findings"] = [finding._asdict() for finding in findings]
+    findings = [*log.findings, *odd.values(), *_findings(scores["joints"], forward, offset, tracks)]
+    scores |= {"odd": list(odd), "findings": [finding._asdict() for finding in findings]}
     whole = [block for block in blocks if len(block.position) == BEFORE + BLOCK + AFTER]
     _require_motion(len(whole) + 1)
     motion = learner_state(whole[:: math.ceil(len(whole) / CAPACITY)], smoothing, origin)
@@ -187,8 +196,50 @@ def _offsets(forward: ForwardServo, tracks: Sequence[Track], prismatic: Mask) ->
     return mean * (np.abs(mean) > load + forward.dynamics.friction + _LEAST_OFFSET)
 
 
-def _findings(names: list[str], forward: ForwardServo, offset: Vector, lag: Vector) -> Iterator[ServoFinding]:
-    for name, apart, top, late in zip(names, offset, forward.dynamics.top_speed, lag, strict=True):
+def accessories(names: Sequence[str]) -> Mask:
+    """Grippers and the like, beside an arm. Their error is mostly what they hold, so nothing judges them."""
+    found = np.array([is_accessory(name) for name in names])
+    return found & ~found.all()
+
+
+def _odd_logs(names: list[str], tracks: Sequence[Track], forward: ForwardServo) -> dict[str, ServoFinding]:
+    """Those that the model replays far worse than most, and not only because their motion is harder."""
+    rows = defaultdict(list)
+    if len({track.name for track in tracks}) < 3:
+        return {}
+    for track in tracks:
+        speed = np.gradient(track.position, axis=0) / track.period
+        rows[track.name].append(np.array([replay(forward, track) - track.position, speed, 0 * speed + 1]))
+    logs = [np.concatenate(each, axis=1).T * ~accessories(names)[:, None, None] for each in rows.values()]
+    # An odd log has drawn the model towards its own lag and sag. The errors that most logs share undo that.
+    shared = np.median([np.linalg.pinv(log[..., 1:]) @ log[..., :1] for log in logs], axis=0)
+    error = np.sqrt([np.square(log[..., :1] - log[..., 1:] @ shared).mean(axis=(1, 2)) for log in logs])
+    worst, pace = error.max(axis=1), np.array([log[..., 1].std(axis=1).max() for log in logs])
+    usual = np.quantile(worst, 0.75, method="lower")
+    bound = _HARMLESS + _ODD * usual * np.maximum(pace / max(np.median(pace), 1e-9), 1)
+    text = "{} is unlike the others, and was left out: {} is {:.2g} times as far from the model. Was the arm"
+    text += " blocked, loaded or set up otherwise?"
+    return {
+        log: ServoFinding("odd_episode", joint, text.format(log, joint, own / usual))
+        for log, own, most, joint in zip(
+            rows, worst, bound, np.take(names, error.argmax(1)).tolist(), strict=True
+        )
+        if own > most
+    }
+
+
+def _findings(
+    joints: dict[str, Any], forward: ForwardServo, offset: Vector, tracks: Sequence[Track]
+) -> Iterator[ServoFinding]:
+    tops, lags = forward.dynamics.top_speed, forward.dynamics.lag
+    # A fitted limit may stand in for something else. At a cap, the commands clearly outrun the arm's fastest.
+    grids = (np.hstack([track.on_grid(track.command), track.on_grid(track.position)]) for track in tracks)
+    asked, reached = np.hsplit(
+        np.abs(np.vstack([signals.derivative(signals.smooth(x, 0.05)) for x in grids])), 2
+    )
+    past = STEP * (asked > 1.15 * np.maximum(tops, np.quantile(reached, 0.99, axis=0))).sum(axis=0)
+    tops = np.where((past > _CAPPED) & ~accessories(list(joints)), tops, np.inf)
+    for (name, own), apart, top, modelled in zip(joints.items(), offset, tops, lags, strict=True):
         if apart:
             text = (
                 f"{name} stays {apart:+.3f} from its command, which no load explains: the two seem"
@@ -198,7 +249,13 @@ def _findings(names: list[str], forward: ForwardServo, offset: Vector, lag: Vect
         if np.isfinite(top):
             text = f"{name} moves no faster than {top:.2g} rad/s: slow the motion down, or raise that limit"
             yield ServoFinding("speed_cap", name, text)
-        if late > LONGEST_DELAY:
+        # A joint that sticks can have any best shift, but its error is small, and its model has little lag.
+        late, error = own["lag"], own["uncorrected"]
+        if (
+            late > LONGEST_DELAY
+            and error > 1.5 * own["shifted"]
+            and (2 * modelled > late or error > _LARGEST_SAG)
+        ):
             text = f"{name} lags by {late:.2f} s, and a correction can lead by at most {LONGEST_DELAY:g} s"
             yield ServoFinding("long_lag", name, f"{text}: do the commands and positions share a clock?")
 

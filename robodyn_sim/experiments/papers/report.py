@@ -1,7 +1,7 @@
 """The files of ``robodyn reproduce``: the numbers, a PNG for each figure, and the page that shows both."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from html import escape
 from pathlib import Path
 from string import Template
@@ -11,6 +11,7 @@ from robodyn_control.files import atomic_write
 from robodyn_control.parameters import flatten
 from robodyn_sim.experiments.papers.records import MissingRecord, Paper, Records
 from robodyn_sim.experiments.papers.reproduction import PAPERS, Reproduction
+from robodyn_sim.pictures.document import table, write_document
 from robodyn_sim.pictures.plot import page
 
 PAGE = "report.html"
@@ -23,17 +24,16 @@ def write_report(reproduction: Reproduction, folder: Path) -> None:
         file.write(f"{json.dumps(summary, indent=2, allow_nan=False)}\n".encode())
     parts = [part for paper in PAPERS for part in _section(paper, summary, reproduction.records, folder)]
     template = Template(Path(__file__).with_name(PAGE).read_text(encoding="utf-8"))
-    with atomic_write(folder / PAGE) as file:
-        text = template.substitute(
-            seed=summary["seed"], length=f"{summary['length']:g}", sections="\n".join(parts)
-        )
-        file.write(text.encode())
+    body = template.substitute(
+        seed=summary["seed"], length=f"{summary['length']:g}", sections="\n".join(parts)
+    )
+    write_document(folder / PAGE, "Two papers on learning robot dynamics, reproduced in simulation", body)
 
 
 def _section(paper: Paper, summary: Mapping[str, Any], records: Records, folder: Path) -> Iterator[str]:
     yield f"<h2>{escape(paper.title)}</h2><p>{escape(paper.setup)}</p>"
     keys = "verdict", "statement", "test", "measured", "conditions"
-    yield _table(
+    yield table(
         "Verdicts", ({key: summary["claims"][each.name][key] for key in keys} for each in paper.claims)
     )
     for chart in paper.charts:
@@ -50,20 +50,6 @@ def _section(paper: Paper, summary: Mapping[str, Any], records: Records, folder:
     for name in (experiment.name for experiment in paper.experiments):
         cost = {"Step (µs)": records[name].step_us} if name in records and records[name].step_us else {}
         runs.append({"run": name} | flatten(summary["experiments"][name]) | cost)
-    yield _table("Every run", runs)
+    yield table("Every run", runs)
     assumed = summary["assumed"][paper.name].items()
-    yield _table("Values that the paper omits", ({"what": what, "assumed": text} for what, text in assumed))
-
-
-def _table(title: str, entries: Iterable[Mapping[str, Any]]) -> str:
-    rows = list(entries)
-    columns = list(dict.fromkeys(key for row in rows for key in row))
-    lines = ["".join(f"<th>{_text(key)}</th>" for key in columns)]
-    lines += ["".join(f"<td>{_text(row.get(key, ''))}</td>" for key in columns) for row in rows]
-    return f"<h3>{title}</h3><table>{''.join(f'<tr>{line}</tr>' for line in lines)}</table>"
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, list):
-        return ", ".join(map(_text, value))
-    return f"{value:.3g}" if isinstance(value, float) else escape(str(value))
+    yield table("Values that the paper omits", ({"what": what, "assumed": text} for what, text in assumed))

@@ -1,0 +1,142 @@
+"""A servo file as an MJCF for plain MuJoCo: a position actuator on each joint, whose ``ctrl`` is the command.
+
+Such an actuator has a gain, a force limit, a bias and a delay, and its joint has damping, dry friction and a
+rotor. That is the forward model without some terms, so the rest are fitted again to the file's own motion.
+"""
+
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+from xml.dom import minidom
+
+import numpy as np
+
+from robodyn_control import Robot
+from robodyn_control.arrays import Mask, Matrix, Vector
+from robodyn_control.learning.servo.forward_fit import refit_forward
+from robodyn_control.learning.servo.inverse_fit import windows_of
+from robodyn_control.learning.servo.learner import stored_blocks
+from robodyn_control.learning.servo.servo_file import ServoFile
+from robodyn_control.models.servo.forward import UNLIMITED, ForwardServo, SagBasis, ServoDynamics
+from robodyn_control.models.servo.loads import Loads
+from robodyn_control.models.stored import Stored
+from robodyn_control.robot.export import Identified, children, content_of, set_numbers
+from robodyn_control.robot.export_mjcf import to_mjcf
+from robodyn_control.signals import advance
+
+_NO_PLACE = {
+    "filter": "command filter",
+    "feedforward": "velocity feed-forward",
+    "integral": "integrator",
+    "load_share": "friction that grows with the load",
+}
+_CONSTANT, _WEIGHT = 0, 2
+"""Of the columns of a ``SagBasis`` with loads, those that MuJoCo has."""
+_BEARING = 0.03
+"""A joint whose weight is under this share of the greatest shows only ratios, and borrows a gain."""
+_PARTS = 4
+"""Of the motion, each fitted alone for the spread."""
+_STIFF_FRICTION = "0.9999 0.9999 0.001"
+"""The hardest ``solimp`` that MuJoCo allows. With its default, a joint creeps through its dead band."""
+
+
+def servo_mjcf(
+    file: ServoFile, robot: Robot, order: list[int], folder: Path, notes: list[str]
+) -> tuple[bytes, dict[str, Matrix]]:
+    """``order`` has the robot's joints' places in the file. The last two arguments are as in ``to_mjcf``.
+
+    Returns:
+        The content, and by name (1 + parts, joints) values: as written, and for each part of the motion.
+    """
+    robot.require_inertias("a twin for MuJoCo")
+    source, loads = file.model.forward, Loads.of(robot)
+    windows = windows_of(stored_blocks(Stored(file.motion, "the servo file"), len(file.joint_names), order))
+    # A ctrl that is held for a period is late by half of it already.
+    flat = windows.command.reshape(len(windows.command), -1)
+    held = advance(flat, np.full(flat.shape[1], -file.period / 2))
+    windows = windows._replace(command=held.reshape(windows.command.shape))
+    basis = SagBasis(loads, source.basis.pose_range[:, order], source.basis.lag)
+    own = ServoDynamics(*np.array(source.dynamics)[:, order])
+    lacking = [words for name, words in _NO_PLACE.items() if getattr(own, name).any()]
+    if lacking := lacking + ["speed limit of the command"] * bool((own.speed < UNLIMITED).any()):
+        notes.append(f"MuJoCo has no place for the {', '.join(lacking)}; the rest was fitted again without")
+
+    body, poses = robot.dynamics(), windows.position[windows.start]
+    weight = np.sqrt(np.mean([body.gravity(q) ** 2 for q in poses], axis=0))
+    links = np.mean([body.inertia(q).diagonal().copy() for q in poses], axis=0)
+    damping = np.maximum(own.lag - own.delay - own.filter, np.maximum(own.lag / 4, 0.002))
+    plain = own._replace(
+        **dict.fromkeys(_NO_PLACE, 0 * damping),
+        delay=np.maximum(own.lag - damping - file.period / 2, 0),
+        damping=damping,
+        inertia=np.minimum(own.inertia, damping**2 / 2),
+        friction=own.friction * np.exp(-own.integral),
+        speed=0 * damping + UNLIMITED,
+        saturation=np.minimum(own.saturation, own.friction + damping * own.top_speed),
+    )
+    model = replace(source, dynamics=plain, basis=basis, weights=0 * basis(poses)[0])
+    terms = np.array([*ServoDynamics._fields, "constant", "pose", "weight", *["payload"] * 4])
+    free = ~np.isin(terms, [*_NO_PLACE, "pose", "payload"])
+
+    def gains(fit: ForwardServo) -> tuple[Vector, Mask]:
+        """Those that give its sag, or no sag to speak of; and the joints that have one."""
+        sag, unseen = weight * fit.weights[:, _WEIGHT] / loads.arrays["scale"], fit.error / 10
+        return weight / np.maximum(sag, unseen), (sag > unseen) & (weight > _BEARING * weight.max())
+
+    gain, sags = gains(model := refit_forward(model, windows, basis, 12, free=free))
+    # The others show only ratios. They borrow a gain, which must be enough for their links' inertia.
+    enough = links / np.maximum(model.dynamics.inertia, damping**2 / 20)
+    gain = np.where(sags, gain, np.maximum(gain, enough).clip(min(gain[sags], default=0)))
+    model.weights[:, _WEIGHT] = loads.arrays["scale"] / gain
+    model.dynamics.inertia[:] = np.maximum(model.dynamics.inertia, links / gain)
+    model = refit_forward(model, windows, basis, 8, free=free & ~np.isin(terms, ["weight", "inertia"]))
+    edges = np.linspace(0, len(poses), min(_PARTS, len(poses)) + 1).astype(int)
+    parts = [
+        refit_forward(model, windows.some(slice(*ends)), basis, 4, free=free) for ends in pairwise(edges)
+    ]
+    rows = []
+    for fit in (model, *parts):
+        k = np.where(sags & gains(fit)[1], gains(fit)[0], gain)
+        p, bias = fit.dynamics, fit.weights[:, _CONSTANT] + file.offset[order]
+        rows.append(
+            [k, k * p.damping, k * p.friction, np.maximum(k * p.inertia - links, 0), -k * bias, p.delay]
+        )
+    names = "kp", "damping", "frictionloss", "armature", "bias", "delay"
+    values = dict(zip(names, np.swapaxes(rows, 0, 1), strict=True))
+    drives = (values[name][0] for name in ("armature", "damping", "frictionloss"))
+    document = minidom.parseString(to_mjcf(robot, Identified(robot.inertias, *drives), folder, notes))
+    limit = np.where(model.dynamics.saturation < UNLIMITED, gain * model.dynamics.saturation, 0)
+    _actuate(document, robot.joint_names, gain, values["bias"][0], values["delay"][0], limit)
+    return content_of(document), values
+
+
+def _actuate(document: Any, names: list[str], *values: Vector) -> None:
+    """Each joint's actuator takes the place of its first, so that ``ctrl`` keeps its order."""
+    root = document.documentElement
+    steps = [option.getAttribute("timestep") for option in children(root, "option")]
+    step = float([0.002, *filter(None, steps)][-1])
+    groups = children(root, "actuator") or [root.appendChild(document.createElement("actuator"))]
+    present = [each for group in groups for each in group.getElementsByTagName("*")]
+    for name, gain, bias, delay, limit in zip(names, *values, strict=True):
+        for joint in (
+            each for each in root.getElementsByTagName("joint") if each.getAttribute("name") == name
+        ):
+            joint.setAttribute("solimpfriction", _STIFF_FRICTION)
+            set_numbers(joint, solreffriction=[2 * step, 1])
+        old = [each for each in present if each.getAttribute("joint") == name]
+        # All is stated, so that none of the file's defaults acts.
+        actuator, words = document.createElement("general"), {"joint": name, "ctrllimited": "false"}
+        words |= {
+            "name": (old and old[0].getAttribute("name")) or name,
+            "forcelimited": str(limit > 0).lower(),
+        }
+        for key, word in (words | {"dyntype": "none", "gaintype": "fixed", "biastype": "affine"}).items():
+            actuator.setAttribute(key, word)
+        set_numbers(actuator, gear=1, gainprm=gain, biasprm=[bias, -gain, 0], forcerange=[-limit, limit])
+        if delay > step / 2:
+            set_numbers(actuator, delay=delay)
+            actuator.setAttribute("nsample", str(round(delay / step) + 2))
+        (old[0].parentNode if old else groups[-1]).insertBefore(actuator, old[0] if old else None)
+        for each in old:
+            each.parentNode.removeChild(each)

@@ -1,0 +1,168 @@
+"""What an arm's servos do, what robodyn would leave of their error, and whether that is worth having."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from robodyn_control import Robot, signals
+from robodyn_control.arrays import Matrix, Vector
+from robodyn_control.laws.servo import offline
+from robodyn_control.laws.servo.structure import ArmStructure
+from robodyn_control.learning.servo import training
+from robodyn_control.learning.servo.servo_file import ServoFile
+from robodyn_control.learning.servo.tracks import ServoFinding, ServoLog, Track, best_shifts
+from robodyn_control.signals import STEP, steps
+
+ERRORS = ("error", "shifted_error", "expected_error")
+_WORTHWHILE = 0.65
+"""The share of the error that may be left. It is a gain of a fifth, should the promise be a quarter short."""
+_NEGLIGIBLE = 1e-4
+"""Rad. Gears twist by more than this, which no encoder on a motor sees."""
+_PIECE, _PIECES = steps(12.0), 12
+"""The samples in a piece of the log whose correction is tried, and how many are: more changes little."""
+
+
+class Piece(NamedTuple):
+    """Some of the log's motion, as (N, joints) on the grid of ``signals``."""
+
+    path: Matrix
+    recorded: Matrix
+    shifted: Matrix
+    """As recorded, with each joint's lag taken out."""
+    expected: Matrix
+
+
+class Audit(NamedTuple):
+    """The last two are empty if no model could be fitted."""
+
+    summary: dict[str, Any]
+    """What ``--json`` prints."""
+    file: ServoFile | None = None
+    pieces: Sequence[Piece] = ()
+
+
+def audit(log: ServoLog, robot: Robot | None = None, step: Callable[[], object] = lambda: None) -> Audit:
+    """Fit the servos as ``training.train`` does, with its arguments, and try their correction on the fit."""
+    if any(finding.kind in ("command_is_copy", "no_commands") for finding in log.findings):
+        return _unfitted(log, "fix_first", log.findings)
+    try:
+        file = training.train(log, robot, step)
+    except training.TooLittleMotion as cause:
+        finding = ServoFinding("too_little_motion", "", str(cause))
+        return _unfitted(log, "too_little_motion", [*log.findings, finding])
+    scores, forward = file.scores, file.model.forward
+    findings = [ServoFinding(**finding) for finding in scores["findings"]]
+    # The rest of such a fit means nothing.
+    if late := [finding for finding in findings if finding.kind == "long_lag"]:
+        return _unfitted(log, "fix_first", [*log.findings, *late])
+    tracks = [t._replace(command=t.command - file.offset) for t in log.tracks if t.name not in scores["odd"]]
+    lag, plain, shifted, held_out = (
+        np.array([joint[key] for joint in scores["joints"].values()])
+        for key in ("lag", "uncorrected", "shifted", "rmse")
+    )
+    trials = list(_trials(file, tracks, lag, robot))
+    path, recorded, _, left, missed = np.concatenate(trials, axis=1)
+    # The pieces move more than the whole log does. Position mode drops a correction that loses to a shift.
+    share = plain / _rms(recorded - path)
+    expected = np.maximum(np.minimum(np.hypot(share * _rms(left), held_out), shifted), held_out)
+    growth = expected / (np.maximum(share, 1e-9) * _rms(left + missed))
+    pieces = [Piece(u, y, shift, u + growth * (own + other)) for u, y, shift, own, other in trials]
+
+    before, after = (_rms(each[~training.accessories(log.joint_names)]) for each in (shifted, expected))
+    helps = _NEGLIGIBLE < before > after / _WORTHWHILE
+    capped = [finding.joint for finding in findings if finding.kind == "speed_cap"]
+    verdict = "helps" if helps else "fix_first" if capped else "little_to_gain"
+
+    bias = np.vstack([track.command - track.position for track in tracks]).mean(axis=0)
+    plain, shifted = np.sqrt(np.square([plain, shifted]) + file.offset * (file.offset + 2 * bias))
+    sag, dynamics = forward.sag(path[::10]), forward.dynamics
+    # What an integrator has not removed after a second.
+    lasting = np.exp(-dynamics.integral)
+    columns = {
+        "lag": lag,
+        "dead_band": lasting * (dynamics.friction + dynamics.load_share * np.abs(sag).mean(axis=0)),
+        "sag": lasting * _rms(sag),
+        "offset": file.offset,
+        "speed_limit": np.where(np.isin(log.joint_names, capped), dynamics.top_speed, np.inf),
+        **dict(zip(ERRORS, (plain, shifted, expected), strict=True)),
+    }
+    if robot:
+        jacobians = np.array(list(map(robot.dynamics().tip_jacobian, path[::100])))
+        columns["tip_error"] = shifted * _rms(np.linalg.norm(jacobians, axis=1))
+    summary = _summary(log, "fix_first" if file.offset.any() else verdict, findings, columns)
+    return Audit(summary | _distances(pieces, robot), file, pieces)
+
+
+def places(motion: Matrix, robot: Robot | None) -> Matrix:
+    """The tip's positions, or with no robot the joints' own."""
+    return np.array(list(map(robot.dynamics().tip_position, motion))) if robot else motion
+
+
+def _trials(file: ServoFile, tracks: Sequence[Track], lag: Vector, robot: Robot | None) -> Iterator[Matrix]:
+    """Pieces of the log's commands, taken as new goals: corrected, and replayed through the forward model.
+
+    Yields:
+        The first three of a ``Piece``, the error that is left, and what the model missed of the recording.
+    """
+    parts = [
+        (path, recorded)
+        for track in tracks
+        for count in [-(-steps(track.time[-1]) // _PIECE)]
+        for path, recorded in zip(*(np.array_split(track.on_grid(x), count) for x in track[1:3]), strict=True)
+        if np.ptp(path, axis=0).any()
+    ]
+    forward, limits = file.model.forward, training.limits_of(None, np.zeros(len(lag), bool))
+    for index in np.unique(np.linspace(0, len(parts) - 1, _PIECES).round().astype(int)):
+        path, recorded = parts[index]
+        plan = offline.correct(file.model, limits, STEP * np.arange(len(path)), path, ArmStructure(robot))
+        corrected = forward.replay(plan.command, plan.command[0])[plan.time > -STEP / 2][: len(path)]
+        missed = recorded - forward.replay(path, recorded[0])
+        piece = np.array([path, recorded, signals.advance(recorded, lag), corrected - path, missed])
+        # The replay starts from rest, and the shift runs out of samples at the end.
+        margin = min(steps(0.2 + max(lag.max(), 0)), len(path) // 3)
+        yield piece[:, margin:-margin]
+
+
+def _distances(pieces: Sequence[Piece], robot: Robot | None) -> dict[str, Any]:
+    """From where the arm should be at each time, and from the path at any time. Rms, in m or rad."""
+    rows = []
+    for piece in pieces:
+        path, *motions = (places(each[::2], robot) for each in piece)
+        apart = [np.linalg.norm(each - path, axis=1) for each in motions]
+        rows.append(np.column_stack(apart + [signals.distance_from_path(x, path) for x in motions[::2]]))
+    *timed, off, expected = _rms(np.vstack(rows)).tolist()
+    tip = dict(zip(ERRORS, timed, strict=True)) if robot else None
+    return {"tip": tip, "off_path": off, "expected_off_path": expected}
+
+
+def _unfitted(log: ServoLog, verdict: str, findings: Sequence[ServoFinding]) -> Audit:
+    columns = {}
+    if log.tracks:
+        lag, squares = best_shifts(log.tracks)
+        error = _rms(np.vstack([track.command - track.position for track in log.tracks]))
+        columns = {"lag": lag, "error": error, "shifted_error": np.sqrt(squares)}
+    return Audit(_summary(log, verdict, findings, columns))
+
+
+def _summary(
+    log: ServoLog, verdict: str, findings: Sequence[ServoFinding], columns: dict[str, Vector]
+) -> dict[str, Any]:
+    """What is not known, or is unlimited, is None."""
+    joints = {
+        name: dict.fromkeys(("lag", "dead_band", "sag", "offset"))
+        | {key: float(each[j]) if np.isfinite(each[j]) else None for key, each in columns.items()}
+        for j, name in enumerate(log.joint_names)
+    }
+    return {
+        "verdict": verdict,
+        "seconds": float(sum(track.time[-1] for track in log.tracks)),
+        **{key: float(_rms(columns[key])) if key in columns else None for key in ERRORS},
+        "joints": joints,
+        "findings": [finding._asdict() for finding in findings],
+    }
+
+
+def _rms(values: Matrix) -> Vector:
+    """Of each column; never quite zero, so that it can divide."""
+    return np.sqrt(np.square(values).mean(axis=0) + 1e-30)
