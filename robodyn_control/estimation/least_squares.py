@@ -56,8 +56,9 @@ class Normal:
         return self + other * -1.0
 
     def only(self, columns: Any) -> "Normal":
-        """With all other coefficients held at zero."""
-        return Normal(self.gram[columns][:, columns], self.moment[columns], self.square, self.count)
+        """With all coefficients but those at these indices held at zero."""
+        columns = np.arange(len(self.moment))[columns]
+        return Normal(self.gram[np.ix_(columns, columns)], self.moment[columns], self.square, self.count)
 
     def misfit(self, p: Vector) -> float:
         """The sum of the squared errors that ``p`` leaves."""

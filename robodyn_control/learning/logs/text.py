@@ -163,7 +163,10 @@ class TextSource(Source):
         for chunk in self._chunks(sorted(counts)):
             lists = {place: self._split(chunk[place], count) for place, count in counts.items() if count}
             cells = {c: lists[place][i] if count else chunk[place] for c, (place, i, count) in places.items()}
-            values = {column: self._as_numbers(cells[column]) for column in places}
+            values = {
+                column: self._as_numbers(cells[column], "." if places[column][2] else self._decimal)
+                for column in places
+            }
             # A row with no number at all is a title, a repeated header or a footer.
             is_data = np.any([np.isfinite(numbers) for numbers, _ in values.values()], axis=0)
             for column, (numbers, unread) in values.items():
@@ -208,7 +211,7 @@ class TextSource(Source):
         except ValueError as cause:
             raise LogError(f"{self.path} is not a regular table: {one_line(cause)}") from cause
 
-    def _as_numbers(self, cells: pd.Series) -> tuple[Vector, Any]:
+    def _as_numbers(self, cells: pd.Series, decimal: str) -> tuple[Vector, Any]:
         """The values, and which cells hold something else."""
         if pd.api.types.is_numeric_dtype(cells):
             return cells.to_numpy(float), np.zeros(len(cells), bool)
@@ -216,7 +219,7 @@ class TextSource(Source):
         if text.str.contains(_CLOCK).mean() > 0.3:
             numbers = _seconds(text.str.replace(",", "."))
         else:
-            swapped = text.str.translate(str.maketrans(",.", ".,")) if self._decimal == "," else text
+            swapped = text.str.translate(str.maketrans(",.", ".,")) if decimal == "," else text
             numbers = pd.to_numeric(swapped, errors="coerce").to_numpy(float, na_value=np.nan)
         unread = np.isnan(numbers) & ~text.str.lower().isin(_MISSING).to_numpy(bool)
         # A recorder that is killed can leave half a number on the last line.

@@ -21,7 +21,7 @@ LEAST_FACTS = 20.0
 """Added to those, or a log of a few seconds could not move the prior at all."""
 FIRST_NOISE = 0.15
 """The first guess of a joint's error, as a share of its usual torque: about what real arms leave."""
-ROWS_AT_ONCE = 750
+ROWS_AT_ONCE = 1000
 """Bounds the memory that a regressor takes."""
 
 
@@ -43,10 +43,12 @@ class JointNormals:
 
     def fit(self, noise: Vector, spread: Vector, columns: Any = slice(None)) -> tuple[Posterior, Vector]:
         """The posterior of some ``columns``, and each joint's error on new motion as far as it can tell."""
-        joints = [normal.only(columns) for normal in self._joints]
-        first, *others = (normal * deviation**-2 for normal, deviation in zip(joints, noise, strict=True))
-        posterior = sum(others, first).solve(spread[columns])
-        misfits = np.array([normal.misfit(posterior.mean) for normal in joints])
+        first, *others = (
+            normal * deviation**-2 for normal, deviation in zip(self._joints, noise, strict=True)
+        )
+        posterior, p = sum(others, first).only(columns).solve(spread[columns]), np.zeros(len(spread))
+        p[columns] = posterior.mean
+        misfits = np.array([normal.misfit(p) for normal in self._joints])
         freedom = max(self._facts - posterior.learnt.sum() / len(noise), 0.1 * self._facts)
         return posterior, np.maximum(np.sqrt(misfits / freedom), self._least)
 

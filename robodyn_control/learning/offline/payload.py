@@ -28,12 +28,16 @@ ROWS = 1500
 """Examples in the fit: many for each independent one."""
 ROUNDS = 4
 """The gears' loss, the scales and the weights each follow the payload of the round before."""
+LEAST_WEIGHT = 0.03
+"""Of an example at low speed: far less than in training, as friction there is of no interest."""
 FRICTION_DRIFT = 0.3
 """How far friction changes with warmth and load, as a share of what is unknown before any log."""
 OFFSET_DRIFT = 0.02
 """Likewise a torque's zero, as a share of the joint's usual torque."""
 SCALE_ERROR = 0.03
 """Of each joint's torque scale. It keeps one quiet joint, with a scale of its own, from deciding alone."""
+SCALE_DRIFT = 0.005
+"""Of that scale between two logs: a magnet loses this in 5 K."""
 CLEAR_SHARE = 0.1
 """A mass is told if its deviation is under this share of it, or, where none shows, of half a usual load."""
 
@@ -105,7 +109,7 @@ def estimate_payload(dataset: Dataset, robot: Robot, model: Model | None = None)
     drives.split(drift).offset[:] = usual[0] * OFFSET_DRIFT * (1 if model else 5)
     if model:
         drives.split(drift).rotor[:] = 0  # On a level arm, a rotor that could change would hide the load.
-    gear_load = base.gear_load(q, v, a)
+    links, gear_load = base.links_torque(q, v, a), base.gear_load(q, v, a)
     known, earlier = _left_open(
         base, robot, examples, mass, stored_number(model, "seconds") if model else None, model is None
     )
@@ -117,7 +121,7 @@ def estimate_payload(dataset: Dataset, robot: Robot, model: Model | None = None)
     share, scale = count_facts(dataset.examples) / len(examples), np.ones(LINK_PARAMETERS)
     noise, weights, carried = FIRST_NOISE * usual[0], np.ones_like(q), rest
     for _ in range(ROUNDS):
-        scales = SCALE_ERROR * carried[..., None] * each
+        scales = np.dstack((SCALE_ERROR * carried[..., None] * each, SCALE_DRIFT * links[..., None] * each))
         friction = drives.regressor(v, a, gear_load + carried) * drift
         columns = np.concatenate((load * scale, held, friction, scales, known), axis=2)
         target = examples.torque - unloaded - base.drive_torque.friction(gear_load + carried, v)
@@ -128,7 +132,7 @@ def estimate_payload(dataset: Dataset, robot: Robot, model: Model | None = None)
         posterior = normal.solve(np.ones(columns.shape[2]))
         change, root = posterior.mean, posterior.root(np.eye(LINK_PARAMETERS, columns.shape[2])) * scale
         error = target - columns @ change
-        weights = speed_weights(examples, error)
+        weights = speed_weights(examples, error, LEAST_WEIGHT)
         noise = np.maximum(np.sqrt(np.mean((weights * error) ** 2, axis=0)), LEAST_NOISE * usual[0])
         found = scale * change[:LINK_PARAMETERS]
         covariance = root.T @ root

@@ -55,10 +55,10 @@ def normal_equations(
     return JointNormals(examples, facts, regressor)
 
 
-def speed_weights(examples: Examples, error: Matrix) -> Matrix:
+def speed_weights(examples: Examples, error: Matrix, least: float = LEAST_WEIGHT) -> Matrix:
     """Where a joint stands or reverses, friction is far less predictable, and would bias the rest.
 
-    So each band of a joint's speed is weighted by the inverse of its own error, down to ``LEAST_WEIGHT``.
+    So each band of a joint's speed is weighted by the inverse of its own error, down to ``least``.
     """
     squares = error**2 + 1e-300
     bands = np.digitize(np.abs(examples.velocity) / sizes(examples)[1], SPEED_BANDS)
@@ -66,7 +66,7 @@ def speed_weights(examples: Examples, error: Matrix) -> Matrix:
     for weight, square, band in zip(weights.T, squares.T, bands.T, strict=True):
         variance = (np.bincount(band, square) + 10 * square.mean()) / (np.bincount(band) + 10)
         # The speeds at which the joint runs share one weight, or fast motion would count for little.
-        weight[:] = np.sqrt(np.clip(variance[-1] / variance, LEAST_WEIGHT**2, 1))[band]
+        weight[:] = np.sqrt(np.clip(variance[-1] / variance, least**2, 1))[band]
     return weights
 
 
