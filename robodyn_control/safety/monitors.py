@@ -39,7 +39,7 @@ _SPEED_MARGIN = 1.2
 _SATURATED_SECONDS = 0.2
 """Longer than the peak of an acceleration lasts."""
 _BEYOND, _ACHIEVED = 5.0, 10.0
-"""Times the largest error of these last seconds, which hold the hardest part of a task."""
+"""Times the rms error of these last seconds. Its peak would be that of the first moments of learning."""
 _RETURN = 5.0
 """Time constants of the error that an arm gets to return to its path, once it is no longer held."""
 
@@ -123,9 +123,8 @@ class SaturationMonitor(TorqueMonitor):
         if held := now - self._began > _SATURATED_SECONDS:
             self._returned = now + _RETURN / self.tuning.slope
         if self._bound is None:  # The last errors before a saturation are already part of it.
-            achieved = np.abs([0 * error, *list(self._errors)[: -round(_TRANSIENT / self.period)]]).max(
-                axis=0
-            )
+            earlier = [0 * error, *list(self._errors)[: -round(_TRANSIENT / self.period)]]
+            achieved = np.sqrt(np.square(earlier).mean(axis=0))
             self._bound = np.maximum(_BEYOND * achieved, np.abs(self._at_onset) + _FAR)
         error = np.abs(error)
         strays = error > self._bound
