@@ -119,6 +119,8 @@ def draw(path: Path, result: Audit, robot: Robot | None) -> None:
 def _errors(figures: Mapping[str, Any], unit: str) -> str:
     error, shifted, expected = (_size(figures[key]) for key in ERRORS)
     promise = f"; robodyn would leave {expected}" * (figures["expected_error"] is not None)
+    if promise and figures["expected_error"] >= figures["shifted_error"]:
+        promise = f"; no gain can be promised, since the model itself is off by {expected}"
     return f"{error} {unit}, or by {shifted} once the lag is taken out{promise}"
 
 

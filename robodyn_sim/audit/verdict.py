@@ -71,7 +71,7 @@ def audit(log: ServoLog, robot: Robot | None = None, step: Callable[[], object] 
 
     before, after = (_rms(each[~training.accessories(log.joint_names)]) for each in (shifted, expected))
     helps = _NEGLIGIBLE < before > after / _WORTHWHILE
-    capped = [finding.joint for finding in findings if finding.kind == "speed_cap"]
+    capped = any(finding.kind == "speed_cap" for finding in findings)
     verdict = "helps" if helps else "fix_first" if capped else "little_to_gain"
 
     bias = np.vstack([track.command - track.position for track in tracks]).mean(axis=0)
@@ -84,7 +84,7 @@ def audit(log: ServoLog, robot: Robot | None = None, step: Callable[[], object] 
         "dead_band": lasting * (dynamics.friction + dynamics.load_share * np.abs(sag).mean(axis=0)),
         "sag": lasting * _rms(sag),
         "offset": file.offset,
-        "speed_limit": np.where(np.isin(log.joint_names, capped), dynamics.top_speed, np.inf),
+        "speed_limit": dynamics.top_speed,
         **dict(zip(ERRORS, (plain, shifted, expected), strict=True)),
     }
     if robot:

@@ -27,7 +27,7 @@ from robodyn_control.learning.servo.learner import CAPACITY, learner_state
 from robodyn_control.learning.servo.servo_file import ServoFile
 from robodyn_control.learning.servo.tracks import ServoFinding, ServoLog, Track, best_shifts
 from robodyn_control.models.servo.columns import Columns
-from robodyn_control.models.servo.forward import ForwardServo, SagBasis, ServoDynamics
+from robodyn_control.models.servo.forward import UNLIMITED, ForwardServo, SagBasis, ServoDynamics
 from robodyn_control.models.servo.inverse import LONGEST_DELAY
 from robodyn_control.models.servo.limits import CommandLimits, default_distance, stated_limits
 from robodyn_control.models.servo.loads import Loads
@@ -40,7 +40,8 @@ STAGES = 6
 _WINDOW = steps(4.0)
 """Samples. In a shorter window, a joint that sticks would be right only because it started so."""
 _SEARCHED, _REFINED = 24, 120
-"""The most windows in a search from the start, and in the last steps: 8 minutes, as more changes nothing."""
+"""The most windows in a search from the start, and in the last steps: 8 minutes, as more changes nothing.
+Beyond seven joints the last steps take fewer, for the sake of memory."""
 _MOST_GROUPS = 150
 """Blocks beyond this many are summed with their neighbours, so that a long log needs no more memory."""
 _ROUNDS = 3
@@ -103,7 +104,7 @@ def train(log: ServoLog, robot: Robot | None = None, step: Callable[[], object] 
     step()
 
     scores = _scores(names, model, tracks, replayed)
-    findings = [*log.findings, *odd.values(), *_findings(scores["joints"], forward, offset, tracks)]
+    findings = [*log.findings, *odd.values(), *_findings(scores["joints"], forward, offset)]
     scores |= {"odd": list(odd), "findings": [finding._asdict() for finding in findings]}
     whole = [block for block in blocks if len(block.position) == BEFORE + BLOCK + AFTER]
     _require_motion(len(whole) + 1)
@@ -163,11 +164,29 @@ def _fit_forward(
     # Only one half may have shown a limit, so each joint goes on from the one that replays all better.
     errors = [np.square(np.vstack(each) - np.vstack([t.position for t in tracks])).sum(0) for each in replays]
     (even, odd), best = halves, errors[0] < errors[1]
-    dynamics = ServoDynamics(*np.where(best, even.dynamics, odd.dynamics))
+    dynamics = _without_false_limits(ServoDynamics(*np.where(best, even.dynamics, odd.dynamics)), tracks)
     joined = replace(even, dynamics=dynamics, weights=np.where(best[:, None], even.weights, odd.weights))
-    forward = refit_forward(joined, _telling(windows, _REFINED), basis, 4)
+    forward = refit_forward(joined, _telling(windows, _REFINED * 7 // max(len(best), 7)), basis, 4)
     step()
     return forward, replayed
+
+
+def _without_false_limits(dynamics: ServoDynamics, tracks: Sequence[Track]) -> ServoDynamics:
+    """A fitted limit may stand in for something else, and would then forbid all correction.
+
+    A true one is about the joint's fastest, and the commands outrun it until the joint is well behind.
+    """
+    grids = (np.hstack([track.on_grid(track.command), track.on_grid(track.position)]) for track in tracks)
+    speeds = np.abs(np.vstack([signals.derivative(signals.smooth(grid, 0.05)) for grid in grids]))
+    (asked, reached), top = np.hsplit(speeds, 2), dynamics.top_speed
+    fastest, behind = (
+        np.quantile(reached, 0.99, axis=0),
+        [np.abs(t.command - t.position).max(axis=0) for t in tracks],
+    )
+    outrun = STEP * (asked > 1.15 * np.maximum(top, fastest)).sum(axis=0)
+    true = (outrun > _CAPPED) & (top > 0.75 * fastest) & (np.max(behind, axis=0) > _MOVED)
+    speed, saturation = np.where(true, [dynamics.speed, dynamics.saturation], UNLIMITED)
+    return dynamics._replace(speed=speed, saturation=saturation)
 
 
 def _telling(windows: Windows, most: int) -> Windows:
@@ -228,17 +247,8 @@ def _odd_logs(names: list[str], tracks: Sequence[Track], forward: ForwardServo) 
     }
 
 
-def _findings(
-    joints: dict[str, Any], forward: ForwardServo, offset: Vector, tracks: Sequence[Track]
-) -> Iterator[ServoFinding]:
-    tops, lags = forward.dynamics.top_speed, forward.dynamics.lag
-    # A fitted limit may stand in for something else. At a cap, the commands clearly outrun the arm's fastest.
-    grids = (np.hstack([track.on_grid(track.command), track.on_grid(track.position)]) for track in tracks)
-    asked, reached = np.hsplit(
-        np.abs(np.vstack([signals.derivative(signals.smooth(x, 0.05)) for x in grids])), 2
-    )
-    past = STEP * (asked > 1.15 * np.maximum(tops, np.quantile(reached, 0.99, axis=0))).sum(axis=0)
-    tops = np.where((past > _CAPPED) & ~accessories(list(joints)), tops, np.inf)
+def _findings(joints: dict[str, Any], forward: ForwardServo, offset: Vector) -> Iterator[ServoFinding]:
+    tops, lags = np.where(accessories(list(joints)), np.inf, forward.dynamics.top_speed), forward.dynamics.lag
     for (name, own), apart, top, modelled in zip(joints.items(), offset, tops, lags, strict=True):
         if apart:
             text = (
