@@ -4,9 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-USUAL_RUNS, _MOST_RUNS = 5, 12
+USUAL_RUNS = 5
+"""After so many the secant has failed, and the search halves its range."""
 SLOWEST = 0.1
 """The override at which the search gives up. Each halving doubles a run's cost."""
 _RESOLUTION = 1.04
@@ -14,7 +13,7 @@ _RESOLUTION = 1.04
 
 
 def fastest(run: Callable[[float], dict[str, Any]], top: float, tolerance_mm: float) -> dict[str, Any]:
-    """A secant search on logarithmic axes, from the top down: the fastest runs are also the cheapest.
+    """A guarded secant search on logarithmic axes, from the top down: the fastest runs are also the cheapest.
 
     Args:
         run: Gives the summary at an override. One with no ``path_mm`` had a fault.
@@ -27,23 +26,24 @@ def fastest(run: Callable[[float], dict[str, Any]], top: float, tolerance_mm: fl
     tried: dict[float, float] = {}
     # ``low`` is the fastest override that passed, and ``high`` the slowest above it that did not.
     override, best, low = top, None, 0.0
-    for _ in range(_MOST_RUNS):
+    while True:
         override = float(f"{0.995 * override:.3g}")  # Short enough to type, and never rounded up.
         result = run(override)
         tried[override] = off = result.get("path_mm", math.inf)
         if off <= tolerance_mm:
             best, low = result | {"override": override}, override
         high = min((each for each in tried if each > low), default=low)
-        at_the_edge = tolerance_mm / _RESOLUTION**0.5 < off <= tolerance_mm
-        if at_the_edge or high < low * _RESOLUTION or (high <= SLOWEST and not best):
+        if high < low * _RESOLUTION or (high <= SLOWEST and not best):
             break
         other = low or min((each for each in tried if each > high), default=0.0)
-        power = 1.5  # Lag cuts a corner in proportion to the speed, and a curve by its square.
-        if other and math.isfinite(tried[other] + tried[high]):
-            power = max(math.log(tried[other] / tried[high]) / math.log(other / high), 0.5)
-        guess = high * (tolerance_mm / tried[high]) ** (1 / power) or math.sqrt(high * (low or high / 2))
-        least = low * _RESOLUTION**0.5 if low else max(high / 3, SLOWEST)
-        override = float(np.clip(guess, least, high / _RESOLUTION ** (0.5 if low else 1)))
+        power = 2.0  # Lag cuts a curve short by the square of the speed. Sag does not fall with it.
+        if other and 0 < tried[other] / tried[high] < math.inf:
+            power = math.log(tried[other] / tried[high]) / math.log(other / high)
+        guess = math.sqrt(low * high) if low else high / 2
+        if len(tried) < USUAL_RUNS and math.isfinite(tried[high]) and power > 0.5:
+            guess = high * (tolerance_mm / tried[high]) ** (1 / power)
+        least = low * _RESOLUTION**0.75 if low else max(high / 3, SLOWEST)
+        override = min(max(guess, least), high / _RESOLUTION ** (0.25 if low else 1))
     nearest = min(tried.values())
     why = f"it comes no nearer than {nearest:.3g} mm" if math.isfinite(nearest) else result.get("diverged")
     return best or {"error_mm": None, "cycle_s": None, "unmet": f"no speed meets the tolerance: {why}"}
