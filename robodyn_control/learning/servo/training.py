@@ -228,12 +228,16 @@ def _odd_logs(names: list[str], tracks: Sequence[Track], forward: ForwardServo) 
         return {}
     for track in tracks:
         speed = np.gradient(track.position, axis=0) / track.period
-        rows[track.name].append(np.array([replay(forward, track) - track.position, speed, 0 * speed + 1]))
+        errors = np.array([replay(forward, track), track.command]) - track.position
+        rows[track.name].append(np.array([*errors, speed, 0 * speed + 1]))
     logs = [np.concatenate(each, axis=1).T * ~accessories(names)[:, None, None] for each in rows.values()]
     # An odd log has drawn the model towards its own lag and sag. The errors that most logs share undo that.
-    shared = np.median([np.linalg.pinv(log[..., 1:]) @ log[..., :1] for log in logs], axis=0)
-    error = np.sqrt([np.square(log[..., :1] - log[..., 1:] @ shared).mean(axis=(1, 2)) for log in logs])
-    worst, pace = error.max(axis=1), np.array([log[..., 1].std(axis=1).max() for log in logs])
+    shared = np.median([np.linalg.pinv(log[..., 2:]) @ log[..., :2] for log in logs], axis=0)
+    # Where the bare command predicts better than the model, the fault is the model's.
+    error = np.sqrt(
+        [np.square(log[..., :2] - log[..., 2:] @ shared).mean(axis=1).min(axis=1) for log in logs]
+    )
+    worst, pace = error.max(axis=1), np.array([log[..., 2].std(axis=1).max() for log in logs])
     usual = np.quantile(worst, 0.75, method="lower")
     bound = _HARMLESS + _ODD * usual * np.maximum(pace / max(np.median(pace), 1e-9), 1)
     text = "{} is unlike the others, and was left out: {} is {:.2g} times as far from the model. Was the arm"
