@@ -229,14 +229,10 @@ class ServoLearner:
         windows, basis = windows_of(blocks), self._basis(blocks)
 
         def left(model: ForwardServo) -> float:
-            return float(
-                np.median(
-                    replay_windows(
-                        replace(before, dynamics=model.dynamics, basis=model.basis, weights=model.weights),
-                        windows,
-                    )[0].mean(axis=1)
-                )
-            )
+            """Of the usual block, or of the latest if that is more: the change must still stand."""
+            judged = replace(before, dynamics=model.dynamics, basis=model.basis, weights=model.weights)
+            squares = replay_windows(judged, windows_of([*blocks, self._misfits[-1]]))[0].mean(axis=1)
+            return float(max(np.median(squares), squares[-1]))
 
         if (same := left(self._joined(before, blocks))) < _FITS:
             self._admit(blocks)

@@ -148,9 +148,9 @@ def test_a_servo_that_was_never_far_off_gets_no_large_correction():
     for start, end in [(HOME, HOME + 0.1), (HOME + 0.1, HOME)] * 3:
         arm.go(start, end, 1.5)
     times, positions = loop(0.5, 1.5)
-    start = arm.time + 0.5
+    start, lag = arm.time + 0.5, arm.learnt["lag"][0]
     arm.run(times, positions)
-    shifted = np.interp(arm.sent[-1].time + arm.learnt["lag"][0], start + times, positions[:, 0])
+    shifted = np.interp(arm.sent[-1].time + lag, start + times, positions[:, 0])
     # The slow moves needed T^2 / 2 times their acceleration of 0.26: half a milliradian.
     assert np.abs(arm.sent[-1].position[:, 0] - shifted).max() < 3e-3
 
