@@ -17,7 +17,7 @@ _FILTER = 0.02
 """Seconds. One bad sample refutes no model."""
 _PROVEN = 0.5
 """Seconds of motion in which a model must hold after it was refuted: about half of a short goal."""
-_LONGEST_PROBATION = 16.0
+_LONGEST_PROBATION = 4.0
 """Seconds. The time doubles while a model fails again soon after its return, as against a fixture."""
 _LONGEST_GAP = 0.1
 """Seconds. After a longer gap in the states, the commands in between are not known."""
@@ -67,6 +67,10 @@ class Judge:
         """The model is of a changed arm, and not to blame for the failures of the last."""
         self._held = self._probation = 0.0
 
+    def pardon(self) -> None:
+        """The model has learnt the motion that it failed on."""
+        self._probation = min(self._probation, self._held)
+
     def update(self, model: ForwardServo | None, time: float, command: Vector, position: Vector) -> None:
         """Take a state, and the command at its time. It costs little before ``STEP`` has passed."""
         h = time - self._times[-1]
@@ -81,7 +85,8 @@ class Judge:
         if model is None:
             self._model = None
             return
-        sag = model.sag(self._delayed(np.full(len(command), time - model.basis.lag))[None])[0]
+        poses = self._delayed(time + model.basis.times[:, None, None])
+        sag = (model.basis.of(*poses)[0] * model.weights).sum(axis=1)
         if self._motion is None or model is not self._model:
             self._model, self._motion = model, self._start(model, sag, (position - before) / h)
         else:
@@ -128,7 +133,7 @@ class Judge:
         return ServoMotion(dynamics, delayed, settled, 0 * velocity, sag)
 
     def _delayed(self, times: Vector) -> Vector:
-        """Each joint's command at its own time."""
+        """The command at ``times``, whose last axis is that of the joints."""
         after = np.maximum(np.searchsorted(self._times, times), 1)
         earlier, later = self._commands[after - 1, self._joints], self._commands[after, self._joints]
         share = (self._times[after] - times) / (self._times[after] - self._times[after - 1])

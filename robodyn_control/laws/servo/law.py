@@ -62,7 +62,7 @@ class ServoLaw:
         self._tip = robot.dynamics(tip=tip).tip_position
         self._direction: Vector = np.zeros(robot.joints)
         self._squares: Vector | None = None
-        self._changes, self._progress = 0, ""
+        self._changes, self._pardons, self._progress = 0, 0, ""
 
     @property
     def model(self) -> ServoModel | None:
@@ -75,6 +75,9 @@ class ServoLaw:
         if self._changes != self.learner.changes:
             self._changes, self.trial = self.learner.changes, Trial()
             self.judge.restart()
+        if self._pardons != self.learner.pardons:
+            self._pardons = self.learner.pardons
+            self.judge.pardon()
         model = self.model
         self.judge.update(model.forward if model else None, time, command, position)
 

@@ -35,8 +35,6 @@ _OUTLIER = 4.0
 """The scale of the Cauchy loss, in rms errors."""
 _MOVING = 0.02
 """Rad/s. A joint that is pressed into a fixture creeps more slowly."""
-_USUAL = 0.1
-"""Rad/s: a speed at which a lag hides no sag."""
 _NEEDED = 1.1
 """An integrator or a limit stays in the model only if the mean square error grows this much without it."""
 _CONVERGED = 0.01
@@ -96,17 +94,25 @@ def refit_forward(
     return _model(problem, basis, _search(problem, theta, theta, most_steps, free)[0])
 
 
-def replay_windows(model: ForwardServo, windows: Windows) -> tuple[Matrix, Mask]:
-    """In each window: the mean square error as (windows, joints), in units of the model's usual tolerance,
-    and whether the model holds throughout.
+def replay_windows(model: ForwardServo, windows: Windows) -> tuple[Vector, Mask]:
+    """For each window: how badly the model fits, and whether it holds throughout.
+
+    The misfit is the worst joint's median square error while it moves, in units of the model's precision.
+    A changed load or servo shows in all motion, and a stop only where the joint stands.
     """
     problem = _Problem.of(windows, model.basis)
     errors = problem.errors(np.vstack([model.dynamics, model.weights.T])[:, None])[:, 0]
     speed = _speed(windows.command, model.basis.lag)[windows.start :]
-    sag = (problem.columns * model.weights).sum(axis=-1)
-    within = np.abs(errors) <= model.tolerance(speed, sag)
-    samples = np.maximum(problem.scored.sum(axis=0), 1)[:, None]
-    return np.square(errors / model.tolerance(_USUAL, sag)).sum(axis=0) / samples, within.min(axis=(0, 2))
+    sag, moving = (problem.columns * model.weights).sum(axis=-1), _moving(windows)
+    squares = np.ma.array(np.square(errors / model.precision), mask=~moving)
+    misfit = np.ma.median(squares, axis=0).filled(0.0) * (moving.sum(axis=0) > _CORRELATION)
+    return misfit.max(axis=1), (np.abs(errors) <= model.tolerance(speed, sag)).min(axis=(0, 2))
+
+
+def _moving(windows: Windows) -> Mask:
+    """The scored samples, from ``start`` on, in the midst of a joint's motion."""
+    moving = np.abs(signals.derivative(signals.smooth(windows.position, 2 * STEP))) > _MOVING
+    return minimum_filter1d(moving & windows.scored[..., None], 9, axis=0)[windows.start :]
 
 
 class _Problem(NamedTuple):
@@ -122,10 +128,7 @@ class _Problem(NamedTuple):
     @classmethod
     def of(cls, windows: Windows, basis: SagBasis) -> "_Problem":
         command, position, scored, start = windows
-        moving = (np.abs(signals.derivative(signals.smooth(position, 2 * STEP))) > _MOVING) & scored[
-            ..., None
-        ]
-        moving = minimum_filter1d(moving, 9, axis=0)[start:]
+        moving = _moving(windows)
         moving |= scored[start:, :, None] & (moving.sum(axis=(0, 1)) < _CORRELATION)
         return cls(command, position, basis.along(command)[start:], moving, scored[start:], start)
 

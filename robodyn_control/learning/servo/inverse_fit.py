@@ -80,6 +80,17 @@ class Moments(NamedTuple):
         """``squares`` of a model."""
         return self.squares(model.full.weights, np.rint(model.delay / STEP).astype(int))
 
+    def without(self, columns: Vector) -> "Moments":
+        """What these say whatever the weights of some ``columns`` are: their Schur complement."""
+        free = np.flatnonzero(columns)
+        across, own = self.ff[:, :, free], self.fz[:, free]
+        inverse = np.linalg.inv(across[:, free] + 1e-6 * np.eye(len(free)))
+        return Moments(
+            self.ff - across @ inverse @ across.transpose(0, 2, 1),
+            self.fz - across @ inverse @ own,
+            self.zz - (own * (inverse @ own)).sum(axis=1),
+        )
+
     def scaled(self, factor: Vector) -> "Moments":
         return Moments(*((part.T * factor).T for part in self))
 
@@ -216,6 +227,7 @@ def fit(
     smoothing: float,
     pose_range: Matrix,
     origin: Vector,
+    prior: Moments | None = None,
 ) -> ServoFit:
     """One round of iteratively reweighted least squares.
 
@@ -228,14 +240,16 @@ def fit(
         smoothing: The blocks' filter, in s.
         pose_range: (2, joints): their least and greatest positions.
         origin: Of their pose columns.
+        prior: Evidence that is never held out.
     """
     count, joints = len(blocks), np.arange(columns.joints)
     fold_of = np.arange(count) * min(_FOLDS, count) // count
     folds = [_sum(blocks, weights * (fold_of == k)[:, None]) for k in range(fold_of.max() + 1)]
     data = _sum(folds, np.ones((len(folds), len(joints))))
+    total = data.plus(prior) if prior else data
     samples = np.maximum(data.samples, 1e-9)
 
-    stacked = Moments(*map(np.array, zip(data, *folds, strict=True)))
+    stacked = Moments(*map(np.array, zip(total, *folds, strict=True)))
     simplest, *sets = _column_sets(columns)
     lag = _lag(data, simplest / (_PLAIN_RIDGE * samples[:, None]))
     allowed = lag[:, None] / STEP + _DELAY_MARGIN >= DELAYS
@@ -249,8 +263,8 @@ def fit(
             yield mask / ridge[:, None], delay, thetas.swapaxes(0, 1), np.sqrt(score / samples) + FINEST
 
     def regression(variances: Matrix, error: Vector) -> Regression:
-        inverse = _inverse(data.ff, variances)
-        theta = (inverse @ data.fz[joints, :, delay][..., None])[..., 0]
+        inverse = _inverse(total.ff, variances)
+        theta = (inverse @ total.fz[joints, :, delay][..., None])[..., 0]
         freedom = np.maximum(np.einsum("jab,jab->j", inverse, data.ff), 1)
         return Regression(theta, inverse * (samples / freedom)[:, None, None], error)
 

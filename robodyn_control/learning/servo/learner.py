@@ -32,7 +32,11 @@ _REPLAYED = 24
 _HALF_LIFE, _OLDEST_WEIGHT = 40, 0.1
 """Forgetting, in blocks, which follows slow drift. A rare motion keeps some weight."""
 _FITS = 0.5**2
-"""A block fits if its rms error is under half of the forward model's tolerance."""
+"""A block fits if its median error is under half of the forward model's precision."""
+_EXPLAINED = 0.1
+"""A new payload is accepted if it leaves this share of the misfits' mean square error."""
+_PRIOR_DECAY = 0.85
+"""For each block. What was known before a change of payload is gone after about 20 s."""
 _STREAK = 4
 """Blocks in a row that do not fit, after which the arm may have changed. A push is over sooner."""
 
@@ -87,10 +91,14 @@ class ServoLearner:
         self.model: ServoModel | None = None
         self.changes = 0
         """How often the arm was found changed."""
+        self.pardons = 0
+        """How often the model had failed only because a motion was new to it."""
         self.seconds = 0
         """Of motion that was learnt."""
         self._entries: list[_Entry] = []
-        self._misfits: list[ServoBlock] = []
+        self._prior: Moments | None = None
+        self._misfits: list[tuple[ServoBlock, float]] = []
+        """The latest blocks, with how many times too badly they fit."""
         self._smoothing, self._origin = 0.0, np.zeros(columns.joints)
         self._top_speed: Vector = np.full(columns.joints, np.inf)
         self._streak = self._unfitted = self._searched = 0
@@ -102,19 +110,21 @@ class ServoLearner:
         if moments.samples.max() < BLOCK / 10:
             return
         ratio: Vector = np.zeros(self.columns.joints)
-        holds = fits = True
+        holds, size = True, 0.0
         if model := self.model:
-            [squares], [holds] = replay_windows(model.forward, windows_of([block]))
+            [misfit], [holds] = replay_windows(model.forward, windows_of([block]))
             ratio = inverse_fit.innovation(model.inverse, moments)
-            fits = holds and squares.mean() < _FITS
+            size = max(misfit / _FITS, holds * ratio.mean() / OUTLIER)
             if not holds and self._streak < _STREAK:
                 [holds] = replay_windows(self._joined(model.forward, [block]), windows_of([block]))[1]
-        self._streak = 0 if fits else self._streak + 1
-        self._misfits = [] if fits else [*self._misfits, block][-2 * _STREAK :]
+                self.pardons += holds
+        self._streak = self._streak + 1 if size > 1 else 0
+        self._misfits = [*self._misfits, (block, size)][-2 * _STREAK :] if size > 1 else []
         if holds:
             self.seconds, self._unfitted = self.seconds + 1, self._unfitted + 1
             entry = _Entry(block, moments, self.seconds, inverse_fit.robustness(ratio))
             self._entries = [*self._entries, entry]
+            self._prior = self._prior and self._prior.scaled(np.full(len(ratio), _PRIOR_DECAY))
         # What is not explained at once seldom is later, so the tests come ever more rarely.
         tested = self._streak >= _STREAK and self._streak.bit_count() == 1
         if tested:
@@ -133,6 +143,9 @@ class ServoLearner:
         arrays = learner_state([entry.block for entry in entries], self._smoothing, self._origin)
         arrays |= {name: np.array([getattr(e, name) for e in entries]) for name in ("number", "robustness")}
         arrays["counts"] = np.array([self.changes, 0])
+        arrays |= (
+            {f"prior_{name}": part for name, part in self._prior._asdict().items()} if self._prior else {}
+        )
         return arrays | (nest("forward", model.forward.state()) if model else {})
 
     def restore(self, stored: Stored, order: list[int] | slice = slice(None)) -> None:
@@ -148,6 +161,11 @@ class ServoLearner:
         self.changes = int(stored.integers("counts", 2)[0])
         weights = stored.numbers("robustness", len(blocks), n)[:, order].clip(0, 1)
         self._entries = list(map(_Entry, blocks, map(self._moments, blocks), numbers.tolist(), weights))
+        width, delays = self.columns.count, len(inverse_fit.DELAYS)
+        # A description that has gained or lost its masses since has other columns.
+        if "prior_ff" in stored and stored.arrays["prior_ff"].shape == (n, width, width):
+            shapes = {"ff": (n, width, width), "fz": (n, width, delays), "zz": (n, delays)}
+            self._prior = Moments(*(stored.numbers(f"prior_{k}", *shape) for k, shape in shapes.items()))
         if "forward/error" in stored:
             self._searched = len(blocks)
             self._adopt(ForwardServo.read(stored.section("forward"), n, self.columns.loads))
@@ -172,21 +190,21 @@ class ServoLearner:
     def _basis(self, blocks: Sequence[ServoBlock]) -> SagBasis:
         visited = np.concatenate([block.position[::10] for block in blocks])
         lag = signals.STEP * float(np.median([block.lag for block in blocks[-_REPLAYED:]]))
-        return SagBasis(self.columns.loads, np.array([visited.min(axis=0), visited.max(axis=0)]), lag)
+        return SagBasis(
+            self.columns.loads, np.array([visited.min(axis=0), visited.max(axis=0)]), lag, inertial=True
+        )
 
     def _spread(self) -> list[ServoBlock]:
-        """Blocks from all over the memory, the latest among them."""
-        rows = np.linspace(len(self._entries) - 1, 0, min(len(self._entries), _REPLAYED)).round()
-        return [self._entries[int(row)].block for row in rows]
+        """Blocks from all over the memory, with no outliers."""
+        usual = np.median([entry.robustness.mean() for entry in self._entries])
+        blocks = [entry.block for entry in self._entries if entry.robustness.mean() >= usual / OUTLIER]
+        return [blocks[round(row)] for row in np.linspace(len(blocks) - 1, 0, min(len(blocks), _REPLAYED))]
 
     def _joined(self, forward: ForwardServo, blocks: list[ServoBlock]) -> ForwardServo:
         """The model if the arm is as it was, and ``blocks`` are only motion of a new kind."""
         known = [block for block in self._spread() if block not in blocks] + blocks
         joined = refit_forward(forward, windows_of(known), self._basis(known))
-        error, resting = (
-            np.minimum(getattr(joined, k), 2 * getattr(forward, k)) for k in ("error", "resting_error")
-        )
-        return replace(joined, error=error, resting_error=resting)
+        return joined.widened(np.minimum(2 * forward.error / joined.error, 1))
 
     def _refit(self) -> None:
         if len(self._entries) < LEAST_BLOCKS:
@@ -194,10 +212,15 @@ class ServoLearner:
         windows, basis = windows_of(self._spread()), self._basis([entry.block for entry in self._entries])
         # Only a search from the start can find an integrator or a limit that little motion did not show.
         if self.model and (len(self._entries) < 2 * self._searched or self._searched >= _REPLAYED):
-            self._adopt(refit_forward(self.model.forward, windows, basis, 1))
+            forward = refit_forward(self.model.forward, windows, basis, 1)
         else:
             self._searched = len(self._entries)
-            self._adopt(fit_forward(windows, basis, 12))
+            forward = fit_forward(windows, basis, 12)
+        self._adopt(self._generalised(forward))
+
+    def _generalised(self, forward: ForwardServo) -> ForwardServo:
+        """With the error to expect on new motion. A fit to few blocks is better on those than on others."""
+        return forward.widened(1 + 2 * _STREAK / len(self._entries))
 
     def _adopt(self, forward: ForwardServo) -> None:
         """Fit the inverse to go with ``forward``."""
@@ -210,7 +233,7 @@ class ServoLearner:
         weights: Matrix = np.array([entry.robustness for entry in entries]) * recency[:, None]
         moments, poses = [entry.moments for entry in entries], forward.basis.pose_range
         inverse, robustness = inverse_fit.fit(
-            self.columns, moments, weights, self._smoothing, poses, self._origin
+            self.columns, moments, weights, self._smoothing, poses, self._origin, self._prior
         )
         for entry, weight in zip(entries, robustness, strict=True):
             entry.robustness = weight
@@ -218,43 +241,67 @@ class ServoLearner:
         self.model, self._unfitted = ServoModel(forward, inverse, need), 0
 
     def _test_change(self) -> None:
-        """Start again from the blocks that do not fit, if a changed arm explains them."""
+        """Start again from the blocks that do not fit, if a new payload or a new servo explains them."""
         assert self.model
-        before = self.model.forward
+        before, (misfits, sizes) = self.model.forward, zip(*self._misfits, strict=True)
         # A change shows in all of them alike. The first holds the change itself, and others may hold a push.
-        squares = replay_windows(before, windows_of(self._misfits))[0].mean(axis=1)
-        alike = (squares < OUTLIER * np.quantile(squares, 0.25)) & (np.arange(len(squares)) > 0)
-        if len(blocks := list(compress(self._misfits, alike))) < LEAST_BLOCKS:
+        alike = (np.array(sizes) < OUTLIER * np.median(sizes)) & (np.arange(len(sizes)) > 0)
+        if not alike[-1] or len(blocks := list(compress(misfits, alike))) < LEAST_BLOCKS:
             return
-        windows, basis = windows_of(blocks), self._basis(blocks)
+        windows, known = windows_of(blocks), [entry.block for entry in self._entries]
+        if prior := self._payload_prior(
+            blocks, [each for each in self._entries if each.block not in misfits]
+        ):
+            forward = refit_forward(before, windows, self._basis(known + blocks), 6, load_only=True)
+            self._start_again(blocks, forward, prior, "the payload has changed")
+            return
 
         def left(model: ForwardServo) -> float:
             """Of the usual block, or of the latest if that is more: the change must still stand."""
-            judged = replace(before, dynamics=model.dynamics, basis=model.basis, weights=model.weights)
-            squares = replay_windows(judged, windows_of([*blocks, self._misfits[-1]]))[0].mean(axis=1)
-            return float(max(np.median(squares), squares[-1]))
+            misfit = replay_windows(model.widened(before.error / model.error), windows)[0]
+            return float(max(np.median(misfit), misfit[-1]))
 
-        if (same := left(self._joined(before, blocks))) < _FITS:
-            self._admit(blocks)
-            return
-        loaded, other = (
-            refit_forward(before, windows, basis, 6, load_only=True),
-            fit_forward(windows, basis, 12),
-        )
-        if OUTLIER * min(left(loaded), left(other)) > same:
-            # What lasts, and is small beside the correction, is the arm's own: cogging, say.
-            need = np.array([block.need(before.dynamics.lag, self._smoothing) for block in blocks])
-            if self._streak > _STREAK and OUTLIER * np.linalg.norm(other.error) < signals.rms(need):
-                self._admit(blocks)
-            return
-        forward, cause = loaded, "the payload or the friction has changed"
-        if 2 * left(other) + _FITS / OUTLIER < left(loaded):
+        other = None
+        if (same := left(self._joined(before, blocks))) > _FITS:
+            other = fit_forward(windows, self._basis(blocks), 12)
+        need = signals.rms(np.array([block.need(before.dynamics.lag, self._smoothing) for block in blocks]))
+        if other and OUTLIER * left(other) < same:
             capped = np.isfinite(other.dynamics.top_speed) & np.isinf(before.dynamics.top_speed)
-            forward, cause = other, "a drive's speed is capped" if capped.any() else "the servos have changed"
+            late = np.abs(other.dynamics.lag - before.dynamics.lag).max() > before.dynamics.lag.max() / 4
+            cause = "a drive's speed is capped" if capped.any() else "the servos have changed" if late else ""
+            self._start_again(blocks, other, None, cause or "the arm has changed")
+        elif self._streak > _STREAK and (not other or OUTLIER * np.linalg.norm(other.error) < need):
+            # What lasts, and is small beside the correction, is the arm's own: cogging, say.
+            self._admit(blocks)
+
+    def _payload_prior(self, blocks: Sequence[ServoBlock], earlier: Sequence[_Entry]) -> Moments | None:
+        """What ``earlier`` motion says whatever its payload, if a new one then explains ``blocks``.
+
+        This is a covariance reset. The inverse judges, since it sees a smaller load than the forward model.
+        """
+        assert self.model
+        parts = [entry.moments.scaled(entry.robustness) for entry in earlier] + [*filter(None, [self._prior])]
+        if not parts:
+            return None
+        prior, before = Moments.total(parts).without(self.columns.groups.payload), self.model.inverse
+        moments, ones = (
+            [self._moments(block) for block in blocks],
+            np.ones((len(blocks), self.columns.joints)),
+        )
+        after, weights = inverse_fit.fit(
+            self.columns, moments, ones, self._smoothing, before.pose_range, self._origin, prior
+        )
+        total, scale = Moments.total(moments), before.full.error**-2
+        explained = (total.samples * after.full.error**2) @ scale < _EXPLAINED * total.errors(before) @ scale
+        return prior if explained and weights[-1].mean() > 1 / 4 else None
+
+    def _start_again(
+        self, blocks: Sequence[ServoBlock], forward: ForwardServo, prior: Moments | None, cause: str
+    ) -> None:
         self.seconds, self.changes, self._entries = self.seconds + len(blocks), self.changes + 1, []
         self._admit(blocks)
-        self._searched = len(blocks)
-        self._adopt(forward)
+        self._prior, self._searched = prior, _REPLAYED if prior else len(blocks)
+        self._adopt(self._generalised(forward))
         self._report(f"{cause}; the servo model is learnt again")
 
     def _admit(self, blocks: Sequence[ServoBlock]) -> None:

@@ -29,6 +29,8 @@ class Groups(NamedTuple):
     """High-passed copies of the acceleration, the friction and the loads."""
     pose: Vector
     """Every joint's position, for springs, cables and a weight that no description gives."""
+    payload: Vector
+    """Those of all the above whose weights change with the payload."""
 
 
 class Columns:
@@ -36,12 +38,14 @@ class Columns:
 
     def __init__(self, joints: int, loads: Loads | None) -> None:
         self.joints, self.loads = joints, loads
-        names = ["lag"] * FRICTION + ["friction"] * (1 + len(_STRIBECK_SPEEDS))
+        # Each column's group, and whether a payload changes its weight.
+        names = [("lag", not loads), ("lag", False), ("lag", not loads), ("lag", False)]
+        names += [("friction", True), *[("friction", False)] * len(_STRIBECK_SPEEDS)]
         minor: list[int] = []
         if loads:
-            names += ["friction"] * 5 + ["load"] * 2
+            names += [("friction", True)] * 5 + [("load", False)] * 2
             minor = [*range(len(names) - 6, len(names) - 3), *range(len(names), len(names) + joints)]
-            names += ["load"] * (joints + PAYLOAD_COLUMNS)
+            names += [("load", False)] * joints + [("load", True)] * PAYLOAD_COLUMNS
         self._static = len(names)
         # Each link's own error in mass is small, and so is the difference between the loads that friction
         # may depend on. One memory serves for those.
@@ -49,9 +53,11 @@ class Columns:
             [k for k in (ACCELERATION, *range(FRICTION, len(names))) if k not in minor or i == 1]
             for i in range(len(MEMORIES))
         ]
-        names += ["memory"] * sum(map(len, self._filtered)) + ["pose"] * joints
+        names += [("memory", names[k][1]) for columns in self._filtered for k in columns]
+        names += [("pose", not loads)] * joints
         self.count = len(names)
-        self.groups = Groups(*(1.0 * (np.array(names) == group) for group in Groups._fields))
+        masks = {group: np.array([name == group for name, _ in names], float) for group in Groups._fields}
+        self.groups = Groups(**masks | {"payload": np.array([changes for _, changes in names], float)})
 
     def __call__(
         self, position: Matrix, direction: Matrix, pose: Matrix, smoothing: float, speed: Matrix | None = None

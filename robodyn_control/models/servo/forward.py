@@ -10,7 +10,7 @@ Friction is ``friction + load_share |sag|``, and holds a joint that rests. The p
 a lag ago, so the joints are independent of each other.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from scipy.interpolate import make_interp_spline
 
 from robodyn_control import signals
 from robodyn_control.arrays import Arrays, Matrix, Vector
-from robodyn_control.models.servo.loads import Loads
+from robodyn_control.models.servo.loads import PAYLOAD_COLUMNS, Loads
 from robodyn_control.models.stored import Stored
 from robodyn_control.signals import STEP
 
@@ -28,6 +28,8 @@ _POSE_REACH = 0.8
 """Rad. What is linear in the pose goes on beyond its data by their width, as far as a sine is straight."""
 _SAG_STRIDE = 4
 """Samples between the poses at which the sag is computed. It follows the pose, which changes slowly."""
+_LEAST_SPAN = 0.04
+"""Seconds over which a command is differentiated, at least. Friction's steps in it move nothing."""
 _DEVIATIONS = 4.0
 """Of the model's own error, which an arm that is as it was does not exceed."""
 _SLOW = 0.1
@@ -156,22 +158,39 @@ class SagBasis:
     """(2, joints): the least and greatest position in the data."""
     lag: float
     """Seconds by which the arm's pose is behind that of its commands."""
+    inertial: bool = False
+    """Whether the loads include the links' inertia, which couples the joints. Else ``inertia`` has it all."""
+
+    @property
+    def times(self) -> Vector:
+        """From now, of the three commands that give the pose, its velocity and its acceleration."""
+        span = max(self.lag, _LEAST_SPAN)
+        return -span * np.arange(3) if self.inertial else np.full(3, -self.lag)
 
     def along(self, command: Matrix) -> Matrix:
         """The columns, on a last axis, for commands on the grid with time on the first."""
         flat, rows = command.reshape(len(command), -1), np.arange(len(command))
-        poses = signals.advance(flat, np.full(flat.shape[1], -self.lag)).reshape(command.shape)
         knots = np.union1d(rows[::_SAG_STRIDE], rows[-1])
-        columns = self(poses[knots].reshape(-1, command.shape[-1]))
-        return make_interp_spline(knots, columns.reshape(*poses[knots].shape, -1), 1)(rows)
+        poses = [signals.advance(flat, np.full(flat.shape[1], time))[knots] for time in self.times]
+        columns = self.of(*(each.reshape(-1, command.shape[-1]) for each in poses))
+        return make_interp_spline(knots, columns.reshape(*command[knots].shape, -1), 1)(rows)
+
+    def of(self, later: Matrix, pose: Matrix, earlier: Matrix) -> Matrix:
+        """(N, joints, columns) from the (N, joints) commands at ``times``."""
+        one, span = np.ones((*pose.shape, 1)), max(self.lag, _LEAST_SPAN)
+        away = near_data(pose, self.pose_range) - (self.pose_range[0] + self.pose_range[1]) / 2
+        if not self.loads:
+            return np.concatenate([one, one * away[:, None]], axis=-1)
+        torques = self.loads.torques(
+            pose, (later - earlier) / (2 * span), (later - 2 * pose + earlier) / span**2
+        )
+        # The links' weight, their whole torque, and a payload's mass and first moments.
+        chosen = [0, *[1] * self.inertial, *range(-PAYLOAD_COLUMNS, -1)]
+        return np.concatenate([one, away[..., None], torques[..., chosen]], axis=-1)
 
     def __call__(self, pose: Matrix) -> Matrix:
-        """(N, joints, columns) at (N, joints) poses."""
-        one = np.ones((*pose.shape, 1))
-        away = near_data(pose, self.pose_range) - (self.pose_range[0] + self.pose_range[1]) / 2
-        if self.loads:
-            return np.concatenate([one, away[..., None], self.loads.weights(pose)], axis=-1)
-        return np.concatenate([one, one * away[:, None]], axis=-1)
+        """(N, joints, columns) at rest in (N, joints) poses."""
+        return self.of(pose, pose, pose)
 
 
 @dataclass(frozen=True, eq=False)
@@ -190,6 +209,15 @@ class ForwardServo:
     def sag(self, pose: Matrix) -> Matrix:
         """How far each joint hangs below its command, but for friction and an integrator, as (N, joints)."""
         return (self.basis(pose) * self.weights).sum(axis=-1)
+
+    @property
+    def precision(self) -> Vector:
+        """What each joint's error stays within in ordinary motion, on the arm that the model was fitted to."""
+        return _DEVIATIONS * self.error + _HARMLESS
+
+    def widened(self, factor: Vector | float) -> "ForwardServo":
+        """With errors that are ``factor`` times as large."""
+        return replace(self, error=factor * self.error, resting_error=factor * self.resting_error)
 
     def tolerance(self, speed: Vector | float = 0.0, sag: Vector | float = 0.0) -> Vector:
         """How far each joint may be from its predicted position while the model holds.
@@ -210,7 +238,7 @@ class ForwardServo:
             "resting_error": self.resting_error,
             "pose_range": self.basis.pose_range,
         }
-        own["pose_lag"] = np.array(self.basis.lag)
+        own |= {"pose_lag": np.array(self.basis.lag), "inertial": np.array(self.basis.inertial)}
         return self.dynamics._asdict() | own
 
     @classmethod
@@ -219,7 +247,8 @@ class ForwardServo:
         dynamics = ServoDynamics(*(stored.numbers(name, joints) for name in ServoDynamics._fields))
         if np.any(np.less(dynamics, LEAST[:, None]) | np.greater(dynamics, MOST[:, None])):
             raise stored.refusal("its forward model has values that no servo has")
-        basis = SagBasis(loads, stored.numbers("pose_range", 2, joints), float(stored.numbers("pose_lag")))
+        lag, inertial = float(stored.numbers("pose_lag")), bool(stored.flags("inertial"))
+        basis = SagBasis(loads, stored.numbers("pose_range", 2, joints), lag, inertial)
         weights = stored.numbers("weights", *basis(basis.pose_range).shape[1:])
         errors = (stored.numbers(name, joints, positive=True) for name in ("error", "resting_error"))
         return cls(dynamics, basis, weights, *errors)

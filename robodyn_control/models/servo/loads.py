@@ -109,11 +109,6 @@ class Loads:
             row[:, 1:] = body.regressor(q, qd, qdd) @ loads
         return result / self.arrays["scale"][:, None]
 
-    def weights(self, position: Matrix) -> Matrix:
-        """(N, joints, 5): what gravity does with the links, and with a payload's mass and first moments."""
-        rest = np.zeros_like(position)
-        return self.torques(position, rest, rest)[..., [0, *range(-PAYLOAD_COLUMNS, -1)]]
-
 
 def _point(mass: float, at: Matrix) -> Matrix:
     return pin.Inertia(mass, np.array(at), np.zeros((3, 3))).toDynamicParameters()
