@@ -102,7 +102,8 @@ class StreamMode(ServoMode):
         Args:
             start: On the states' clock; 0 is the time of the last state.
             times: (N,) rising seconds from ``start``. With none, the arm holds.
-            positions: (N, joints), joined by lines. A chunk that is not finite is skipped, and reported.
+            positions: (N, joints), joined by lines, and approached from the present target. A chunk
+                that is not finite is skipped, and reported.
             velocities: Not needed, since a policy's chunks have none.
             accelerations: Likewise.
 
@@ -121,7 +122,10 @@ class StreamMode(ServoMode):
             raise Refusal("a chunk's start must be finite, and its times must rise")
         # With no state yet, there is no time that a start of 0 could mean.
         single = len(times) == 1 or not (start or self.started)
-        self._take(table[0] if single else Chunk((start or self.time) + times, table), table)
+        times = (start or self.time) + times
+        if self.started and not single and times[0] > self.time + _LATE * self._period:
+            times, table = np.r_[self.time, times], np.vstack([self._bare, table])
+        self._take(table[0] if single else Chunk(times, table), table)
 
     def add(self, start: float, waypoints: Waypoints) -> None:
         """Joints that the waypoints do not name keep their target."""

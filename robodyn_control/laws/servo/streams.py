@@ -33,6 +33,8 @@ _LOOP_GAIN = 4.0
 measured pose then has its step amplified by no more, and gets nothing when it asks for nothing."""
 _BLEND = 0.12
 """Seconds in which the difference between two chunks dies away: a third of the time between a policy's."""
+_LARGEST_GAP = 0.05
+"""Rad. Chunks that differ by more are another plan, which the arm must not be kept from."""
 _SPAN = 0.06
 """Seconds to each side over which a chunk is differentiated. A policy's points are noisy."""
 
@@ -128,8 +130,11 @@ class StreamCorrector:
         """The chunk a lag ahead, and what to add to that."""
         at = time + terms.lag
         if self._previewed is not chunk:
-            known = np.minimum(at, self._previewed.times[-1]) if self._previewed else at
-            self._gap = self._gap + self._previewed.at(known) - chunk.at(known) if self._previewed else 0 * at
+            last = self._previewed if self._previewed and time <= self._previewed.times[-1] else chunk
+            known = np.minimum(at, last.times[-1])
+            self._gap = within(
+                self._gap * (last is not chunk) + last.at(known) - chunk.at(known), _LARGEST_GAP
+            )
         self._previewed, self._gap, self.jumped = chunk, math.exp(-h / _BLEND) * self._gap, False
         before, ahead, after = chunk.at(at + np.array([[-_SPAN], [0], [_SPAN]])) + self._gap
         inside = (at - _SPAN >= chunk.times[0]) & (at + _SPAN <= chunk.times[-1])

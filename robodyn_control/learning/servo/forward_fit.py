@@ -238,12 +238,24 @@ def _bounded(theta: Matrix) -> Matrix:
 
 
 def _without_idle_limits(problem: _Problem, theta: Matrix) -> Matrix:
-    """A limit at the edge of the data explains nothing, and would be wrong about faster motion."""
+    """A limit stays only if it explains much, is about the joint's fastest, and the commands outran it.
+
+    Any other stands in for something else, and would be wrong about faster motion.
+    """
     variants = np.repeat(theta[:, None], 4, axis=1)
     variants[_SPEED, [0, 1]] = variants[_SATURATION, [0, 2]] = UNLIMITED
     squares = problem.squares(problem.errors(variants))
     simplest = (squares <= _NEEDED * squares.min(axis=0)).argmax(axis=0)
-    return variants[:, simplest, range(theta.shape[1])]
+    top = ServoDynamics(*variants[:_DYNAMICS, simplest, range(theta.shape[1])]).top_speed
+    asked, reached = (
+        np.abs(signals.derivative(signals.smooth(each, 5 * STEP)))[problem.start :][problem.scored]
+        for each in (problem.command, problem.position)
+    )
+    fastest = np.maximum(np.quantile(reached, 0.99, axis=0), _MOVING)
+    true = (top > 0.75 * fastest) & (
+        (asked > _NEEDED * np.maximum(top, fastest)).sum(axis=0) > _CORRELATION / 2
+    )
+    return variants[:, simplest * true, range(theta.shape[1])]
 
 
 def _model(problem: _Problem, basis: SagBasis, theta: Matrix) -> ForwardServo:

@@ -212,7 +212,7 @@ class ForwardServo:
 
     @property
     def precision(self) -> Vector:
-        """What each joint's error stays within in ordinary motion, on the arm that the model was fitted to."""
+        """What each joint's error stays within in ordinary motion, on the arm that it was fitted to."""
         return _DEVIATIONS * self.error + _HARMLESS
 
     def widened(self, factor: Vector | float) -> "ForwardServo":
