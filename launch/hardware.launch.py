@@ -12,6 +12,7 @@ from launch_ros.actions import Node
 
 from launch import LaunchDescription
 from robodyn_control.laws import DEFAULT_LAW
+from robodyn_control.modes import SERVO_MODES
 from robodyn_control.nodes.common.running import prefer_udp, shared_memory_is_forced
 from robodyn_control.nodes.common.settings import EFFORT_CONTROLLER, TRAJECTORY_CONTROLLER
 from robodyn_control.nodes.launching import actions as launching
@@ -59,9 +60,9 @@ def graph_actions(context, given):
         profile = launching.shared_file("config", "loopback.xml")
         advice = f"use {profile} instead, as docs/real-arm.md shows"
         notes.append(f"with the LOCALHOST range, Fast DDS can stall the arm for 0.33 s: {advice}")
-    # In position mode the controller is outside the loop, and its learning must not hold up the driver.
-    urgent = [name for name in PRIORITIES if name != "controller" or graph.mode != "position"]
-    if not options["realtime"] or (options["attach"] and graph.mode == "position"):
+    # With a servo, the controller is outside the loop, and its learning must not hold up the driver.
+    urgent = [name for name in PRIORITIES if name != "controller" or graph.mode not in SERVO_MODES]
+    if not options["realtime"] or (options["attach"] and graph.mode in SERVO_MODES):
         urgent = []
     if urgent and subprocess.run(["chrt", "--fifo", "50", "true"], capture_output=True).returncode:
         notes.append("no real-time priority is permitted (ulimit -r): expect late cycles")
@@ -69,7 +70,7 @@ def graph_actions(context, given):
     prefixes = {name: f"chrt --fifo {PRIORITIES[name]}" for name in urgent}
 
     started = [LogInfo(msg=note) for note in notes]
-    if not (options["attach"] and graph.mode == "position"):
+    if not (options["attach"] and graph.mode in SERVO_MODES):
         started += ros2_control(graph, options, prefixes.get("ros2_control_node"))
     remappings = [
         ("joint_states", options["joint_states"]),
@@ -102,7 +103,7 @@ def ros2_control(graph, options, prefix):
             package="controller_manager", executable="spawner", namespace=namespace or None, arguments=words
         )
 
-    inactive = () if graph.mode == "position" else (EFFORT_CONTROLLER, "--inactive")
+    inactive = () if graph.mode in SERVO_MODES else (EFFORT_CONTROLLER, "--inactive")
     started = [
         LogInfo(msg=f"the controllers' gains are in {files[1]}"),
         spawner(TRAJECTORY_CONTROLLER, *inactive),
@@ -131,8 +132,8 @@ def own_arguments(arguments):
 
 def generate_launch_description():
     described = {each.name: f"{each.description} [{each.default}]" for each in OPTIONS} | {
-        "law": f"The control law. [{DEFAULT_LAW}; servo in position mode]",
-        "autostart": "Activate the controller as soon as the arm is held. [False; True in position mode]",
+        "law": f"The control law. [{DEFAULT_LAW}; servo in position and stream mode]",
+        "autostart": "Activate the controller as soon as the arm is held. [False; True with a servo]",
         "params_file": "A parameter file for all nodes, which may hold these arguments too.",
     }
     arguments = [

@@ -63,7 +63,7 @@ def actions(context):
         # rqt keeps absolute names, and evaluates the file's values as Python.
         validate_namespace(f"/{namespace}")
         text = launching.shared_file("config", "robodyn.perspective").read_text()
-        for old, new in POSITION_PLOTS.items() if options["mode"] == "position" else ():
+        for old, new in POSITION_PLOTS.items() if options["mode"] in ("position", "stream") else ():
             text = text.replace(old, new)
         for node in ("controller", "trainer", "trajectory") if namespace else ():
             text = text.replace(f"'/{node}", f"'/{namespace}/{node}")

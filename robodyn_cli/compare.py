@@ -22,6 +22,7 @@ USUAL_LAWS = {
     "torque": "pid,mba,nn,wn_plus,mlp,composite",
     "feedforward": "pid,mlp,composite",
     "position": "none,servo",
+    "stream": "none,servo",
 }
 MOST_DRAWN = 10
 """Runs in one plot: more colours cannot be told apart."""

@@ -41,6 +41,9 @@ def add_duration(parser: argparse.ArgumentParser, default: float | None = 60.0) 
 def add_task(parser: argparse.ArgumentParser) -> None:
     about = f"your own motion, or {' or '.join(BUNDLED_TASKS)}; it sets how long the run lasts"
     parser.add_argument("--task", metavar="FILE.yaml", help=about)
+    parser.add_argument(
+        "--actions", metavar="LOG", help="play the commands of a LeRobot data set, or of a log"
+    )
 
 
 def add_plot(parser: argparse.ArgumentParser) -> None:
@@ -54,10 +57,17 @@ def add_set(parser: argparse.ArgumentParser) -> None:
 
 
 def settings(arguments: argparse.Namespace) -> dict[str, str]:
-    """What ``--set``, ``--mode`` and ``--task`` gave, as text, which each declaration converts."""
+    """What ``--set`` and the other options gave, as text, which each declaration converts."""
     values = {"mode": arguments.mode} if getattr(arguments, "mode", None) else {}
     if getattr(arguments, "task", None) is not None:
         values |= {"trajectory.kind": "task", "trajectory.task": str(task_path(arguments.task))}
+    if getattr(arguments, "actions", None) is not None:
+        if "trajectory.task" in values:
+            raise ParameterError("give --task or --actions, not both")
+        values |= {
+            "trajectory.kind": "actions",
+            "trajectory.actions": str(Path(arguments.actions).absolute()),
+        }
     for entry in arguments.set:
         name, equals, value = entry.partition("=")
         if not equals:

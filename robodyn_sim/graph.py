@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from robodyn_control import load_robot
-from robodyn_control.modes import MODE, chosen_mode
+from robodyn_control.modes import MODE, SERVO_MODES, chosen_mode
 from robodyn_control.nodes.common.settings import controller_parameters
 from robodyn_control.nodes.launching.processes import NodeSpec
 from robodyn_control.parameters import flatten, select
@@ -17,7 +17,7 @@ from robodyn_sim.scenario import NODE_PARAMETERS, all_parameters, check_paramete
 from robodyn_sim.stock_controller import PARAMETERS as STOCK_PARAMETERS
 from robodyn_sim.stock_controller import default_gains
 
-_STREAM_LEAD = {"torque": 0.2, "feedforward": 0.3, "position": 0.4}
+_STREAM_LEAD = {"torque": 0.2, "feedforward": 0.3, "position": 0.4, "stream": 0.0}
 """Seconds for a path to reach the controller, and for that mode's points to reach the stock controller."""
 
 
@@ -32,7 +32,7 @@ def simulated_graph(robot: str, parameters: Mapping[str, Any]) -> list[NodeSpec]
     Plant(description, select(PLANT_PARAMETERS, given))
     values = layered(all_parameters(), description, given)
     checked: dict[str, Any] = {
-        "plant.await_trajectory": values["trajectory.kind"] != "none",
+        "plant.await_trajectory": values["trajectory.kind"] != "none" and mode != "stream",
         "stream.lead": _STREAM_LEAD[mode] if mode != "torque" or not values["plant.lockstep"] else 0.0,
     }
     checked |= {name: values[name] for name in given}
@@ -41,7 +41,9 @@ def simulated_graph(robot: str, parameters: Mapping[str, Any]) -> list[NodeSpec]
         checked = gains | {"batch_states": not values["plant.lockstep"]} | checked
     nodes = {**NODE_PARAMETERS, "plant": (MODE, *NODE_PARAMETERS["plant"])}
     nodes["controller"] = controller_parameters(mode)
-    if mode == "position":
+    if mode == "stream":  # The trajectory node sends a target for each status.
+        checked = {"status_rate": min(values["rate"], 200.0)} | checked
+    if mode in SERVO_MODES:
         del nodes["trainer"]
         checked["mode"] = mode
     return [NodeSpec(name, {"robot": robot, **select(own, checked)}) for name, own in nodes.items()]

@@ -9,7 +9,8 @@ import numpy as np
 
 from robodyn_control import Robot, Setpoint, State, make_mode
 from robodyn_control.arrays import Matrix, Vector
-from robodyn_control.modes import Mode, Points, chosen_mode, mode_class
+from robodyn_control.modes import SERVO_MODES, Mode, Points, chosen_mode, mode_class
+from robodyn_control.modes.stream import StreamMode
 from robodyn_control.modes.torque import TorqueMode
 from robodyn_control.parameters import select
 from robodyn_control.trajectories import Trajectory
@@ -27,7 +28,7 @@ class Motion(NamedTuple):
     """True, of the links."""
     measured: Matrix
     commanded: Matrix
-    """The stock controller's reference; in torque mode, that of any path."""
+    """The stock controller's reference; with none, that of any path."""
     torque: Matrix
     """The command; where that is a position, what the servo gave."""
     spent: Vector
@@ -39,18 +40,18 @@ def assemble(robot: Robot, parameters: Mapping[str, Any]) -> tuple[Mode, Plant, 
     parameters = twin_defaults(robot, parameters) | dict(parameters)
     name, plant = chosen_mode(robot, parameters), Plant(robot, select(PLANT_PARAMETERS, parameters))
     mode = make_mode(name, robot, select(mode_class(name).declarations(), parameters))
-    if name == "position":  # A driver holds the pose from the start, so the servos sag before any goal.
+    if name in SERVO_MODES:  # A driver holds the pose from the start, so the servos sag before any goal.
         plant.command_position(plant.measure())
-    closes_the_loop = isinstance(mode, TorqueMode)
+    direct = isinstance(mode, (TorqueMode, StreamMode))
     return (
         mode,
         plant,
-        None if closes_the_loop else StockController(robot, parameters, plant.period, plant.measure()),
+        None if direct else StockController(robot, parameters, plant.period, plant.measure()),
     )
 
 
 class Rig:
-    """A mode on a plant, with the ``stock`` controller between them unless the mode closes the loop itself.
+    """A mode on a plant, with the ``stock`` controller between them if the mode sends points.
 
     Between steps the caller may give the mode goals, and change the mode or the plant.
     """
@@ -66,6 +67,8 @@ class Rig:
         """Alters each state on its way to the mode, or drops it."""
         self.points: Points | None = None
         """The last that the mode sent."""
+        self.previews = False
+        """In stream mode: the caller gives the path in chunks, so the rig gives no targets."""
 
     @property
     def time(self) -> float:
@@ -73,7 +76,7 @@ class Rig:
         return self.cycle * self.plant.period
 
     def step(self, seconds: float, path: Trajectory | None = None) -> Motion:
-        """Go on for at least one cycle. Torque mode follows any ``path`` in place of its goals."""
+        """Go on for at least one cycle. Torque and stream mode follow any ``path``, sample by sample."""
         period = self.plant.period
         time = period * (self.cycle + np.arange(max(1, round(seconds / period))))
         setpoints = map(Setpoint, *path.sample(time)) if path and not self.stock else repeat(None, len(time))
@@ -88,7 +91,9 @@ class Rig:
             state = self.sense(State(time, measured, None, plant.measure_torque(), commanded))
         else:
             state = self.sense(State(time, measured))
-        began = perf_counter()
+        streams, began = isinstance(mode, StreamMode), perf_counter()
+        if streams and setpoint and not self.previews and not (mode.fault and mode.fault.stops):
+            mode.target(setpoint.position)
         command = state and (mode.update(state, setpoint) if setpoint else mode.update(state))
         spent = perf_counter() - began
         if stock:
@@ -96,6 +101,11 @@ class Rig:
                 self.points = command
                 stock.accept(command)
             command = stock.command(plant, measured)
+        elif streams:
+            commanded = setpoint.position if setpoint else measured
+            if command is not None:
+                plant.command_position(command)
+            command = None
         else:
             commanded = setpoint.position if setpoint else measured
             # As a driver does, the rig repeats the last torque in a cycle that brings none.

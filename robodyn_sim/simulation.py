@@ -18,10 +18,12 @@ from robodyn_control.errors import ModelError, ParameterError
 from robodyn_control.learning.online import Trainer
 from robodyn_control.modes import chosen_mode
 from robodyn_control.modes.messages import Status
-from robodyn_control.nodes.goals.paths import has_repeats, next_piece
+from robodyn_control.nodes.goals.paths import PARAMETERS as PATH_PARAMETERS
+from robodyn_control.nodes.goals.paths import has_repeats, next_chunk, next_piece
 from robodyn_control.parameters import flatten, select
 from robodyn_control.safety.verdict import Fault
 from robodyn_control.trajectories.tasks import Task
+from robodyn_control.tuning import layered
 from robodyn_sim.plant import PARAMETERS as PLANT_PARAMETERS
 from robodyn_sim.plant.twin import twin_defaults
 from robodyn_sim.rig import Rig, assemble
@@ -51,7 +53,7 @@ class Run:
     measured: Matrix
     reference: Matrix
     torque: Matrix
-    """The command; in position mode, what the servo gave."""
+    """The command; where that is a position, what the servo gave."""
     spent: Vector
     """Seconds of this computer's time in the mode. It alone differs from run to run."""
     tip_time: Vector
@@ -174,6 +176,10 @@ class Simulation(Rig):
         self.trajectory = task or trajectories.make_trajectory(robot, given, self.plant.measure())
         self.trainer: Trainer | None = None
         self._followed = -math.inf
+        self._preview = layered(PATH_PARAMETERS, robot, select(PATH_PARAMETERS, given))["stream.preview"]
+        self.previews = self.mode.name == "stream" and self._preview > 0
+        if self.previews and self._preview < _CHUNK_SECONDS:
+            raise ParameterError(f"a simulated stream.preview must be 0, or at least {_CHUNK_SECONDS:g} s")
 
     def run(self, progress: Callable[[float], object] | None = None) -> Run:
         """Run the whole scenario.
@@ -236,9 +242,14 @@ class Simulation(Rig):
         return Run(self.robot, *cyclic, *outcome, mode.parameters["tip"], self.task, changes)
 
     def _follow(self) -> None:
-        """Keep a mode that sends points supplied with the path, as the trajectory node does."""
+        """Keep a mode that takes points or chunks supplied with the path, as the trajectory node does."""
         mode = self.mode
-        if not self.stock or (mode.fault and mode.fault.stops):
+        if not (self.stock or self.previews) or (mode.fault and mode.fault.stops):
+            return
+        if self.previews:
+            if (times := next_chunk(self._followed, mode.time, self._preview)) is not None:
+                mode.follow(0.0, times - times[0], self.trajectory.sample(times).position)
+                self._followed = times[-1]
             return
         horizon = _REPEATS_HORIZON if has_repeats(self.trajectory) else _HORIZON
         if (times := next_piece(self.trajectory, self._followed, mode.time, horizon, whole=True)) is not None:

@@ -54,3 +54,8 @@ def test_own_law(numbers, own_laws):
 def test_own_loop(numbers):
     pid, composite = numbers("own_loop")
     assert composite < pid / 10
+
+
+def test_stream(numbers):
+    first, last = numbers("stream")
+    assert last < first / 2

@@ -18,6 +18,8 @@ MODES = {
     "position": "robodyn_control.modes.position:PositionMode",
     "stream": "robodyn_control.modes.stream:StreamMode",
 }
+SERVO_MODES = ("position", "stream")
+"""Those for an arm that takes positions."""
 MODE = Parameter("mode", "torque", "", "What robodyn sends to the arm.", choices=tuple(MODES), live=False)
 
 __all__ = ["MODES", "Mode", "Points", "State", "make_mode"]

@@ -26,12 +26,14 @@ from robodyn_control.nodes.common.trajectory_messages import read_trajectory
 from robodyn_control.nodes.links.base import Link, TorqueLink
 from robodyn_control.nodes.links.position import DriverLink
 from robodyn_control.nodes.links.stock import PointsLink
+from robodyn_control.nodes.links.stream import StreamLink
 from robodyn_control.parameters import select
 from robodyn_control.trajectories.goal import Outcome
 from robodyn_control.trajectories.waypoints import Code, read_waypoints
 from robodyn_msgs.msg import ModelUpdate
 from robodyn_msgs.srv import StateFile
 
+_LINKS = {"torque": TorqueLink, "feedforward": PointsLink, "position": DriverLink, "stream": StreamLink}
 IDLE = 0.2
 """Seconds with no usable state after which the status is repeated, and a release ends."""
 _FAREWELL = 0.1
@@ -50,7 +52,7 @@ class ControllerNode(ManagedNode):
         super().__init__("controller")
         mode = mode or chosen_mode(self.robot, self.given)
         self.robot = robot = fitted_to(mode, self.robot)
-        link = link or {"torque": TorqueLink, "feedforward": PointsLink, "position": DriverLink}[mode]
+        link = link or _LINKS[mode]
         self.declare((*controller_parameters(mode), *link.parameters))
         self.mode = make_mode(mode, robot, select(mode_class(mode).declarations(), self.values))
         self.mode.release()
@@ -118,7 +120,9 @@ class ControllerNode(ManagedNode):
     def _on_trajectory(self, message: JointTrajectory) -> None:
         try:
             start, *waypoints = read_trajectory(message)
-            if message.points:
+            if message.points and isinstance(self.link, StreamLink):
+                self.link.follow(start, *waypoints[:3])
+            elif message.points:
                 self._goals.add(start, read_waypoints(self.robot, *waypoints))
             else:
                 self._goals.stop(Outcome(Code.INVALID_GOAL, "stopped by an empty trajectory on the topic"))
@@ -129,11 +133,11 @@ class ControllerNode(ManagedNode):
         """Subscriptions come last, so that the first state and the first trajectory find the node active."""
         self._goals = self.link.open(stop)
         self.start(self.values["autostart"])
-        if find_spec("control_msgs"):
+        if self.link.takes_goals and find_spec("control_msgs"):
             from robodyn_control.nodes.goals.server import GoalServer
 
             self._server = GoalServer(self, self._goals)
-        else:
+        elif self.link.takes_goals:
             self.get_logger().info(
                 "control_msgs is not installed, so there is no follow_joint_trajectory action"
             )

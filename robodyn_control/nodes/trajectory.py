@@ -8,7 +8,7 @@ from std_msgs.msg import String
 from trajectory_msgs.msg import JointTrajectory
 
 from robodyn_control.errors import RobodynError
-from robodyn_control.modes import Points
+from robodyn_control.modes import SERVO_MODES, Points
 from robodyn_control.nodes.common.messages import GOAL_STATUSES, GOALS, LATCHED, seconds
 from robodyn_control.nodes.common.node import RobotNode
 from robodyn_control.nodes.common.running import run_node
@@ -68,7 +68,7 @@ class TrajectoryNode(RobotNode):
             return
         if status.epoch != self._epoch:
             # In position mode a driver's abort begins an epoch too, and so does a node that comes back.
-            restarts = status.mode != "position" or self._epoch is None
+            restarts = status.mode not in SERVO_MODES or self._epoch is None
             self._epoch = status.epoch
             self._sender.restart(restarts)
         reference = [status.reference_position, status.reference_velocity, status.reference_acceleration]
@@ -77,7 +77,7 @@ class TrajectoryNode(RobotNode):
         if self._goal_runs and not self._sender.ends_at(known):
             self._sender.leave()
         try:
-            self._sender.update(now, Setpoint(*np.array(reference)), known, status.mode != "torque")
+            self._sender.update(now, Setpoint(*np.array(reference)), known, status.mode)
         except RobodynError as error:
             self.get_logger().error(f"holding still: {error}")
 

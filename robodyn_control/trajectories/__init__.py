@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from robodyn_control.parameters import Parameter, Parameters, select
 from robodyn_control.robot import Robot
 from robodyn_control.trajectories import base
+from robodyn_control.trajectories.actions import Actions
 from robodyn_control.trajectories.base import Hold, Trajectory
 from robodyn_control.trajectories.excitation import RandomMoves
 from robodyn_control.trajectories.fourier import Fourier
@@ -16,7 +17,7 @@ from robodyn_control.trajectories.periodic import Cosine, Wander
 from robodyn_control.trajectories.tasks import Task
 from robodyn_control.tuning import layered
 
-_CLASSES: tuple[type[Trajectory], ...] = (Hold, Cosine, Wander, Fourier, RandomMoves, Task)
+_CLASSES: tuple[type[Trajectory], ...] = (Hold, Cosine, Wander, Fourier, RandomMoves, Task, Actions)
 
 KINDS = {kind.kind: kind for kind in _CLASSES}
 PARAMETERS = (
@@ -67,7 +68,8 @@ def plan_task(robot: Robot, parameters: Mapping[str, Any], start: ArrayLike | No
 
 
 def _checked(robot: Robot, parameters: Mapping[str, Any]) -> Parameters:
-    """Naming a task is enough to choose it."""
+    """Naming a task or a data set is enough to choose it."""
     given = select(PARAMETERS, parameters)
-    implied = {"trajectory.kind": Task.kind} if given.get("trajectory.task") else {}
+    named = [kind for kind in (Task.kind, Actions.kind) if given.get(f"trajectory.{kind}")]
+    implied = {"trajectory.kind": named[0]} if named else {}
     return layered(PARAMETERS, robot, implied, given)

@@ -31,8 +31,8 @@ REPEATS = (0.25, 0.5, 2.0)
 is only slow would take several copies for a coarse clock."""
 LEAD = 0.25
 """Seconds of trajectory that the controller must have before the lockstep plant goes on."""
-SLACK = 0.05
-"""Seconds by which the lockstep plant may lead a mode that sends points: over one period of its status."""
+SLACK, STREAM_SLACK = 0.05, 0.006
+"""Seconds by which the lockstep plant may lead a mode that sends points: about one period of its status."""
 TIMEOUT, FIRST_TIMEOUT = 3.0, 30.0
 """Seconds that it waits for more of it."""
 LONGEST_ARREARS = 1.0
@@ -44,7 +44,8 @@ class PlantNode(ArmNode):
         super().__init__("plant")
         robot = self.robot
         given = self.given
-        in_loop = chosen_mode(robot, given) == "torque"
+        mode = chosen_mode(robot, given)
+        in_loop, self._slack = mode == "torque", STREAM_SLACK if mode == "stream" else SLACK
         defaults = default_parameters(robot, given) | ({} if in_loop else default_gains(robot, given))
         self.declare(NODE_PARAMETERS["plant"], defaults)
         self.plant = Plant(robot, select(PARAMETERS, self.values))
@@ -110,7 +111,7 @@ class PlantNode(ArmNode):
         while not stop.is_set() and time.monotonic() < deadline:
             if self._stock:
                 # Points need not come, so the controller's status stands in for an answer.
-                keeps_up = self._heard > self.plant.time - (SLACK if self.plant.time else 1e-9)
+                keeps_up = self._heard > self.plant.time - (self._slack if self.plant.time else 1e-9)
                 if taken := self._commands.take(0 if keeps_up else 0.001):
                     self._command(taken[0])
                 if keeps_up:

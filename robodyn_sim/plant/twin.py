@@ -12,10 +12,13 @@ from robodyn_control.arrays import Vector
 from robodyn_control.errors import ParameterError
 from robodyn_control.learning.servo.servo_file import ServoFile, load_servo_file
 from robodyn_control.models.servo.forward import ServoMotion
+from robodyn_control.modes import chosen_mode
 from robodyn_control.signals import STEP
 from robodyn_control.tuning import RATE
 from robodyn_sim.plant.engine import Engine
 
+_STREAM_RATE = 100.0
+"""Hz: that of MoveIt Servo. No source of targets runs as fast as a torque loop."""
 _FELT = ("servo", "servo_joints", "start", "seed", "encoder_counts", "delay_cycles", "jitter_cycles")
 """The ``plant.*`` parameters that still act. The others are of bodies and drives, which the file replaces."""
 
@@ -60,9 +63,9 @@ def is_twin(parameters: Mapping[str, Any]) -> bool:
 
 
 def twin_defaults(robot: Robot, parameters: Mapping[str, Any]) -> dict[str, Any]:
-    """What a twin gives every component, unless the user or the robot's YAML does. Empty with no twin."""
+    """What a twin, or else a stream, gives every component, unless the user or the robot's YAML does."""
     if not is_twin(given := robot.parameters | dict(parameters)):
-        return {}
+        return {"rate": _STREAM_RATE} if chosen_mode(robot, given) == "stream" and "rate" not in given else {}
     rate = round(1 / load_servo_file(given["plant.servo"]).period)
     own = {"mode": "position", "rate": float(np.clip(rate, RATE.minimum, RATE.maximum))}
     # The stock controller derives gains for an effort interface, which a twin never uses.

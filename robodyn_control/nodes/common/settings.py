@@ -40,7 +40,7 @@ _NODE = (
         "command_joints",
         "",
         "",
-        "If given, torque_command is a Float64MultiArray with the joints in this order.",
+        "If given, torque_command is a Float64MultiArray in this order. In stream mode: the driver's joints.",
         live=False,
     ),
     Parameter("use_velocity", True, "", "Use the states' velocity. Turn it off if the drives filter that."),
@@ -88,8 +88,9 @@ DRIVER_PARAMETERS = (
         live=False,
     ),
     Parameter(
-        "trajectory_topic", "", "", "Position mode: the driver's topic, in place of an action.", live=False
+        "trajectory_topic", "", "", "The driver's JointTrajectory topic, in place of an action.", live=False
     ),
+    Parameter("command_topic", "", "", "Stream mode: a forward position controller's topic.", live=False),
 )
 MANAGER_PARAMETERS = (
     Parameter("controller_manager", "controller_manager", "", "The node of ros2_control.", live=False),

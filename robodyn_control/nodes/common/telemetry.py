@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from geometry_msgs.msg import Vector3, WrenchStamped
 
-from robodyn_control.modes import Mode
+from robodyn_control.modes import SERVO_MODES, Mode
 from robodyn_control.modes.messages import Status
 from robodyn_control.nodes.common.messages import BATCHES, doubles, to_stamp
 from robodyn_control.nodes.common.node import RobotNode
@@ -121,7 +121,7 @@ class Telemetry:
         message.viscous_friction = doubles(status.learnt.get("viscous", self._unknown))
         message.coulomb_friction = doubles(status.learnt.get("coulomb", self._unknown))
         message.effort_reading = str(status.learnt.get("reading", ""))
-        if self._mode.name == "position":
+        if self._mode.name in SERVO_MODES:
             message.lag = doubles(status.learnt.get("lag", self._unknown))
             message.rms_error = float(status.learnt.get("error", math.nan))
             message.uncorrected_error = float(status.learnt.get("uncorrected_error", math.nan))

@@ -24,6 +24,14 @@ PARAMETERS = (
     Parameter(
         "stream.lead", 0.0, "s", "A path starts this long after it is sent, to arrive in time.", 0, 0.4
     ),
+    Parameter(
+        "stream.preview",
+        0.0,
+        "s",
+        "In stream mode: how far chunks reach ahead; 0 sends single targets.",
+        0,
+        30,
+    ),
 )
 
 SPACING = 0.02
@@ -58,6 +66,11 @@ def next_piece(path: Trajectory, known: float, now: float, horizon: float, whole
     if times[-1] > duration - SPACING / 2:
         times = np.append(times[times < duration - SPACING / 2], duration)
     return times
+
+
+def next_chunk(known: float, now: float, preview: float) -> Vector | None:
+    """As ``next_piece``, for stream mode. A chunk starts now, and with no ``preview`` it is one target."""
+    return None if known > now + preview * 2 / 3 else now + np.arange(0, preview + SPACING / 2, SPACING)
 
 
 class PathSender:
@@ -123,12 +136,18 @@ class PathSender:
         self.stop()
         self._due = changes.get("trajectory.kind", self._parameters["trajectory.kind"]) != "none"
 
-    def update(self, now: float, reference: Setpoint, known: float, whole: bool) -> None:
+    def update(self, now: float, reference: Setpoint, known: float, mode: str) -> None:
         """The controller has the path until ``known``. An impossible path raises a ``RobodynError``."""
         self._pose = reference.position
         if self._due:
             self._start(now, reference)
-        lost = known < self._until - SPACING
+        if mode == "stream" and (path := self._running):
+            times = next_chunk(self._until, now, self._parameters["stream.preview"])
+            if times is not None and self._until < self._origin + path.duration:
+                self._until = times[-1]
+                self._send(Points(times, *path.sample(np.maximum(times - self._origin, 0))))
+            return
+        lost, whole = known < self._until - SPACING, mode != "torque"
         if not (path := self._running) or (lost and self._clock() - self._sent_at < _RESEND):
             return
         known, origin = min(known, self._until), self._origin

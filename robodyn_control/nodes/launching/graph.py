@@ -7,7 +7,8 @@ import numpy as np
 
 from robodyn_control.errors import ParameterError, RobotError
 from robodyn_control.laws import DEFAULT_LAW
-from robodyn_control.modes import mode_laws, require_law
+from robodyn_control.learning.logs.names import is_accessory
+from robodyn_control.modes import SERVO_MODES, mode_laws, require_law
 from robodyn_control.nodes.common.settings import (
     ACTION,
     MANAGER_PARAMETERS,
@@ -30,7 +31,7 @@ from robodyn_control.tuning import merged
 
 RATE = 500.0
 """Hz, where no driver states one: a common rate of drivers, and one that Python can keep."""
-_DELAY_CYCLES = {"torque": 3, "feedforward": 1, "position": 1}
+_DELAY_CYCLES = {"torque": 3, "feedforward": 1, "position": 1, "stream": 1}
 """Through two topics and the next cycle of the controller_manager, or within one cycle."""
 _HANDOVER = 0.08
 """Seconds: a batch of states, planning and an action call, with as much again to spare."""
@@ -51,7 +52,10 @@ def driven_robot(given: Mapping[str, Any], survey: Survey | None, file: str) -> 
         if not (survey and survey.description):
             raise RobotError("no URDF came on robot_description: start the driver first, or give robot:=")
         driver = survey.server(survey.choose_action(options["action"], [])) or survey.holder([])
-        source, joints = file, joints or (driver.joints if driver and driver.parameters else [])
+        found = driver.joints if driver and driver.parameters else []
+        if options["mode"] == "stream" or options["command_topic"]:
+            found = [name for name in found if not is_accessory(name)]
+        source, joints = file, joints or found
     return load_robot(source, joints or None), source
 
 
@@ -85,7 +89,7 @@ class HardwareGraph:
         chosen = Parameters((*declared, *OPTIONS), robot.joints, own, given)
         self.interfaces = sorted(split_names(options["interfaces"].lower().replace("+", ",")), reverse=True)
         self.mode = self._choose_mode(chosen["law"] if "law" in {*given, *own} else "")
-        if self.mode == "position" and "law" in own and chosen["law"] not in mode_laws("position"):
+        if self.mode in SERVO_MODES and "law" in own and chosen["law"] not in mode_laws("position"):
             del own["law"]
         self.simulated = options["simulate"] and not options["attach"] and options["plugin"] in TOPIC_PLUGINS
         self.notes: list[str] = []
@@ -96,7 +100,7 @@ class HardwareGraph:
         rate = chosen["rate"] if "rate" in {*given, *own} else found.get("rate", RATE)
         compensated = (found | own | {name: chosen[name] for name in given}).get("gravity_compensated", False)
         layers = self._defaults(rate, compensated) | found | own
-        layers |= {"trajectory.kind": "none", "autostart": self.mode == "position"}
+        layers |= {"trajectory.kind": "none", "autostart": self.mode in SERVO_MODES}
         layers |= select(declared, given) | {"mode": self.mode}
         self._values = Parameters(declared, robot.joints, layers)
         self.parameters = {name: self._values[name] for name in layers}
@@ -129,6 +133,8 @@ class HardwareGraph:
         if self.mode == "position":
             driver = {"action": self.action, "trajectory_topic": self._options["trajectory_topic"]}
             return [trajectory, self.node("controller", declared, driver)]
+        if self.mode == "stream":
+            return [trajectory, self.node("controller", declared, self._sink())]
         specs = [trajectory, self.node("trainer", TRAINER_NODE_PARAMETERS)]
         if self.mode == "feedforward":
             return [*specs, self.node("feedforward", (*declared, *MANAGER_PARAMETERS))]
@@ -151,13 +157,27 @@ class HardwareGraph:
         options = self._options
         mode: str = options["mode"]
         named = options["action"] or options["trajectory_topic"]
-        if mode == "auto" and (named or law in mode_laws("position") or self.interfaces == ["position"]):
+        if options["command_topic"]:
+            if mode not in ("auto", "stream"):
+                raise ParameterError(f"command_topic needs mode:=stream, and the mode is {mode}")
+            mode = "stream"
+        elif mode == "auto" and (named or law in mode_laws("position") or self.interfaces == ["position"]):
             mode = "position"
         elif mode == "auto":
             mode = "feedforward"
-        if mode == "position":
+        if mode in SERVO_MODES:
             self.interfaces = ["position"]
         return mode
+
+    def _sink(self) -> dict[str, str]:
+        """Where a stream goes: to the topic that was named, or else to the controller that has the arm."""
+        options, holder = self._options, self._survey.holder(self.robot.joint_names)
+        named = {name: options[name] for name in ("command_topic", "trajectory_topic") if options[name]}
+        if not options["attach"]:
+            return {"trajectory_topic": f"{TRAJECTORY_CONTROLLER}/joint_trajectory"}
+        if not holder or self.parameters.get("command_joints"):
+            return named or (holder.sink if holder else {})
+        return (named or holder.sink) | {"command_joints": ",".join(holder.joints)}
 
     def _choose_action(self) -> str:
         options = self._options
@@ -174,10 +194,14 @@ class HardwareGraph:
             defaults |= {"law": DEFAULT_LAW, "stream.horizon": 1.5}
         if self.mode == "position":
             defaults |= {"stream.horizon": 1.5, "stream.lead": 0.4, "position.handover": _HANDOVER}
+        if (
+            self.mode == "stream"
+        ):  # A generated path comes in chunks, since the status is slower than the arm.
+            defaults |= {"stream.preview": 0.9}
         if self._options["limits"] == "low":
             defaults |= configuration.slow_paths(self.robot)
             # In position mode the user's goals must run as they do without robodyn.
-            if self.mode != "position":
+            if self.mode not in SERVO_MODES:
                 defaults |= configuration.low_limits(self.robot, gravity_compensated)
         return defaults
 
@@ -187,14 +211,16 @@ class HardwareGraph:
         found: dict[str, Any] = {}
         if rate := survey.update_rate or round(survey.states_rate):
             found["rate"] = max(rate, 10)
-        if self.mode != "position":
+        if self.mode not in SERVO_MODES:
             if survey.update_rate:
                 found["holding_controller"] = survey.require_holder(holder, names)
             keeps_plugin = self._options["plugin"].lower() == "urdf"
             hardware = survey.description or (self.robot.urdf if keeps_plugin else "")
             if is_compensated(self._options["plugin"]) or is_compensated(plugin_of(hardware, names)[0]):
                 found |= {"gravity_compensated": True, "friction_compensated": True}
-        elif server := survey.server(self.action or self._options["trajectory_topic"]):
+        elif self.mode == "position" and (
+            server := survey.server(self.action or self._options["trajectory_topic"])
+        ):
             found |= {"driver.stamps": server.keeps_stamps, "driver.blends": server.blends}
             found |= _goal_tolerances(server, names) if server.parameters else {}
             found["rate"] = server.parameters.get("update_rate") or found.get("rate", RATE)
@@ -219,7 +245,7 @@ class HardwareGraph:
 
     def _check(self) -> None:
         options = self._options
-        if self.mode != "position" and self.interfaces not in (["effort"], ["position", "effort"]):
+        if self.mode not in SERVO_MODES and self.interfaces not in (["effort"], ["position", "effort"]):
             raise ParameterError(
                 f"interfaces must be effort or position,effort, not '{options['interfaces']}'"
             )
@@ -243,6 +269,8 @@ class HardwareGraph:
         )
         if self._options["trajectory_topic"]:
             obstacles["position"] = ""
+        if not survey.update_rate and self._sink():
+            obstacles["stream"] = ""
         self.notes += survey.report(names, obstacles)
         if obstacles[self.mode]:
             raise ParameterError("\n  ".join([f"this arm cannot have {self.mode} mode:", *self.notes]))
@@ -250,6 +278,9 @@ class HardwareGraph:
             self.notes.append(
                 f"rate is {values['rate']:g} Hz, but the driver runs at {rate:g} Hz: leave it out"
             )
+        if self.mode == "stream":
+            self.notes.append(f"corrected positions go to {next(iter(self._sink().values()))}")
+            return
         if self.mode == "position":
             self.notes.append(f"corrected goals go to {self.action or self._options['trajectory_topic']}")
             if not values["driver.stamps"]:

@@ -22,14 +22,14 @@ OPTIONS = (
         "auto",
         "",
         "What robodyn sends. auto is feedforward, or position with an action or its law. It is never torque.",
-        choices=("auto", "feedforward", "torque", "position"),
+        choices=("auto", "feedforward", "torque", "position", "stream"),
     ),
     *DRIVER_PARAMETERS,
     Parameter("interfaces", "effort", "", "In feed-forward mode: effort, or position,effort."),
     Parameter("plugin", TOPIC_PLUGINS[0], "", "The hardware plugin, or urdf to keep the description's own."),
     Parameter("plugin_parameters", "", "", "For the plugin, as in 'port=/dev/ttyUSB0 baud=115200'."),
     Parameter("simulate", True, "", "Put robodyn's plant behind a topic-based plugin."),
-    Parameter("attach", False, "", "Use a driver that is running. action and trajectory_topic imply it."),
+    Parameter("attach", False, "", "Use a driver that is running. Naming its action or topic implies it."),
     Parameter(
         "stock_gains",
         "robodyn",
@@ -48,7 +48,7 @@ OPTIONS = (
 
 def read_options(given: Mapping[str, Any]) -> dict[str, Any]:
     options = dict(Parameters(OPTIONS, 0, select(OPTIONS, given)))
-    options["attach"] |= bool(options["action"] or options["trajectory_topic"])
+    options["attach"] |= bool(options["action"] or options["trajectory_topic"] or options["command_topic"])
     return options
 
 

@@ -62,6 +62,15 @@ class LoadedController(NamedTuple):
         )
 
     @property
+    def sink(self) -> dict[str, str]:
+        """The parameter that names its topic for a stream of positions; empty if it has none."""
+        if "JointTrajectoryController" in self.kind:
+            return {"trajectory_topic": f"{self.name}/joint_trajectory"}
+        forwards = self.kind.endswith(("/ForwardCommandController", "/JointGroupPositionController"))
+        takes = forwards and all(each.endswith("/position") for each in self.claimed)
+        return {"command_topic": f"{self.name}/commands"} if takes else {}
+
+    @property
     def joints(self) -> list[str]:
         """Those that it moves. A UR's I/O controller claims six things too, and none is a joint."""
         parts = (each.rpartition("/") for each in self.claimed)
@@ -122,14 +131,15 @@ class Survey:
         """For each mode, why this arm cannot have it; empty where it can."""
         found = {
             "position": self._against_position(joints, action),
+            "stream": self._against_stream(joints),
             "feedforward": self._against_effort(joints, interfaces, ("position", "velocity")),
             "torque": self._against_effort(joints, ["effort"], ("position",)),
         }
         if plugin_of(self.description, joints)[1].get("open_loop", "").lower() == "true":
             reason = "the driver reports its command as the position: set its hardware's open_loop to false"
             return dict.fromkeys(found, reason)
-        if not found["torque"] and self.states_rate < _FULL_RATE * self.update_rate:
-            found["torque"] = (
+        for mode in ("torque", "stream") if self.states_rate < _FULL_RATE * self.update_rate else ():
+            found[mode] = found[mode] or (
                 f"{self.states_topic} comes at {self.states_rate:.0f} Hz, and the controller_manager runs at"
                 f" {self.update_rate:g} Hz: name the broadcaster's own topic as joint_states:="
             )
@@ -188,6 +198,11 @@ class Survey:
                 return f"the controller of {action} is not active, and {other.name} has the arm"
         if server and server.joints and set(server.joints) != set(joints):
             return f"{server.name} takes goals for {', '.join(server.joints)}: give those as joints:="
+        return ""
+
+    def _against_stream(self, joints: Sequence[str]) -> str:
+        if not ((holder := self.holder(joints)) and holder.sink and set(joints) <= set(holder.joints)):
+            return "no active trajectory controller or forward position controller has all of the joints"
         return ""
 
     def _against_effort(self, joints: Sequence[str], commands: Sequence[str], states: Sequence[str]) -> str:

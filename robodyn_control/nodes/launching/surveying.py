@@ -105,7 +105,9 @@ class _Surveyor:
         controllers = []
         for each in listed.controller:
             active, follows = each.state == "active", "JointTrajectoryController" in each.type
-            parameters = self._parameters(home + each.name) if follows else {}
+            parameters = (
+                self._parameters(home + each.name) if follows or (active and each.claimed_interfaces) else {}
+            )
             kind = each.type, _version(each.type.partition("/")[0])
             controllers.append(
                 LoadedController(each.name, active, each.claimed_interfaces, parameters, *kind)

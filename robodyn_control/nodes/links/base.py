@@ -31,6 +31,7 @@ class Link(ABC):
     """What the node declares for this link."""
     in_loop: ClassVar[bool] = False
     """Whether the arm waits for an answer to each state."""
+    takes_goals: ClassVar[bool] = True
     states: Inbox
     commands: Publisher | None = None
     """None where they go to an action."""

@@ -12,8 +12,10 @@ from trajectory_msgs.msg import JointTrajectory
 
 from robodyn_control.arrays import Vector
 from robodyn_control.errors import ParameterError
-from robodyn_control.modes import Points, State
+from robodyn_control.modes import Mode, Points, State
 from robodyn_control.modes.position import PositionMode
+from robodyn_control.modes.servo import ServoMode
+from robodyn_control.nodes.common.node import RobotNode
 from robodyn_control.nodes.common.running import serve
 from robodyn_control.nodes.common.settings import DRIVER_PARAMETERS
 from robodyn_control.nodes.common.trajectory_messages import write_trajectory
@@ -47,10 +49,30 @@ class TopicPort:
         """Drivers differ in what an empty trajectory means, so nothing is sent."""
 
 
-class DriverLink(StockLink):
-    """Serves ``~/excite``, and learns in another thread. With no driver named, it is the simulated plant."""
+class ServoLink(StockLink):
+    """To an arm that takes positions; with no driver named, the simulated plant. Another thread learns."""
 
     parameters = DRIVER_PARAMETERS
+    mode: ServoMode
+
+    def __init__(self, node: RobotNode, mode: Mode) -> None:
+        super().__init__(node, mode)
+        self._closed, self._learner = Event(), Thread(target=self._learn, name="learning", daemon=True)
+
+    def close(self) -> None:
+        self._closed.set()
+        if self._learner.is_alive():
+            self._learner.join()
+
+    def _learn(self) -> None:
+        while not self._closed.is_set():
+            if not self.mode.learn():
+                self._closed.wait(_PAUSE)
+
+
+class DriverLink(ServoLink):
+    """Relays goals, and serves ``~/excite``."""
+
     mode: PositionMode
 
     def open(self, stop: Event) -> Relay:
@@ -78,8 +100,6 @@ class DriverLink(StockLink):
         )
         self._relay = port.relay = Relay(self.mode, values, driver, port)
         serve(self.node, Trigger, "~/excite", lambda _: f"moving for {self._relay.excite():g} s")
-        self._closed = Event()
-        self._learner = Thread(target=self._learn, name="learning", daemon=True)
         if not driver.waits:
             self._learner.start()
         return self._relay
@@ -93,11 +113,6 @@ class DriverLink(StockLink):
     def send(self, output: Points) -> None:
         self._relay.forward(output)
 
-    def close(self) -> None:
-        self._closed.set()
-        if self._learner.is_alive():
-            self._learner.join()
-
     def _find_states(self, name: str, stop: Event) -> tuple[type, str]:
         topic = name[: name.rfind("/") + 1] + "controller_state"
         deadline = time.monotonic() + _DISCOVERY
@@ -109,8 +124,3 @@ class DriverLink(StockLink):
             time.sleep(_PAUSE)
         self.node.get_logger().info(f"nothing publishes {topic}, so the command is taken to be what was sent")
         return JointState, "joint_states"
-
-    def _learn(self) -> None:
-        while not self._closed.is_set():
-            if not self.mode.learn():
-                self._closed.wait(_PAUSE)

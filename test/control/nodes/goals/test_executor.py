@@ -41,7 +41,12 @@ class Rig:
         self.report()
 
     def report(self):
-        self.paths.update(self.time, self.mode.buffer.sample(self.time), self.mode.trajectory_end, self.whole)
+        self.paths.update(
+            self.time,
+            self.mode.buffer.sample(self.time),
+            self.mode.trajectory_end,
+            "position" if self.whole else "torque",
+        )
 
     def run(self, seconds, reporting=True, deliver=True, states=True):
         """The reference, as (3, N, joints); it must have no step."""

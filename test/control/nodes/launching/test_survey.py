@@ -204,3 +204,22 @@ def test_a_ur_controller_with_a_clock_of_its_own_gets_no_stamps(version, stamps)
     for given in ({"mode": "position"}, {"trajectory_topic": f"{SCALED}/joint_trajectory"}):
         assert attach(survey, **given).nodes()[1].parameters.get("driver.stamps", True) == stamps
     assert attach(survey, mode="position", **{"driver.stamps": True}).parameters["driver.stamps"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "parameter", "topic"),
+    [
+        ("position_controllers/JointGroupPositionController", "command_topic", "arm/commands"),
+        ("joint_trajectory_controller/JointTrajectoryController", "trajectory_topic", "arm/joint_trajectory"),
+    ],
+)
+def test_a_stream_goes_to_the_controller_that_has_the_arm(kind, parameter, topic):
+    joints = ["finger", *NAMES[::-1]]
+    holder = LoadedController("arm", True, [f"{name}/position" for name in joints], {}, kind)
+    survey = replace(FANUC, controllers=[holder])
+    _, node = attach(survey, mode="stream").nodes()
+    assert node.parameters[parameter] == topic and node.parameters["command_joints"] == ",".join(joints)
+    with pytest.raises(ParameterError, match="stream mode: no, joint_states comes at 30 Hz"):
+        attach(replace(survey, states_rate=30.0), mode="stream")
+    with pytest.raises(ParameterError, match="stream mode: no, no active"):
+        attach(replace(survey, controllers=[holder._replace(kind="other/Controller")]), mode="stream")
