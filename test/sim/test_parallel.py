@@ -36,8 +36,10 @@ def serial_sweep():
 @pytest.fixture(scope="module")
 def cluster():
     distributed = pytest.importorskip("distributed")
+    # On a busy computer a worker takes longer to restart than a local cluster usually waits for it.
+    settings = {"scheduler.allowed-failures": 0, "deploy.lost-worker-timeout": "120s"}
     with (
-        distributed.utils.dask.config.set({"distributed.scheduler.allowed-failures": 0}),
+        distributed.utils.dask.config.set({f"distributed.{name}": value for name, value in settings.items()}),
         distributed.LocalCluster(
             n_workers=2,
             threads_per_worker=1,
