@@ -353,6 +353,7 @@ class PositionMode(ServoMode):
     def _replace(self, draft: TrajectoryBuffer, since: float) -> None:
         draft.follow(self.buffer.spline.since(self.time - CONTEXT).then(draft.spline))
         self._take(draft, Leg(since, 0.0, None))
+        self._unsent = None
 
     def _take(self, path: TrajectoryBuffer, leg: Leg) -> None:
         """Take over a path that differs from the present one from the start of ``leg`` on."""

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
+from pathlib import Path
 from threading import Thread
 from time import monotonic
 from typing import Any
@@ -20,6 +21,7 @@ from robodyn_control.models.servo.limits import clamp_message, default_distance,
 from robodyn_control.models.servo.model import ServoModel
 from robodyn_control.modes.messages import State, Status
 from robodyn_control.modes.points import PointsMode
+from robodyn_control.modes.state_file import read_states
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
 from robodyn_control.safety.verdict import Signals, joint_list
@@ -102,8 +104,13 @@ class ServoMode(PointsMode):
         law = self._new_law()
         if "servo" in state:
             law.restore(state["servo"])
-        law.structure, self._law = self._law.structure, law
-        self._other_laws = {name: dict(each) for name, each in state.items() if name != "servo"}
+        with self.lock:
+            law.structure, self._law = self._law.structure, law
+            self._other_laws = {name: dict(each) for name, each in state.items() if name != "servo"}
+
+    def load_state(self, path: str | Path | None = None) -> None:
+        """The model is fitted again from the file's motion, which the loop must not wait for."""
+        self.restore(read_states(self.state_path(path), self.robot.joint_names))
 
     @property
     def _model(self) -> ServoModel | None:
@@ -133,6 +140,7 @@ class ServoMode(PointsMode):
 
     def _restart_recording(self, time: float) -> None:
         self._recorder, self._block = Recorder(), time
+        self._paces.append(monotonic() - time)
 
     def _watch(self, state: State, command: Vector, path: Vector, slip: float = 0.0) -> None:
         """Judge and record a state, with the driver's command at its time and the user's path.

@@ -1,7 +1,7 @@
 """Stream mode: one position in each cycle, corrected for the servo's lag, sag and dead band."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -35,6 +35,8 @@ _RESTED = 0.6
 """Seconds after which the command for a target that has not changed stays as it is."""
 _RETRIAL = 30.0
 """Seconds after which a correction that lost its trial gets another: it then costs under 7% of the time."""
+_PERIOD_GAIN = 0.1
+"""The usual period follows that of about ten cycles."""
 _LATE = 2.5
 """Periods. After a longer cycle, the stream's own step is large enough."""
 _UNASKED = {"velocity_limit": "limits.velocity", "tracking_error_limit": "limits.tracking_error"}
@@ -57,9 +59,11 @@ class StreamMode(ServoMode):
         self._bare = self._sent = robot.home
         self._zero: Vector = np.zeros(robot.joints)
         self._addition: Vector = self._zero
-        self._share, self._changed = 0.0, -math.inf
+        self._share, self._rested = 0.0, math.inf
+        self._pending: Callable[[], None] | None = None
+        """A chunk that came before the first state."""
         self._measured = [robot.home] * 3
-        self._corrector = StreamCorrector(robot.home, self._period)
+        self._corrector = StreamCorrector(robot.home)
         self._terms: tuple[ServoModel, Terms] | None = None
         self._imitation: Imitation | None = None
         self._imitate = None
@@ -67,6 +71,7 @@ class StreamMode(ServoMode):
             file = load_servo_file(Path(path).expanduser())
             self._imitate = partial(Imitation, Terms.of(file.model), file.order(robot.joint_names, path))
         self._begin()
+        self.prepare()
 
     @classmethod
     def declarations(cls) -> tuple[Parameter, ...]:
@@ -120,22 +125,26 @@ class StreamMode(ServoMode):
             )
         if not (np.diff(times) > 0).all() or not abs(start + times[0] + times[-1]) < math.inf:
             raise Refusal("a chunk's start must be finite, and its times must rise")
-        # With no state yet, there is no time that a start of 0 could mean.
-        single = len(times) == 1 or not (start or self.started)
+        if not self.started:
+            self._pending = partial(self.follow, start, times, table)
+            return
         times = (start or self.time) + times
-        if self.started and not single and times[0] > self.time + _LATE * self._period:
+        if times[0] > self.time + _LATE * self._period:
             times, table = np.r_[self.time, times], np.vstack([self._bare, table])
-        self._take(table[0] if single else Chunk(times, table), table)
+        self._take(Chunk(times, table) if len(times) > 1 else table[0], table)
 
     def add(self, start: float, waypoints: Waypoints) -> None:
         """Joints that the waypoints do not name keep their target."""
-        self.follow(start, waypoints.times, np.where(waypoints.named, waypoints.positions, self._bare))
+        if self.started:
+            self.follow(start, waypoints.times, np.where(waypoints.named, waypoints.positions, self._bare))
+        else:
+            self._pending = partial(self.add, start, waypoints)
 
     def _take(self, wanted: Vector | Chunk, values: Vector) -> None:
         with self.lock:
             self._accepts()
             if (np.abs(values) <= MAX_MAGNITUDE).all():
-                self._wanted, self._new = wanted, True
+                self._wanted, self._new, self._pending = wanted, True, None
             elif (skipped := "skipped a target that is not finite") not in self.events:
                 self.events.append(skipped)
 
@@ -144,7 +153,7 @@ class StreamMode(ServoMode):
 
     def _stop_for(self, fault: Fault) -> None:
         """The last command holds. A blocked arm stops pushing."""
-        self._wanted, self._changed = None, -math.inf
+        self._wanted, self._rested = None, math.inf
         if fault.blocked:
             self._bare = self._sent = self.observer.position
             self._addition, self._share = self._zero, 0.0
@@ -160,10 +169,15 @@ class StreamMode(ServoMode):
         self._restart_recording(state.time)
         if not self.started:
             self._bare = self._sent = state.position if state.reference is None else state.reference
-            self._corrector = StreamCorrector(self._bare, self._period)
-        self._previous = None
+            self._corrector = StreamCorrector(self._bare)
+        if isinstance(self._wanted, Chunk) and not self._new:
+            self._wanted = None
+        self._corrector.restart()
+        self._previous, self._passed = None, state.time
         self._imitation = self._imitate(state.position) if self._imitate else None
         self._start_at(self._bare)
+        if self._pending:
+            self._pending()
 
     def _reference(self, state: State, given: Setpoint | None) -> Setpoint:
         wanted = self._wanted
@@ -190,47 +204,46 @@ class StreamMode(ServoMode):
         return self._sent.copy()
 
     def _points(self, state: State) -> Vector:
-        bare, before, h = self.observer.last.reference.position, self._bare, self.observer.dt or self._period
-        measured = bare + self.observer.nearest(state.position - bare)
-        self._measured = [measured, *self._measured[:2]]
-        correcting = self._model is not None and self._law.trial.passing
-        previewing = isinstance(self._wanted, Chunk) and state.time < self._wanted.times[-1]
-        if (
-            previewing
-            or (bare != before).any()
-            or (correcting and self._share < 1 and self._wanted is not None)
-        ):
-            self._changed = state.time
-        addition = self._addition_for(state.time, min(h, _LATE * self._period), bare, measured, correcting)
-        if self._share and any(np.array_equal(bare, each) for each in self._measured):
-            # A source that only returns the measured pose wants no motion, and must not feed an error back.
-            addition = self._sent - bare
-        elif state.time < self._changed + _RESTED:
-            allowed = _SLEW * min(h, self._period)
-            change = within(addition - self._addition, allowed)
-            if self._corrector.jumped or h > _LATE * self._period:
-                change = within(bare - before + change, np.abs(bare - before)) - (bare - before)
-            addition = self._addition + change
-        else:
-            addition = self._addition
-        limits = self._limits
-        step, fastest = (
-            bare + addition - self._sent,
-            np.maximum(limits.velocity * h, np.abs(bare - before) + 1e-12),
-        )
-        addition = addition + (within(step, fastest) - step)
+        bare, h = self.observer.last.reference.position, self.observer.dt or self._period
+        late, measured = h > _LATE * self._period, bare + self.observer.nearest(state.position - bare)
+        # A loop seldom runs at exactly its ``rate``, and one late cycle must not change what is usual.
+        self._period *= min(max(h / self._period, 0.5), 2.0) ** _PERIOD_GAIN
+        self._measured, h = [measured, *self._measured[:2]], min(h, _LATE * self._period)
+        wanted = self._addition_for(state.time, h, bare, measured)
+        addition = self._paced(wanted, bare, min(h, self._period), late or self._corrector.jumped)
+        if self._share and self._terms and any(np.array_equal(bare, each) for each in self._measured):
+            # A source that returns the measured pose wants the arm to stand, and must not feed an error back.
+            sag, friction = self._terms[1].loads(bare)
+            band = friction + self._terms[1].servo.tolerance()
+            addition = within(sag + within(self._sent - bare - sag, band), self._limits.distance)
+        limits, step = self._limits, bare + addition - self._sent
+        fastest = np.maximum(limits.velocity * h, np.abs(bare - self._bare))
+        command = bare + addition + (within(step, fastest + 1e-12) - step)
         self._sent = np.minimum(
-            np.maximum(bare + addition, np.minimum(limits.lower, bare)), np.maximum(limits.upper, bare)
+            np.maximum(command, np.minimum(limits.lower, bare)), np.maximum(limits.upper, bare)
         )
         self._bare, self._addition, self._new = bare, self._sent - bare, False
         self._watch(state, self._sent, self._imitation.position if self._imitation else bare)
         return self._sent.copy()
 
-    def _addition_for(
-        self, time: float, h: float, bare: Vector, measured: Vector, correcting: bool
-    ) -> Vector:
+    def _paced(self, addition: Vector, bare: Vector, h: float, abrupt: bool) -> Vector:
+        """``addition``, changing slowly; not at all while the target rests; and adding to no abrupt step."""
+        step, wanted = bare - self._bare, self._wanted
+        previewing = isinstance(wanted, Chunk) and self.time < wanted.times[-1]
+        fading = self._share < 1 if self._correcting else self._share and self.parameters["law"] == "none"
+        self._rested = (
+            0.0 if previewing or step.any() or (fading and wanted is not None) else self._rested + h
+        )
+        change = within(addition - self._addition, _SLEW * h * (self._rested < _RESTED))
+        return self._addition + (within(step + change, np.abs(step)) - step if abrupt else change)
+
+    @property
+    def _correcting(self) -> bool:
+        return self._model is not None and self._law.trial.passing
+
+    def _addition_for(self, time: float, h: float, bare: Vector, measured: Vector) -> Vector:
         """What the model would add to the bare stream, within its bounds and as far as it is faded in."""
-        self._share = min(max(self._share + (h if correcting else -h) / _FADE, 0.0), 1.0)
+        self._share = min(max(self._share + (h if self._correcting else -h) / _FADE, 0.0), 1.0)
         if (model := self._law.model) and (not self._terms or self._terms[0] is not model):
             self._terms = model, Terms.of(model)
         terms, ahead = self._terms[1] if self._terms else None, bare

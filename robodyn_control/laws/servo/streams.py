@@ -93,15 +93,20 @@ class Chunk(NamedTuple):
 class StreamCorrector:
     """Gives each cycle's command, as the wanted motion a lag ahead and a correction beside it."""
 
-    def __init__(self, position: Vector, period: float) -> None:
+    def __init__(self, position: Vector) -> None:
         self.jumped = False
         """Whether the last target was no continuation of the one before."""
         self._target = self._trembled = position
-        self._arrived, self._interval, self._period = -math.inf, period, period
+        self._interval = _SPAN / 2
         zero: Vector = 0 * position
         self._raw = self._velocity = self._turn = self._direction = self._gap = self._above = self._below = (
             zero
         )
+        self.restart()
+
+    def restart(self) -> None:
+        """The clock has jumped."""
+        self._arrived = -math.inf
         self._previewed: Chunk | None = None
 
     def follow(
@@ -111,7 +116,7 @@ class StreamCorrector:
         lead, waited = _EXTRAPOLATED * terms.lag, time - self._arrived
         self.jumped, self._previewed = False, None
         if new:
-            raw = (target - self._target) / max(waited, self._period / 2)
+            raw = (target - self._target) / max(waited, h)
             self.jumped = bool(np.abs(raw - self._raw).max() > _JERKIEST * max(min(waited, _SPAN), _SPAN / 2))
             self._raw = 0 * raw if self.jumped else raw
             self._interval += 0.2 * (min(waited, SETTLING) - self._interval)

@@ -298,10 +298,12 @@ class ServoLearner:
     def _start_again(
         self, blocks: Sequence[ServoBlock], forward: ForwardServo, prior: Moments | None, cause: str
     ) -> None:
-        self.seconds, self.changes, self._entries = self.seconds + len(blocks), self.changes + 1, []
+        self.seconds += len(blocks)
         self._admit(blocks)
+        self._entries = self._entries[-len(blocks) :]
         self._prior, self._searched = prior, _REPLAYED if prior else len(blocks)
         self._adopt(self._generalised(forward))
+        self.changes += 1
         self._report(f"{cause}; the servo model is learnt again")
 
     def _admit(self, blocks: Sequence[ServoBlock]) -> None:

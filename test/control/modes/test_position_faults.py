@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from servo_support import HOME, IDEAL, PERIOD, URDF, Arm, loop, rms, trained
+from servo_support import HOME, IDEAL, PERIOD, URDF, Arm, line, loop, rms, trained
 
 from robodyn_control import load_robot, make_mode
 from robodyn_control.errors import TrajectoryError
@@ -195,3 +195,12 @@ def test_generated_faults_leave_the_arm_no_worse_than_alone(seed):
     # A capped joint that starts without its sag has that much further to go.
     head_start = [0.02 * ("top_speed" in faults[seed % len(faults)]), 0, 0]
     assert (worst[0] <= 1.1 * worst[1] + 2e-4 + head_start).all()
+
+
+def test_a_fault_stops_a_goal_that_was_waiting_for_a_late_node():
+    arm = Arm(parameters={"limits.tracking_error": 0.05}, **IDEAL)
+    arm.mode.follow(0.0, *line(HOME, THERE, 1.0))
+    arm.time += 0.4
+    arm.wait(2.0)
+    assert arm.mode.fault.kind == "tracking_error_limit"
+    assert arm.command[0] < HOME[0] + 0.45

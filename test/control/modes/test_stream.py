@@ -11,6 +11,7 @@ from servo_support import HOME, IDEAL, PERIOD, URDF, Servo, rms, trained
 from robodyn_cli.main import main
 from robodyn_control import State, load_robot, make_mode
 from robodyn_control.errors import TrajectoryError
+from robodyn_control.trajectories.waypoints import read_waypoints
 
 pytestmark = pytest.mark.xdist_group("position")
 BARE = {"law": "none", "position.learn": False}
@@ -178,3 +179,28 @@ def test_in_real_time_a_thread_learns(monkeypatch):
 def test_a_malformed_target_is_refused(call, cause):
     with pytest.raises(TrajectoryError, match=cause):
         call(Loop().mode)
+
+
+def test_a_single_point_ahead_is_approached_and_other_joints_stay():
+    mode = make_mode("stream", load_robot(URDF), {"rate": 1 / PERIOD})
+    mode.add(0.0, read_waypoints(mode.robot, ["elbow"], [2.0], [[HOME[1] + 1]]))
+    commands = np.array([mode.update(State(5 + k * PERIOD, HOME)) for k in range(110)])
+    assert commands[:, 0] == pytest.approx(HOME[0])
+    assert commands[[0, 50, 109], 1] == pytest.approx(HOME[1] + np.array([0, 0.5, 1]))
+    assert all(mode.update(State(k * PERIOD, HOME)) == pytest.approx(commands[-1]) for k in range(10))
+
+
+@pytest.mark.parametrize("how", ["pause", "measured pose"])
+def test_a_stream_that_stops_in_motion_keeps_none_of_its_lead(how):
+    loop = Loop(trained(**IDEAL), {"position.learn": False}, **IDEAL)
+    targets = HOME + np.outer(np.minimum(np.arange(40) / 25, 1).cumsum() * PERIOD, [1, 0])
+    loop.play(targets)
+    loop.time += how == "pause"
+    for _ in range(60):
+        loop.play([targets[-1] if how == "pause" else loop.servo.position])
+    assert loop.servo.position[0] < targets[-1, 0] + (0.003 if how == "pause" else 0.03)
+
+
+def test_a_loop_that_is_slower_than_its_rate_gains_as_much():
+    errors = [rms(ready({"rate": rate}).play(hand(1)[:250]) - hand(1)[:250]) for rate in (250.0, 50.0)]
+    assert errors[0] < 1.3 * errors[1]
