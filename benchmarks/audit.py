@@ -65,7 +65,12 @@ def promise(count: int = 30) -> None:
     ratio, left, helps = np.transpose(rows)
     header = "Servos", "Within a factor of 2", "Promised over delivered", "`helps`", "Of those, under a fifth"
     span, wrong = f"{ratio.min():.2g} to {ratio.max():.2g}", int(helps @ (left > 0.8))
-    record("audit promise", header, [(count, (abs(np.log2(ratio)) < 1).sum(), span, int(helps.sum()), wrong)])
+    record(
+        "audit promise",
+        header,
+        [(count, (abs(np.log2(ratio)) < 1).sum(), span, int(helps.sum()), wrong)],
+        write=False,
+    )
 
 
 def findings(count: int = 100) -> None:
@@ -104,7 +109,7 @@ def findings(count: int = 100) -> None:
         if right != [True] * (fault != "none"):
             print(k, KINDS[k % 5], fault, joint, [each["text"][:90] for each in found], flush=True)
     rows = [(fault, *(own[key] for key in ("logs", "named", "false"))) for fault, own in totals.items()]
-    record("audit findings", ("Fault", "Logs", "Named", "False findings"), rows)
+    record("audit findings", ("Fault", "Logs", "Named", "False findings"), rows, write=False)
 
 
 def growth(seconds: int = 120) -> None:
@@ -116,7 +121,7 @@ def growth(seconds: int = 120) -> None:
         began = time.process_time()
         length = audited(servo, *(x[: len(x) // share] for x in (command, position))).summary["seconds"]
         rows.append((round(length), time.process_time() - began))
-    record("audit time", ("Log, s", "CPU, s"), rows)
+    record("audit time", ("Log, s", "CPU, s"), rows, write=False)
 
 
 if __name__ == "__main__":

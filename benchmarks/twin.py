@@ -107,7 +107,9 @@ def main(logs: str, descriptions: str, iterations: str = "") -> None:
         began = time.process_time()
         model = fit_by_sysid(content, names, log, int(iterations))
         score(f"`mujoco.sysid`, {iterations} iterations", model, time.process_time() - began)
-    record("twin", ("MJCF", "Held-out error, mrad", "Over the best shifts", "CPU to fit, s"), rows)
+    record(
+        "twin", ("MJCF", "Held-out error, mrad", "Over the best shifts", "CPU to fit, s"), rows, write=False
+    )
 
 
 if __name__ == "__main__":
