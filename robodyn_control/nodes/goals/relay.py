@@ -128,6 +128,10 @@ class Relay(Executor):
             if self._must_stop_first():
                 self._cancel()
                 return
+            if self._paused_at_rest():  # The arm may have been jogged meanwhile, so it stays where it is.
+                with self._mode.lock:
+                    self._mode.driver_stopped()
+                return
             given = self._mode.parameters
             reference = self._references[-1][1] if self._references else points.position[0]
             handover, gap = (
@@ -200,9 +204,7 @@ class Relay(Executor):
                 self._cancel()
             elif not self._driver.answers and mode.idle:
                 self._phase = Phase.HOLDING
-            # Drivers stop reporting while their program is stopped. At rest that is no fault.
-            timed_out = mode.fault and mode.fault.kind == "state_timeout"
-            if timed_out and self._phase in (Phase.HOLDING, Phase.STOPPING) and not self._goal:
+            if self._paused_at_rest():
                 with mode.lock:
                     mode.reset()
                 mode.events.append("the states are back, and no motion was under way: no reset is needed")
@@ -267,6 +269,11 @@ class Relay(Executor):
         self._port.cancel()
         with self._mode.lock:
             self._mode.driver_stopped()
+
+    def _paused_at_rest(self) -> bool:
+        """Drivers stop reporting while their program is stopped. At rest that is no fault."""
+        timed_out = bool(self._mode.fault and self._mode.fault.kind == "state_timeout")
+        return timed_out and self._phase in (Phase.HOLDING, Phase.STOPPING) and not self._goal
 
     def _must_stop_first(self) -> bool:
         busy = self._phase is not Phase.HOLDING and self._driver.answers and not self._driver.continues

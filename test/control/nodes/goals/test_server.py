@@ -111,6 +111,7 @@ def test_refusals_carry_their_codes_and_leave_the_running_goal_alone(client):
     ],
 )
 def test_a_blocked_joint_ends_the_goal_and_the_motion(graph, client, tolerances, code):
+    rests(graph)
     client.ros.set_parameter("plant", "plant.coulomb", [1000.0, 1.0])
     status, actual, message = client.result(client.send([1], [[0.07, 0]], **tolerances))
     assert (status, actual) == (GoalStatus.STATUS_ABORTED, code) and "joint1" in message
