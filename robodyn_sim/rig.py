@@ -94,7 +94,7 @@ class Rig:
         streams, began = isinstance(mode, StreamMode), perf_counter()
         if streams and setpoint and not self.previews and not (mode.fault and mode.fault.stops):
             mode.target(setpoint.position)
-        command = state and (mode.update(state, setpoint) if setpoint else mode.update(state))
+        command = state and (mode.update(state, setpoint) if setpoint and not streams else mode.update(state))
         spent = perf_counter() - began
         if stock:
             if command is not None:
