@@ -27,7 +27,7 @@ from robodyn_control.learning.servo.learner import CAPACITY, learner_state
 from robodyn_control.learning.servo.servo_file import ServoFile
 from robodyn_control.learning.servo.tracks import ServoFinding, ServoLog, Track, best_shifts
 from robodyn_control.models.servo.columns import Columns
-from robodyn_control.models.servo.forward import UNLIMITED, ForwardServo, SagBasis, ServoDynamics
+from robodyn_control.models.servo.forward import ForwardServo, SagBasis, ServoDynamics
 from robodyn_control.models.servo.inverse import LONGEST_DELAY
 from robodyn_control.models.servo.limits import CommandLimits, default_distance, stated_limits
 from robodyn_control.models.servo.loads import Loads
@@ -164,29 +164,11 @@ def _fit_forward(
     # Only one half may have shown a limit, so each joint goes on from the one that replays all better.
     errors = [np.square(np.vstack(each) - np.vstack([t.position for t in tracks])).sum(0) for each in replays]
     (even, odd), best = halves, errors[0] < errors[1]
-    dynamics = _without_false_limits(ServoDynamics(*np.where(best, even.dynamics, odd.dynamics)), tracks)
+    dynamics = ServoDynamics(*np.where(best, even.dynamics, odd.dynamics))
     joined = replace(even, dynamics=dynamics, weights=np.where(best[:, None], even.weights, odd.weights))
     forward = refit_forward(joined, _telling(windows, _REFINED * 7 // max(len(best), 7)), basis, 4)
     step()
     return forward, replayed
-
-
-def _without_false_limits(dynamics: ServoDynamics, tracks: Sequence[Track]) -> ServoDynamics:
-    """A fitted limit may stand in for something else, and would then forbid all correction.
-
-    A true one is about the joint's fastest, and the commands outrun it until the joint is well behind.
-    """
-    grids = (np.hstack([track.on_grid(track.command), track.on_grid(track.position)]) for track in tracks)
-    speeds = np.abs(np.vstack([signals.derivative(signals.smooth(grid, 0.05)) for grid in grids]))
-    (asked, reached), top = np.hsplit(speeds, 2), dynamics.top_speed
-    fastest, behind = (
-        np.quantile(reached, 0.99, axis=0),
-        [np.abs(t.command - t.position).max(axis=0) for t in tracks],
-    )
-    outrun = STEP * (asked > 1.15 * np.maximum(top, fastest)).sum(axis=0)
-    true = (outrun > _CAPPED) & (top > 0.75 * fastest) & (np.max(behind, axis=0) > _MOVED)
-    speed, saturation = np.where(true, [dynamics.speed, dynamics.saturation], UNLIMITED)
-    return dynamics._replace(speed=speed, saturation=saturation)
 
 
 def _telling(windows: Windows, most: int) -> Windows:
