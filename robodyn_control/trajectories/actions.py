@@ -5,7 +5,6 @@ from scipy.interpolate import PchipInterpolator
 
 from robodyn_control.arrays import Vector
 from robodyn_control.errors import TrajectoryError
-from robodyn_control.learning.logs.reading import read_logs
 from robodyn_control.parameters import Parameter, Parameters
 from robodyn_control.robot import Robot
 from robodyn_control.tracking import Setpoint
@@ -41,6 +40,9 @@ class Actions(Trajectory):
                 times[-1][-1] + 1 + np.abs(positions[0] - rows[-1][-1]).max() / _JOINING_SPEED + time
             )
             rows.append(positions)
+
+        # The readers bring pandas, which no node should have to load.
+        from robodyn_control.learning.logs.reading import read_logs
 
         for log in read_logs([source], None, names, "command"):
             whole = np.isfinite(log.time) & np.isfinite(log.command).all(axis=1)

@@ -207,7 +207,8 @@ def test_the_efforts_of_a_log_without_commands_judge_the_description(robodyn):
     write_csv("run.csv", time, 0.8 * motion[0], 2 * pendulum_torque(*(0.8 * each for each in motion)))
     result = robodyn("audit run.csv --robot arm.urdf --json")
     assert [finding["kind"] for finding in result["findings"]] == ["no_commands"]
-    assert re.search(r"mass_scale: (2\.0|1\.9|2 )", result["efforts"]["text"])
+    # On two links, twice the masses and a payload give the same torques.
+    assert re.search(r"mass_scale: (2\.0|1\.9|2 )|kg that the description lacks", result["efforts"]["text"])
 
 
 def test_correct_takes_a_logs_commands_as_the_path_and_refuses_one_past_a_limit(robodyn):

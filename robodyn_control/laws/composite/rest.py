@@ -57,6 +57,8 @@ class DeadBand:
         side = np.sign(tracking.error) * (np.abs(tracking.error) > band)
         kept = 1.0 if resting.all() else 1 - self._tuning.period / _NARROWING
         self._slips = resting * np.minimum(kept * self._slips + (side * self._side < 0), _WIDENINGS)
+        # No band would stop so large an error, so it is no hunting: something pushes or shakes the arm.
+        self._slips *= np.abs(tracking.error) < self._first * _WIDENING**_WIDENINGS
         self._side, self._rested = np.where(side, side, self._side) * resting, True
         self._resting, self._outside = resting, resting & (side != 0)
         return ~resting | self._outside
