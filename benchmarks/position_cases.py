@@ -181,7 +181,7 @@ def main() -> None:
         *(f"Worse in {each}" for each in MEASURES),
         "By most, mm",
     ]
-    record("position-cases", header, rows, write=arguments.count == 500)
+    record("position-cases", header, rows)
 
 
 if __name__ == "__main__":

@@ -60,9 +60,9 @@ def graph_actions(context, given):
         profile = launching.shared_file("config", "loopback.xml")
         advice = f"use {profile} instead, as docs/real-arm.md shows"
         notes.append(f"with the LOCALHOST range, Fast DDS can stall the arm for 0.33 s: {advice}")
-    # With a servo, the controller is outside the loop, and its learning must not hold up the driver.
-    urgent = [name for name in PRIORITIES if name != "controller" or graph.mode not in SERVO_MODES]
-    if not options["realtime"] or (options["attach"] and graph.mode in SERVO_MODES):
+    # In position mode the controller is outside the loop, and its learning must not hold up the driver.
+    urgent = [name for name in PRIORITIES if name != "controller" or graph.mode != "position"]
+    if not options["realtime"] or (options["attach"] and graph.mode == "position"):
         urgent = []
     if urgent and subprocess.run(["chrt", "--fifo", "50", "true"], capture_output=True).returncode:
         notes.append("no real-time priority is permitted (ulimit -r): expect late cycles")
