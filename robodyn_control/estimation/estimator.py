@@ -21,7 +21,7 @@ from robodyn_control.tuning import Tuning
 
 WINDOW, FORGETTING = 0.075, 1e-4
 """The defaults, in s and 1/s. The window averages out a 17-bit encoder's counts and a gear's first mode."""
-_UPDATES, _PARTS = 9, 14
+_UPDATES, _PARTS = 6, 14
 """Updates in the time of one window, since more would repeat the same data; and the parts, of about equal
 cost, in which each is spread over the cycles between."""
 _LEAST_NOISE, _FIRST_NOISE = 0.002, 0.01
@@ -144,7 +144,7 @@ class KalmanEstimator:
         length = min(max(2 * SEGMENTS, round(window / self._tuning.period)), 2000)
         if length != self.window.length:
             self.window = Window(self._tuning.robot.joints, length)
-        cycles = max(length // _UPDATES, _PARTS // 3)
+        cycles = max(length // _UPDATES, math.ceil(_PARTS / 3))
         self._interval, self._parts = (cycles - 0.5) * self._tuning.period, math.ceil(_PARTS / cycles)
         self._forgetting = forgetting
 

@@ -13,6 +13,8 @@ _AT_TIP, _WIDEST = 1e-4, 5e-4
 """The first band moves the tip this many metres, an arm's usual repeatability, up to these radians."""
 _WIDENING, _WIDENINGS = 1.5, 6
 """With each slip through the band. Ten times the first band stops any hunting."""
+_PUSHED = 3 * _WIDENING**_WIDENINGS
+"""Of the first band: three times the widest, which a joint that hunts does not reach."""
 _NARROWING = 2.0
 """Seconds in which slips are forgotten while other joints move, and so shake this one free. Otherwise a joint
 that a task never turns would keep the band of its first transient."""
@@ -58,7 +60,7 @@ class DeadBand:
         kept = 1.0 if resting.all() else 1 - self._tuning.period / _NARROWING
         self._slips = resting * np.minimum(kept * self._slips + (side * self._side < 0), _WIDENINGS)
         # No band would stop so large an error, so it is no hunting: something pushes or shakes the arm.
-        self._slips *= np.abs(tracking.error) < self._first * _WIDENING**_WIDENINGS
+        self._slips *= np.abs(tracking.error) < _PUSHED * self._first
         self._side, self._rested = np.where(side, side, self._side) * resting, True
         self._resting, self._outside = resting, resting & (side != 0)
         return ~resting | self._outside
