@@ -158,6 +158,7 @@ def test_imitation_moves_the_arm_as_the_recorded_one(tmp_path):
 
 def test_in_real_time_a_thread_learns(monkeypatch):
     from threading import current_thread
+    from threading import enumerate as running
 
     loop, threads = Loop(), set()
     learn = loop.mode.learn
@@ -165,6 +166,10 @@ def test_in_real_time_a_thread_learns(monkeypatch):
     loop.play(hand(0, 16)[:225])
     monkeypatch.setattr(loop.mode, "learn", lambda: threads.add(current_thread().name) or learn())
     loop.play(hand(0, 16)[225:400])
+    # The loop does not wait, so it may end while the thread is still at an earlier fit.
+    for thread in running():
+        if thread.name == "learning":
+            thread.join()
     assert threads == {"learning"}
 
 
