@@ -140,6 +140,12 @@ class StreamMode(ServoMode):
         else:
             self._pending = partial(self.add, start, waypoints)
 
+    def stop(self) -> None:
+        """Drop the target or chunk, also one that waits for the first state, and hold."""
+        with self.lock:
+            self._wanted = self._pending = None
+            super().stop()
+
     def _take(self, wanted: Vector | Chunk, values: Vector) -> None:
         with self.lock:
             self._accepts()

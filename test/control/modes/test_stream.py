@@ -209,3 +209,11 @@ def test_a_stream_that_stops_in_motion_keeps_none_of_its_lead(how):
 def test_a_loop_that_is_slower_than_its_rate_gains_as_much():
     errors = [rms(ready({"rate": rate}).play(hand(1)[:250]) - hand(1)[:250]) for rate in (250.0, 50.0)]
     assert errors[0] < 1.3 * errors[1]
+
+
+@pytest.mark.parametrize("chunk", [False, True])
+def test_a_stop_before_the_first_state_drops_what_was_sent(chunk):
+    mode = make_mode("stream", load_robot(URDF), {"rate": 1 / PERIOD})
+    mode.follow(0.0, [0.1], [HOME + 0.3]) if chunk else mode.target(HOME + 0.3)
+    mode.stop()
+    assert all(mode.update(State(k * PERIOD, HOME)) == pytest.approx(HOME) for k in range(10))
