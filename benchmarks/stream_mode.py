@@ -71,8 +71,8 @@ def play(arm, targets, mode=None, chunks=False, spent=None):
             command = mode.update(State(now, position))
         if spent is not None:
             spent.append(time.thread_time() - began)
-        while mode and mode.learn():
-            pass
+        if mode:
+            mode.learn()
         rows.append((command, position))
         position = step(command)
     return np.swapaxes(rows, 0, 1)

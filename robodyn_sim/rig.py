@@ -9,7 +9,8 @@ import numpy as np
 
 from robodyn_control import Robot, Setpoint, State, make_mode
 from robodyn_control.arrays import Matrix, Vector
-from robodyn_control.modes import SERVO_MODES, Mode, Points, chosen_mode, mode_class
+from robodyn_control.modes import Mode, Points, chosen_mode, mode_class
+from robodyn_control.modes.servo import ServoMode
 from robodyn_control.modes.stream import StreamMode
 from robodyn_control.modes.torque import TorqueMode
 from robodyn_control.parameters import select
@@ -40,7 +41,9 @@ def assemble(robot: Robot, parameters: Mapping[str, Any]) -> tuple[Mode, Plant, 
     parameters = twin_defaults(robot, parameters) | dict(parameters)
     name, plant = chosen_mode(robot, parameters), Plant(robot, select(PLANT_PARAMETERS, parameters))
     mode = make_mode(name, robot, select(mode_class(name).declarations(), parameters))
-    if name in SERVO_MODES:  # A driver holds the pose from the start, so the servos sag before any goal.
+    if isinstance(mode, ServoMode):
+        mode.connect(background=False)
+        # A driver holds the pose from the start, so the servos sag before any goal.
         plant.command_position(plant.measure())
     direct = isinstance(mode, (TorqueMode, StreamMode))
     return (

@@ -10,7 +10,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from importlib import import_module
 from pkgutil import iter_modules
-from threading import Event, Thread
 from typing import Any
 from xml.sax.saxutils import quoteattr
 
@@ -81,7 +80,7 @@ class _Corrected(Robot):
 
 
 class _Stream:
-    """The mode, in LeRobot's names and units, and the thread in which it learns."""
+    """The mode, in LeRobot's names and units."""
 
     def __init__(self, robot: Robot, parameters: dict[str, Any], unit: str) -> None:
         joints = (key for key in robot.action_features if key.endswith((".pos", ".q")))
@@ -94,13 +93,10 @@ class _Stream:
         robot.calibration_dir.mkdir(parents=True, exist_ok=True)
         self.mode = make_mode("stream", load_robot(_description(names), names), own | parameters)
         self.mode.connect(background=True)
-        self.mode.prepare()
         self.obeyed = False
         """The last command reached the motors as it was, so the next state may be learnt from."""
         self._unknown = self._position = np.full(len(names), np.nan)
-        self._time, self._closed = 0.0, Event()
-        self._learner = Thread(target=self._learn, name="learning", daemon=True)
-        self._learner.start()
+        self._time = 0.0
         _log.info(
             f"robodyn corrects {', '.join(names)}. A recording holds the actions without that correction"
         )
@@ -122,16 +118,10 @@ class _Stream:
         )
 
     def close(self) -> None:
-        self._closed.set()
-        self._learner.join()
+        self.mode.learn()
         if path := self.mode.parameters["state_file"]:
             self.mode.save_state()
             _log.info(f"robodyn saved what it learnt as {path}")
-
-    def _learn(self) -> None:
-        while not self._closed.is_set():
-            if not self.mode.learn():
-                self._closed.wait(0.05)
 
 
 def _radians(robot: Robot, joint: str, unit: str) -> float:

@@ -5,8 +5,9 @@ import math
 import random
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from threading import RLock
 from typing import Any, ClassVar
@@ -54,8 +55,8 @@ class Mode(ABC):
     """Turns states and trajectories into what one kind of arm takes. ``make_mode`` builds one.
 
     A mode runs on the states' clock alone, so the same calls always give the same commands. A program with
-    two threads holds ``lock`` around every call but ``follow``, ``add``, ``stop``, ``save_state`` and
-    ``load_state``, which take it only for as long as they must.
+    two threads holds ``lock`` around every call but ``follow``, ``add``, ``stop``, ``restore``,
+    ``save_state`` and ``load_state``, which take it only for as long as they must.
 
     A subclass is an output: it gives ``_command``, and ends its constructor with ``_begin``.
 
@@ -87,7 +88,8 @@ class Mode(ABC):
         self.epoch = random.randrange(1 << 30)
         """Changes whenever the trajectory is dropped. The random start tells two runs apart."""
         self.trajectory_end = 0.0
-        self._early: tuple[float, Waypoints] | None = None
+        self._early: Callable[[], None] | None = None
+        """Adds the trajectory that came before the first state."""
         self._fault: Fault | None = None
         self._state: State | None = None
         """The usable state that awaits its command."""
@@ -212,7 +214,7 @@ class Mode(ABC):
         """
         with self.lock:
             if not self._accepts():
-                self._early = start, waypoints
+                self._early = partial(self._add, start, waypoints)
                 return
             soonest, epoch, draft = self.time + self.lead, self.epoch, copy.copy(self.buffer)
         if not start and len(waypoints.times) > MANY_POINTS:
@@ -363,9 +365,7 @@ class Mode(ABC):
         Raises:
             StateError: There is no path, or the file is corrupt or for another robot.
         """
-        states = read_states(self.state_path(path), self.robot.joint_names)
-        with self.lock:
-            self.restore(states)
+        self.restore(read_states(self.state_path(path), self.robot.joint_names))
 
     def state_path(self, path: str | Path | None) -> str | Path:
         """The file that ``save_state`` and ``load_state`` use.
@@ -522,7 +522,7 @@ class Mode(ABC):
         early, self._early, self.started = self._early, None, True
         if early:
             try:
-                self._add(*early)
+                early()
             except TrajectoryError as error:
                 self.events.append(f"refused a trajectory: {error}")
 

@@ -36,8 +36,6 @@ class DriverClock:
 
     def __init__(self, robot: Robot) -> None:
         self.command = TrajectoryBuffer(robot)
-        self.total_slip = 0.0
-        """Seconds lost in motion, over all commands."""
         self.position: Vector = robot.home
         """What the driver commands now."""
         self.latency = 0.0
@@ -103,7 +101,6 @@ class DriverClock:
         self.slip += slip
         if square > _VISIBLE**2:
             self._slip_in_motion += slip
-            self.total_slip += slip
         if dt > 0:
             self._speed += min(dt / _SPEED_FILTER, 1.0) * (1 - slip / dt - self._speed)
         if square > _TIMED**2 and self._speed > _HALTED:

@@ -1,5 +1,7 @@
 """The one record of what a mode has commanded and measured, and the CSV log that is written from it."""
 
+import math
+from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -31,16 +33,17 @@ class Samples(NamedTuple):
 
 
 class History:
-    """The last ``SECONDS``, in a ring of fixed size."""
+    """The last ``SECONDS``, in a ring. It grows rather than drop a sample from ``needed_since`` on."""
 
     def __init__(self, joints: int, rate: float) -> None:
-        self._size = round(SECONDS * rate)
+        self._size = self._usual = round(SECONDS * rate)
+        self.needed_since = math.inf
         self._times, self._learnable = np.zeros(self._size), np.zeros(self._size, bool)
         self._rows = np.zeros((self._size, 6 * joints))
         self.clear()
 
     def clear(self) -> None:
-        self._count = self._drained = 0
+        self._count = self._drained = self._held = 0
 
     def append(
         self,
@@ -51,19 +54,30 @@ class History:
         sent: Vector,
         learnable: bool,
     ) -> None:
+        if self._held == self._size and self._times[self._count % self._size] >= self.needed_since:
+            self._times, self._learnable, self._rows = (
+                np.concatenate([each, each]) for each in (self._times, self._learnable, self._rows)
+            )
+            self._size *= 2
         row = self._count % self._size
         self._times[row], self._learnable[row] = time, learnable
         np.concatenate((position, torque, *reference, sent), out=self._rows[row])
-        self._count += 1
+        self._count, self._held = self._count + 1, min(self._held + 1, self._size)
 
     def drain(self) -> Samples:
         """The samples since the last call."""
         new, self._drained = self._count - self._drained, self._count
         return self.snapshot(new)
 
+    def since(self, time: float) -> Samples:
+        """The samples that cover ``time`` and all that followed."""
+        held = range(self._count - self._held, self._count)
+        earlier = bisect_right(held, time, key=lambda count: self._times[count % self._size])
+        return self.snapshot(self._held - earlier + 1)
+
     def snapshot(self, count: int | None = None) -> Samples:
-        """A copy of the last ``count`` samples, or of all."""
-        count = min(self._size, self._count, self._size if count is None else count)
+        """A copy of the last ``count`` samples, or of the last ``SECONDS``."""
+        count = min(self._held, self._usual if count is None else count)
         rows = np.arange(self._count - count, self._count) % self._size
         position, torque, reference, *further = np.hsplit(self._rows.take(rows, axis=0), 6)
         return Samples(self._times[rows], position, torque, reference, self._learnable[rows], *further)

@@ -114,10 +114,11 @@ class LawMode(Mode):
         return self.laws.states()
 
     def restore(self, state: Mapping[str, Arrays]) -> None:
-        self.laws.restore(state)
-        self._trial = None
-        self._choose_estimator(afresh=True)
-        self._blend()
+        with self.lock:
+            self.laws.restore(state)
+            self._trial = None
+            self._choose_estimator(afresh=True)
+            self._blend()
 
     def prepare(self) -> None:
         """Build every law now, so that no later change of law delays a cycle."""

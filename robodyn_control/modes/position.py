@@ -19,6 +19,7 @@ from robodyn_control.modes.driver_clock import DriverClock
 from robodyn_control.modes.messages import Points, State, Status
 from robodyn_control.modes.preview import PreviewCheck
 from robodyn_control.modes.servo import FULL_SPEED, ServoMode
+from robodyn_control.modes.stretches import resting_friction
 from robodyn_control.robot import Robot
 from robodyn_control.safety.verdict import Signals
 from robodyn_control.tracking import Setpoint
@@ -66,7 +67,7 @@ class PositionMode(ServoMode):
         """Whether the last command was ahead of its path by the lag."""
         self._held_since = self._corrected_since = math.inf
         self._revised = self._revise_after = 0.0
-        self._scaling = 1.0
+        self._scaling, self._background = 1.0, False
         self._begin()
 
     @property
@@ -93,7 +94,7 @@ class PositionMode(ServoMode):
             return None
         self._repeat_if_late()
         # A goal that is about to come again needs what its last run has shown.
-        self._learn_goals(self.time, 0.0)
+        self._learn_goals(0.0)
         self._catch_up()
         model, driver = self._model, self._driver
         self.stamped = self._stamps and (self._timed or not (driver.idle or driver.halted))
@@ -175,7 +176,7 @@ class PositionMode(ServoMode):
                 self._preview.require(preview, self.time, start, waypoints, not self._resting)
                 self._add(start, waypoints)
             else:
-                self._early = start, waypoints
+                self._early = partial(self._add, start, waypoints)
 
     def status(self) -> Status:
         status = super().status()
@@ -216,7 +217,7 @@ class PositionMode(ServoMode):
     def _restart(self, state: State) -> None:
         """After a gap the driver still runs its command, so any stop continues that."""
         self._restart_recording(state.time)
-        self._unfinished, self._previous = [], None
+        self._unfinished = []
         if self.started and self.fault and self.fault.kind == "state_timeout":
             self._driver.update(state.time, state.reference)
             self._drop_trajectory()
@@ -240,28 +241,30 @@ class PositionMode(ServoMode):
         elif self.idle and np.abs(driver.position - driver.command.spline.final_position).max() > _MOVED:
             self._hold(driver.position)
         wanted = self.buffer.sample(driver.time)
-        self._watch(state, driver.position, wanted.position, driver.total_slip)
+        self._watch(state, driver.position)
         self._held_since = min(self._held_since, state.time) if self._law.judge.holds else math.inf
         return wanted
 
     def _sent_for(self, time: float) -> Vector:
         return self._driver.position
 
+    def _on_time(self, state: State) -> bool:
+        return super()._on_time(state) and not self._driver.slowed
+
     def _learn(self, state: State, signals: Signals) -> None:
-        self._learn_goals(state.time, repeats.AFTER)
+        self._learn_goals(repeats.AFTER)
         super()._learn(state, signals)
 
-    def _learn_goals(self, now: float, wait: float) -> None:
+    def _learn_goals(self, wait: float) -> None:
         """Learn from each goal that ended ``wait`` ago, if the model held throughout."""
         if self._driver.slowed:
             self._unfinished = []
         while self._unfinished and self._driver.time >= self._unfinished[0][0].end + wait:
             leg, friction = self._unfinished.pop(0)
             corrected, start = self._corrected_since <= leg.start, leg.start + self._driver.slip
-            if self._held_since <= start and (rows := self._recorder.cut(start - repeats.BEFORE, now)):
-                self._jobs.append(
-                    partial(self._law.learn_goal, rows, start, leg.duration, friction, corrected)
-                )
+            if self._held_since <= start:
+                learn = partial(self._law.learn_goal, leg.duration, friction, corrected)
+                self._queue(learn, start + repeats.window(leg.duration))
 
     def _needed_since(self) -> float:
         return min([super()._needed_since(), *(leg.start for leg, _ in self._unfinished)])
@@ -312,7 +315,7 @@ class PositionMode(ServoMode):
             self._planner.direction(self.time),
             self.observer.position,
         )
-        friction = self._recorder.resting_friction(inverse.windup, direction, ahead)
+        friction = resting_friction(self.history.snapshot(), inverse.windup, direction, ahead)
         if direction.all():
             return friction, 0.0
         seen, left = inverse.resting(position, self.observer.nearest(self._driver.position - position))

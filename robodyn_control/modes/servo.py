@@ -4,28 +4,26 @@ import copy
 from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
 from importlib import import_module
-from pathlib import Path
-from threading import Thread
+from threading import Thread, main_thread
 from time import monotonic
 from typing import Any
 
 from robodyn_control.arrays import Arrays, Mask, Vector
-from robodyn_control.laws.servo.law import BLOCK_TIMES, ServoLaw
+from robodyn_control.laws.servo.law import BLOCK_TIMES, ServoLaw, Stretch
 from robodyn_control.laws.servo.structure import ArmStructure
 from robodyn_control.learning.servo.inverse_fit import BLOCK
-from robodyn_control.learning.servo.recorder import Recorder, StateRows
 from robodyn_control.models.servo.inverse import CONTEXT
 from robodyn_control.models.servo.limits import clamp_message, default_distance, stated_limits
 from robodyn_control.models.servo.model import ServoModel
 from robodyn_control.modes.messages import State, Status
 from robodyn_control.modes.points import PointsMode
-from robodyn_control.modes.state_file import read_states
+from robodyn_control.modes.stretches import on_grid
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
 from robodyn_control.safety.verdict import Signals, joint_list
 from robodyn_control.signals import STEP
+from robodyn_control.tracking import Tracking
 from robodyn_control.tuning import GEAR_STIFFNESS
 
 PARAMETERS = (
@@ -48,8 +46,6 @@ PARAMETERS = (
 
 FULL_SPEED = 0.98
 """A higher share of full speed changes no correction by more than the model's own error."""
-_PACE, _PACE_BLOCKS = 0.02, 4
-"""A clock that stays within these seconds of the wall's for so many blocks is of an arm that cannot wait."""
 _WAITING_JOBS = 60
 """If learning falls further behind than this, the oldest recordings are dropped."""
 
@@ -57,38 +53,44 @@ _WAITING_JOBS = 60
 class ServoMode(PointsMode):
     """Learns what the maker's servo does to a command, and corrects commands while that model holds.
 
-    In a simulation ``update`` learns as it goes. In real time a thread does, so that the loop never waits.
+    It learns in a thread, so that an arm never waits. A simulation does wait, and so is repeatable.
     """
 
     def __init__(self, robot: Robot, parameters: Mapping[str, Any]) -> None:
         furthest = {"position.max_correction": default_distance(robot.prismatic).tolist()}
         super().__init__(replace(robot, parameters=furthest | robot.parameters), parameters)
         self.robot = robot
-        self._background = self._stamps = self._refuted = self._real_time = False
-        self._law, self._recorder = self._new_law(), Recorder()
+        self._background: bool | None = None
+        self._stamps = self._refuted = False
+        self._law = self._new_law()
         self._other_laws: dict[str, Arrays] = {}
         self._jobs: deque[Callable[[], None]] = deque(maxlen=_WAITING_JOBS)
-        self._thread, self._paces = Thread(), deque[float](maxlen=_PACE_BLOCKS)
-        self._block, self._rollbacks = 0.0, 0
+        self._thread, self._real_time, self._wall = Thread(), False, monotonic()
+        self._block, self._restarted, self._rollbacks = 0.0, 0.0, 0
         self._clamped: list[str] = []
 
     @classmethod
     def declarations(cls) -> tuple[Parameter, ...]:
         return (*super().declarations(), *PARAMETERS)
 
-    def connect(self, stamps: bool = False, background: bool = False) -> None:
-        """Say whether the driver runs points at their times, and whether another thread calls ``learn``."""
+    def connect(self, stamps: bool = False, background: bool | None = None) -> None:
+        """Say what the mode drives.
+
+        Args:
+            stamps: The driver runs points at their times.
+            background: The arm cannot wait for learning. By default that is taken to be so unless the
+                states come at more than twice the pace of the wall's clock.
+        """
         self._stamps, self._background = stamps, background
 
     def prepare(self) -> None:
         import_module("scipy.signal")
 
-    def learn(self) -> bool:
-        """Do one waiting piece of learning, without ``lock``. Returns whether there was one."""
-        if not self._jobs:
-            return False
-        self._jobs.popleft()()
-        return True
+    def learn(self) -> None:
+        """Return once all that has been recorded is learnt."""
+        if self._thread.is_alive():
+            self._thread.join()
+        self._drain()
 
     def status(self) -> Status:
         """``learnt`` has ``lag``, ``error`` and ``uncorrected_error`` once there has been motion."""
@@ -107,10 +109,6 @@ class ServoMode(PointsMode):
         with self.lock:
             law.structure, self._law = self._law.structure, law
             self._other_laws = {name: dict(each) for name, each in state.items() if name != "servo"}
-
-    def load_state(self, path: str | Path | None = None) -> None:
-        """The model is fitted again from the file's motion, which the loop must not wait for."""
-        self.restore(read_states(self.state_path(path), self.robot.joint_names))
 
     @property
     def _model(self) -> ServoModel | None:
@@ -139,50 +137,61 @@ class ServoMode(PointsMode):
         )
 
     def _restart_recording(self, time: float) -> None:
-        self._recorder, self._block = Recorder(), time
-        self._paces.append(monotonic() - time)
+        self._block = self._restarted = time
 
-    def _watch(self, state: State, command: Vector, path: Vector, slip: float = 0.0) -> None:
-        """Judge and record a state, with the driver's command at its time and the user's path.
+    def _watch(self, state: State, command: Vector) -> None:
+        """Judge a state, with the driver's command at its time.
 
         A driver at speed 0 may be led by hand, and its command is then not known.
         """
-        position = command + self.observer.nearest(state.position - command)
         if state.speed_scaling:
-            self._law.watch(state.time, command, position)
-        learnable = (
-            self._learnable and self.parameters["position.learn"] and state.speed_scaling >= FULL_SPEED
-        )
-        self._recorder.append(state.time, slip, learnable, command, position, path)
+            self._law.watch(state.time, command, command + self.observer.nearest(state.position - command))
+
+    def _log(self, state: State, tracking: Tracking) -> None:
+        sent = self._sent_for(state.time)
+        position = sent + self.observer.nearest(state.position - sent)
+        learnable = self._learnable and self.parameters["position.learn"] and self._on_time(state)
+        self.history.append(state.time, position, tracking.applied, tracking.reference, sent, learnable)
+
+    def _on_time(self, state: State) -> bool:
+        return state.speed_scaling >= FULL_SPEED
 
     def _learn(self, state: State, signals: Signals) -> None:
-        if state.time >= self._block + BLOCK_TIMES[-1]:
-            if recording := self._recorder.cut(self._block + BLOCK_TIMES[0], state.time):
-                self._learn_block(recording, self._block)
+        if due := state.time >= self._block + BLOCK_TIMES[-1]:
+            self._queue(self._learn_block, self._block + BLOCK_TIMES)
             self._block += BLOCK * STEP
-            self._paces.append(monotonic() - state.time)
-            self._real_time |= (
-                len(self._paces) == _PACE_BLOCKS and max(self._paces) - min(self._paces) < _PACE
-            )
-            self._recorder.forget(self._needed_since() - CONTEXT)
+            self._real_time = monotonic() - self._wall > BLOCK * STEP / 2
+            self.history.needed_since = self._needed_since() - CONTEXT
         self._catch_up()
+        if due:
+            self._wall = monotonic()
 
-    def _learn_block(self, recording: StateRows, start: float) -> None:
-        self._jobs.append(partial(self._law.learn_block, recording, start))
+    def _learn_block(self, stretch: Stretch) -> None:
+        self._law.learn_block(stretch)
+
+    def _queue(self, learn: Callable[[Stretch], None], times: Vector) -> None:
+        """Copying the samples costs the loop little. All other work on them can be left to the thread."""
+        samples = self.history.since(max(times[0], self._restarted))
+
+        def job() -> None:
+            if stretch := on_grid(samples, times):
+                learn(stretch)
+
+        self._jobs.append(job)
 
     def _catch_up(self) -> None:
-        """Learn at once in a simulation, and in a thread where the states keep pace with the wall's clock."""
-        if self._background or not self._jobs or self._thread.is_alive():
+        if not self._jobs:
             return
-        if self._real_time:
-            self._thread = Thread(target=self._drain, name="learning", daemon=True)
+        if not (self._real_time if self._background is None else self._background):
+            self.learn()
+        elif not self._thread.is_alive():
+            self._thread = Thread(target=self._drain, name="learning")
             self._thread.start()
-        else:
-            self._drain()
 
     def _drain(self) -> None:
-        while self.learn():
-            pass
+        """A program that has ended waits for one piece of learning at most."""
+        while self._jobs and main_thread().is_alive():
+            self._jobs.popleft()()
 
     def _needed_since(self) -> float:
         """The time of the oldest state that is still to be learnt from."""

@@ -1,7 +1,7 @@
 """Stream mode: one position in each cycle, corrected for the servo's lag, sag and dead band."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robodyn_control.arrays import Vector
+from robodyn_control.laws.servo.law import Stretch
 from robodyn_control.laws.servo.streams import Chunk, Imitation, StreamCorrector, Terms
-from robodyn_control.learning.servo.recorder import StateRows
 from robodyn_control.learning.servo.servo_file import load_servo_file
 from robodyn_control.learning.trial import Trial
 from robodyn_control.models.servo.forward import within
@@ -60,8 +60,6 @@ class StreamMode(ServoMode):
         self._zero: Vector = np.zeros(robot.joints)
         self._addition: Vector = self._zero
         self._share, self._rested = 0.0, math.inf
-        self._pending: Callable[[], None] | None = None
-        """A chunk that came before the first state."""
         self._measured = [robot.home] * 3
         self._corrector = StreamCorrector(robot.home)
         self._terms: tuple[ServoModel, Terms] | None = None
@@ -126,7 +124,7 @@ class StreamMode(ServoMode):
         if not (np.diff(times) > 0).all() or not abs(start + times[0] + times[-1]) < math.inf:
             raise Refusal("a chunk's start must be finite, and its times must rise")
         if not self.started:
-            self._pending = partial(self.follow, start, times, table)
+            self._early = partial(self.follow, start, times, table)
             return
         times = (start or self.time) + times
         if times[0] > self.time + _LATE * self._period:
@@ -138,19 +136,19 @@ class StreamMode(ServoMode):
         if self.started:
             self.follow(start, waypoints.times, np.where(waypoints.named, waypoints.positions, self._bare))
         else:
-            self._pending = partial(self.add, start, waypoints)
+            self._early = partial(self.add, start, waypoints)
 
     def stop(self) -> None:
         """Drop the target or chunk, also one that waits for the first state, and hold."""
         with self.lock:
-            self._wanted = self._pending = None
+            self._wanted = None
             super().stop()
 
     def _take(self, wanted: Vector | Chunk, values: Vector) -> None:
         with self.lock:
             self._accepts()
             if (np.abs(values) <= MAX_MAGNITUDE).all():
-                self._wanted, self._new, self._pending = wanted, True, None
+                self._wanted, self._new, self._early = wanted, True, None
             elif (skipped := "skipped a target that is not finite") not in self.events:
                 self.events.append(skipped)
 
@@ -179,11 +177,9 @@ class StreamMode(ServoMode):
         if isinstance(self._wanted, Chunk) and not self._new:
             self._wanted = None
         self._corrector.restart()
-        self._previous, self._passed = None, state.time
+        self._passed = state.time
         self._imitation = self._imitate(state.position) if self._imitate else None
         self._start_at(self._bare)
-        if self._pending:
-            self._pending()
 
     def _reference(self, state: State, given: Setpoint | None) -> Setpoint:
         wanted = self._wanted
@@ -192,12 +188,12 @@ class StreamMode(ServoMode):
         )
         return Setpoint(bare, self._zero, self._zero)
 
-    def _learn_block(self, recording: StateRows, start: float) -> None:
-        super()._learn_block(recording, start)
+    def _learn_block(self, stretch: Stretch) -> None:
+        super()._learn_block(stretch)
         if self._law.trial.passing and not self._imitation:
-            self._jobs.append(partial(self._law.judge_stream, recording, start))
-            self._passed = start
-        elif start > self._passed + _RETRIAL:
+            self._law.judge_stream(stretch)
+            self._passed = self.time
+        elif self.time > self._passed + _RETRIAL:
             self._law.trial = Trial()
 
     def _sent_for(self, time: float) -> Vector:
@@ -229,7 +225,7 @@ class StreamMode(ServoMode):
             np.maximum(command, np.minimum(limits.lower, bare)), np.maximum(limits.upper, bare)
         )
         self._bare, self._addition, self._new = bare, self._sent - bare, False
-        self._watch(state, self._sent, self._imitation.position if self._imitation else bare)
+        self._watch(state, self._sent)
         return self._sent.copy()
 
     def _paced(self, addition: Vector, bare: Vector, h: float, abrupt: bool) -> Vector:

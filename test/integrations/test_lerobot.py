@@ -5,7 +5,6 @@ import sys
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from threading import Thread
 
 import numpy as np
 import pandas as pd
@@ -50,8 +49,7 @@ class Bench:
         self.goal = np.array([goals[joint] for joint in JOINTS])
         self.rows.append([self.wanted, self.goal, self.position])
         self.sleep(1 / 30)
-        while self.learn():
-            pass
+        self.learn()
 
 
 @TeleoperatorConfig.register_subclass("hand")
@@ -82,7 +80,6 @@ def command(bench, tmp_path, monkeypatch):
     from lerobot.teleoperators import Teleoperator
 
     # The arm waits for learning, so that the result does not depend on this computer's load.
-    monkeypatch.setattr("lerobot_robot_robodyn.Thread", lambda **_: Thread())
     bench.learn = lambda: bench.robot.robodyn.mode.learn()
 
     def nothing(*_, **__):

@@ -19,8 +19,8 @@ _PROVEN = 0.5
 """Seconds of motion in which a model must hold after it was refuted: about half of a short goal."""
 _LONGEST_PROBATION = 4.0
 """Seconds. The time doubles while a model fails again soon after its return, as against a fixture."""
-_LONGEST_GAP = 0.1
-"""Seconds. After a longer gap in the states, the commands in between are not known."""
+LONGEST_GAP = 0.1
+"""Seconds. In a longer gap between states, and one of over three periods, the motion is not known."""
 
 
 class Judge:
@@ -76,7 +76,7 @@ class Judge:
         h = time - self._times[-1]
         if 0 <= h < 0.95 * STEP:
             return
-        if not 0 < h < max(_LONGEST_GAP, 3 * (self._times[-1] - self._times[-2])):
+        if not 0 < h < max(LONGEST_GAP, 3 * (self._times[-1] - self._times[-2])):
             self._times[:] = time - STEP * np.arange(len(self._times), 0, -1)
             self._commands[:], self._position, self._motion, h = command, position, None, STEP
         self._times[:-1], self._commands[:-1] = self._times[1:], self._commands[1:]

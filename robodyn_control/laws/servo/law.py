@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,6 @@ from robodyn_control.learning import repeats
 from robodyn_control.learning.repeats import KnownGoal, RepeatStore
 from robodyn_control.learning.servo.inverse_fit import AFTER, BEFORE, BLOCK, ServoBlock
 from robodyn_control.learning.servo.learner import ServoLearner
-from robodyn_control.learning.servo.recorder import StateRows
 from robodyn_control.learning.servo.servo_file import load_servo_file
 from robodyn_control.learning.trial import MARGIN, Trial
 from robodyn_control.models.servo.columns import Columns
@@ -41,6 +40,20 @@ _OUTCOMES = {
     "stopped": "a repeated goal stops learning after {runs} runs: more correction did not reduce its error",
     "plain": "a repeated goal did worse with its correction, which is taken back: it is only sent earlier",
 }
+
+
+class Stretch(NamedTuple):
+    """Recorded motion, as (N, joints) arrays on the grid."""
+
+    command: Matrix
+    position: Matrix
+    path: Matrix
+    noise: Vector
+    period: float
+    known: Mask
+    """(N,): the rows that lie within the recording."""
+    learnable: bool
+    """It has no gap, no fault and no change of the driver's speed."""
 
 
 class ServoLaw:
@@ -81,9 +94,9 @@ class ServoLaw:
         model = self.model
         self.judge.update(model.forward if model else None, time, command, position)
 
-    def learn_block(self, recording: StateRows, start: float) -> None:
-        """Learn from the second that begins at ``start``. Blocks must come in their order."""
-        stretch, own = recording.on_grid(start + BLOCK_TIMES), slice(BEFORE, -AFTER)
+    def learn_block(self, stretch: Stretch) -> None:
+        """Learn from a stretch on ``BLOCK_TIMES``. Blocks must come in their order."""
+        own = slice(BEFORE, -AFTER)
         integrates = np.sign(model.inverse.windup) if (model := self.model) else 0 * self._direction
         block = ServoBlock(*stretch[:2], self._direction, stretch.noise, stretch.period, integrates)
         self._direction = np.sign(block.directions(signals.smoothing_for(stretch.noise))[BLOCK])
@@ -100,27 +113,22 @@ class ServoLaw:
         before = squares if self._squares is None else self._squares
         self._squares = before + _REPORTED * (squares - before)
 
-    def judge_stream(self, recording: StateRows, start: float) -> None:
+    def judge_stream(self, stretch: Stretch) -> None:
         """Put a second of a corrected stream on trial against the bare one, by the rms error."""
-        stretch, model = recording.on_grid(start + BLOCK_TIMES), self.model
-        if model and stretch.learnable and (stretch.command != stretch.path).any():
+        if (model := self.model) and stretch.learnable and (stretch.command != stretch.path).any():
             errors = stretch.position, _instead(model, stretch.command, stretch.position, stretch.path)
             ours, bare = (signals.rms((each - stretch.path)[BEFORE:]) for each in errors)
             self.trial = self.trial.after(ours, bare, _UNNOTICED)
 
-    def learn_goal(
-        self, recording: StateRows, start: float, duration: float, direction: Vector, corrected: bool
-    ) -> None:
+    def learn_goal(self, duration: float, direction: Vector, corrected: bool, stretch: Stretch) -> None:
         """Learn from a run of a goal in which the model held.
 
         Args:
-            recording: Its states.
-            start: Its time.
             duration: In s.
             direction: Of each joint's friction at its start.
             corrected: It ran with the whole correction, and not with a time shift or nothing.
+            stretch: On ``repeats.window(duration)``.
         """
-        stretch = recording.on_grid(start + repeats.window(duration))
         if not stretch.learnable or not (model := self.model):
             return
         path = self.structure.aim(stretch.path, model.forward)

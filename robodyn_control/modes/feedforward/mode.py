@@ -137,9 +137,10 @@ class FeedforwardMode(PointsMode, LawMode):
                 repeats.restore(Stored(state[_REPEATS], "the saved effort of repeats"))
         except ModelError as cause:
             raise StateError(str(cause)) from cause
-        super().restore(state)
-        self._adaptation.repeats = repeats
-        self._begin_law()
+        with self.lock:
+            super().restore(state)
+            self._adaptation.repeats = repeats
+            self._begin_law()
 
     def _begin_law(self) -> None:
         """An integral that was saved in torque mode would be added to the stock controller's own."""

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 from importlib.util import find_spec
-from threading import Event, Thread
+from threading import Event
 
 from rclpy.node import Node
 from sensor_msgs.msg import JointState
@@ -12,10 +12,8 @@ from trajectory_msgs.msg import JointTrajectory
 
 from robodyn_control.arrays import Vector
 from robodyn_control.errors import ParameterError
-from robodyn_control.modes import Mode, Points, State
+from robodyn_control.modes import Points, State
 from robodyn_control.modes.position import PositionMode
-from robodyn_control.modes.servo import ServoMode
-from robodyn_control.nodes.common.node import RobotNode
 from robodyn_control.nodes.common.running import serve
 from robodyn_control.nodes.common.settings import DRIVER_PARAMETERS
 from robodyn_control.nodes.common.trajectory_messages import write_trajectory
@@ -49,30 +47,10 @@ class TopicPort:
         """Drivers differ in what an empty trajectory means, so nothing is sent."""
 
 
-class ServoLink(StockLink):
-    """To an arm that takes positions; with no driver named, the simulated plant. Another thread learns."""
+class DriverLink(StockLink):
+    """Relays goals, and serves ``~/excite``. With no driver named, the simulated plant is one."""
 
     parameters = DRIVER_PARAMETERS
-    mode: ServoMode
-
-    def __init__(self, node: RobotNode, mode: Mode) -> None:
-        super().__init__(node, mode)
-        self._closed, self._learner = Event(), Thread(target=self._learn, name="learning", daemon=True)
-
-    def close(self) -> None:
-        self._closed.set()
-        if self._learner.is_alive():
-            self._learner.join()
-
-    def _learn(self) -> None:
-        while not self._closed.is_set():
-            if not self.mode.learn():
-                self._closed.wait(_PAUSE)
-
-
-class DriverLink(ServoLink):
-    """Relays goals, and serves ``~/excite``."""
-
     mode: PositionMode
 
     def open(self, stop: Event) -> Relay:
@@ -100,8 +78,6 @@ class DriverLink(ServoLink):
         )
         self._relay = port.relay = Relay(self.mode, values, driver, port)
         serve(self.node, Trigger, "~/excite", lambda _: f"moving for {self._relay.excite():g} s")
-        if not driver.waits:
-            self._learner.start()
         return self._relay
 
     def select(self, states: list[State]) -> list[State]:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from threading import Event
 from typing import Any
 
 import numpy as np
@@ -18,10 +17,8 @@ from robodyn_control.modes.stream import StreamMode
 from robodyn_control.nodes.common.inbox import Inbox
 from robodyn_control.nodes.common.messages import STATES, doubles
 from robodyn_control.nodes.common.node import RobotNode
-from robodyn_control.nodes.common.settings import split_names
-from robodyn_control.nodes.goals.executor import Executor
-from robodyn_control.nodes.links.position import ServoLink
-from robodyn_control.nodes.links.stock import STOCK_POINTS
+from robodyn_control.nodes.common.settings import DRIVER_PARAMETERS, split_names
+from robodyn_control.nodes.links.stock import STOCK_POINTS, StockLink
 
 _SOON = 0.1
 """Seconds. A single point that is due sooner is one of a stream; to a later one, the arm moves on a line."""
@@ -29,18 +26,20 @@ _SILENT = 2.0
 """Seconds with nothing sent, after which someone else may have moved the arm, so its command is not known."""
 
 
-class StreamLink(ServoLink):
+class StreamLink(StockLink):
     """It is silent until a target comes, and while the command rests, so the driver's controller holds.
 
     Those of ``command_joints`` that the robot lacks pass through.
     """
 
+    parameters = DRIVER_PARAMETERS
     takes_goals = False
     mode: StreamMode
     commands: Publisher
 
     def __init__(self, node: RobotNode, mode: Mode) -> None:
         super().__init__(node, mode)
+        self.mode.connect(background=True)
         values = self.values
         self._order = split_names(values["command_joints"]) or self.joint_names
         if len({*self._order}) < len(self._order) or {*self.joint_names} - {*self._order}:
@@ -53,11 +52,6 @@ class StreamLink(ServoLink):
         self.commands = node.create_publisher(kind, array or topic or STOCK_POINTS, 1)
         if array or topic:
             self.source = JointState, "joint_states"
-
-    def open(self, stop: Event) -> Executor:
-        self.mode.connect(background=True)
-        self._learner.start()
-        return super().open(stop)
 
     def subscribe(self) -> None:
         self._targets = Inbox(self.node, Float64MultiArray, "~/commands", STATES)

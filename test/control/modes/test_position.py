@@ -213,13 +213,11 @@ def test_a_correction_that_makes_things_worse_is_taken_back(state):
     assert arm.run(*loop(0.4)) <= 1.01 * plain.run(*loop(0.4))
 
 
-def test_in_the_background_learning_waits_for_its_own_call():
+def test_in_the_background_it_learns_all_the_same():
     arm = Arm()
-    arm.mode.connect(stamps=False, background=True)
+    arm.mode.connect(background=True)
     arm.work(4)
-    assert arm.learnt["motion"] == 0
-    while arm.mode.learn():
-        pass
+    arm.mode.learn()
     arm.wait(0.1)
     assert arm.learnt["correcting"]
 

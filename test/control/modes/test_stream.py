@@ -1,6 +1,7 @@
 """Stream mode, on a servo whose equation is known."""
 
 from functools import cache
+from threading import current_thread
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from servo_support import HOME, IDEAL, PERIOD, URDF, Servo, rms, trained
 from robodyn_cli.main import main
 from robodyn_control import State, load_robot, make_mode
 from robodyn_control.errors import TrajectoryError
+from robodyn_control.laws.servo.law import ServoLaw
 from robodyn_control.trajectories.waypoints import read_waypoints
 
 pytestmark = pytest.mark.xdist_group("position")
@@ -21,6 +23,7 @@ STICKY = {"friction": 0.02}
 class Loop:
     def __init__(self, state=None, parameters=None, **servo):
         self.mode = make_mode("stream", load_robot(URDF), {"rate": 1 / PERIOD, **(parameters or {})})
+        self.mode.connect(background=False)
         self.mode.restore(state or {})
         self.servo, self.time, self.commands = Servo(HOME), 10.0, []
         vars(self.servo).update(servo)
@@ -156,21 +159,18 @@ def test_imitation_moves_the_arm_as_the_recorded_one(tmp_path):
     assert rms(ready({"position.imitate": file}).play(hand(1)) - recorded) < rms(bare - recorded) / 3
 
 
-def test_in_real_time_a_thread_learns(monkeypatch):
-    from threading import current_thread
-    from threading import enumerate as running
-
-    loop, threads = Loop(), set()
-    learn = loop.mode.learn
-    monkeypatch.setattr("robodyn_control.modes.servo.monotonic", lambda: loop.time)
-    loop.play(hand(0, 16)[:225])
-    monkeypatch.setattr(loop.mode, "learn", lambda: threads.add(current_thread().name) or learn())
-    loop.play(hand(0, 16)[225:400])
-    # The loop does not wait, so it may end while the thread is still at an earlier fit.
-    for thread in running():
-        if thread.name == "learning":
-            thread.join()
-    assert threads == {"learning"}
+@pytest.mark.parametrize(("pace", "thread"), [(0.8, "learning"), (1.3, "learning"), (0.1, "MainThread")])
+def test_a_thread_learns_unless_the_loop_is_a_simulation(monkeypatch, pace, thread):
+    """The stamps may count cycles, and so run faster or slower than the wall's clock."""
+    threads, loop = set(), Loop()
+    monkeypatch.setattr("robodyn_control.modes.servo.monotonic", lambda: 1e9 + pace * loop.time)
+    loop.mode.connect()
+    loop.play(hand(0)[:75])
+    loop.mode.learn()
+    monkeypatch.setattr(ServoLaw, "learn_block", lambda *_: threads.add(current_thread().name))
+    loop.play(hand(0)[75:125])
+    loop.mode.learn()
+    assert threads == {thread}
 
 
 @pytest.mark.parametrize(

@@ -109,8 +109,7 @@ class Rig:
             if not self.silent and (points := self.mode.update(self.relay.completed(state))):
                 self.relay.forward(points)
             self.relay.review()
-            while self.mode.learn():
-                pass
+            self.mode.learn()
             if not self.blocked:
                 self.position = self.position + PERIOD / LAG * (self.command - self.sag - self.position)
 
