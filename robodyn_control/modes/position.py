@@ -11,6 +11,7 @@ import numpy as np
 
 from robodyn_control.arrays import Vector
 from robodyn_control.errors import TrajectoryError
+from robodyn_control.laws.servo.law import ServoLaw
 from robodyn_control.laws.servo.planner import BLEND, Leg, Planner, Treatment
 from robodyn_control.learning import repeats
 from robodyn_control.models.servo.inverse import CONTEXT
@@ -226,7 +227,7 @@ class PositionMode(ServoMode):
         held = state.position if state.reference is None else state.reference
         self._hold(held)
         self._planner = Planner(self.robot)
-        self._law.watch(state.time, held, held + self.observer.nearest(state.position - held))
+        self._watch(state._replace(speed_scaling=1.0), held)
         self._start_at(held)
 
     def _reference(self, state: State, given: Setpoint | None) -> Setpoint:
@@ -242,7 +243,7 @@ class PositionMode(ServoMode):
             self._hold(driver.position)
         wanted = self.buffer.sample(driver.time)
         self._watch(state, driver.position)
-        self._held_since = min(self._held_since, state.time) if self._law.judge.holds else math.inf
+        self._held_since = min(self._held_since, state.time) if self._judge.holds else math.inf
         return wanted
 
     def _sent_for(self, time: float) -> Vector:
@@ -263,7 +264,9 @@ class PositionMode(ServoMode):
             leg, friction = self._unfinished.pop(0)
             corrected, start = self._corrected_since <= leg.start, leg.start + self._driver.slip
             if self._held_since <= start:
-                learn = partial(self._law.learn_goal, leg.duration, friction, corrected)
+                learn = partial(
+                    ServoLaw.learn_goal, duration=leg.duration, direction=friction, corrected=corrected
+                )
                 self._queue(learn, start + repeats.window(leg.duration))
 
     def _needed_since(self) -> float:
@@ -276,7 +279,7 @@ class PositionMode(ServoMode):
                 self.buffer.end - driver.time > _REVISION and state.time > self._revised + self._revise_after
             )
             # A correction is taken back until the arm has settled, but an arm at rest is never moved.
-            if due if model else not driver.idle or self._law.judge.moving:
+            if due if model else not driver.idle or self._judge.moving:
                 self.changed, self._revise_after = state.time, 2 * self._revise_after
         return self.points()
 
@@ -320,7 +323,7 @@ class PositionMode(ServoMode):
             return friction, 0.0
         seen, left = inverse.resting(position, self.observer.nearest(self._driver.position - position))
         unknown = (direction == 0) & (inverse.windup == 0)
-        return np.where(unknown, seen, friction), unknown * left * (not self._law.judge.proven)
+        return np.where(unknown, seen, friction), unknown * left * (not self._judge.proven)
 
     def _repeat_if_late(self) -> None:
         """Make a change again that has waited for its points, since the driver has gone on meanwhile."""

@@ -10,15 +10,17 @@ from time import monotonic
 from typing import Any
 
 from robodyn_control.arrays import Arrays, Mask, Vector
+from robodyn_control.laws.servo.judge import Judge
 from robodyn_control.laws.servo.law import BLOCK_TIMES, ServoLaw, Stretch
 from robodyn_control.laws.servo.structure import ArmStructure
 from robodyn_control.learning.servo.inverse_fit import BLOCK
 from robodyn_control.models.servo.inverse import CONTEXT
 from robodyn_control.models.servo.limits import clamp_message, default_distance, stated_limits
 from robodyn_control.models.servo.model import ServoModel
+from robodyn_control.modes.learning_process import LearningProcess
 from robodyn_control.modes.messages import State, Status
 from robodyn_control.modes.points import PointsMode
-from robodyn_control.modes.stretches import on_grid
+from robodyn_control.modes.stretches import Job
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
 from robodyn_control.safety.verdict import Signals, joint_list
@@ -53,7 +55,7 @@ _WAITING_JOBS = 60
 class ServoMode(PointsMode):
     """Learns what the maker's servo does to a command, and corrects commands while that model holds.
 
-    It learns in a thread, so that an arm never waits. A simulation does wait, and so is repeatable.
+    It learns in the background, so that an arm never waits. A simulation does wait, and so is repeatable.
     """
 
     def __init__(self, robot: Robot, parameters: Mapping[str, Any]) -> None:
@@ -62,9 +64,12 @@ class ServoMode(PointsMode):
         self.robot = robot
         self._background: bool | None = None
         self._stamps = self._refuted = False
-        self._law = self._new_law()
+        self._law, self._judge = ServoLaw(robot, self.parameters["tip"]), Judge(robot.joints)
+        self._learn_block: Callable[[ServoLaw, Stretch], None] = ServoLaw.learn_block
+        self._process: LearningProcess | None = None
+        """A mode that is in the loop learns there, and not in the thread itself."""
         self._other_laws: dict[str, Arrays] = {}
-        self._jobs: deque[Callable[[], None]] = deque(maxlen=_WAITING_JOBS)
+        self._jobs: deque[Job] = deque(maxlen=_WAITING_JOBS)
         self._thread, self._real_time, self._wall = Thread(), False, monotonic()
         self._block, self._restarted, self._rollbacks = 0.0, 0.0, 0
         self._clamped: list[str] = []
@@ -103,20 +108,17 @@ class ServoMode(PointsMode):
         return copy.deepcopy(self._other_laws) | {"servo": self._law.state()}
 
     def restore(self, state: Mapping[str, Arrays]) -> None:
-        law = self._new_law()
+        law = ServoLaw(self.robot, self.parameters["tip"])
         if "servo" in state:
             law.restore(state["servo"])
         with self.lock:
-            law.structure, self._law = self._law.structure, law
+            law.structure, self._law, self._judge = self._law.structure, law, Judge(self.robot.joints)
             self._other_laws = {name: dict(each) for name, each in state.items() if name != "servo"}
 
     @property
     def _model(self) -> ServoModel | None:
         """The model, while it may correct."""
-        return self._law.model if self.parameters["law"] == "servo" and self._law.judge.holds else None
-
-    def _new_law(self) -> ServoLaw:
-        return ServoLaw(self.robot, self.parameters["tip"], self.events.append)
+        return self._law.model if self.parameters["law"] == "servo" and self._judge.holds else None
 
     def _begin(self) -> None:
         super()._begin()
@@ -128,6 +130,7 @@ class ServoMode(PointsMode):
         given = self.parameters
         if given["gear_stiffness"].any():
             self.robot.require_inertias("gear_stiffness")
+        self._law = copy.copy(self._law)  # A learning process gets a law again only if it is another.
         self._law.structure = ArmStructure(self.robot, given["gear_stiffness"])
         self._limits = stated_limits(
             self.robot,
@@ -138,6 +141,7 @@ class ServoMode(PointsMode):
 
     def _restart_recording(self, time: float) -> None:
         self._block = self._restarted = time
+        self._wall = monotonic()
 
     def _watch(self, state: State, command: Vector) -> None:
         """Judge a state, with the driver's command at its time.
@@ -145,7 +149,8 @@ class ServoMode(PointsMode):
         A driver at speed 0 may be led by hand, and its command is then not known.
         """
         if state.speed_scaling:
-            self._law.watch(state.time, command, command + self.observer.nearest(state.position - command))
+            position = command + self.observer.nearest(state.position - command)
+            self._judge.update(self._law, state.time, command, position)
 
     def _log(self, state: State, tracking: Tracking) -> None:
         sent = self._sent_for(state.time)
@@ -166,18 +171,9 @@ class ServoMode(PointsMode):
         if due:
             self._wall = monotonic()
 
-    def _learn_block(self, stretch: Stretch) -> None:
-        self._law.learn_block(stretch)
-
-    def _queue(self, learn: Callable[[Stretch], None], times: Vector) -> None:
-        """Copying the samples costs the loop little. All other work on them can be left to the thread."""
-        samples = self.history.since(max(times[0], self._restarted))
-
-        def job() -> None:
-            if stretch := on_grid(samples, times):
-                learn(stretch)
-
-        self._jobs.append(job)
+    def _queue(self, learn: Callable[[ServoLaw, Stretch], None], times: Vector) -> None:
+        """Copying the samples costs the loop little. All other work on them can be left to the background."""
+        self._jobs.append(Job(learn, self.history.since(max(times[0], self._restarted)), times))
 
     def _catch_up(self) -> None:
         if not self._jobs:
@@ -185,13 +181,18 @@ class ServoMode(PointsMode):
         if not (self._real_time if self._background is None else self._background):
             self.learn()
         elif not self._thread.is_alive():
-            self._thread = Thread(target=self._drain, name="learning")
+            self._thread = Thread(target=self._drain, args=[self._process], name="learning")
             self._thread.start()
 
-    def _drain(self) -> None:
+    def _drain(self, process: LearningProcess | None = None) -> None:
         """A program that has ended waits for one piece of learning at most."""
         while self._jobs and main_thread().is_alive():
-            self._jobs.popleft()()
+            job, law = self._jobs.popleft(), self._law
+            learnt = process.run(job, law) if process else job.run(law)
+            self.events.extend(learnt.messages)
+            # Without the lock, which a caller of ``learn`` may hold. A restored law must not be replaced.
+            if self._law is law:
+                self._law = learnt
 
     def _needed_since(self) -> float:
         """The time of the oldest state that is still to be learnt from."""
@@ -199,7 +200,7 @@ class ServoMode(PointsMode):
 
     def _report(self, clamped: Mapping[str, Mask]) -> None:
         """Say what holds back the command that is being sent: a limit, or the judge."""
-        names, judge = [name for name, joints in clamped.items() if joints.any()], self._law.judge
+        names, judge = [name for name, joints in clamped.items() if joints.any()], self._judge
         if names and names != self._clamped:
             self.events.append(clamp_message(self.robot.joint_names, clamped))
         refuted = self.parameters["law"] == "servo" and bool(self._law.model) and not judge.holds

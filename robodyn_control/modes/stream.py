@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robodyn_control.arrays import Vector
-from robodyn_control.laws.servo.law import Stretch
-from robodyn_control.laws.servo.streams import Chunk, Imitation, StreamCorrector, Terms
+from robodyn_control.laws.servo.law import ServoLaw
+from robodyn_control.laws.servo.streams import Chunk, StreamCorrector, Terms
 from robodyn_control.learning.servo.servo_file import load_servo_file
-from robodyn_control.learning.trial import Trial
 from robodyn_control.models.servo.forward import within
 from robodyn_control.models.servo.model import ServoModel
+from robodyn_control.modes.learning_process import LearningProcess
 from robodyn_control.modes.messages import State
 from robodyn_control.modes.servo import ServoMode
 from robodyn_control.parameters import Parameter
@@ -31,10 +31,6 @@ _FADE = 0.3
 """Seconds in which the correction comes and goes."""
 _SLEW = 2.0
 """Rad/s, at most, by which the correction changes: a lead of 0.1 s, while a hand accelerates its hardest."""
-_RESTED = 0.6
-"""Seconds after which the command for a target that has not changed stays as it is."""
-_RETRIAL = 30.0
-"""Seconds after which a correction that lost its trial gets another: it then costs under 7% of the time."""
 _PERIOD_GAIN = 0.1
 """The usual period follows that of about ten cycles."""
 _LATE = 2.5
@@ -55,19 +51,19 @@ class StreamMode(ServoMode):
         super().__init__(robot, parameters)
         self._period: float = 1 / self.parameters["rate"]
         self._wanted: Vector | Chunk | None = None
-        self._new, self._passed = False, 0.0
+        self._new, self._process = False, LearningProcess()
         self._bare = self._sent = robot.home
         self._zero: Vector = np.zeros(robot.joints)
         self._addition: Vector = self._zero
         self._share, self._rested = 0.0, math.inf
-        self._measured = [robot.home] * 3
+        self._measured: list[list[float]] = []
         self._corrector = StreamCorrector(robot.home)
         self._terms: tuple[ServoModel, Terms] | None = None
-        self._imitation: Imitation | None = None
-        self._imitate = None
+        self._imitated: tuple[Terms, list[int]] | None = None
         if path := self.parameters["position.imitate"]:
             file = load_servo_file(Path(path).expanduser())
-            self._imitate = partial(Imitation, Terms.of(file.model), file.order(robot.joint_names, path))
+            self._imitated = Terms.of(file.model), file.order(robot.joint_names, path)
+        self._learn_block = ServoLaw.learn_block if path else ServoLaw.learn_stream
         self._begin()
         self.prepare()
 
@@ -177,8 +173,6 @@ class StreamMode(ServoMode):
         if isinstance(self._wanted, Chunk) and not self._new:
             self._wanted = None
         self._corrector.restart()
-        self._passed = state.time
-        self._imitation = self._imitate(state.position) if self._imitate else None
         self._start_at(self._bare)
 
     def _reference(self, state: State, given: Setpoint | None) -> Setpoint:
@@ -187,14 +181,6 @@ class StreamMode(ServoMode):
             wanted.at(state.time) if isinstance(wanted, Chunk) else self._bare if wanted is None else wanted
         )
         return Setpoint(bare, self._zero, self._zero)
-
-    def _learn_block(self, stretch: Stretch) -> None:
-        super()._learn_block(stretch)
-        if self._law.trial.passing and not self._imitation:
-            self._law.judge_stream(stretch)
-            self._passed = self.time
-        elif self.time > self._passed + _RETRIAL:
-            self._law.trial = Trial()
 
     def _sent_for(self, time: float) -> Vector:
         return self._sent
@@ -210,23 +196,30 @@ class StreamMode(ServoMode):
         late, measured = h > _LATE * self._period, bare + self.observer.nearest(state.position - bare)
         # A loop seldom runs at exactly its ``rate``, and one late cycle must not change what is usual.
         self._period *= min(max(h / self._period, 0.5), 2.0) ** _PERIOD_GAIN
-        self._measured, h = [measured, *self._measured[:2]], min(h, _LATE * self._period)
-        wanted = self._addition_for(state.time, h, bare, measured)
-        addition = self._paced(wanted, bare, min(h, self._period), late or self._corrector.jumped)
-        if self._share and self._terms and any(np.array_equal(bare, each) for each in self._measured):
-            # A source that returns the measured pose wants the arm to stand, and must not feed an error back.
-            sag, friction = self._terms[1].loads(bare)
-            band = friction + self._terms[1].servo.tolerance()
-            addition = within(sag + within(self._sent - bare - sag, band), self._limits.distance)
-        limits, step = self._limits, bare + addition - self._sent
-        fastest = np.maximum(limits.velocity * h, np.abs(bare - self._bare))
-        command = bare + addition + (within(step, fastest + 1e-12) - step)
-        self._sent = np.minimum(
-            np.maximum(command, np.minimum(limits.lower, bare)), np.maximum(limits.upper, bare)
-        )
+        h = min(h, _LATE * self._period)
+        addition = self._addition_for(state.time, h, bare, measured)
+        addition = self._paced(addition, bare, min(h, self._period), late or self._corrector.jumped)
+        self._sent = self._within_limits(bare + self._unless_echoed(addition, bare, measured), bare, h)
         self._bare, self._addition, self._new = bare, self._sent - bare, False
         self._watch(state, self._sent)
         return self._sent.copy()
+
+    def _unless_echoed(self, addition: Vector, bare: Vector, measured: Vector) -> Vector:
+        """A source that returns the measured pose wants the arm to stand, and must not feed an error back."""
+        self._measured = [measured.tolist(), *self._measured[:2]]
+        if not (self._share and self._terms and bare.tolist() in self._measured):
+            return addition
+        model, terms = self._terms
+        sag, friction = terms.loads(bare)
+        band = friction + model.forward.tolerance()
+        return within(sag + within(self._sent - bare - sag, band), self._limits.distance)
+
+    def _within_limits(self, command: Vector, bare: Vector, h: float) -> Vector:
+        """Of velocity and position. The bare stream may pass them, and the correction then adds nothing."""
+        limits, step = self._limits, command - self._sent
+        fastest = np.maximum(limits.velocity * h, np.abs(bare - self._bare))
+        command = command + (within(step, fastest + 1e-12) - step)
+        return np.minimum(np.maximum(command, np.minimum(limits.lower, bare)), np.maximum(limits.upper, bare))
 
     def _paced(self, addition: Vector, bare: Vector, h: float, abrupt: bool) -> Vector:
         """``addition``, changing slowly; not at all while the target rests; and adding to no abrupt step."""
@@ -236,7 +229,7 @@ class StreamMode(ServoMode):
         self._rested = (
             0.0 if previewing or step.any() or (fading and wanted is not None) else self._rested + h
         )
-        change = within(addition - self._addition, _SLEW * h * (self._rested < _RESTED))
+        change = within(addition - self._addition, _SLEW * h * (self._rested < 2 * _FADE))
         return self._addition + (within(step + change, np.abs(step)) - step if abrupt else change)
 
     @property
@@ -247,15 +240,14 @@ class StreamMode(ServoMode):
         """What the model would add to the bare stream, within its bounds and as far as it is faded in."""
         self._share = min(max(self._share + (h if self._correcting else -h) / _FADE, 0.0), 1.0)
         if (model := self._law.model) and (not self._terms or self._terms[0] is not model):
-            self._terms = model, Terms.of(model)
-        terms, ahead = self._terms[1] if self._terms else None, bare
-        if self._imitation:
-            correction = self._imitation.follow(terms, h, bare)
-        elif not terms:
+            terms = Terms.of(model)
+            self._terms = model, terms.less(*self._imitated) if self._imitated else terms
+        if not self._terms:
             return self._zero
-        elif isinstance(self._wanted, Chunk):
-            ahead, correction = self._corrector.preview(terms, time, h, self._wanted, measured)
+        terms, ahead, chunk = self._terms[1], bare, self._wanted if isinstance(self._wanted, Chunk) else None
+        if chunk and not terms.imitates:
+            ahead, correction = self._corrector.preview(terms, time, h, chunk, measured)
         else:
-            correction = self._corrector.follow(terms, time, h, bare, self._new, measured)
+            correction = self._corrector.follow(terms, time, h, bare, self._new or bool(chunk), measured)
         self._report({"distance": self._share * np.abs(correction) > self._limits.distance})
         return self._share * (ahead - bare + within(correction, self._limits.distance))

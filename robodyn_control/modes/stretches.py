@@ -1,13 +1,30 @@
 """What the servo law reads from a mode's history: stretches on the grid, and a resting joint's friction."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 
 from robodyn_control import signals
 from robodyn_control.arrays import Vector
 from robodyn_control.laws.servo.judge import LONGEST_GAP
-from robodyn_control.laws.servo.law import Stretch
+from robodyn_control.laws.servo.law import ServoLaw, Stretch
 from robodyn_control.models.servo.inverse import CONTEXT
 from robodyn_control.modes.history import Samples
+
+
+class Job(NamedTuple):
+    """One piece of learning: a method of the law, and the samples around the ``times`` that it needs."""
+
+    learn: Callable[[ServoLaw, Stretch], None]
+    samples: Samples
+    times: Vector
+
+    def run(self, law: ServoLaw) -> ServoLaw:
+        law.messages.clear()
+        if stretch := on_grid(self.samples, self.times):
+            self.learn(law, stretch)
+        return law
 
 
 def on_grid(samples: Samples, times: Vector) -> Stretch | None:

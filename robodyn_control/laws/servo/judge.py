@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from robodyn_control.arrays import Matrix, Vector
+from robodyn_control.laws.servo.law import ServoLaw
 from robodyn_control.models.servo.forward import SETTLING, ForwardServo, ServoMotion
 from robodyn_control.models.servo.inverse import CONTEXT
 from robodyn_control.signals import STEP, steps
@@ -47,7 +48,8 @@ class Judge:
         self._joints = np.arange(joints)
         self._speed = self._load = 0.0
         self._rests_well = True
-        self.restart()
+        self._held = self._probation = 0.0
+        self._changes = self._pardons = 0
 
     @property
     def holds(self) -> bool:
@@ -63,16 +65,14 @@ class Judge:
         """Whether the arm should be moving."""
         return self._speed > _RESTING
 
-    def restart(self) -> None:
-        """The model is of a changed arm, and not to blame for the failures of the last."""
-        self._held = self._probation = 0.0
-
-    def pardon(self) -> None:
-        """The model has learnt the motion that it failed on."""
-        self._probation = min(self._probation, self._held)
-
-    def update(self, model: ForwardServo | None, time: float, command: Vector, position: Vector) -> None:
+    def update(self, law: ServoLaw, time: float, command: Vector, position: Vector) -> None:
         """Take a state, and the command at its time. It costs little before ``STEP`` has passed."""
+        model, learner = law.model.forward if law.model else None, law.learner
+        if self._changes != learner.changes:  # A changed arm's model is not to blame for the last one.
+            self._held = self._probation = 0.0
+        if self._pardons != learner.pardons:  # The model has learnt the motion that it failed on.
+            self._probation = min(self._probation, self._held)
+        self._changes, self._pardons = learner.changes, learner.pardons
         h = time - self._times[-1]
         if 0 <= h < 0.95 * STEP:
             return
@@ -85,12 +85,16 @@ class Judge:
         if model is None:
             self._model = None
             return
-        poses = self._delayed(time + model.basis.times[:, None, None])
-        sag = (model.basis.of(*poses)[0] * model.weights).sum(axis=1)
-        if self._motion is None or model is not self._model:
-            self._model, self._motion = model, self._start(model, sag, (position - before) / h)
+        times = np.empty((4, 1, len(command)))
+        times[0], times[1:] = -model.dynamics.delay, model.basis.times[:, None, None]
+        commands = self._delayed(time + times)
+        sag = (model.basis.of(*commands[1:])[0] * model.weights).sum(axis=1)
+        # A learning process returns a copy, also of a model that is unchanged.
+        last, self._model = self._model, model
+        if not (self._motion and last) or (model is not last and (model.error != last.error).any()):
+            self._motion = self._start(model, sag, (position - before) / h)
         else:
-            self._motion.step(self._delayed(time - model.dynamics.delay), sag, h)
+            self._motion.step(commands[0, 0], sag, h)
         self.residual = self.residual + min(h / _FILTER, 1) * (
             position - self._motion.position - self.residual
         )

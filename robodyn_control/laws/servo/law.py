@@ -1,6 +1,6 @@
-"""The law ``servo``: the servo model, its judge, and iterative learning on top of it."""
+"""The law ``servo``: the servo model, and iterative learning on top of it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,7 +12,6 @@ from robodyn_control.arrays import Arrays, Mask, Matrix, Vector
 from robodyn_control.errors import ModelError, StateError
 from robodyn_control.laws.servo import iterative
 from robodyn_control.laws.servo.iterative import Execution
-from robodyn_control.laws.servo.judge import Judge
 from robodyn_control.laws.servo.structure import ArmStructure
 from robodyn_control.learning import repeats
 from robodyn_control.learning.repeats import KnownGoal, RepeatStore
@@ -35,6 +34,8 @@ _REPORTED = 0.3
 """The weight of the latest second of motion in the errors that are reported."""
 _UNNOTICED = 2e-4
 """Rad: 0.2 mm at a metre. A correction may add this much to an error that the bare arm does not have."""
+_RETRIAL = 30
+"""Blocks after which a stream's correction that lost gets another trial, which costs under 7% of the time."""
 _OUTCOMES = {
     "converged": "a repeated goal has converged after {runs} runs",
     "stopped": "a repeated goal stops learning after {runs} runs: more correction did not reduce its error",
@@ -62,37 +63,21 @@ class ServoLaw:
     Args:
         robot: The arm. Its masses are not needed.
         tip: The link whose error is reported; empty is the robot's own.
-        report: Takes a message for a person.
     """
 
-    def __init__(self, robot: Robot, tip: str, report: Callable[[str], None]) -> None:
+    def __init__(self, robot: Robot, tip: str) -> None:
+        self.messages: list[str] = []
+        """For a person, from the learning since they were last cleared."""
         self.structure = ArmStructure(robot)
-        self.learner = ServoLearner(Columns(robot.joints, Loads.of(robot)), report)
-        self.judge = Judge(robot.joints)
+        self.learner = ServoLearner(Columns(robot.joints, Loads.of(robot)), self.messages.append)
+        self.model: ServoModel | None = None
+        """The learner's, unless the servos lag by more than a correction can lead."""
         self.trial = Trial()
-        """Of the model's command for new goals, against the plain time shift."""
-        self._goals, self._report = RepeatStore(), report
-        self._tip = robot.dynamics(tip=tip).tip_position
+        """Of the command for new goals against the plain time shift, or of a stream's against none."""
+        self._goals, self._robot, self._tip = RepeatStore(), robot, tip
         self._direction: Vector = np.zeros(robot.joints)
         self._squares: Vector | None = None
-        self._changes, self._pardons, self._progress = 0, 0, ""
-
-    @property
-    def model(self) -> ServoModel | None:
-        """The model, unless the servos lag by more than a correction can lead."""
-        model = self.learner.model
-        return model if model and model.forward.dynamics.lag.max() <= LONGEST_DELAY else None
-
-    def watch(self, time: float, command: Vector, position: Vector) -> None:
-        """Give the judge a state, with the command at its time."""
-        if self._changes != self.learner.changes:
-            self._changes, self.trial = self.learner.changes, Trial()
-            self.judge.restart()
-        if self._pardons != self.learner.pardons:
-            self._pardons = self.learner.pardons
-            self.judge.pardon()
-        model = self.model
-        self.judge.update(model.forward if model else None, time, command, position)
+        self._lost, self._progress = 0, ""
 
     def learn_block(self, stretch: Stretch) -> None:
         """Learn from a stretch on ``BLOCK_TIMES``. Blocks must come in their order."""
@@ -102,32 +87,39 @@ class ServoLaw:
         self._direction = np.sign(block.directions(signals.smoothing_for(stretch.noise))[BLOCK])
         if not stretch.learnable or not np.ptp(stretch.command[own], axis=0).any():
             return
-        known = self.learner.model
+        known, changes = self.learner.model, self.learner.changes
         self.learner.add(block)
+        self._adopt()
+        self.trial = self.trial if changes == self.learner.changes else Trial()
         if self.learner.model and not self.model and (model or not known):
-            self._report(f"the servos lag by more than {LONGEST_DELAY:g} s, so nothing is corrected")
+            self.messages.append(f"the servos lag by more than {LONGEST_DELAY:g} s, so nothing is corrected")
         # Uncorrected, the arm would have been as far from the path as it now is from its command.
         joints = stretch.command, stretch.position, stretch.path + self.structure.twist(stretch.path)
-        tips = [np.array([self._tip(q) for q in each[own][::7]]) for each in joints]
+        tip = self._robot.dynamics(tip=self._tip).tip_position
+        tips = [np.array([tip(q) for q in each[own][::7]]) for each in joints]
         squares = np.array([signals.rms(tips[1] - tips[2]), signals.rms(tips[1] - tips[0])]) ** 2
         before = squares if self._squares is None else self._squares
         self._squares = before + _REPORTED * (squares - before)
 
-    def judge_stream(self, stretch: Stretch) -> None:
-        """Put a second of a corrected stream on trial against the bare one, by the rms error."""
-        if (model := self.model) and stretch.learnable and (stretch.command != stretch.path).any():
+    def learn_stream(self, stretch: Stretch) -> None:
+        """``learn_block``, and put that second of a corrected stream on trial against the bare one."""
+        self.learn_block(stretch)
+        self._lost = 0 if self.trial.passing else self._lost + 1
+        if self._lost:
+            self.trial = Trial() if self._lost > _RETRIAL else self.trial
+        elif (model := self.model) and stretch.learnable and (stretch.command != stretch.path).any():
             errors = stretch.position, _instead(model, stretch.command, stretch.position, stretch.path)
             ours, bare = (signals.rms((each - stretch.path)[BEFORE:]) for each in errors)
             self.trial = self.trial.after(ours, bare, _UNNOTICED)
 
-    def learn_goal(self, duration: float, direction: Vector, corrected: bool, stretch: Stretch) -> None:
+    def learn_goal(self, stretch: Stretch, duration: float, direction: Vector, corrected: bool) -> None:
         """Learn from a run of a goal in which the model held.
 
         Args:
+            stretch: On ``repeats.window(duration)``.
             duration: In s.
             direction: Of each joint's friction at its start.
             corrected: It ran with the whole correction, and not with a time shift or nothing.
-            stretch: On ``repeats.window(duration)``.
         """
         if not stretch.learnable or not (model := self.model):
             return
@@ -151,7 +143,7 @@ class ServoLaw:
             self._goals.keep(goal, self._goals.find(duration, path))
             self._progress = goal.progress
             if known and goal.progress not in (known.progress, "learning"):
-                self._report(
+                self.messages.append(
                     _OUTCOMES[goal.progress if goal.trial.passing else "plain"].format(runs=goal.runs)
                 )
 
@@ -178,6 +170,7 @@ class ServoLaw:
         """Give a new law the motion that a model file was trained on. Raises ``ModelError``."""
         file = load_servo_file(Path(path).expanduser())
         self.learner.restore(Stored(file.motion, path), file.order(joint_names, path))
+        self._adopt()
 
     def restore(self, state: Arrays) -> None:
         """Fill a new law from a ``state``. Raises ``StateError`` if that is malformed."""
@@ -191,6 +184,11 @@ class ServoLaw:
             self._goals.restore(stored.section("goals"), len(self._direction))
         except (ModelError, np.linalg.LinAlgError) as cause:
             raise StateError(str(cause)) from cause
+        self._adopt()
+
+    def _adopt(self) -> None:
+        model = self.learner.model
+        self.model = model if model and model.forward.dynamics.lag.max() <= LONGEST_DELAY else None
 
     def _known(self, model: ServoModel, duration: float, path: Matrix, friction: Vector) -> KnownGoal | None:
         known = self._goals.find(duration, path)

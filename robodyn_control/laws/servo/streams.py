@@ -8,24 +8,25 @@ With no preview, p(t + lag) is not known, and most of it is extrapolated.
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from robodyn_control.arrays import Matrix, Vector
-from robodyn_control.models.servo.forward import SETTLING, ForwardServo, ServoMotion, within
+from robodyn_control.models.servo.forward import SETTLING, within
 from robodyn_control.models.servo.model import ServoModel
 
 _EXTRAPOLATED = 0.75
 """Of the lag. All of it would leave more error, and triple the overshoot when the hand stops."""
-_SMOOTHING = 0.25
-"""The velocity filter's time constant over the lead. The command is then at most five times as rough."""
+_SMOOTHING = 0.3
+"""The velocity filters' time constant over the lead. The command is then at most five times as rough."""
+_BRAKING = 5.0
+"""A hand that slows down is extrapolated with the speed that it will have so many time constants later."""
 _FRICTION = 0.85
 """The share of the friction that is fed forward. With more than there is, a joint would pass its target."""
 _PLAY, _TURN = 1e-3, 4e-3
 """Rad. Friction ignores a target that trembles by a hobby servo's count, and turns over in a few more."""
-_TURNING = 0.03
-"""Seconds over which the turn is spread."""
 _JERKIEST = 40.0
 """Rad/s^2. A target that changes its speed faster than a hand can has jumped."""
 _LOOP_GAIN = 4.0
@@ -42,35 +43,35 @@ _SPAN = 0.06
 class Terms(NamedTuple):
     """The inverse's coefficients for each joint; zero for one that the model has not seen move."""
 
-    servo: ForwardServo
     modelled: Vector
     lag: Vector
     bend: Vector
     """In s^2: the second term of the series of ln(1 / G(s)), where G is the servo's transfer function."""
-    proportional: Vector
-    """One where the servo has no integrator, and so needs an error to hold a load."""
-    largest: Vector
-    """The correction that the arm has shown a need for."""
+    loads: Callable[[Vector], Matrix]
+    """Gives the sag and the friction at a pose, in rad. A servo with an integrator needs neither."""
+    imitates: bool = False
 
     @classmethod
     def of(cls, model: ServoModel) -> "Terms":
-        p, modelled = model.forward.dynamics, 1.0 * (model.need > 0)
+        p, modelled, largest = model.forward.dynamics, 1.0 * (model.need > 0), model.largest_correction
         proportional = modelled * (p.integral == 0)
         bend = proportional * p.inertia - (p.filter**2 + p.damping**2 * (1 - p.feedforward**2)) / 2
-        return cls(
-            model.forward,
-            modelled,
-            modelled * np.maximum(p.lag, 0),
-            modelled * bend,
-            proportional,
-            model.largest_correction,
-        )
 
-    def loads(self, pose: Vector) -> tuple[Vector, Vector]:
-        """The sag and the friction at ``pose``, in rad."""
-        sag, p = self.servo.sag(pose[None])[0], self.servo.dynamics
-        return self.proportional * within(sag, self.largest), self.proportional * (
-            p.friction + p.load_share * np.abs(sag)
+        def loads(pose: Vector) -> Matrix:
+            sag = model.forward.sag(pose[None])[0]
+            return proportional * np.array([within(sag, largest), p.friction + p.load_share * np.abs(sag)])
+
+        return cls(modelled, modelled * np.maximum(p.lag, 0), modelled * bend, loads)
+
+    def less(self, other: "Terms", order: list[int]) -> "Terms":
+        """The terms that make this arm move as an ``other`` one, whose joints stand in ``order``."""
+        both, back = self.modelled * other.modelled[order], np.argsort(order)
+        return Terms(
+            both,
+            both * (self.lag - other.lag[order]),
+            both * (self.bend - other.bend[order]),
+            lambda pose: both * (self.loads(pose) - other.loads(pose[back])[:, order]),
+            imitates=True,
         )
 
 
@@ -99,9 +100,8 @@ class StreamCorrector:
         self._target = self._trembled = position
         self._interval = _SPAN / 2
         zero: Vector = 0 * position
-        self._raw = self._velocity = self._turn = self._direction = self._gap = self._above = self._below = (
-            zero
-        )
+        self._raw = self._velocity = self._earlier = self._turn = zero
+        self._gap = self._above = self._below = zero
         self.restart()
 
     def restart(self) -> None:
@@ -113,21 +113,21 @@ class StreamCorrector:
         self, terms: Terms, time: float, h: float, target: Vector, new: bool, measured: Vector
     ) -> Vector:
         """What to add to a ``target`` that came with no preview, and is ``new`` in this cycle or not."""
-        lead, waited = _EXTRAPOLATED * terms.lag, time - self._arrived
-        self.jumped, self._previewed = False, None
-        if new:
-            raw = (target - self._target) / max(waited, h)
-            self.jumped = bool(np.abs(raw - self._raw).max() > _JERKIEST * max(min(waited, _SPAN), _SPAN / 2))
-            self._raw = 0 * raw if self.jumped else raw
-            self._interval += 0.2 * (min(waited, SETTLING) - self._interval)
-            self._target, self._arrived = target, time
-        elif waited > 1.5 * self._interval:
-            self._raw = 0 * self._raw
-        self._velocity = self._velocity + h / (h + _SMOOTHING * lead) * (self._raw - self._velocity)
-        sag, friction = terms.loads(target)
-        return sag + self._asked_for(
-            lead * self._velocity + friction * self._sign(target, h), target - measured, h
+        self._previewed = None
+        steady = self._differentiate(time, h, target, new)
+        lead, (sag, friction) = terms.lag * (1 if terms.imitates else _EXTRAPOLATED), terms.loads(target)
+        # A negative lead, through a filter that is as long, is a plain lag.
+        blend = h / (h + np.maximum(_SMOOTHING * lead, -lead))
+        velocity = self._velocity = self._velocity + blend * (self._raw - self._velocity)
+        self._earlier = self._earlier + blend * (velocity - self._earlier) if steady else velocity
+        friction = friction * self._sign(target)
+        if terms.imitates:
+            return sag + lead * velocity + friction
+        # Between zero and the present velocity, since a wrong guess that the hand speeds up would overshoot.
+        coming = velocity / 2 + within(
+            velocity / 2 + _BRAKING * (velocity - self._earlier), abs(velocity) / 2
         )
+        return sag + self._asked_for(lead * coming + friction, target - measured, h)
 
     def preview(
         self, terms: Terms, time: float, h: float, chunk: Chunk, measured: Vector
@@ -145,19 +145,32 @@ class StreamCorrector:
         inside = (at - _SPAN >= chunk.times[0]) & (at + _SPAN <= chunk.times[-1])
         sag, friction = terms.loads(ahead)
         dynamic = inside * terms.bend * (before - 2 * ahead + after) / _SPAN**2
-        dynamic += friction * self._sign((ahead + after) / 2, h)
+        dynamic += friction * self._sign((ahead + after) / 2)
         self._target, self._arrived, self._velocity = ahead, -math.inf, 0 * self._velocity
         if not inside.all():
             dynamic = self._asked_for(dynamic, ahead - measured, h)
         return ahead, sag + dynamic
 
-    def _sign(self, position: Vector, h: float) -> Vector:
+    def _differentiate(self, time: float, h: float, target: Vector, new: bool) -> bool:
+        """Set the target's velocity, which is zero at a jump or a gap. Returns whether there is neither."""
+        waited, self.jumped = time - self._arrived, False
+        overdue = waited > 1.5 * self._interval
+        if new:
+            raw = (target - self._target) / max(waited, h)
+            self.jumped = bool(np.abs(raw - self._raw).max() > _JERKIEST * max(min(waited, _SPAN), _SPAN / 2))
+            self._raw = 0 * raw if self.jumped else raw
+            self._interval += 0.2 * (min(waited, SETTLING) - self._interval)
+            self._target, self._arrived = target, time
+        elif overdue:
+            self._raw = 0 * self._raw
+        return not (overdue or self.jumped)
+
+    def _sign(self, position: Vector) -> Vector:
         """Friction's, which turns over with travel. By speed, noise would make it chatter."""
         travel: Vector = position - self._trembled
         travel = travel - within(travel, _PLAY)
         self._trembled, self._turn = self._trembled + travel, within(self._turn + 2 * travel / _TURN, 1.0)
-        self._direction = self._direction + h / (h + _TURNING) * (self._turn - self._direction)
-        return _FRICTION * self._direction
+        return _FRICTION * self._turn
 
     def _asked_for(self, addition: Vector, error: Vector, h: float) -> Vector:
         decay = math.exp(-h / SETTLING)
@@ -166,36 +179,3 @@ class StreamCorrector:
             np.minimum(error, decay * self._below),
         )
         return np.minimum(np.maximum(addition, _LOOP_GAIN * self._below), _LOOP_GAIN * self._above)
-
-
-class Imitation:
-    """Another arm's model, run on the stream. The command is the stream's, plus the two inverses' difference.
-
-    Args:
-        other: That arm's terms.
-        order: Where each of this arm's joints stands among them.
-        position: This arm's, at the start.
-    """
-
-    def __init__(self, other: Terms, order: list[int], position: Vector) -> None:
-        self._other, self._order, self._back = other, order, np.argsort(order)
-        start = position[self._back]
-        self._motion = ServoMotion(
-            other.servo.dynamics, start, start, 0 * start, other.servo.sag(start[None])[0]
-        )
-        self.position = position
-        """Where the other arm would be now."""
-
-    def follow(self, terms: Terms | None, h: float, target: Vector) -> Vector:
-        """What to add to ``target``. The model runs without its delay, which makes it a preview."""
-        other, motion, order, theirs = self._other, self._motion, self._order, target[self._back]
-        before, (sag, friction) = motion.velocity, other.loads(theirs)
-        pull = theirs - motion.step(theirs, sag, h) - sag
-        self.position = (motion.position - other.servo.dynamics.delay * motion.velocity)[order]
-        if terms is None:
-            return 0 * target
-        own_sag, own_friction = terms.loads(target)
-        lag, sign = terms.lag - other.lag[order], within(pull / np.maximum(friction, _PLAY), 1.0)[order]
-        change = lag * motion.velocity[order] + own_sag - sag[order] + (own_friction - friction[order]) * sign
-        change += (lag**2 / 2 + terms.bend - other.bend[order]) * (motion.velocity - before)[order] / h
-        return terms.modelled * other.modelled[order] * change

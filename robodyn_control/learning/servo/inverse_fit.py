@@ -1,9 +1,9 @@
 """Fits a servo's inverse to blocks of recorded motion, by ridge regression that cross-validation tunes."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ from scipy.ndimage import maximum_filter1d, minimum_filter1d
 
 from robodyn_control import signals
 from robodyn_control.arrays import Mask, Matrix, Vector
+from robodyn_control.estimation.least_squares import Normal
 from robodyn_control.learning.servo.forward_fit import FINEST, Windows
 from robodyn_control.models.servo.columns import (
     ACCELERATION,
@@ -56,50 +57,36 @@ _DELAY_MARGIN = 2
 """Samples by which d may exceed the lag. A longer one needs a negative damping, which only fits by chance."""
 
 
-class Moments(NamedTuple):
-    """Weighted sums over samples, for each joint, of the columns f and the targets z = u(t - d) - y(t)."""
+Moments = NDArray[np.object_]
+"""A ``Normal`` for each joint, of the columns f and the targets u(t - d) - y(t) for all ``DELAYS`` at once.
+They add, and a vector weights them."""
 
-    ff: Matrix
-    """(joints, columns, columns)."""
-    fz: Matrix
-    """(joints, columns, delays)."""
-    zz: Matrix
-    """(joints, delays)."""
 
-    @property
-    def samples(self) -> Vector:
-        return self.ff[:, CONSTANT, CONSTANT]
+def samples(moments: Moments) -> Vector:
+    """Each joint's, with their weights."""
+    return np.array([normal.count for normal in moments])
 
-    def squares(self, weights: Matrix, delay: NDArray[np.integer]) -> Vector:
-        """Each joint's sum of squared errors; ``delay`` is in samples."""
-        joints = np.arange(len(weights))
-        inner = (self.ff @ weights[..., None])[..., 0] - 2 * self.fz[joints, :, delay]
-        return np.maximum(self.zz[joints, delay] + (weights * inner).sum(axis=1), 0.0)
 
-    def errors(self, model: InverseServo) -> Vector:
-        """``squares`` of a model."""
-        return self.squares(model.full.weights, np.rint(model.delay / STEP).astype(int))
+def misfit(model: InverseServo, moments: Moments) -> Vector:
+    """Each joint's sum of squared errors."""
+    fits = zip(moments, model.delay, model.full.weights, strict=True)
+    return np.array([_at(normal, steps(delay)).misfit(theta) for normal, delay, theta in fits])
 
-    def without(self, columns: Vector) -> "Moments":
-        """What these say whatever the weights of some ``columns`` are: their Schur complement."""
-        free = np.flatnonzero(columns)
-        across, own = self.ff[:, :, free], self.fz[:, free]
-        inverse = np.linalg.inv(across[:, free] + 1e-6 * np.eye(len(free)))
-        return Moments(
-            self.ff - across @ inverse @ across.transpose(0, 2, 1),
-            self.fz - across @ inverse @ own,
-            self.zz - (own * (inverse @ own)).sum(axis=1),
-        )
 
-    def scaled(self, factor: Vector) -> "Moments":
-        return Moments(*((part.T * factor).T for part in self))
+def novelty(model: InverseServo, moments: Moments) -> Vector:
+    """Each joint's sum of the leverages. It is about ``samples`` on motion that the model knows."""
+    return np.array([np.vdot(own, each.gram) for own, each in zip(model.full.leverage, moments, strict=True)])
 
-    def plus(self, other: "Moments") -> "Moments":
-        return Moments(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))
 
-    @staticmethod
-    def total(parts: Iterable["Moments"]) -> "Moments":
-        return reduce(Moments.plus, parts)
+def without(normal: Normal, columns: Vector) -> Normal:
+    """What ``normal`` says whatever the weights of some ``columns`` are: their Schur complement."""
+    posterior = _at(normal, 0).solve(1e3 * columns)
+    f, z = posterior.root(normal.gram), posterior.root(normal.moment.T)
+    return normal - Normal(f.T @ f, f.T @ z, np.square(z).sum(axis=0))
+
+
+def _at(normal: Normal, delay: int) -> Normal:
+    return Normal(normal.gram, normal.moment[:, delay], np.take(normal.square, delay), normal.count)
 
 
 @dataclass(eq=False)
@@ -158,10 +145,10 @@ class ServoBlock:
         weight[winding & driven] = 1.0
         weight[maximum_filter1d(np.abs(velocity) > _CAPPED * top_speed, 2 * AFTER, axis=0)] = 0.0
         root = np.sqrt(weight[own].T)[..., None]
-        f = root * columns(y, friction, y - origin, smoothing)[own].transpose(1, 0, 2)
-        z = root * (u[own[:, None] - DELAYS] - y[own, None]).transpose(2, 0, 1)
-        across = f.transpose(0, 2, 1)
-        return Moments(across @ f, across @ z, np.square(z).sum(axis=1))
+        fs = root * columns(y, friction, y - origin, smoothing)[own].transpose(1, 0, 2)
+        zs = root * (u[own[:, None] - DELAYS] - y[own, None]).transpose(2, 0, 1)
+        sums = ((f.T @ f, f.T @ z, np.square(z).sum(axis=0)) for f, z in zip(fs, zs, strict=True))
+        return np.array([Normal(ff, fz, zz, ff[CONSTANT, CONSTANT]) for ff, fz, zz in sums])
 
 
 def windows_of(blocks: Sequence[ServoBlock]) -> Windows:
@@ -207,11 +194,9 @@ def innovation(model: InverseServo, moments: Moments) -> Vector:
 
     A push on the arm disturbs all of it, so no joint gets less than the mean.
     """
-    squares = moments.errors(model)
     # A joint that hardly moved is judged as if the rest of a tenth of a second had been usual.
-    novelty = np.einsum("jab,jab->j", model.full.leverage, moments.ff)
-    expected = ((moments.samples + novelty) / 2 + 10) * model.full.error**2
-    ratio = squares / expected
+    expected = ((samples(moments) + novelty(model, moments)) / 2 + 10) * model.full.error**2
+    ratio = misfit(model, moments) / expected
     return np.maximum(ratio, ratio.mean())
 
 
@@ -242,66 +227,95 @@ def fit(
         origin: Of their pose columns.
         prior: Evidence that is never held out.
     """
-    count, joints = len(blocks), np.arange(columns.joints)
-    fold_of = np.arange(count) * min(_FOLDS, count) // count
-    folds = [_sum(blocks, weights * (fold_of == k)[:, None]) for k in range(fold_of.max() + 1)]
-    data = _sum(folds, np.ones((len(folds), len(joints))))
-    total = data.plus(prior) if prior else data
-    samples = np.maximum(data.samples, 1e-9)
-
-    stacked = Moments(*map(np.array, zip(total, *folds, strict=True)))
-    simplest, *sets = _column_sets(columns)
-    lag = _lag(data, simplest / (_PLAIN_RIDGE * samples[:, None]))
-    allowed = lag[:, None] / STEP + _DELAY_MARGIN >= DELAYS
-
-    def validated(mask: Matrix, ridges: Sequence[float], allowed: Mask) -> Iterator[tuple[Any, ...]]:
-        scaled = np.multiply.outer(ridges, samples)
-        for ridge, (delay, thetas) in zip(
-            scaled, _cross_validate(stacked, mask, scaled, allowed), strict=True
-        ):
-            score = sum(fold.squares(theta, delay) for fold, theta in zip(folds, thetas, strict=True))
-            yield mask / ridge[:, None], delay, thetas.swapaxes(0, 1), np.sqrt(score / samples) + FINEST
-
-    def regression(variances: Matrix, error: Vector) -> Regression:
-        inverse = _inverse(total.ff, variances)
-        theta = (inverse @ total.fz[joints, :, delay][..., None])[..., 0]
-        freedom = np.maximum(np.einsum("jab,jab->j", inverse, data.ff), 1)
-        return Regression(theta, inverse * (samples / freedom)[:, None, None], error)
-
-    options = [each for mask in (simplest, *sets) for each in validated(mask, _RIDGES, allowed)]
-    best, scores = np.zeros(len(joints), int), np.array([each[-1] for each in options]) ** 2
-    for index, score in enumerate(scores):
-        best[score < _SIMPLER * scores[best, joints]] = index
-    variances, delay, held_out, error = (np.array(each)[best, joints] for each in zip(*options, strict=True))
-    [(few, _, _, rough)] = validated(simplest, [_PLAIN_RIDGE], delay[:, None] == DELAYS)
-    full, plain = regression(variances, error), regression(few, rough)
-
-    moved = (samples > steps(0.5)) & (data.ff[:, VELOCITY, VELOCITY] * STEP > _LEAST_MOTION)
-    shifted = np.array([CubicSpline(DELAYS * STEP, row)(at) for row, at in zip(data.zz, lag, strict=True)])
-    used = moved & (error**2 * samples < _BEATS * shifted)
-    size = np.sqrt(np.maximum(shifted, 0) / samples) + error
+    table, sets = np.array(blocks), np.array(_column_sets(columns))
+    fits = [
+        _fit_joint(table[:, j], weights[:, j], sets[:, j], None if prior is None else prior[j])
+        for j in range(columns.joints)
+    ]
+    full, plain = (Regression(*map(np.array, zip(*(each[k] for each in fits), strict=True))) for k in (0, 1))
+    delay, lag, shifted, moved, ratio = map(np.array, zip(*(each[2:] for each in fits), strict=True))
+    used, size = moved & (full.error**2 < _BEATS * shifted), np.sqrt(shifted) + full.error
     # A joint that has not shown its lag must keep time with the others, or the path would bend.
     lag = np.where(moved, lag, np.median(lag[moved]) if moved.any() else 0.0)
-    model = InverseServo(columns, used, full, plain, delay * STEP, lag, size, smoothing, pose_range, origin)
-    sizes = np.array([block.samples for block in blocks]) + 10
-    errors = (
-        np.array([b.squares(held_out[:, k], delay) for b, k in zip(blocks, fold_of, strict=True)]) / sizes
-    )
-    fitted = np.array([block.squares(full.weights, delay) for block in blocks]) / sizes
-    usual = _weighted_median(errors, weights * sizes * (sizes > 10)) + FINEST**2
-    ratio = fitted / np.maximum(usual, np.minimum(error**2, 4 * usual))
-    return ServoFit(model, robustness(np.maximum(ratio, ratio.mean(axis=1, keepdims=True))))
+    model = InverseServo(columns, used, full, plain, delay, lag, size, smoothing, pose_range, origin)
+    return ServoFit(model, robustness(np.maximum(ratio, ratio.mean(axis=0)).T))
 
 
-def _lag(moments: Moments, variances: Matrix) -> Vector:
-    """Each joint's best shift in s, once the columns that are no derivatives have explained what they can."""
-    variances = variances.copy()
-    variances[:, [VELOCITY, ACCELERATION]] = 0
-    spread = moments.zz - (moments.fz * (_inverse(moments.ff, variances) @ moments.fz)).sum(axis=1)
-    joints, middle = np.arange(len(spread)), np.clip(spread.argmin(axis=1), 1, len(DELAYS) - 2)
-    left, center, right = (spread[joints, middle + k] for k in (-1, 0, 1))
-    vertex = (left - right) / np.maximum(2 * (left - 2 * center + right), 1e-30)
-    return (middle + np.clip(vertex, -1, 1)) * STEP
+class _Candidate(NamedTuple):
+    spread: Vector
+    """Of the prior, for each column; zero leaves it out."""
+    delay: int
+    held_out: list[Vector]
+    """Theta without each fold."""
+    error: float
+
+
+class _JointFit(NamedTuple):
+    full: tuple[Vector, Matrix, float]
+    plain: tuple[Vector, Matrix, float]
+    """Both as in a ``Regression``."""
+    delay: float
+    lag: float
+    shifted: float
+    """The mean square error of the time shift by ``lag``."""
+    moved: bool
+    ratio: Vector
+    """Each block's mean square error over the usual one."""
+
+
+def _fit_joint(blocks: Moments, weights: Vector, sets: Matrix, prior: Normal | None) -> _JointFit:
+    fold_of = np.arange(len(blocks)) * min(_FOLDS, len(blocks)) // len(blocks)
+    folds = [(blocks[fold_of == k] * weights[fold_of == k]).sum() for k in range(fold_of.max() + 1)]
+    data = sum(folds[1:], folds[0])
+    total, count = data + prior if prior else data, max(data.count, 1.0)
+    trained = [total - fold for fold in folds]
+
+    def validated(mask: Vector, ridges: Sequence[float], delays: Sequence[int]) -> list[_Candidate]:
+        kept, found = np.flatnonzero(mask), []
+        whole, *parts = (normal.only(kept) for normal in (total, *trained))
+        for spread in (mask / np.sqrt(ridge * count) for ridge in ridges):
+            delay = delays[_left(whole, spread[kept])[delays].argmin()]
+            thetas = np.zeros((len(folds), len(mask)))
+            thetas[:, kept] = [_at(part, delay).solve(spread[kept]).mean for part in parts]
+            score = sum(_at(fold, delay).misfit(theta) for fold, theta in zip(folds, thetas, strict=True))
+            found.append(_Candidate(spread, delay, list(thetas), np.sqrt(score / count) + FINEST))
+        return found
+
+    def regression(chosen: _Candidate) -> tuple[Vector, Matrix, float]:
+        posterior = _at(total, best.delay).solve(chosen.spread)
+        root = posterior.root(np.eye(len(chosen.spread)))
+        covariance = root.T @ root
+        return posterior.mean, covariance * count / max(np.vdot(covariance, data.gram), 1), chosen.error
+
+    lag = _lag(data, sets[0] / np.sqrt(_PLAIN_RIDGE * count))
+    delays = DELAYS[: int(lag / STEP) + _DELAY_MARGIN + 1].tolist()
+    best, *others = (each for mask in sets for each in validated(mask, _RIDGES, delays))
+    for other in others:
+        best = other if other.error**2 < _SIMPLER * best.error**2 else best
+    full, plain = regression(best), regression(*validated(sets[0], [_PLAIN_RIDGE], [best.delay]))
+
+    sizes, own = samples(blocks) + 10, [_at(block, best.delay) for block in blocks]
+    held_out = np.array([block.misfit(best.held_out[k]) for block, k in zip(own, fold_of, strict=True)])
+    usual = _weighted_median(held_out / sizes, weights * sizes * (sizes > 10)) + FINEST**2
+    ratio = [block.misfit(full[0]) for block in own] / sizes / np.clip(best.error**2, usual, 4 * usual)
+    moved = count > steps(0.5) and data.gram[VELOCITY, VELOCITY] * STEP > _LEAST_MOTION
+    shifted = max(float(CubicSpline(DELAYS * STEP, data.square)(lag)), 0.0) / count
+    return _JointFit(full, plain, best.delay * STEP, lag, shifted, moved, ratio)
+
+
+def _left(normal: Normal, spread: Vector) -> Vector:
+    """For each of the ``DELAYS``, the squares that a fit under this prior leaves."""
+    return normal.square - np.square(_at(normal, 0).solve(spread).root(normal.moment.T)).sum(axis=0)
+
+
+def _lag(normal: Normal, spread: Vector) -> float:
+    """The best shift in s, once the columns that are no derivatives have explained what they can."""
+    spread[[VELOCITY, ACCELERATION]] = 0
+    squares = _left(normal, spread)
+    middle = np.clip(squares.argmin(), 1, len(DELAYS) - 2)
+    left, center, right = squares[middle - 1 : middle + 2]
+    vertex = (left - right) / max(2 * (left - 2 * center + right), 1e-30)
+    return float(middle + np.clip(vertex, -1, 1)) * STEP
 
 
 def _column_sets(columns: Columns) -> list[Matrix]:
@@ -323,46 +337,6 @@ def _column_sets(columns: Columns) -> list[Matrix]:
     ]
 
 
-def _cross_validate(
-    stacked: Moments, mask: Matrix, ridges: Matrix, allowed: Mask
-) -> Iterator[tuple[NDArray[np.integer], Matrix]]:
-    """For each row of ``ridges``: the ``allowed`` delay that fits best, and theta without each fold.
-
-    ``stacked`` holds the total and then each fold. Theta is (folds, joints, columns).
-    """
-    joints, kept = np.arange(len(mask)), np.flatnonzero(mask.any(axis=0))
-    used = mask[:, kept, None]
-    ff = stacked.ff.take(kept, axis=2).take(kept, axis=3) * (used * used.transpose(0, 2, 1))
-    fz = stacked.fz.take(kept, axis=2) * used
-    ff[1:], fz[1:] = ff[0] - ff[1:], fz[0] - fz[1:]
-    for ridge in ridges:
-        left = ff + ridge[:, None, None] * np.eye(len(kept))
-        squares = stacked.zz[0] - (fz[0] * np.linalg.solve(left[0], fz[0])).sum(axis=1)
-        delay = np.where(allowed, squares, np.inf).argmin(axis=1)
-        theta = np.zeros((len(ff) - 1, *mask.shape))
-        theta[..., kept] = np.linalg.solve(left[1:], fz[1:, joints, :, delay].swapaxes(0, 1)[..., None])[
-            ..., 0
-        ]
-        yield delay, theta
-
-
-def _inverse(ff: Matrix, variances: Matrix) -> Matrix:
-    """(ff + diag(1 / variances))^-1, where a variance may be zero."""
-    outer = np.sqrt(variances[:, :, None] * variances[:, None, :])
-    return outer * np.linalg.inv(outer * ff + np.eye(ff.shape[-1]))
-
-
-def _sum(blocks: Sequence[Moments], weights: Matrix) -> Moments:
-    total = Moments(*(np.zeros_like(part) for part in blocks[0]))
-    for block, weight in zip(blocks, weights, strict=True):
-        if weight.any():
-            for part, more in zip(total, block.scaled(weight), strict=True):
-                part += more
-    return total
-
-
-def _weighted_median(values: Matrix, weights: Matrix) -> Vector:
-    order = values.argsort(axis=0)
-    below = np.take_along_axis(weights, order, axis=0).cumsum(axis=0)
-    joints = np.arange(values.shape[1])
-    return values[order[(below >= below[-1] / 2).argmax(axis=0), joints], joints]
+def _weighted_median(values: Vector, weights: Vector) -> float:
+    below = weights[order := values.argsort()].cumsum()
+    return values[order[np.searchsorted(below, below[-1] / 2)]]

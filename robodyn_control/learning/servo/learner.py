@@ -1,13 +1,16 @@
 """Learns a servo model while the arm works, in bounded memory, and starts again when the arm has changed."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from itertools import compress
+from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from robodyn_control import signals
 from robodyn_control.arrays import Arrays, Matrix, Vector
+from robodyn_control.estimation.least_squares import Normal
 from robodyn_control.learning.servo import inverse_fit
 from robodyn_control.learning.servo.forward_fit import fit_forward, refit_forward, replay_windows
 from robodyn_control.learning.servo.inverse_fit import (
@@ -39,12 +42,13 @@ _PRIOR_DECAY = 0.85
 """For each block. What was known before a change of payload is gone after about 20 s."""
 _STREAK = 4
 """Blocks in a row that do not fit, after which the arm may have changed. A push is over sooner."""
+_PRIOR = {"prior_ff": "gram", "prior_fz": "moment", "prior_zz": "square"}
+"""The arrays that a state has of the prior."""
 
 
 @dataclass(eq=False)
 class _Entry:
     block: ServoBlock
-    moments: Moments
     number: int
     robustness: Vector
 
@@ -102,12 +106,20 @@ class ServoLearner:
         self._smoothing, self._origin = 0.0, np.zeros(columns.joints)
         self._top_speed: Vector = np.full(columns.joints, np.inf)
         self._streak = self._unfitted = self._searched = 0
+        self._computed: WeakKeyDictionary[ServoBlock, Moments] = WeakKeyDictionary()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the blocks' moments, which are twenty times as large as the blocks."""
+        return vars(self) | {"_computed": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _computed=WeakKeyDictionary())
 
     def add(self, block: ServoBlock) -> None:
         """Learn from ``BLOCK`` samples of motion, with their margins."""
         self._choose_filter(block)
         moments = self._moments(block)
-        if moments.samples.max() < BLOCK / 10:
+        if inverse_fit.samples(moments).max() < BLOCK / 10:
             return
         ratio: Vector = np.zeros(self.columns.joints)
         holds, size = True, 0.0
@@ -122,9 +134,9 @@ class ServoLearner:
         self._misfits = [*self._misfits, (block, size)][-2 * _STREAK :] if size > 1 else []
         if holds:
             self.seconds, self._unfitted = self.seconds + 1, self._unfitted + 1
-            entry = _Entry(block, moments, self.seconds, inverse_fit.robustness(ratio))
+            entry = _Entry(block, self.seconds, inverse_fit.robustness(ratio))
             self._entries = [*self._entries, entry]
-            self._prior = self._prior and self._prior.scaled(np.full(len(ratio), _PRIOR_DECAY))
+            self._prior = None if self._prior is None else self._prior * _PRIOR_DECAY
         # What is not explained at once seldom is later, so the tests come ever more rarely.
         tested = self._streak >= _STREAK and self._streak.bit_count() == 1
         if tested:
@@ -143,9 +155,8 @@ class ServoLearner:
         arrays = learner_state([entry.block for entry in entries], self._smoothing, self._origin)
         arrays |= {name: np.array([getattr(e, name) for e in entries]) for name in ("number", "robustness")}
         arrays["counts"] = np.array([self.changes, 0])
-        arrays |= (
-            {f"prior_{name}": part for name, part in self._prior._asdict().items()} if self._prior else {}
-        )
+        if (prior := self._prior) is not None:
+            arrays |= {key: np.array([getattr(each, name) for each in prior]) for key, name in _PRIOR.items()}
         return arrays | (nest("forward", model.forward.state()) if model else {})
 
     def restore(self, stored: Stored, order: list[int] | slice = slice(None)) -> None:
@@ -160,12 +171,12 @@ class ServoLearner:
         self._origin, self.seconds = stored.numbers("origin", n)[order], int(numbers.max())
         self.changes = int(stored.integers("counts", 2)[0])
         weights = stored.numbers("robustness", len(blocks), n)[:, order].clip(0, 1)
-        self._entries = list(map(_Entry, blocks, map(self._moments, blocks), numbers.tolist(), weights))
+        self._entries = list(map(_Entry, blocks, numbers.tolist(), weights))
         width, delays = self.columns.count, len(inverse_fit.DELAYS)
         # A description that has gained or lost its masses since has other columns.
         if "prior_ff" in stored and stored.arrays["prior_ff"].shape == (n, width, width):
-            shapes = {"ff": (n, width, width), "fz": (n, width, delays), "zz": (n, delays)}
-            self._prior = Moments(*(stored.numbers(f"prior_{k}", *shape) for k, shape in shapes.items()))
+            shapes = zip(_PRIOR, [(width, width), (width, delays), (delays,)], strict=True)
+            self._prior = np.array(list(map(Normal, *(stored.numbers(k, n, *each) for k, each in shapes))))
         if "forward/error" in stored:
             self._searched = len(blocks)
             self._adopt(ForwardServo.read(stored.section("forward"), n, self.columns.loads))
@@ -173,7 +184,11 @@ class ServoLearner:
             self._refit()
 
     def _moments(self, block: ServoBlock) -> Moments:
-        return block.moments(self.columns, self._smoothing, self._origin, self._top_speed)
+        if block not in self._computed:
+            self._computed[block] = block.moments(
+                self.columns, self._smoothing, self._origin, self._top_speed
+            )
+        return self._computed[block]
 
     def _choose_filter(self, block: ServoBlock) -> None:
         """The first few blocks set the filter; they are then filtered again."""
@@ -185,7 +200,7 @@ class ServoLearner:
         smoothing = signals.smoothing_for(noise[noise > 0] if noise.any() else noise, block.period)
         if abs(smoothing - self._smoothing) > 0.1 * smoothing:
             self._smoothing = smoothing
-            self._entries = [replace(entry, moments=self._moments(entry.block)) for entry in self._entries]
+            self._computed.clear()
 
     def _basis(self, blocks: Sequence[ServoBlock]) -> SagBasis:
         visited = np.concatenate([block.position[::10] for block in blocks])
@@ -226,12 +241,12 @@ class ServoLearner:
         """Fit the inverse to go with ``forward``."""
         if not np.array_equal(np.isinf(forward.dynamics.top_speed), np.isinf(self._top_speed)):
             self._top_speed = forward.dynamics.top_speed
-            self._entries = [replace(entry, moments=self._moments(entry.block)) for entry in self._entries]
+            self._computed.clear()
         entries = self._entries
         ages = self.seconds - np.array([entry.number for entry in entries])
         recency = np.maximum(0.5 ** (ages / _HALF_LIFE), _OLDEST_WEIGHT)
         weights: Matrix = np.array([entry.robustness for entry in entries]) * recency[:, None]
-        moments, poses = [entry.moments for entry in entries], forward.basis.pose_range
+        moments, poses = [self._moments(entry.block) for entry in entries], forward.basis.pose_range
         inverse, robustness = inverse_fit.fit(
             self.columns, moments, weights, self._smoothing, poses, self._origin, self._prior
         )
@@ -249,9 +264,8 @@ class ServoLearner:
         if not alike[-1] or len(blocks := list(compress(misfits, alike))) < LEAST_BLOCKS:
             return
         windows, known = windows_of(blocks), [entry.block for entry in self._entries]
-        if prior := self._payload_prior(
-            blocks, [each for each in self._entries if each.block not in misfits]
-        ):
+        prior = self._payload_prior(blocks, [each for each in self._entries if each.block not in misfits])
+        if prior is not None:
             forward = refit_forward(before, windows, self._basis(known + blocks), 6, load_only=True)
             self._start_again(blocks, forward, prior, "the payload has changed")
             return
@@ -280,19 +294,16 @@ class ServoLearner:
         This is a covariance reset. The inverse judges, since it sees a smaller load than the forward model.
         """
         assert self.model
-        parts = [entry.moments.scaled(entry.robustness) for entry in earlier] + [*filter(None, [self._prior])]
-        if not parts:
+        parts = [self._moments(entry.block) * entry.robustness for entry in earlier]
+        if not (parts := parts + ([] if self._prior is None else [self._prior])):
             return None
-        prior, before = Moments.total(parts).without(self.columns.groups.payload), self.model.inverse
-        moments, ones = (
-            [self._moments(block) for block in blocks],
-            np.ones((len(blocks), self.columns.joints)),
-        )
-        after, weights = inverse_fit.fit(
-            self.columns, moments, ones, self._smoothing, before.pose_range, self._origin, prior
-        )
-        total, scale = Moments.total(moments), before.full.error**-2
-        explained = (total.samples * after.full.error**2) @ scale < _EXPLAINED * total.errors(before) @ scale
+        known, before, moments = sum(parts[1:], parts[0]), self.model.inverse, [*map(self._moments, blocks)]
+        prior = np.array([inverse_fit.without(each, self.columns.groups.payload) for each in known])
+        ones, rest = np.ones((len(blocks), len(known))), (self._smoothing, before.pose_range, self._origin)
+        after, weights = inverse_fit.fit(self.columns, moments, ones, *rest, prior)
+        total, scale = sum(moments[1:], moments[0]), before.full.error**-2
+        left = inverse_fit.samples(total) * after.full.error**2
+        explained = left @ scale < _EXPLAINED * inverse_fit.misfit(before, total) @ scale
         return prior if explained and weights[-1].mean() > 1 / 4 else None
 
     def _start_again(
@@ -301,7 +312,7 @@ class ServoLearner:
         self.seconds += len(blocks)
         self._admit(blocks)
         self._entries = self._entries[-len(blocks) :]
-        self._prior, self._searched = prior, _REPLAYED if prior else len(blocks)
+        self._prior, self._searched = prior, len(blocks) if prior is None else _REPLAYED
         self._adopt(self._generalised(forward))
         self.changes += 1
         self._report(f"{cause}; the servo model is learnt again")
@@ -309,7 +320,7 @@ class ServoLearner:
     def _admit(self, blocks: Sequence[ServoBlock]) -> None:
         """Learn ``blocks`` that were left out, with their full weight."""
         self._entries = [entry for entry in self._entries if entry.block not in blocks]
-        self._entries += [_Entry(b, self._moments(b), self.seconds, np.ones(len(b.noise))) for b in blocks]
+        self._entries += [_Entry(b, self.seconds, np.ones(len(b.noise))) for b in blocks]
         self._misfits, self._streak, self._unfitted = [], 0, CAPACITY
 
     def _evict(self) -> None:
@@ -318,7 +329,7 @@ class ServoLearner:
         assert model
         leverage = [
             e.robustness
-            @ np.einsum("jab,jab->j", model.inverse.full.leverage, e.moments.ff)
+            @ inverse_fit.novelty(model.inverse, self._moments(e.block))
             / (self.seconds - e.number) ** 0.25
             for e in older
         ]

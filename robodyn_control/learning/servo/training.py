@@ -20,7 +20,6 @@ from robodyn_control.learning.servo.inverse_fit import (
     BLOCK,
     DELAYS,
     LEAST_BLOCKS,
-    Moments,
     ServoBlock,
 )
 from robodyn_control.learning.servo.learner import CAPACITY, learner_state
@@ -92,10 +91,10 @@ def train(log: ServoLog, robot: Robot | None = None, step: Callable[[], object] 
     blocks = [block for track in tracks for block in _blocks(track, smoothing)]
     size, top_speed = math.ceil(len(blocks) / _MOST_GROUPS), forward.dynamics.top_speed
     groups = [
-        Moments.total(block.moments(columns, smoothing, origin, top_speed) for block in blocks[k : k + size])
+        np.sum([block.moments(columns, smoothing, origin, top_speed) for block in blocks[k : k + size]], 0)
         for k in range(0, len(blocks), size)
     ]
-    groups = [group for group in groups if group.samples.max() >= BLOCK / 10]
+    groups = [group for group in groups if inverse_fit.samples(group).max() >= BLOCK / 10]
     _require_motion(len(groups))
     weights: Matrix = np.ones((len(groups), len(names)))
     for _ in range(_ROUNDS):

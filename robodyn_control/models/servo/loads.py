@@ -34,19 +34,27 @@ class Loads:
         self._body = rigid_body(model, "universe", arrays["gearing"])
         self.count: int = arrays["loads"].shape[1] + 1
 
+    def __reduce__(self) -> tuple[type, tuple[Arrays]]:
+        return Loads, (self.arrays,)
+
     @property
     def slides(self) -> Mask:
         """The joints that are prismatic."""
         return np.abs(self.arrays["axes"][self.arrays["gearing"].argmax(axis=0), :3]).max(axis=1) > 0
 
     @classmethod
-    def of(cls, robot: Robot) -> "Loads":
-        """The loads of a described arm. One without masses gets a kilogram at the far end of each link."""
+    def of(cls, robot: Robot) -> "Loads | None":
+        """The loads of a described arm. One without masses gets a kilogram at the far end of each link.
+
+        None if the description has no lengths either, and so says nothing about loads.
+        """
         body, n = robot.dynamics(), robot.joints
         model, tip = body.model, body.model.frames[body.tip_frame]
         links = body.parameters.reshape(-1, 10)
         if robot.massless_links:
             ends = [*(frame.translation for frame in list(model.jointPlacements)[2:]), np.zeros(3)]
+            if not np.any([*ends, tip.placement.translation]):
+                return None
             links = np.array([_point(1.0, end) for end in ends])
         m = len(links)
         loads = np.zeros((m, 10, 1 + n + PAYLOAD_COLUMNS))

@@ -1,18 +1,17 @@
 """Stream mode, on a servo whose equation is known."""
 
 from functools import cache
-from threading import current_thread
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from logs_support import wander
-from servo_support import HOME, IDEAL, PERIOD, URDF, Servo, rms, trained
+from servo_support import HOME, IDEAL, LAG, PERIOD, URDF, Servo, rms, trained
 
 from robodyn_cli.main import main
 from robodyn_control import State, load_robot, make_mode
 from robodyn_control.errors import TrajectoryError
-from robodyn_control.laws.servo.law import ServoLaw
 from robodyn_control.trajectories.waypoints import read_waypoints
 
 pytestmark = pytest.mark.xdist_group("position")
@@ -159,18 +158,27 @@ def test_imitation_moves_the_arm_as_the_recorded_one(tmp_path):
     assert rms(ready({"position.imitate": file}).play(hand(1)) - recorded) < rms(bare - recorded) / 3
 
 
-@pytest.mark.parametrize(("pace", "thread"), [(0.8, "learning"), (1.3, "learning"), (0.1, "MainThread")])
-def test_a_thread_learns_unless_the_loop_is_a_simulation(monkeypatch, pace, thread):
+@pytest.mark.parametrize(("pace", "processes"), [(0.8, 1), (0.1, 0)])
+def test_a_process_learns_unless_the_loop_is_a_simulation_and_its_loss_loses_nothing(
+    monkeypatch, pace, processes
+):
     """The stamps may count cycles, and so run faster or slower than the wall's clock."""
-    threads, loop = set(), Loop()
-    monkeypatch.setattr("robodyn_control.modes.servo.monotonic", lambda: 1e9 + pace * loop.time)
+    before, clock = set(psutil.Process().children()), []
+    monkeypatch.setattr("robodyn_control.modes.servo.monotonic", lambda: pace * PERIOD * len(clock))
+    loop = Loop()
+    clock = loop.commands
     loop.mode.connect()
-    loop.play(hand(0)[:75])
+    loop.play(hand(0)[:275])
     loop.mode.learn()
-    monkeypatch.setattr(ServoLaw, "learn_block", lambda *_: threads.add(current_thread().name))
-    loop.play(hand(0)[75:125])
+    assert loop.mode.status().learnt["lag"] == pytest.approx([LAG, LAG], abs=0.02)
+    children = set(psutil.Process().children()) - before
+    assert len(children) == processes
+    for child in children:
+        child.kill()
+    loop.play(hand(0)[275:325])
     loop.mode.learn()
-    assert threads == {thread}
+    assert Loop(loop.mode.state()).mode.status().learnt["motion"] == 6
+    assert sum("process is lost" in event for event in loop.mode.events) == processes
 
 
 @pytest.mark.parametrize(
