@@ -38,12 +38,12 @@ def audited(servo: dict[str, Any], command: Any, position: Any, episodes: int = 
         return audit(read_tracks([folder], Layout(), None))
 
 
-def promise(count: int = 30) -> None:
+def promise(count: int = 30, first: int = 500) -> None:
     """Each servo's audit, and then new goals that its file has corrected, both as its encoders see."""
-    servos = [draw_servo(500 + seed) for seed in range(count)]
-    logs = [goals(500 + seed, SECONDS, servo["period"])[1] for seed, servo in enumerate(servos)]
+    servos = [draw_servo(first + seed) for seed in range(count)]
+    logs = [goals(first + seed, SECONDS, servo["period"])[1] for seed, servo in enumerate(servos)]
     results = list(map(audited, servos, logs, respond(servos, logs)))
-    new = [goals(1000 + seed, 15, servo["period"]) for seed, servo in enumerate(servos)]
+    new = [goals(first + 500 + seed, 15, servo["period"]) for seed, servo in enumerate(servos)]
     plans = [
         offline.correct(result.file.model, result.file.limits, *path, ArmStructure())
         for result, path in zip(results, new, strict=True)

@@ -12,7 +12,7 @@ from robodyn_cli import log_options, options
 from robodyn_cli.log_options import number, print_table, tell
 from robodyn_control import Robot
 from robodyn_control.arrays import Matrix
-from robodyn_control.errors import LogError, ParameterError
+from robodyn_control.errors import ParameterError
 from robodyn_control.files import atomic_write, write_table
 from robodyn_control.learning.logs.layout import Layout
 from robodyn_control.learning.servo import training
@@ -28,10 +28,7 @@ def train(arguments: argparse.Namespace, layout: Layout, robot: Robot | None) ->
         raise ParameterError("a servo model holds out blocks of time: leave out --validation random")
     log = _read(arguments.logs, layout, robot.joint_names if robot else None)
     with options.progress_bar(training.STAGES, "fitting", " stages") as bar:
-        file, held_out = training.train(log, robot, bar.update), "every other window of time, in turn"
-    for finding in file.scores["findings"]:
-        if finding["kind"] == "long_lag":
-            raise LogError(finding["text"])
+        file, held_out = training.train(log, robot, bar.update), "each quarter of the motion in turn"
     if arguments.validate_on:
         file.scores.update(
             training.evaluate(file, _read(arguments.validate_on, layout, log.joint_names).tracks)[0]
@@ -74,9 +71,7 @@ def write_motion(path: Path, joint_names: Sequence[str], signals: Sequence[str],
 def _read(logs: Sequence[Path], layout: Layout, joints: Sequence[str] | None) -> ServoLog:
     log = read_tracks(logs, layout, joints)
     tell("note", log.notes)
-    for finding in log.findings:
-        if finding.kind == "command_is_copy":
-            raise LogError(finding.text)
+    log.require_commands()
     return log
 
 

@@ -60,16 +60,18 @@ def resample(at: Vector, time: Vector, values: Matrix) -> Matrix:
     return interpolate(at - time[0], table[:, 0], table[:, 1:])
 
 
-def advance(values: Matrix, seconds: Vector) -> Matrix:
-    """Each column, that many seconds earlier: result(t) = values(t + seconds). Cubic between samples."""
-    rows, joints = np.arange(len(values))[:, None], np.arange(values.shape[1])
-    whole = np.floor(seconds / STEP + 1e-9).astype(int)
+def advance(values: Matrix, seconds: Vector | float) -> Matrix:
+    """That many seconds earlier: result(t) = values(t + seconds). Cubic between samples.
+
+    ``seconds`` broadcasts against a row, so each column may have its own.
+    """
+    whole = np.floor(np.divide(seconds, STEP) + 1e-9).astype(int)
     x = seconds / STEP - whole
-    before, left, right, after = (
-        values[np.clip(rows + whole + k, 0, len(values) - 1), joints] for k in (-1, 0, 1, 2)
-    )
-    bend = (2 - x) * (before - 2 * left + right) + (1 + x) * (left - 2 * right + after)
-    return left + x * (right - left) - x * (1 - x) / 6 * bend
+    rows = np.arange(-1, len(values) + 2).reshape(-1, *[1] * (values.ndim - 1)) + whole
+    near = np.take_along_axis(values, rows.clip(0, len(values) - 1), axis=0)
+    step = np.diff(near, axis=0)
+    bend, arc = np.diff(step, axis=0), x * (1 - x) / 6
+    return near[1:-2] + x * step[1:-1] - arc * (2 - x) * bend[:-1] - arc * (1 + x) * bend[1:]
 
 
 def noise_density(values: Matrix, period: float) -> Vector:

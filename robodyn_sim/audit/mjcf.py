@@ -5,7 +5,6 @@ rotor. That is the forward model without some terms, so the rest are fitted agai
 """
 
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 from xml.dom import minidom
@@ -14,10 +13,11 @@ import numpy as np
 
 from robodyn_control import Robot
 from robodyn_control.arrays import Mask, Matrix, Vector
-from robodyn_control.learning.servo.forward_fit import refit_forward
+from robodyn_control.learning.servo.forward_fit import refit_cases, refit_forward
 from robodyn_control.learning.servo.inverse_fit import windows_of
 from robodyn_control.learning.servo.learner import stored_blocks
 from robodyn_control.learning.servo.servo_file import ServoFile
+from robodyn_control.learning.servo.training import FOLDS
 from robodyn_control.models.servo.forward import UNLIMITED, ForwardServo, SagBasis, ServoDynamics
 from robodyn_control.models.servo.loads import Loads
 from robodyn_control.models.stored import Stored
@@ -35,8 +35,6 @@ _CONSTANT, _WEIGHT = 0, 2
 """Of the columns of a ``SagBasis`` with loads, those that MuJoCo has."""
 _BEARING = 0.03
 """A joint whose weight is under this share of the greatest shows only ratios, and borrows a gain."""
-_PARTS = 4
-"""Of the motion, each fitted alone for the spread."""
 _STIFF_FRICTION = "0.9999 0.9999 0.001"
 """The hardest ``solimp`` that MuJoCo allows. With its default, a joint creeps through its dead band."""
 
@@ -53,9 +51,7 @@ def servo_mjcf(
     source, loads = file.model.forward, Loads.of(robot)
     windows = windows_of(stored_blocks(Stored(file.motion, "the servo file"), len(file.joint_names), order))
     # A ctrl that is held for a period is late by half of it already.
-    flat = windows.command.reshape(len(windows.command), -1)
-    held = advance(flat, np.full(flat.shape[1], -file.period / 2))
-    windows = windows._replace(command=held.reshape(windows.command.shape))
+    windows = windows._replace(command=advance(windows.command, -file.period / 2))
     basis = SagBasis(loads, source.basis.pose_range[:, order], source.basis.lag)
     own = ServoDynamics(*np.array(source.dynamics)[:, order])
     lacking = [words for name, words in _NO_PLACE.items() if getattr(own, name).any()]
@@ -81,7 +77,7 @@ def servo_mjcf(
 
     def gains(fit: ForwardServo) -> tuple[Vector, Mask]:
         """Those that give its sag, or no sag to speak of; and the joints that have one."""
-        sag, unseen = weight * fit.weights[:, _WEIGHT] / loads.arrays["scale"], fit.error / 10
+        sag, unseen = weight * fit.weights[..., _WEIGHT] / loads.arrays["scale"], fit.error / 10
         return weight / np.maximum(sag, unseen), (sag > unseen) & (weight > _BEARING * weight.max())
 
     gain, sags = gains(model := refit_forward(model, windows, basis, 12, free=free))
@@ -91,19 +87,21 @@ def servo_mjcf(
     model.weights[:, _WEIGHT] = loads.arrays["scale"] / gain
     model.dynamics.inertia[:] = np.maximum(model.dynamics.inertia, links / gain)
     model = refit_forward(model, windows, basis, 8, free=free & ~np.isin(terms, ["weight", "inertia"]))
-    edges = np.linspace(0, len(poses), min(_PARTS, len(poses)) + 1).astype(int)
-    parts = [
-        refit_forward(model, windows.some(slice(*ends)), basis, 4, free=free) for ends in pairwise(edges)
-    ]
-    rows = []
-    for fit in (model, *parts):
-        k = np.where(sags & gains(fit)[1], gains(fit)[0], gain)
-        p, bias = fit.dynamics, fit.weights[:, _CONSTANT] + file.offset[order]
-        rows.append(
-            [k, k * p.damping, k * p.friction, np.maximum(k * p.inertia - links, 0), -k * bias, p.delay]
-        )
-    names = "kp", "damping", "frictionloss", "armature", "bias", "delay"
-    values = dict(zip(names, np.swapaxes(rows, 0, 1), strict=True))
+    quarter = np.arange(len(poses)) * FOLDS // len(poses)
+    parts = refit_cases(model, windows, quarter == np.unique(quarter)[:, None], free)
+
+    def in_si(fit: ForwardServo) -> dict[str, Matrix]:
+        k, p = np.where(sags & gains(fit)[1], gains(fit)[0], gain), fit.dynamics
+        return {
+            "kp": k,
+            "damping": k * p.damping,
+            "frictionloss": k * p.friction,
+            "armature": np.maximum(k * p.inertia - links, 0),
+            "bias": -k * (fit.weights[..., _CONSTANT] + file.offset[order]),
+            "delay": p.delay,
+        }
+
+    values = {name: np.vstack([own, in_si(parts)[name]]) for name, own in in_si(model).items()}
     drives = (values[name][0] for name in ("armature", "damping", "frictionloss"))
     document = minidom.parseString(to_mjcf(robot, Identified(robot.inertias, *drives), folder, notes))
     limit = np.where(model.dynamics.saturation < UNLIMITED, gain * model.dynamics.saturation, 0)

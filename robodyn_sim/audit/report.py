@@ -41,7 +41,7 @@ def sentences(summary: Mapping[str, Any]) -> Iterator[str]:
     if tip := summary.get("tip"):
         yield f"The tip misses by {_errors(tip, 'mm')}."
     if "off_path" in summary:
-        who, unit = ("the tip is", "mm") if tip else ("the joints together are", "mrad")
+        who, unit = ("the tip is", "mm") if tip else ("the joints are", "mrad")
         yield (
             f"A cut or a seam minds only the distance from the path: {who} {_size(summary['off_path'])}"
             f" {unit} off it, and would be {_size(summary['expected_off_path'])}."

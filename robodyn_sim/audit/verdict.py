@@ -1,5 +1,6 @@
 """What an arm's servos do, what robodyn would leave of their error, and whether that is worth having."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from robodyn_control.laws.servo import offline
 from robodyn_control.laws.servo.structure import ArmStructure
 from robodyn_control.learning.servo import training
 from robodyn_control.learning.servo.servo_file import ServoFile
-from robodyn_control.learning.servo.tracks import ServoFinding, ServoLog, Track, best_shifts
+from robodyn_control.learning.servo.tracks import ServoFinding, ServoLog, Track, UnusableLog, best_shifts
 from robodyn_control.signals import STEP, steps
 
 ERRORS = ("error", "shifted_error", "expected_error")
@@ -44,29 +45,28 @@ class Audit(NamedTuple):
 
 def audit(log: ServoLog, robot: Robot | None = None, step: Callable[[], object] = lambda: None) -> Audit:
     """Fit the servos as ``training.train`` does, with its arguments, and try their correction on the fit."""
-    if any(finding.kind in ("command_is_copy", "no_commands") for finding in log.findings):
-        return _unfitted(log, "fix_first", log.findings)
     try:
         file = training.train(log, robot, step)
-    except training.TooLittleMotion as cause:
-        finding = ServoFinding("too_little_motion", "", str(cause))
-        return _unfitted(log, "too_little_motion", [*log.findings, finding])
+    except UnusableLog as cause:
+        verdict = "too_little_motion" if cause.findings[0].kind == "too_little_motion" else "fix_first"
+        return Audit(_summary(log, verdict, list(dict.fromkeys([*log.findings, *cause.findings])), {}))
     scores, forward = file.scores, file.model.forward
     findings = [ServoFinding(**finding) for finding in scores["findings"]]
-    # The rest of such a fit means nothing.
-    if late := [finding for finding in findings if finding.kind == "long_lag"]:
-        return _unfitted(log, "fix_first", [*log.findings, *late])
-    tracks = [t._replace(command=t.command - file.offset) for t in log.tracks if t.name not in scores["odd"]]
+    tracks = [training.caught_up(track) for track in log.tracks if track.name not in scores["odd"]]
     lag, plain, shifted, held_out = (
         np.array([joint[key] for joint in scores["joints"].values()])
         for key in ("lag", "uncorrected", "shifted", "rmse")
     )
     trials = list(_trials(file, tracks, lag, robot))
     path, recorded, _, left, missed = np.concatenate(trials, axis=1)
-    # The pieces move more than the whole log does. Position mode drops a correction that loses to a shift.
-    share = plain / _rms(recorded - path)
-    expected = np.maximum(np.minimum(np.hypot(share * _rms(left), held_out), shifted), held_out)
-    growth = expected / (np.maximum(share, 1e-9) * _rms(left + missed))
+    # The pieces move more than the whole log does.
+    share = np.maximum(plain, 1e-15) / _rms(recorded - path)
+    # Only the few hardest moves are rounded off for the gears' sake. They would rule an rms, and a new job
+    # may have none, so this is the rms of a Gaussian with the same mean size.
+    typical = share * np.sqrt(np.pi / 2) * np.abs(left).mean(axis=0)
+    # Position mode drops a correction that loses to a shift.
+    expected = np.maximum(np.minimum(np.hypot(typical, held_out), shifted), held_out)
+    growth = expected / (share * _rms(left + missed))
     pieces = [Piece(u, y, shift, u + growth * (own + other)) for u, y, shift, own, other in trials]
 
     before, after = (_rms(each[~training.accessories(log.joint_names)]) for each in (shifted, expected))
@@ -74,8 +74,6 @@ def audit(log: ServoLog, robot: Robot | None = None, step: Callable[[], object] 
     capped = any(finding.kind == "speed_cap" for finding in findings)
     verdict = "helps" if helps else "fix_first" if capped else "little_to_gain"
 
-    bias = np.vstack([track.command - track.position for track in tracks]).mean(axis=0)
-    plain, shifted = np.sqrt(np.square([plain, shifted]) + file.offset * (file.offset + 2 * bias))
     sag, dynamics = forward.sag(path[::10]), forward.dynamics
     # What an integrator has not removed after a second.
     lasting = np.exp(-dynamics.integral)
@@ -85,7 +83,7 @@ def audit(log: ServoLog, robot: Robot | None = None, step: Callable[[], object] 
         "sag": lasting * _rms(sag),
         "offset": file.offset,
         "speed_limit": dynamics.top_speed,
-        **dict(zip(ERRORS, (plain, shifted, expected), strict=True)),
+        "expected_error": expected,
     }
     if robot:
         jacobians = np.array(list(map(robot.dynamics().tip_jacobian, path[::100])))
@@ -105,13 +103,11 @@ def _trials(file: ServoFile, tracks: Sequence[Track], lag: Vector, robot: Robot 
     Yields:
         The first three of a ``Piece``, the error that is left, and what the model missed of the recording.
     """
-    parts = [
-        (path, recorded)
-        for track in tracks
-        for count in [-(-steps(track.time[-1]) // _PIECE)]
-        for path, recorded in zip(*(np.array_split(track.on_grid(x), count) for x in track[1:3]), strict=True)
-        if np.ptp(path, axis=0).any()
-    ]
+    parts = []
+    for track in tracks:
+        both = np.array([track.on_grid(track.command - file.offset), track.on_grid(track.position)])
+        pieces = np.array_split(both, math.ceil(both.shape[1] / _PIECE), axis=1)
+        parts += [piece for piece in pieces if np.ptp(piece[0], axis=0).any()]
     forward, limits = file.model.forward, training.limits_of(None, np.zeros(len(lag), bool))
     for index in np.unique(np.linspace(0, len(parts) - 1, _PIECES).round().astype(int)):
         path, recorded = parts[index]
@@ -131,24 +127,20 @@ def _distances(pieces: Sequence[Piece], robot: Robot | None) -> dict[str, Any]:
         path, *motions = (places(each[::2], robot) for each in piece)
         apart = [np.linalg.norm(each - path, axis=1) for each in motions]
         rows.append(np.column_stack(apart + [signals.distance_from_path(x, path) for x in motions[::2]]))
-    *timed, off, expected = _rms(np.vstack(rows)).tolist()
+    # With no tip, they are of the usual joint, as the other errors are.
+    *timed, off, expected = (_rms(np.vstack(rows)) / np.sqrt(1 if robot else path.shape[1])).tolist()
     tip = dict(zip(ERRORS, timed, strict=True)) if robot else None
     return {"tip": tip, "off_path": off, "expected_off_path": expected}
-
-
-def _unfitted(log: ServoLog, verdict: str, findings: Sequence[ServoFinding]) -> Audit:
-    columns = {}
-    if log.tracks:
-        lag, squares = best_shifts(log.tracks)
-        error = _rms(np.vstack([track.command - track.position for track in log.tracks]))
-        columns = {"lag": lag, "error": error, "shifted_error": np.sqrt(squares)}
-    return Audit(_summary(log, verdict, findings, columns))
 
 
 def _summary(
     log: ServoLog, verdict: str, findings: Sequence[ServoFinding], columns: dict[str, Vector]
 ) -> dict[str, Any]:
-    """What is not known, or is unlimited, is None."""
+    """The errors as recorded are of all the log. What is not known, or is unlimited, is None."""
+    if log.tracks:
+        lag, squares = best_shifts(log.tracks)
+        error = _rms(np.vstack([track.command - track.position for track in log.tracks]))
+        columns = {"lag": lag, "error": error, "shifted_error": np.sqrt(squares)} | columns
     joints = {
         name: dict.fromkeys(("lag", "dead_band", "sag", "offset"))
         | {key: float(each[j]) if np.isfinite(each[j]) else None for key, each in columns.items()}

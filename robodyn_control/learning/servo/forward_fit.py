@@ -1,12 +1,15 @@
 """Fits a servo's forward model by replaying windows of motion, with Levenberg-Marquardt and a robust loss.
 
-All joints, windows and finite differences run as one array of (rows, variants, windows, joints).
+All joints, finite differences and windows run as one array of (rows, joints, variants, windows). The joints
+are independent, so a second start, or a second choice of windows, is only more joints.
 """
 
 from dataclasses import replace
-from typing import NamedTuple
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.ndimage import maximum_filter1d, minimum_filter1d
 
 from robodyn_control import signals
@@ -21,15 +24,16 @@ from robodyn_control.models.servo.forward import (
     ServoDynamics,
     rollout,
 )
-from robodyn_control.signals import STEP, steps
+from robodyn_control.signals import STEP, advance, steps
 
 _SPREAD = ServoDynamics(*np.array([0.1, 0.05, 3.0, 0.5, 0.1, 0.3, 0.003, 20.0, 0.03, 0.2]))
-"""How much servos differ in each parameter: the prior's standard deviations, and the units of a step."""
-_SAG_SPREAD, _OFFSET_SPREAD = 0.03, 1.0
-"""Rad. The same for the weight of a sag's column, and for its constant, which may be a wrong zero."""
-_CORRELATION = steps(0.3)
-"""Samples over which a replay's errors are alike, so that they count as one against the prior."""
-_DAMPINGS = np.array([1e-4, 3e-3, 0.1, 3.0])
+"""How much servos differ in each parameter: the prior's standard deviations, and the units of a step. A sag's
+weights differ as friction does, and its constant, which may be a wrong zero, by a radian."""
+_STRIDE = 3
+"""Rows from one compared sample to the next. A servo's errors have little above the 16 Hz that this keeps."""
+_CORRELATION = steps(2 * SETTLING) // _STRIDE
+"""Compared samples over which a replay's errors are alike, so that they count as one against the prior."""
+_DAMPINGS = np.array([1e-7, 1e-4, 0.02, 2.0])
 """Levenberg's factors, all tried at once: from a Gauss-Newton step to a short one down the gradient."""
 _OUTLIER = 4.0
 """The scale of the Cauchy loss, in rms errors."""
@@ -37,8 +41,8 @@ _MOVING = 0.02
 """Rad/s. A joint that is pressed into a fixture creeps more slowly."""
 _NEEDED = 1.1
 """An integrator or a limit stays in the model only if the mean square error grows this much without it."""
-_CONVERGED = 0.01
-"""The search ends with a step that gains no joint this share of its mean square error."""
+_CONVERGED = 0.003
+"""A joint's search ends with a step that gains less than this share of its cost."""
 FINEST = 1e-6
 """Rad. No error counts as smaller, so that ratios of errors stay finite."""
 _DYNAMICS = len(ServoDynamics._fields)
@@ -55,21 +59,28 @@ class Windows(NamedTuple):
     start: int
     """The row at which a replay starts from the measured state. The delay reaches back into those before."""
 
-    def some(self, chosen: Mask | slice) -> "Windows":
+    def some(self, chosen: Mask) -> "Windows":
         return Windows(self.command[:, chosen], self.position[:, chosen], self.scored[:, chosen], self.start)
+
+    def compared(self, values: NDArray[Any]) -> NDArray[Any]:
+        """The rows of ``values`` at which a replay is compared, as (rows, joints, 1, windows)."""
+        return values[self.start :: _STRIDE].swapaxes(1, 2)[:, :, None]
 
 
 def fit_forward(windows: Windows, basis: SagBasis, most_steps: int = 20) -> ForwardServo:
     """The model that replays ``windows`` best, from a guess by linear regression."""
     problem = _Problem.of(windows, basis)
+    guess = _guess(windows, problem, basis.lag)
+    joints = np.arange(len(guess) // 2)
     # Which side of an integrator's minimum a search ends on depends on its start, so both are searched.
-    both = problem.doubled()
-    guess = _guess(problem)
-    theta, squares = _search(both, guess, guess, most_steps // 2)
-    plain, integrating = np.split(squares, 2)
-    theta, guess = (np.where(_NEEDED * integrating < plain, *np.hsplit(x, 2)[::-1]) for x in (theta, guess))
-    theta, _ = _search(problem, _without_idle_limits(problem, theta), guess, most_steps // 2)
-    return _model(problem, basis, _without_idle_limits(problem, theta))
+    both = problem.of_joints(np.tile(joints, 2))
+    theta = _search(both, guess, guess, most_steps // 2)
+    plain, integrating = np.split(both.squares(both.errors(theta[:, None]))[:, 0], 2)
+    better = joints + len(joints) * (_NEEDED * integrating < plain)
+    theta = _search(
+        problem, _without_idle_limits(windows, problem, theta[better]), guess[better], most_steps // 2
+    )
+    return _model(windows, problem, basis, _without_idle_limits(windows, problem, theta))
 
 
 def refit_forward(
@@ -84,14 +95,27 @@ def refit_forward(
 
     Only the ``free`` ones change, of its dynamics and then the weights of its sag.
     """
-    problem = _Problem.of(windows, basis)
-    theta = np.vstack([model.dynamics, model.weights.T])
+    problem, theta = _Problem.of(windows, basis), _parameters(model)
     # The constant is for the middle of the poses, which may have moved.
     middle = basis.pose_range.mean(axis=0)[None]
-    theta[_DYNAMICS] += (model.sag(middle) - replace(model, basis=basis).sag(middle))[0]
+    theta[:, _DYNAMICS] += (model.sag(middle) - replace(model, basis=basis).sag(middle))[0]
     loaded = [name in ("inertia", "friction", "load_share") for name in ServoDynamics._fields]
-    free = free & (np.r_[loaded, np.ones(len(theta) - _DYNAMICS, bool)] | (not load_only))
-    return _model(problem, basis, _search(problem, theta, theta, most_steps, free)[0])
+    free = free & (np.r_[loaded, np.ones(model.weights.shape[1], bool)] | (not load_only))
+    return _model(windows, problem, basis, _search(problem, theta, theta, most_steps, free))
+
+
+def refit_cases(model: ForwardServo, windows: Windows, cases: Mask, free: Mask | bool = True) -> ForwardServo:
+    """The fit to the windows that each row of ``cases`` picks, as one model with an axis of cases.
+
+    ``model`` is only where they start: a sag that a case's own windows do not show goes to zero.
+    """
+    joints = np.tile(np.arange(len(model.weights)), len(cases))
+    problem, theta = _Problem.of(windows, model.basis).of_joints(joints), _parameters(model)[joints]
+    picked = cases.repeat(len(model.weights), axis=0)[:, None]
+    problem = problem._replace(moving=problem.moving & picked, scored=problem.scored & picked)
+    prior = theta * (np.arange(theta.shape[1]) <= _DYNAMICS)
+    each = _search(problem, theta, prior, 3, free).reshape(len(cases), len(model.weights), -1)
+    return replace(model, dynamics=_dynamics(each), weights=each[..., _DYNAMICS:])
 
 
 def replay_windows(model: ForwardServo, windows: Windows) -> tuple[Vector, Mask]:
@@ -100,188 +124,200 @@ def replay_windows(model: ForwardServo, windows: Windows) -> tuple[Vector, Mask]
     The misfit is the worst joint's median square error while it moves, in units of the model's precision.
     A changed load or servo shows in all motion, and a stop only where the joint stands.
     """
-    problem = _Problem.of(windows, model.basis)
-    errors = problem.errors(np.vstack([model.dynamics, model.weights.T])[:, None])[:, 0]
-    speed = _speed(windows.command, model.basis.lag)[windows.start :]
-    sag, moving = (problem.columns * model.weights).sum(axis=-1), _moving(windows)
+    problem, moving = _Problem.of(windows, model.basis), _moving(windows)[:, :, 0].swapaxes(1, 2)
+    errors = problem.errors(_parameters(model)[:, None])[:, :, 0].swapaxes(1, 2)
+    speed = _speed(windows, model.basis.lag)[:, 0].swapaxes(1, 2)
+    sag = np.einsum("njcw,jc->nwj", problem.columns[::_STRIDE], model.weights)
     squares = np.ma.array(np.square(errors / model.precision), mask=~moving)
     misfit = np.ma.median(squares, axis=0).filled(0.0) * (moving.sum(axis=0) > _CORRELATION)
     return misfit.max(axis=1), (np.abs(errors) <= model.tolerance(speed, sag)).min(axis=(0, 2))
 
 
 def _moving(windows: Windows) -> Mask:
-    """The scored samples, from ``start`` on, in the midst of a joint's motion."""
+    """The scored samples in the midst of a joint's motion."""
     moving = np.abs(signals.derivative(signals.smooth(windows.position, 2 * STEP))) > _MOVING
-    return minimum_filter1d(moving & windows.scored[..., None], 9, axis=0)[windows.start :]
+    return windows.compared(minimum_filter1d(moving & windows.scored[..., None], 9, axis=0))
+
+
+def _speed(windows: Windows, lag: float) -> Matrix:
+    """The fastest joint's within the time that it takes to settle."""
+    speed = np.abs(signals.derivative(windows.command)).max(axis=2, keepdims=True)
+    return windows.compared(maximum_filter1d(speed, 2 * steps(SETTLING + lag) + 1, axis=0))
 
 
 class _Problem(NamedTuple):
+    """Every array has the joints on its second axis, and the windows on its last."""
+
     command: Matrix
-    position: Matrix
+    first: Matrix
+    """The position and the velocity at which the replays start."""
     columns: Matrix
-    """(rows from ``start`` on, windows, joints, sag's columns)."""
+    """The sag's, from that row on."""
+    position: Matrix
+    """At the compared samples, as are the masks."""
     moving: Mask
     """The scored samples that set a joint's usual error. One that stands may be held by a stop."""
     scored: Mask
-    start: int
 
     @classmethod
     def of(cls, windows: Windows, basis: SagBasis) -> "_Problem":
-        command, position, scored, start = windows
+        command, y, _, start = windows
         moving = _moving(windows)
-        moving |= scored[start:, :, None] & (moving.sum(axis=(0, 1)) < _CORRELATION)
-        return cls(command, position, basis.along(command)[start:], moving, scored[start:], start)
+        scored = windows.compared(windows.scored[..., None]) | moving
+        moving = moving | (scored & (moving.sum(axis=(0, 3), keepdims=True) < _CORRELATION))
+        first = np.array([y[start], (y[start + 2] - y[start - 2]) / (4 * STEP)])
+        sampled = command[..., None], first[..., None], basis.along(command)[start:]
+        arrays = *(np.moveaxis(each, 1, 3) for each in sampled), windows.compared(y), moving, scored
+        return cls(*map(np.ascontiguousarray, arrays))
 
-    def doubled(self) -> "_Problem":
-        """With every joint twice."""
-        command, position, columns = (np.concatenate([each, each], axis=2) for each in self[:3])
-        moving = np.tile(self.moving, 2)
-        return _Problem(command, position, columns, moving, self.scored, self.start)
+    def of_joints(self, joints: NDArray[np.intp]) -> "_Problem":
+        return _Problem(*(each.take(joints, axis=1) for each in self))
 
     def errors(self, theta: Matrix) -> Matrix:
-        """Replayed minus measured, for (parameters, variants, joints). Zero where a sample is not scored."""
-        (_, count, _), start, y = self.command.shape, self.start, self.position
-        dynamics = ServoDynamics(*theta[:_DYNAMICS, :, None])
-        delays, which = np.unique(theta[0], axis=0, return_inverse=True)
-        flat = self.command.reshape(len(y), -1)
-        delayed = np.stack([signals.advance(flat, -np.tile(each, count))[start:] for each in delays], axis=1)
-        delayed = delayed[:, which.ravel()].reshape(len(delayed), -1, *y.shape[1:])
-        sag = np.einsum("nwjc,cvj->nvwj", self.columns, theta[_DYNAMICS:], optimize=True)
-        velocity = (y[start + 2] - y[start - 2]) / (4 * STEP)
-        replayed = rollout(dynamics, delayed, np.ascontiguousarray(sag), y[start], velocity)
-        replayed -= y[start:, None]
-        replayed *= self.scored[:, None, :, None]
-        return replayed
+        """Replayed minus measured, for (joints, variants, parameters). Zero where a sample is not scored."""
+        delays, which = np.unique(theta[..., 0], axis=1, return_inverse=True)
+        shifted = [advance(self.command, -delay[:, None, None])[-len(self.columns) :] for delay in delays.T]
+        delayed = (row.take(which.ravel(), axis=1) for row in np.concatenate(shifted, axis=2))
+        sag = map(np.ascontiguousarray(theta[..., _DYNAMICS:]).__matmul__, self.columns)
+        motion = rollout(_dynamics(theta[:, :, None]), delayed, sag, *self.first)
+        errors = np.array(list(islice(motion, 0, None, _STRIDE)))
+        errors -= self.position
+        errors *= self.scored
+        return errors
 
-    def squares(self, errors: Matrix) -> Matrix:
-        """The mean of ``errors`` squared while each joint moves, as (variants, joints)."""
-        return (
-            np.square(errors * self.moving[:, None]).sum(axis=(0, 2)) / self.moving.sum(axis=(0, 1))
-            + FINEST**2
-        )
+    def squares(self, errors: Matrix, rounds: int = 0) -> Matrix:
+        """The mean of ``errors`` squared in motion, as (joints, variants). Each round trims its outliers."""
+        squares, counted = np.square(errors), self.moving
+        for _ in range(rounds + 1):
+            mean = _mean(squares, counted)
+            counted = counted & (squares < _OUTLIER**2 * mean[..., None])
+        return mean
+
+    def usual(self, errors: Matrix) -> Matrix:
+        """Each joint's mean square error without what happens seldom, as (joints, 1, 1)."""
+        return self.squares(errors, 3)[..., None]
 
 
-def _guess(problem: _Problem) -> Matrix:
-    """(parameters, 2 joints): without an integrator and with, from u - y = lag y' + friction + sag."""
-    start, scored = problem.start, problem.scored
-    smooth = signals.smooth(problem.position, 0.03)
-    velocity = signals.derivative(smooth)[start:][scored]
-    pull = (problem.command - problem.position)[start:][scored]
+def _guess(windows: Windows, problem: _Problem, shift: float) -> Matrix:
+    """(2 joints, parameters): without an integrator and with, from u - y = lag y' + friction + sag.
+
+    That holds only for a short lag, so u is first delayed by the rough ``shift``.
+    """
+    command, y, scored = windows.command, windows.position, problem.scored[:, 0, 0]
+    motion = signals.derivative(signals.smooth(y, _STRIDE * STEP)), command - y, advance(command, -shift) - y
+    velocity, pull, rest = (each[windows.start :: _STRIDE][scored] for each in motion)
     direction = np.tanh(velocity / (0.02 * np.abs(velocity).max(axis=0) + 1e-3))
-    f = np.concatenate([np.stack([velocity, direction], axis=-1), problem.columns[scored]], axis=-1)
-    f = f.transpose(1, 2, 0)
+    columns = np.moveaxis(problem.columns[::_STRIDE], 3, 1)[scored]
+    f = np.dstack([velocity, direction, columns]).transpose(1, 2, 0)
     ridge = 1e-2 * len(pull) * np.diag(np.r_[1e-4, 1e-2, 1e-6, np.ones(f.shape[1] - 3)])
-    lag, friction, *sag = np.linalg.solve(f @ f.transpose(0, 2, 1) + ridge, f @ pull.T[..., None])[..., 0].T
+    lag, friction, *sag = np.linalg.solve(f @ f.transpose(0, 2, 1) + ridge, f @ rest.T[..., None])[..., 0].T
     # A limit is found only from a start at which it acts.
     speed, saturation = (0.9 * np.abs(each).max(axis=0) for each in (velocity, pull - pull.mean(axis=0)))
     saturation = saturation + np.abs(pull.mean(axis=0))
-    lag, zero = lag.clip(0, start * STEP), 0 * lag
+    lag, zero = (lag + shift).clip(0, windows.start * STEP), 0 * lag
     damping, friction = np.maximum(0.5 * lag, 0.02), np.maximum(friction, 0.01 * pull.std(axis=0))
-    shared = 0.4 * lag, 0.1 * lag, 1.2 * speed, saturation, damping, 1 - 0.5 * lag / damping, damping**2 / 8
-    plain = np.vstack([*shared, zero, friction, zero, sag])
-    integrating = np.vstack([*shared, 0.5 / damping, friction, zero, sag])
-    return _bounded(np.hstack([plain, integrating]))
+    starts = []
+    # A servo with an integrator is a stiff one, and most of those also feed the velocity forward.
+    for integral, fed in ((zero, 0.0), (0.5 / damping, 0.5)):
+        delay, feedforward = (0.4 + 0.5 * fed) * lag, 1 - 0.5 * (1 - fed) * lag / damping
+        own = delay, 0.1 * lag, 1.2 * speed, saturation, damping, feedforward, damping**2 / 8, integral
+        starts.append(np.column_stack([*own, friction, zero, *sag]))
+    return _bounded(np.vstack(starts))
 
 
 def _search(
     problem: _Problem, theta: Matrix, prior: Matrix, most_steps: int, free: Mask | bool = True
-) -> tuple[Matrix, Vector]:
-    """The parameters after some steps, and each joint's mean square error."""
-    count, joints = theta.shape
-    spread = np.r_[_SPREAD, _OFFSET_SPREAD, np.full(count - _DYNAMICS - 1, _SAG_SPREAD)][:, None]
-    movable = np.reshape(free, (-1, 1)) & (theta < UNLIMITED)
-    movable[_INTEGRAL] &= theta[_INTEGRAL] > 0
-    rows = np.flatnonzero(movable.any(axis=1))
-    prior, integrates = np.where(theta < UNLIMITED, prior, theta), theta[_INTEGRAL] > 0
-    errors = problem.errors(theta[:, None])
-    squares, usual = problem.squares(errors)[0], _trimmed(np.square(errors[:, 0]), problem.moving)
+) -> Matrix:
+    """The (joints, parameters) after some steps. A joint that has converged costs no more."""
+    movable = free & (theta < UNLIMITED)
+    movable[:, _INTEGRAL] &= theta[:, _INTEGRAL] > 0
+    spread = movable * np.r_[_SPREAD, 1.0, np.full(theta.shape[1] - _DYNAMICS - 1, _SPREAD.friction)]
+    theta, active = theta.copy(), np.arange(len(theta))
+    usual = problem.usual(problem.errors(theta[:, None]))
     for _ in range(most_steps):
-        # A difference must move the replay by a fair share of its error, or sticking makes it erratic.
-        size = np.clip(np.sqrt(usual), 1e-4, 1e-2) * movable[rows] * spread[rows]
-        variants = np.repeat(theta[:, None], 1 + len(rows), axis=1)
-        variants[rows, 1 + np.arange(len(rows))] += size
+        own = theta[active], prior[active], spread[active]
+        variants = _candidates(problem, *own, usual)
         errors = problem.errors(variants)
-        own = errors[:, :1].copy()
-        errors -= own
-        errors[:, :1] = own
-        errors /= np.sqrt(1 + np.square(own) / (_OUTLIER**2 * usual))
-        table = np.ascontiguousarray(errors.transpose(3, 1, 0, 2)).reshape(joints, 1 + len(rows), -1)
-        scale = np.vstack([np.ones(joints), movable[rows] * spread[rows] / np.maximum(size, 1e-30)]).T
-        gram = table @ table.transpose(0, 2, 1) * scale[:, None] * scale[..., None]
-        gram /= (_CORRELATION * usual)[:, None, None]
-        gradient = gram[:, 1:, 0] + (movable * (theta - prior) / spread)[rows].T
-        # A parameter that presses against its bound stays out of the step.
-        pressed = (_bounded(theta - 1e-9) == theta)[rows].T & (gradient > 0)
-        curvature = gram[:, 1:, 1:] * ~(pressed[:, None] | pressed[..., None]) + np.eye(len(rows))
-        damped = curvature * (1 + _DAMPINGS[:, None, None, None] * np.eye(len(rows)))
-        moves = np.linalg.solve(damped, (gradient * ~pressed)[None, ..., None])[..., 0]
-        variants = np.repeat(theta[:, None], 1 + len(_DAMPINGS), axis=1)
-        variants[rows, 1:] -= moves.transpose(2, 0, 1) * spread[rows, None]
-        variants = _bounded(variants)
-        variants[_INTEGRAL] = np.maximum(variants[_INTEGRAL], theta[_INTEGRAL] / 4) * integrates
-        errors = problem.errors(variants)
-        loss = _OUTLIER**2 * np.log1p(np.square(errors) / (_OUTLIER**2 * usual)).sum(axis=(0, 2))
-        implausibility = np.square((variants - prior[:, None]) / spread[:, None]).sum(axis=0)
-        best = (loss / _CORRELATION + implausibility).argmin(axis=0)
-        theta, before = variants[:, best, range(joints)], usual
-        errors = np.take_along_axis(errors, best[None, None, None], axis=1)
-        squares, usual = problem.squares(errors)[0], _trimmed(np.square(errors[:, 0]), problem.moving)
-        if (usual > (1 - _CONVERGED) * before).all():
+        loss = _OUTLIER**2 * np.log1p(np.square(errors) / (_OUTLIER**2 * usual)).sum(axis=(0, 3))
+        cost = loss / _CORRELATION + np.square(_deviations(variants.swapaxes(0, 1), *own[1:])).sum(axis=2).T
+        best, joints = cost.argmin(axis=1), np.arange(len(active))
+        theta[active], usual = variants[joints, best], problem.usual(errors[:, joints, best, None])
+        gaining = np.flatnonzero(cost.min(axis=1) < (1 - _CONVERGED) * cost[:, 0])
+        if not len(gaining):
             break
-    return theta, squares
-
-
-def _bounded(theta: Matrix) -> Matrix:
-    theta = theta.copy()
-    theta[:_DYNAMICS] = np.clip(theta[:_DYNAMICS].T, LEAST, MOST).T
+        if len(gaining) < len(active):
+            problem, active, usual = problem.of_joints(gaining), active[gaining], usual[gaining]
     return theta
 
 
-def _without_idle_limits(problem: _Problem, theta: Matrix) -> Matrix:
+def _candidates(problem: _Problem, theta: Matrix, prior: Matrix, spread: Matrix, usual: Matrix) -> Matrix:
+    """``theta``, and where a step with each of the ``_DAMPINGS`` leads. What has no ``spread`` stays."""
+    moved = np.flatnonzero(spread.any(axis=0))
+    units, eye = spread[:, None] * np.eye(theta.shape[1])[moved], np.eye(len(moved))
+    # A difference must move the replay by a fair share of its error, or sticking makes it erratic.
+    size = np.clip(np.sqrt(usual), 1e-4, 1e-2)
+    errors = problem.errors(np.hstack([theta[:, None], theta[:, None] + size * units]))
+    errors[:, :, 1:] -= errors[:, :, :1].copy()
+    errors /= np.sqrt(_CORRELATION * (usual + np.square(errors[:, :, :1] / _OUTLIER)))
+    table = np.moveaxis(errors, 0, 2).reshape(*errors.shape[1:3], -1)
+    gram = table @ table.swapaxes(1, 2) / size
+    gradient = gram[:, 1:, 0] + _deviations(theta, prior, spread)[:, moved]
+    # A parameter that presses against its bound stays out of the step.
+    pressed = (_bounded(theta - 1e-9) == theta)[:, moved] & (gradient > 0)
+    curvature = gram[:, 1:, 1:] / size * ~(pressed[:, None] | pressed[..., None]) + eye
+    damped = curvature[:, None] * (1 + _DAMPINGS[:, None, None] * eye)
+    moves = np.linalg.solve(damped, (gradient * ~pressed)[:, None, :, None])[..., 0]
+    stepped = _bounded(theta[:, None] - moves @ units)
+    stepped[..., _INTEGRAL] = np.maximum(stepped[..., _INTEGRAL], theta[:, None, _INTEGRAL] / 4)
+    return np.hstack([theta[:, None], stepped])
+
+
+def _deviations(theta: Matrix, prior: Matrix, spread: Matrix) -> Matrix:
+    return (theta - prior) / np.where(spread > 0, spread, np.inf)
+
+
+def _bounded(theta: Matrix) -> Matrix:
+    return np.concatenate([theta[..., :_DYNAMICS].clip(LEAST, MOST), theta[..., _DYNAMICS:]], axis=-1)
+
+
+def _without_idle_limits(windows: Windows, problem: _Problem, theta: Matrix) -> Matrix:
     """A limit stays only if it explains much, is about the joint's fastest, and the commands outran it.
 
     Any other stands in for something else, and would be wrong about faster motion.
     """
-    variants = np.repeat(theta[:, None], 4, axis=1)
-    variants[_SPEED, [0, 1]] = variants[_SATURATION, [0, 2]] = UNLIMITED
+    if (theta[:, [_SPEED, _SATURATION]] == UNLIMITED).all():
+        return theta
+    variants, joints = np.repeat(theta[:, None], 4, axis=1), np.arange(len(theta))
+    variants[:, [0, 1], _SPEED] = variants[:, [0, 2], _SATURATION] = UNLIMITED
     squares = problem.squares(problem.errors(variants))
-    simplest = (squares <= _NEEDED * squares.min(axis=0)).argmax(axis=0)
-    top = ServoDynamics(*variants[:_DYNAMICS, simplest, range(theta.shape[1])]).top_speed
+    simplest = (squares <= _NEEDED * squares.min(axis=1, keepdims=True)).argmax(axis=1)
+    top = _dynamics(variants[joints, simplest]).top_speed
     asked, reached = (
-        np.abs(signals.derivative(signals.smooth(each, 5 * STEP)))[problem.start :][problem.scored]
-        for each in (problem.command, problem.position)
+        np.abs(signals.derivative(signals.smooth(each, 5 * STEP)))[windows.scored] for each in windows[:2]
     )
-    fastest = np.maximum(np.quantile(reached, 0.99, axis=0), _MOVING)
-    true = (top > 0.75 * fastest) & (
-        (asked > _NEEDED * np.maximum(top, fastest)).sum(axis=0) > _CORRELATION / 2
-    )
-    return variants[:, simplest * true, range(theta.shape[1])]
+    fastest = reached.max(axis=0, initial=_MOVING)
+    outrun = STEP * (asked > _NEEDED * np.maximum(top, fastest)).sum(axis=0) > SETTLING
+    return variants[joints, simplest * (outrun & (_NEEDED**2 * top > fastest))]
 
 
-def _model(problem: _Problem, basis: SagBasis, theta: Matrix) -> ForwardServo:
-    errors = problem.errors(theta[:, None])[:, 0]
+def _model(windows: Windows, problem: _Problem, basis: SagBasis, theta: Matrix) -> ForwardServo:
+    errors, speed = problem.errors(theta[:, None]), _speed(windows, basis.lag)
     # What happens seldom, such as leaving a stop, must not widen what the model takes for normal.
-    usual = _trimmed(np.square(errors), problem.moving)
-    counted = problem.scored[..., None] & (np.square(errors) < (2 * _OUTLIER) ** 2 * usual)
-    speed = _speed(problem.command, basis.lag)[problem.start :]
-    slow = counted & (speed <= np.quantile(speed[problem.scored], 0.3))
-    error, resting = (
-        np.sqrt(np.square(errors * each).sum(axis=(0, 1)) / np.maximum(each.sum(axis=(0, 1)), 1)) + FINEST
-        for each in (counted, slow)
+    counted = problem.scored & (np.square(errors) < (2 * _OUTLIER) ** 2 * problem.usual(errors))
+    slow = counted & (speed <= np.quantile(speed[problem.scored[:, :1]], 0.3))
+    error, resting = (np.sqrt(_mean(np.square(errors), each)[:, 0]) for each in (counted, slow))
+    return ForwardServo(
+        _dynamics(theta), basis, theta[:, _DYNAMICS:].copy(), error, np.minimum(resting, error)
     )
-    weights = theta[_DYNAMICS:].T.copy()
-    return ForwardServo(ServoDynamics(*theta[:_DYNAMICS]), basis, weights, error, np.minimum(resting, error))
 
 
-def _speed(command: Matrix, lag: float) -> Matrix:
-    """The fastest joint's within the time that it takes to settle, as (rows, windows, 1)."""
-    speed = np.abs(signals.derivative(command)).max(axis=2, keepdims=True)
-    return maximum_filter1d(speed, 2 * steps(SETTLING + lag) + 1, axis=0)
+def _parameters(model: ForwardServo) -> Matrix:
+    return np.column_stack([*model.dynamics, model.weights])
 
 
-def _trimmed(squares: Matrix, counted: Mask) -> Vector:
-    """Each joint's mean of ``squares`` where they are ``counted``, without outliers."""
-    for _ in range(4):
-        mean = (squares * counted).sum(axis=(0, 1)) / counted.sum(axis=(0, 1)) + FINEST**2
-        counted = counted & (squares < _OUTLIER**2 * mean)
-    return mean
+def _dynamics(theta: Matrix) -> ServoDynamics:
+    return ServoDynamics(*np.moveaxis(theta[..., :_DYNAMICS], -1, 0).copy())
+
+
+def _mean(squares: Matrix, counted: Mask) -> Matrix:
+    return (squares * counted).sum(axis=(0, 3)) / np.maximum(counted.sum(axis=(0, 3)), 1) + FINEST**2

@@ -43,6 +43,14 @@ class ServoFinding(NamedTuple):
     text: str
 
 
+class UnusableLog(LogError):
+    """The logs are readable, but for these ``findings`` they give no model."""
+
+    def __init__(self, *findings: ServoFinding) -> None:
+        super().__init__(findings[0].text)
+        self.findings = findings
+
+
 class Track(NamedTuple):
     """An unbroken stretch of a log, as it was sampled. The arrays are (N, joints)."""
 
@@ -58,6 +66,9 @@ class Track(NamedTuple):
     def noise(self) -> Vector:
         """The positions' ``signals.noise_density``."""
         return signals.recorded_noise(self.position, self.period)
+
+    def part(self, rows: slice) -> "Track":
+        return Track(self.time[rows] - self.time[rows][0], self.command[rows], self.position[rows], *self[3:])
 
     def on_grid(self, values: Matrix) -> Matrix:
         """One of its arrays, on the grid of ``signals``."""
@@ -79,6 +90,11 @@ class ServoLog(NamedTuple):
     notes: list[str]
     """What was repaired."""
     findings: list[ServoFinding]
+
+    def require_commands(self) -> None:
+        """Raise ``UnusableLog`` unless they are real."""
+        if found := [each for each in self.findings if each.kind in ("command_is_copy", "no_commands")]:
+            raise UnusableLog(*found)
 
 
 def read_tracks(
@@ -222,9 +238,8 @@ def _without_free_drive(tracks: list[Track]) -> tuple[list[Track], list[ServoFin
                 travel = track.position[start + rows - 1 : end] - track.position[start : end - rows + 1]
                 led[start:end] |= (np.abs(travel) > 2 * rows * tolerance).any()
         seconds += led.sum() * track.period
-        for start, end in signals.pauses(binary_dilation(led, width)):
-            time, command, position = (each[start:end] for each in track[:3])
-            kept += [Track(time - time[0], command, position, *track[3:])] * bool(np.ptp(time) >= _SHORTEST)
+        parts = (track.part(slice(*ends)) for ends in signals.pauses(binary_dilation(led, width)))
+        kept += [part for part in parts if part.time[-1] >= _SHORTEST]
     if not kept:
         raise LogError("the command only follows the arm, as in free drive: record while the servos move it")
     text = f"left out {seconds:.1f} s in which the command follows the arm, as in free drive"

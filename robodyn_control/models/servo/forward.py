@@ -10,6 +10,7 @@ Friction is ``friction + load_share |sag|``, and holds a joint that rests. The p
 a lag ago, so the joints are independent of each other.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -34,15 +35,13 @@ _DEVIATIONS = 4.0
 """Of the model's own error, which an arm that is as it was does not exceed."""
 _SLOW = 0.1
 """Rad/s at which the error is halfway from that at rest to the usual one."""
-_HARMLESS = 1e-3
+HARMLESS = 1e-3
 """Rad. A smaller residual refutes no model, however exact that has been."""
 _LAG_ERROR = 0.25
 """The share of its lag by which the fastest joint may be off. The joints' inertias couple, which the model
 leaves out, and a lead that is too long by this much overshoots by under a thousandth of a one-second move."""
 _SAG_ERROR = 0.15
 """The share by which the sag may be off, as a link's mass often is. The correction still removes the rest."""
-_JITTER = 0.01
-"""Seconds by which a command's time is uncertain."""
 SETTLING = 0.15
 """Seconds in which a servo's transients die away."""
 
@@ -167,22 +166,23 @@ class SagBasis:
         span = max(self.lag, _LEAST_SPAN)
         return -span * np.arange(3) if self.inertial else np.full(3, -self.lag)
 
-    def along(self, command: Matrix) -> Matrix:
-        """The columns, on a last axis, for commands on the grid with time on the first."""
-        flat, rows = command.reshape(len(command), -1), np.arange(len(command))
+    def along(self, command: Matrix, weights: Matrix | None = None) -> Matrix:
+        """The columns, on a last axis, for commands on the grid with time first; or their weighted sum."""
+        rows, joints = np.arange(len(command)), command.shape[-1]
         knots = np.union1d(rows[::_SAG_STRIDE], rows[-1])
-        poses = [signals.advance(flat, np.full(flat.shape[1], time))[knots] for time in self.times]
-        columns = self.of(*(each.reshape(-1, command.shape[-1]) for each in poses))
-        return make_interp_spline(knots, columns.reshape(*command[knots].shape, -1), 1)(rows)
+        poses = {time: signals.advance(command, time)[knots].reshape(-1, joints) for time in {*self.times}}
+        columns = self.of(*(poses[time] for time in self.times)).reshape(*command[knots].shape, -1)
+        values = columns if weights is None else np.einsum("...c,...c", columns, weights)
+        return make_interp_spline(knots, values, 1)(rows)
 
-    def of(self, later: Matrix, pose: Matrix, earlier: Matrix) -> Matrix:
+    def of(self, newer: Matrix, pose: Matrix, earlier: Matrix) -> Matrix:
         """(N, joints, columns) from the (N, joints) commands at ``times``."""
         one, span = np.ones((*pose.shape, 1)), max(self.lag, _LEAST_SPAN)
         away = near_data(pose, self.pose_range) - (self.pose_range[0] + self.pose_range[1]) / 2
         if not self.loads:
             return np.concatenate([one, one * away[:, None]], axis=-1)
         torques = self.loads.torques(
-            pose, (later - earlier) / (2 * span), (later - 2 * pose + earlier) / span**2
+            pose, (newer - earlier) / (2 * span), (newer - 2 * pose + earlier) / span**2
         )
         # The links' weight, their whole torque, and a payload's mass and first moments.
         chosen = [0, *[1] * self.inertial, *range(-PAYLOAD_COLUMNS, -1)]
@@ -213,7 +213,7 @@ class ForwardServo:
     @property
     def precision(self) -> Vector:
         """What each joint's error stays within in ordinary motion, on the arm that it was fitted to."""
-        return _DEVIATIONS * self.error + _HARMLESS
+        return _DEVIATIONS * self.error + HARMLESS
 
     def widened(self, factor: Vector | float) -> "ForwardServo":
         """With errors that are ``factor`` times as large."""
@@ -226,10 +226,11 @@ class ForwardServo:
             speed: Of the fastest joint, as predicted, or as it was within the last ``SETTLING``.
             sag: At the present pose.
         """
-        late = _LAG_ERROR * max(self.dynamics.lag.max(), 0.0) + _JITTER
+        # A command's time is also uncertain, by a sample.
+        late = _LAG_ERROR * max(self.dynamics.lag.max(), 0.0) + STEP
         hanging = _SAG_ERROR * np.abs(sag) * (self.dynamics.integral == 0)
         error = self.resting_error + (self.error - self.resting_error) * speed / (speed + _SLOW)
-        return _DEVIATIONS * error + _HARMLESS + late * speed + hanging
+        return _DEVIATIONS * error + HARMLESS + late * speed + hanging
 
     def state(self) -> Arrays:
         own = {
@@ -258,28 +259,34 @@ class ForwardServo:
 
         Args:
             command: (N, joints) on the grid of ``signals``; or (N, cases, joints), for several at once.
+                The model's own arrays may have such an axis of cases too.
             first: The position at the first row. The command has rested until then.
 
         Returns:
             The positions, in the shape of ``command``.
         """
-        flat = command.reshape(len(command), -1)
-        delay = np.resize(self.dynamics.delay, flat.shape[1])
-        delayed = signals.advance(flat, -delay).reshape(command.shape)
-        sag = (self.basis.along(command) * self.weights).sum(axis=-1)
-        return rollout(self.dynamics, delayed, sag, first, 0 * first)
+        sag = self.basis.along(command, self.weights)
+        delayed = signals.advance(command, -self.dynamics.delay)
+        motion = rollout(self.dynamics, iter(delayed), iter(sag), first, 0 * first)
+        return np.fromiter(motion, (float, sag.shape[1:]), len(sag))
 
 
 def rollout(
-    dynamics: ServoDynamics, delayed: Matrix, sag: Matrix, position: Vector, velocity: Vector
-) -> Matrix:
-    """The positions under ``delayed`` commands on the grid. The arrays broadcast, and time comes first."""
-    motion = ServoMotion(dynamics, delayed[0], position, velocity, sag[0])
-    result = np.empty(np.broadcast_shapes(delayed.shape, sag.shape, dynamics.damping.shape))
-    result[0] = position
-    for row in range(1, len(result)):
-        result[row] = motion.step(delayed[row], sag[row], STEP)
-    return result
+    dynamics: ServoDynamics,
+    delayed: Iterator[Vector],
+    sag: Iterator[Vector],
+    position: Vector,
+    velocity: Vector,
+) -> Iterator[Vector]:
+    """The position in each row of the grid, under ``delayed`` commands. All broadcast to the sag's shape."""
+    # NumPy is twice as fast on arrays of one shape.
+    zero = 0 * (first := next(sag))
+    motion = ServoMotion(
+        ServoDynamics(*(zero + p for p in dynamics)), next(delayed), position, velocity, first
+    )
+    yield zero + position
+    for command, load in zip(delayed, sag, strict=True):
+        yield motion.step(command, load, STEP)
 
 
 def near_data(pose: Matrix, pose_range: Matrix) -> Matrix:
