@@ -8,11 +8,11 @@ from contextlib import suppress
 
 import numpy as np
 from results import record
+from servo_rig import move, working_pose
 
 from robodyn_cli import options
 from robodyn_control import load_robot, signals
 from robodyn_control.errors import TrajectoryError
-from robodyn_sim.experiments.servo_rig import move, working_pose
 from robodyn_sim.parallel import Failure, Workers
 from robodyn_sim.plant import Plant, default_parameters
 from robodyn_sim.plant.servos import HOBBY, KINDS

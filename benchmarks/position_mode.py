@@ -20,13 +20,13 @@ from types import FunctionType, ModuleType
 
 import numpy as np
 from results import record
+from servo_rig import GoalRun, JointPath, ServoRig, circle, move
 
 from robodyn_control import Robot, State, load_robot, make_mode
 from robodyn_control.learning.logs.layout import Layout
 from robodyn_control.learning.logs.reading import read_logs
 from robodyn_control.learning.servo import training
 from robodyn_control.learning.servo.tracks import read_tracks
-from robodyn_sim.experiments.servo_rig import GoalRun, JointPath, ServoRig, circle, move
 from robodyn_sim.plant import default_parameters
 
 WORK = 45.0

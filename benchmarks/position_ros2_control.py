@@ -17,18 +17,17 @@ from controller_manager_msgs.srv import SwitchController
 from rehearsal import Client, Launch, Recorder, busy, rehearsal
 from results import record
 from sensor_msgs.msg import JointState
+from servo_rig import SETTLING, GoalRun, JointPath, circle, move, working_pose
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
 from robodyn_control import Robot, Setpoint, load_robot
 from robodyn_control.arrays import Vector
 from robodyn_control.nodes.common.inbox import Inbox
-from robodyn_control.nodes.common.messages import STATES, doubles, to_stamp
+from robodyn_control.nodes.common.messages import STATES, doubles, to_duration, to_stamp
 from robodyn_control.nodes.common.settings import TRAJECTORY_CONTROLLER
-from robodyn_control.nodes.common.trajectory_messages import to_duration
 from robodyn_control.signals import rms
 from robodyn_control.trajectories.spline import Spline
 from robodyn_msgs.srv import StateFile
-from robodyn_sim.experiments.servo_rig import SETTLING, GoalRun, JointPath, circle, move, working_pose
 
 HEADER = ["Case", "robodyn", "The driver alone"]
 ENDINGS = {GoalStatus.STATUS_SUCCEEDED: "Succeeded", GoalStatus.STATUS_CANCELED: "Cancelled"}

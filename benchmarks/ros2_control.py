@@ -22,9 +22,8 @@ from trajectory_msgs.msg import JointTrajectory
 
 from robodyn_control import load_robot
 from robodyn_control.nodes.common.inbox import Inbox
-from robodyn_control.nodes.common.messages import seconds
+from robodyn_control.nodes.common.messages import read_points, seconds
 from robodyn_control.nodes.common.settings import TRAJECTORY_CONTROLLER
-from robodyn_control.nodes.common.trajectory_messages import read_points
 from robodyn_sim.scenario import Scenario
 from robodyn_sim.simulation import simulate
 from robodyn_sim.stock_controller import StockController

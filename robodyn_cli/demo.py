@@ -22,8 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from robodyn_control.errors import ParameterError
     from robodyn_sim.demo import turns as demo
-    from robodyn_sim.demo.circle import run_circles, save_circles
-    from robodyn_sim.demo.pictures import save_animation, save_plot
+    from robodyn_sim.demo.circle import run_circle, save_circles
     from robodyn_sim.graph import missing_ros
     from robodyn_sim.simulation import SCORED_SECONDS
 
@@ -40,26 +39,17 @@ def run(arguments: argparse.Namespace) -> None:
         print("Plant, controller, trajectory and trainer run as four ROS 2 processes over DDS.", flush=True)
     take_turns = demo.take_turns_without_ros if reason else demo.take_turns_over_ros
     with options.progress_bar(len(demo.LAWS) * turn, "moving") as bar:
-        turns = take_turns(turn, bar.update)
+        moved = take_turns(turn, bar.update)
+    turns = demo.split_turns(moved, turn)
 
     print(f"\nMean tip error over the last {min(SCORED_SECONDS, turn):g} s of each turn:")
-    for law in demo.LAWS:
-        ratio = f"   {100 * turns.score(law) / turns.score('pid'):4.1f}% of the baseline's"
-        print(
-            f"  {law:9} {turns.score(law):6.3f} mm{'   the baseline' if law == 'pid' else ratio}", flush=True
-        )
-    save_plot(turns, plot)
-    save_animation(turns, animation)
+    for each in turns:
+        ratio = f"{100 * each.error_mm / turns[0].error_mm:4.1f}% of the baseline's"
+        print(f"  {each.label:9} {each.error_mm:6.3f} mm   {'the baseline' if each is turns[0] else ratio}")
+    demo.save_turns(moved.robot, turns, plot, animation)
     seconds = min(10 + turn, 45)
-    print(
-        f"\nAn arm that takes only positions learns its servos for {seconds:g} s, and draws a new circle:",
-        flush=True,
-    )
-    circles = run_circles(seconds)
-    sent, corrected = circles
-    print(
-        f"  as sent    {1e3 * sent.error():5.1f} mm rms, or {1e3 * sent.shifted_error():.1f} without its lag"
-    )
-    print(f"  corrected  {1e3 * corrected.error():5.1f} mm rms")
-    save_circles(circles, circle)
+    print(f"\nAn arm that takes only positions learns its servos for {seconds:g} s, and draws a new circle:")
+    sent, corrected = run_circle(0), run_circle(seconds)
+    print(f"  as sent    {sent.error_mm:5.1f} mm rms\n  corrected  {corrected.error_mm:5.1f} mm rms")
+    save_circles(sent, corrected, circle)
     print(f"\nwrote {plot}, {animation} and {circle}")

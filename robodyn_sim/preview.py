@@ -4,13 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
+from robodyn_control.signals import STEP
 from robodyn_control.tracking import Setpoint
 from robodyn_control.trajectories.excitation import Excitation
 from robodyn_control.trajectories.fourier import Identification
 from robodyn_sim.pictures.plot import page
 
 WARNING = "Collisions are not checked: make sure that the whole box is clear."
-_STEP = 0.01
 _MOST_SAMPLES = 30_000
 _CONDITION_SAMPLES = 2000
 
@@ -18,7 +18,7 @@ _CONDITION_SAMPLES = 2000
 class Preview:
     def __init__(self, path: Excitation) -> None:
         self.path, self.robot = path, path.robot
-        self.time = np.linspace(0, path.duration, min(round(path.duration / _STEP) + 1, _MOST_SAMPLES))
+        self.time = np.linspace(0, path.duration, min(round(path.duration / STEP) + 1, _MOST_SAMPLES))
         self.motion = path.sample(self.time)
         body = self.robot.dynamics()
         self.tip = np.array([body.tip_position(q) for q in self.motion.position])

@@ -1,78 +1,68 @@
-"""The true tip error of a running graph, from the plant's positions and the controller's reference."""
+"""A running graph as a ``Run``, from the plant's true positions and the controller's samples."""
 
-import math
 from collections import deque
-from typing import NamedTuple
 
 import numpy as np
 
 from robodyn_control import Robot
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.trajectories.tasks import Task
-from robodyn_sim.simulation import SCORED_SECONDS, TIP_SECONDS
-from robodyn_sim.task_figures import TaskFigures, task_figures
-
-_MOST_WAITING = 20_000
-"""Samples of one node that wait for those of the other."""
-
-
-class Moment(NamedTuple):
-    time: float
-    position: Vector
-    reference: Vector
-    error_mm: float
+from robodyn_sim.simulation import SCORED_SECONDS, Run
 
 
 class Recording:
-    """Pairs the two nodes' samples by their stamps, and keeps those of the last ``seconds``.
-
-    Time counts from ``origin``; by default, from the first sample of the controller.
-    """
+    """Keeps the last ``seconds``. Time counts from ``origin``; by default, the controller's first sample."""
 
     def __init__(
         self, robot: Robot, tip: str, rate: float, seconds: float, origin: float | None = None
     ) -> None:
-        self._tip = robot.dynamics(tip=tip).tip_position
-        self._rate, self.origin = rate, origin
-        self._stride = max(1, round(TIP_SECONDS * rate))
-        self._positions: deque[tuple[float, Vector]] = deque(maxlen=_MOST_WAITING)
-        self._references: deque[tuple[float, Vector]] = deque(maxlen=_MOST_WAITING)
-        self.moments: deque[Moment] = deque(maxlen=math.ceil(seconds * rate / self._stride))
+        self._robot, self._tip, self._period, self._seconds, self.origin = (
+            robot,
+            tip,
+            1 / rate,
+            seconds,
+            origin,
+        )
+        self._plant: deque[tuple[Vector, ...]] = deque()
+        self._controller: deque[tuple[Vector, ...]] = deque()
 
     @property
     def time(self) -> float:
-        return self.moments[-1].time if self.moments else 0.0
+        """How far both nodes have reported."""
+        if not (self._plant and self._controller):
+            return 0.0
+        return max(
+            float(min(self._plant[-1][0][-1], self._controller[-1][0][-1])) - (self.origin or 0.0), 0.0
+        )
 
-    def add_positions(self, times: Vector, positions: Matrix) -> None:
-        self._positions.extend(zip(times.tolist(), positions, strict=True))
-        self._pair()
+    def add_plant(self, times: Vector, position: Matrix) -> None:
+        self._keep(self._plant, times, position)
 
-    def add_references(self, times: Vector, references: Matrix) -> None:
-        if self.origin is None:
-            self.origin = float(times[0])
-        wanted = np.rint((times - self.origin) * self._rate) % self._stride == 0
-        self._references.extend(zip(times[wanted].tolist(), references[wanted], strict=True))
-        self._pair()
+    def add_controller(self, times: Vector, measured: Matrix, reference: Matrix, torque: Matrix) -> None:
+        self.origin = float(times[0]) if self.origin is None else self.origin
+        self._keep(self._controller, times, measured, reference, torque)
+
+    def run(self, task: Task | None = None, begin: float = 0.0) -> Run:
+        """The cycles that both nodes have reported, timed from ``begin``, when any ``task`` began."""
+        (stamps, position), (time, *sampled) = (
+            map(np.concatenate, zip(*list(batches), strict=True))
+            for batches in (self._plant, self._controller)
+        )
+        rows = np.searchsorted(stamps, time - self._period / 2).clip(max=len(stamps) - 1)
+        paired = np.abs(stamps[rows] - time) < self._period / 2
+        time, position = time[paired] - (self.origin or 0.0) - begin, position[rows[paired]]
+        measured, reference, torque = (each[paired] for each in sampled)
+        if task:
+            reference = task.sample(time.clip(0)).position
+        cyclic = time, position, measured, reference, torque, np.full(len(time), np.nan)
+        return Run(self._robot, *cyclic, self._period, tip_link=self._tip, task=task)
 
     def error_mm(self, end: float) -> float:
         """The mean over the five seconds up to ``end``; NaN if they hold no sample."""
-        errors = [
-            moment.error_mm for moment in list(self.moments) if end - SCORED_SECONDS < moment.time <= end
-        ]
-        return float(np.mean(errors)) if errors else math.nan
+        run = self.run()
+        return run.error_mm_at(end) if (run.time > end - SCORED_SECONDS).any() else np.nan
 
-    def task_figures(self, task: Task, begin: float) -> list[TaskFigures]:
-        """Those of each repeat of a task whose time zero was at ``begin``."""
-        time, positions, _, _ = zip(*list(self.moments), strict=True)
-        times = np.array(time) - begin
-        return task_figures(task, times, np.array([self._tip(q) for q in positions]), task.tip(times.clip(0)))
-
-    def _pair(self) -> None:
-        while self._positions and self._references:
-            apart = (self._positions[0][0] - self._references[0][0]) * self._rate
-            if abs(apart) > 0.5:
-                (self._references if apart > 0 else self._positions).popleft()
-                continue
-            (time, q), (_, q_d) = self._positions.popleft(), self._references.popleft()
-            error = 1e3 * math.dist(self._tip(q), self._tip(q_d))
-            self.moments.append(Moment(time - (self.origin or 0.0), q, q_d, error))
+    def _keep(self, batches: deque[tuple[Vector, ...]], *batch: Vector) -> None:
+        batches.append(batch)
+        while batches[0][0][-1] < batch[0][-1] - self._seconds:
+            batches.popleft()

@@ -18,6 +18,7 @@ from robodyn_control.errors import ModelError, ParameterError
 from robodyn_control.learning.online import Trainer
 from robodyn_control.modes import chosen_mode
 from robodyn_control.modes.messages import Status
+from robodyn_control.nodes.common.settings import BATCH_SECONDS
 from robodyn_control.nodes.goals.paths import PARAMETERS as PATH_PARAMETERS
 from robodyn_control.nodes.goals.paths import has_repeats, next_chunk, next_piece
 from robodyn_control.parameters import flatten, select
@@ -33,11 +34,12 @@ from robodyn_sim.task_figures import TaskFigures, task_figures
 SCORED_SECONDS = 5.0
 MAX_VALUES = 50_000_000
 """Cycles times joints: over two hours of six axes at 1 kHz."""
-_CHUNK_SECONDS, _CHATTER_SECONDS = 0.1, 0.021
+_CHATTER_SECONDS = 0.021
+"""What a moving mean of this length leaves of a torque is faster than any motion."""
 NOTICE = 0.5
 """Seconds by which a mode that sends points gets the path early. Its first states precede time zero."""
-_HORIZON, _REPEATS_HORIZON = 4.0, 1.5
-"""Seconds of the path that such a mode knows: more than its window of points; of a task, as in the node."""
+_HORIZON = 4.0
+"""Seconds of the path that such a mode knows: more than its window of points."""
 TIP_SECONDS = 0.007
 """How often the tip's error is measured. It divides no usual period, so no phase is favoured."""
 
@@ -56,19 +58,36 @@ class Run:
     """The command; where that is a position, what the servo gave."""
     spent: Vector
     """Seconds of this computer's time in the mode. It alone differs from run to run."""
-    tip_time: Vector
-    tip_error: Vector
-    """True distance of the tip from its reference, in m, at ``tip_time``."""
-    statuses: list[Status]
+    period: float
+    statuses: list[Status] = field(default_factory=list)
     """The controller's, ten times a second."""
-    events: list[tuple[float, str]]
-    fault: Fault | None
+    events: list[tuple[float, str]] = field(default_factory=list)
+    fault: Fault | None = None
     """The one that stands at the end."""
     tip_link: str = ""
     """Where the error is measured; empty is the robot's own tip."""
     task: Task | None = None
     changes: list[tuple[float, Mapping[str, Any]]] = field(default_factory=list)
     """The parameters that the scenario or the task changed, each with its time."""
+
+    @property
+    def tip_time(self) -> Vector:
+        """When the tip's error is measured."""
+        return self.time[self._tip_rows]
+
+    @property
+    def _tip_rows(self) -> slice:
+        return slice(None, None, max(1, round(TIP_SECONDS / self.period)))
+
+    @cached_property
+    def tip_paths(self) -> tuple[Matrix, Matrix]:
+        """Where the tip truly was, and where it should have been: (N, 3), in m, at ``tip_time``."""
+        return self.tips(self.position), self.tips(self.reference)
+
+    @cached_property
+    def tip_error(self) -> Vector:
+        """The distance between those two."""
+        return np.linalg.norm(np.subtract(*self.tip_paths), axis=1)
 
     @property
     def error_mm(self) -> float:
@@ -78,7 +97,7 @@ class Run:
     @property
     def encoder_error_mm(self) -> float:
         """``error_mm`` by the encoders. On motors, they see neither a gear's twist nor its play."""
-        apart = self.tips(self.measured) - self.tips(self.reference)
+        apart = self.tips(self.measured) - self.tip_paths[1]
         return 1e3 * float(np.linalg.norm(apart[self.tip_time >= self._scored_since], axis=1).mean())
 
     def torque_rms(self, begin: float | None = None, end: float = math.inf) -> tuple[Vector, Vector]:
@@ -94,7 +113,7 @@ class Run:
         torque = self.torque[
             slice(*np.searchsorted(self.time, [self._scored_since if begin is None else begin, end]))
         ]
-        width = max(3, round(_CHATTER_SECONDS / (self.time[1:2].sum() or 1)) | 1)
+        width = max(3, round(_CHATTER_SECONDS / self.period) | 1)
         rough = torque - scipy.ndimage.uniform_filter1d(torque, width, axis=0, mode="nearest")
         return np.sqrt(np.square(torque).mean(axis=0)), np.sqrt(np.square(rough).mean(axis=0))
 
@@ -105,9 +124,7 @@ class Run:
     @cached_property
     def repeats(self) -> list[TaskFigures]:
         """The figures of each repeat of a task; empty with none."""
-        if not self.task:
-            return []
-        return task_figures(self.task, self.tip_time, self.tips(self.position), self.tips(self.reference))
+        return task_figures(self.task, self.tip_time, *self.tip_paths) if self.task else []
 
     def tips(self, positions: Matrix) -> Matrix:
         """The tip's path for any of the run's joint paths.
@@ -119,7 +136,7 @@ class Run:
             (N, 3), in m, at ``tip_time``.
         """
         tip = self.robot.dynamics(tip=self.tip_link).tip_position
-        return np.array([tip(q) for q in positions[np.searchsorted(self.time, self.tip_time)]])
+        return np.array([tip(q) for q in positions[self._tip_rows]])
 
     def error_mm_at(self, time: float, window: float = SCORED_SECONDS) -> float:
         """The mean tip error over a part of the run.
@@ -176,10 +193,12 @@ class Simulation(Rig):
         self.trajectory = task or trajectories.make_trajectory(robot, given, self.plant.measure())
         self.trainer: Trainer | None = None
         self._followed = -math.inf
-        self._preview = layered(PATH_PARAMETERS, robot, select(PATH_PARAMETERS, given))["stream.preview"]
+        sending = layered(PATH_PARAMETERS, robot, select(PATH_PARAMETERS, given))
+        self._preview = sending["stream.preview"]
+        self._horizon = sending["stream.horizon"] if has_repeats(self.trajectory) else _HORIZON
         self.previews = self.mode.name == "stream" and self._preview > 0
-        if self.previews and self._preview < _CHUNK_SECONDS:
-            raise ParameterError(f"a simulated stream.preview must be 0, or at least {_CHUNK_SECONDS:g} s")
+        if self.previews and self._preview < BATCH_SECONDS:
+            raise ParameterError(f"a simulated stream.preview must be 0, or at least {BATCH_SECONDS:g} s")
 
     def run(self, progress: Callable[[float], object] | None = None) -> Run:
         """Run the whole scenario.
@@ -207,7 +226,7 @@ class Simulation(Rig):
         for at, change in changes:
             due[round(at / period)].append(change)
         edges = {
-            *range(0, cycles, max(1, round(_CHUNK_SECONDS / period))),
+            *range(0, cycles, max(1, round(BATCH_SECONDS / period))),
             *(k for k in due if 0 < k < cycles),
         }
         statuses, events = [], []
@@ -234,12 +253,8 @@ class Simulation(Rig):
             touched |= contacts
             if progress:
                 progress((last - first) * period)
-        rows = slice(None, None, max(1, round(TIP_SECONDS / period)))
-        tip = self.robot.dynamics(tip=mode.parameters["tip"]).tip_position
-        apart = [tip(q) - tip(q_d) for q, q_d in zip(position[rows], reference[rows], strict=True)]
-        cyclic = time, position, measured, reference, torque, spent
-        outcome = time[rows], np.linalg.norm(apart, axis=1), statuses, events, mode.fault
-        return Run(self.robot, *cyclic, *outcome, mode.parameters["tip"], self.task, changes)
+        cyclic, tip = (time, position, measured, reference, torque, spent), mode.parameters["tip"]
+        return Run(self.robot, *cyclic, period, statuses, events, mode.fault, tip, self.task, changes)
 
     def _follow(self) -> None:
         """Keep a mode that takes points or chunks supplied with the path, as the trajectory node does."""
@@ -251,8 +266,7 @@ class Simulation(Rig):
                 mode.follow(0.0, times - times[0], self.trajectory.sample(times).position)
                 self._followed = times[-1]
             return
-        horizon = _REPEATS_HORIZON if has_repeats(self.trajectory) else _HORIZON
-        if (times := next_piece(self.trajectory, self._followed, mode.time, horizon, whole=True)) is not None:
+        if (times := next_piece(self.trajectory, self._followed, mode.time, self._horizon, True)) is not None:
             # A start of exactly 0 would mean "at once".
             mode.follow(times[0] or 1e-9, times - times[0], *self.trajectory.sample(times))
             self._followed = times[-1]
@@ -261,12 +275,16 @@ class Simulation(Rig):
         changes = flatten(changes)
         for_plant = select(PLANT_PARAMETERS, changes)
         for_mode = select(self.mode.parameters.declarations.values(), changes)
-        for name in changes.keys() - for_plant.keys() - for_mode.keys():
+        for_trainer = {name: value for name, value in changes.items() if name.startswith("trainer.")}
+        for name in changes.keys() - {*for_plant, *for_mode, *for_trainer}:
             raise ParameterError(f"{name} cannot change during a simulated run")
         if for_plant:
             self.plant.set_parameters(for_plant)
         if for_mode:
             self.mode.set_parameters(for_mode)
+        self.parameters |= for_trainer
+        if self.trainer and for_trainer:
+            self.trainer.set_parameters(for_trainer)
 
     def _train(self) -> None:
         """The trainer's turn, as in the graph. Unlike its node, it takes no simulated time."""

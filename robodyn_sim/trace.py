@@ -56,11 +56,7 @@ class Trace:
     def of(cls, run: Run, label: str) -> "Trace":
         """The trace of ``run``."""
         time, task, limit = run.tip_time, run.task, run.robot.effort_limit
-        rows, tip, reference = (
-            np.searchsorted(run.time, time),
-            run.tips(run.position),
-            run.tips(run.reference),
-        )
+        rows, (tip, reference) = np.searchsorted(run.time, time), run.tip_paths
         most, least = (extreme.reduceat(run.torque, rows) for extreme in (np.maximum, np.minimum))
         nearest, path = reference.copy(), reference[time >= time[-1] - SHOWN_SECONDS]
         for first, last in pairwise(np.unique(np.searchsorted(time, task.edges)) if task else ()):
@@ -85,19 +81,13 @@ class Trace:
 
     def write(self, path: Path, joints: Sequence[str]) -> None:
         """As a CSV, in SI units. A joint's load is its largest torque until the next row, over its limit."""
-        names = [
-            "time",
-            "error",
-            "off_path",
-            *(f"{what}/{axis}" for what in ("tip", "reference") for axis in "xyz"),
-        ]
-        names += [f"{joint}/{what}" for what in ("position", "load") for joint in joints]
-        error = np.linalg.norm(self.tip - self.reference, axis=1)
-        table = np.c_[
-            self.time, error, self.distance_mm / 1e3, self.tip, self.reference, self.position, self.load
-        ]
-        kept = [k for k, name in enumerate(names) if name != "off_path" or self.tolerance]
-        write_table(path, [names[k] for k in kept], table[:, kept])
+        columns = {"time": self.time, "error": np.linalg.norm(self.tip - self.reference, axis=1)}
+        columns |= {"off_path": self.distance_mm / 1e3} if self.tolerance else {}
+        for what, points in (("tip", self.tip), ("reference", self.reference)):
+            columns |= {f"{what}/{axis}": column for axis, column in zip("xyz", points.T, strict=True)}
+        for what, values in (("position", self.position), ("load", self.load)):
+            columns |= {f"{joint}/{what}": column for joint, column in zip(joints, values.T, strict=True)}
+        write_table(path, list(columns), np.column_stack(list(columns.values())))
 
     @property
     def distance_mm(self) -> Vector:

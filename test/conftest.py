@@ -26,6 +26,8 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "compatibility: CI repeats it with other versions of the libraries")
     config.addinivalue_line("markers", "ros: runs nodes over DDS")
     config.addinivalue_line("markers", "xdist_group: tests that share a worker")
+    # The tests start some fifty Pythons, and each would compile robodyn and rclpy anew.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     if os.environ.get("ROBODYN_REQUIRE_ROS"):
         import ros_support  # noqa: F401  (so that the run fails where the ROS tests would skip)
 
@@ -72,7 +74,7 @@ def ros(tmp_path):
 
 @pytest.fixture(scope="module")
 def shared_ros(tmp_path_factory):
-    """One domain for a module's tests, which can then share nodes: starting one takes a second."""
+    """One domain for a module's tests, which can then share nodes."""
     yield from _session(tmp_path_factory.mktemp("ros"))
 
 

@@ -4,8 +4,7 @@ from control_msgs.action import FollowJointTrajectory
 from rclpy.action import ActionClient
 from trajectory_msgs.msg import JointTrajectoryPoint
 
-from robodyn_control.nodes.common.messages import doubles
-from robodyn_control.nodes.common.trajectory_messages import to_duration
+from robodyn_control.nodes.common.messages import doubles, to_duration
 
 
 class Client:

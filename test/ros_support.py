@@ -1,11 +1,14 @@
 """Real nodes in real processes, and a probe node that talks to them over DDS."""
 
 import fcntl
+import multiprocessing
 import os
+import runpy
 import subprocess
+import sys
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from threading import Event
 
@@ -25,6 +28,11 @@ from robodyn_msgs.msg import ControllerStatus
 
 PATIENCE = 240.0
 """Seconds. Only a failing test waits this long: on a crowded machine, a graph takes a minute to start."""
+FORKS = multiprocessing.get_context("forkserver")
+FORKS.set_forkserver_preload(
+    [f"robodyn_control.nodes.{name}" for name in ("controller", "trainer", "trajectory")]
+    + ["robodyn_sim.nodes.plant"]
+)
 
 
 def claim_domain(stack):
@@ -55,6 +63,48 @@ class Process(subprocess.Popen):
         return self.log.read_text()
 
 
+class Fork:
+    """A node's executable, as a ``Process``. It is forked from one that has done the second of imports."""
+
+    output = Process.output
+
+    def __init__(self, command, log, environment):
+        self.log = log
+        log.touch()
+        self._process = FORKS.Process(target=execute, args=(command, log, environment))
+        self._process.start()
+        self.pid = self._process.pid
+
+    @property
+    def returncode(self):
+        return self._process.exitcode
+
+    def poll(self):
+        return self.returncode
+
+    def wait(self, timeout=PATIENCE):
+        self._process.join(timeout)
+        assert self.returncode is not None, f"{self.log.name} did not end"
+        return self.returncode
+
+    def send_signal(self, number):
+        if self.returncode is None:
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, number)
+
+    def kill(self):
+        self._process.kill()
+
+
+def execute(command, log, environment):
+    os.environ.clear()
+    os.environ.update(environment)
+    for stream in (1, 2):
+        os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), stream)
+    sys.argv = command
+    runpy.run_path(command[0], run_name="__main__")
+
+
 class Ros(ExitStack):
     """``node`` spins in a second thread, so a test only publishes, calls and waits."""
 
@@ -83,15 +133,15 @@ class Ros(ExitStack):
             self.environment |= {f"{name}_DEFAULT_PROFILES_FILE": profile for name in ("FASTDDS", "FASTRTPS")}
             self.environment["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "SYSTEM_DEFAULT"
 
-    def run(self, *command):
+    def run(self, *command, kind=Process):
         """Start any program in this domain. It is ended with the test."""
         log = self.folder / f"{len(self.processes)}-{Path(command[0]).name}.txt"
-        self.processes.append(Process([str(word) for word in command], log, self.environment))
+        self.processes.append(kind([str(word) for word in command], log, self.environment))
         return self.processes[-1]
 
     def start(self, executable, parameters, *ros_arguments):
         """Start one of robodyn's nodes: ``start("plant", {"robot": "scara"}, "-r", "__ns:=/left")``."""
-        return self.run(*NodeSpec(executable, parameters).command(), *ros_arguments)
+        return self.run(*NodeSpec(executable, parameters).command(), *ros_arguments, kind=Fork)
 
     def listen(self, kind, topic, qos=100):
         """A list that grows by each message on ``topic``."""

@@ -19,10 +19,10 @@ from robodyn_control.modes import chosen_mode, fitted_to, make_mode, mode_class
 from robodyn_control.nodes.common.health import Health
 from robodyn_control.nodes.common.inbox import prepare_loop
 from robodyn_control.nodes.common.lifecycle import ManagedNode
+from robodyn_control.nodes.common.messages import read_trajectory
 from robodyn_control.nodes.common.running import run_node, serve
-from robodyn_control.nodes.common.settings import controller_parameters
+from robodyn_control.nodes.common.settings import POLL, controller_parameters
 from robodyn_control.nodes.common.telemetry import Telemetry
-from robodyn_control.nodes.common.trajectory_messages import read_trajectory
 from robodyn_control.nodes.links.base import Link, TorqueLink
 from robodyn_control.nodes.links.position import DriverLink
 from robodyn_control.nodes.links.stock import PointsLink
@@ -36,8 +36,6 @@ from robodyn_msgs.srv import StateFile
 _LINKS = {"torque": TorqueLink, "feedforward": PointsLink, "position": DriverLink, "stream": StreamLink}
 IDLE = 0.2
 """Seconds with no usable state after which the status is repeated, and a release ends."""
-_FAREWELL = 0.1
-"""Seconds before the node ends, for the last points and the last goal's result to leave."""
 
 
 class ControllerNode(ManagedNode):
@@ -87,7 +85,7 @@ class ControllerNode(ManagedNode):
             if mode.active:  # The loop itself has raised.
                 self._send(mode.abandon())
             self.link.close()
-            time.sleep(_FAREWELL)
+            time.sleep(IDLE / 2)  # For the last points, and the last goal's result, to leave.
 
     def destroy_node(self) -> None:
         try:
@@ -110,7 +108,7 @@ class ControllerNode(ManagedNode):
         with self.mode.lock:
             self.mode.release()
         while self.mode.active:
-            time.sleep(0.005)
+            time.sleep(POLL)
         with self.mode.lock:
             self._telemetry.publish_status()
         return TransitionCallbackReturn.SUCCESS

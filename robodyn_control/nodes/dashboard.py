@@ -11,7 +11,7 @@ import rclpy
 from rclpy.signals import SignalHandlerOptions
 from rqt_gui.main import Main
 
-TIMEOUT = 30.0
+from robodyn_control.nodes.common.settings import POLL, STARTUP
 
 
 def main() -> None:
@@ -20,7 +20,7 @@ def main() -> None:
         rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
         node = rclpy.create_node("dashboard")
         topics = [node.resolve_topic_name(f"{name}/status") for name in ("controller", "trainer")]
-        deadline = time.monotonic() + TIMEOUT
+        deadline = time.monotonic() + STARTUP
         while not all(map(node.count_publishers, topics)) and time.monotonic() < deadline:
-            time.sleep(0.1)
+            time.sleep(POLL)
         sys.exit(Main(settings_filename="robodyn").main())

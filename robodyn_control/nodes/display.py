@@ -11,10 +11,8 @@ from visualization_msgs.msg import Marker
 from robodyn_control.nodes.common.messages import seconds
 from robodyn_control.nodes.common.node import RobotNode
 from robodyn_control.nodes.common.running import run_node
-from robodyn_control.nodes.common.settings import DISPLAY_PARAMETERS, base_link
+from robodyn_control.nodes.common.settings import BATCH_SECONDS, DISPLAY_PARAMETERS, base_link
 from robodyn_msgs.msg import ControllerStatus
-
-PERIOD = 0.1
 
 
 class DisplayNode(RobotNode):
@@ -36,7 +34,7 @@ class DisplayNode(RobotNode):
         size = max(float(np.linalg.norm(np.diff(skeleton, axis=0), axis=1).sum()), 0.1)
         self._label.pose.position.z, self._label.scale.z = float(skeleton[:, 2].max()) + size / 5, size / 15
         self.create_subscription(ControllerStatus, "controller/status", self._on_status, 10)
-        self.create_timer(PERIOD, self._publish)
+        self.create_timer(BATCH_SECONDS, self._publish)
 
     def _on_status(self, status: ControllerStatus) -> None:
         state = (

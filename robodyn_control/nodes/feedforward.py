@@ -9,7 +9,7 @@ from sensor_msgs.msg import JointState
 from robodyn_control.arrays import Vector
 from robodyn_control.modes import State
 from robodyn_control.nodes.common.inbox import Inbox
-from robodyn_control.nodes.common.joints import StateAssembler
+from robodyn_control.nodes.common.joints import MAX_AGE, StateAssembler
 from robodyn_control.nodes.common.manager import Manager
 from robodyn_control.nodes.common.messages import ALL_STATES
 from robodyn_control.nodes.common.running import run_node
@@ -18,9 +18,6 @@ from robodyn_control.nodes.common.wire import StateReader
 from robodyn_control.nodes.controller import ControllerNode
 from robodyn_control.nodes.goals.executor import Executor
 from robodyn_control.nodes.links.stock import PointsLink
-
-_STALE = 0.02
-"""Seconds. A measured effort that is older than this says nothing of the present state."""
 
 
 class Ros2ControlLink(PointsLink):
@@ -80,7 +77,7 @@ class Ros2ControlLink(PointsLink):
         measured, due = self._measured, time + 0.5 / self.values["rate"]
         while len(measured) > 1 and measured[1].time < due:
             del measured[0]
-        return measured[0].effort if measured and abs(measured[0].time - time) < _STALE else None
+        return measured[0].effort if measured and abs(measured[0].time - time) < MAX_AGE else None
 
 
 def main() -> None:

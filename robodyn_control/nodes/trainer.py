@@ -11,7 +11,7 @@ import scipy.signal  # noqa: F401  (now, since the node cannot end while a callb
 from rclpy.subscription import Subscription
 from sensor_msgs.msg import JointState
 
-from robodyn_control.arrays import Mask
+from robodyn_control.arrays import Mask, Matrix, Vector
 from robodyn_control.errors import RobodynError
 from robodyn_control.learning.online import Trainer
 from robodyn_control.models import load_model
@@ -28,14 +28,10 @@ from robodyn_control.nodes.common.messages import (
 )
 from robodyn_control.nodes.common.node import RobotNode
 from robodyn_control.nodes.common.running import run_node
-from robodyn_control.nodes.common.settings import TRAINER_NODE_PARAMETERS
+from robodyn_control.nodes.common.settings import DISCOVERY, TICK, TRAINER_NODE_PARAMETERS
 from robodyn_control.parameters import select
 from robodyn_control.tuning import ARM_PARAMETERS
 from robodyn_msgs.msg import ModelUpdate, Samples, TrainerStatus
-
-TICK = 0.25
-DISCOVERY_TICKS = 12
-"""A controller that runs shows itself within this many."""
 
 
 class TrainerNode(RobotNode):
@@ -109,7 +105,7 @@ class TrainerNode(RobotNode):
         before, self._previous = self._previous, state
         if before:
             torque = state.effort * self.values["effort_scale"]
-            self._learn(self._states.topic_name, np.array([before.time]), before.position, torque)
+            self._learn(self._states.topic_name, np.array([before.time]), before.position, torque, None)
 
     def _adopt(self, facts: dict[str, Any]) -> None:
         """Whoever sends the samples knows best when their torques act, and what they include."""
@@ -118,12 +114,7 @@ class TrainerNode(RobotNode):
             self._facts = facts
 
     def _learn(
-        self,
-        source: str,
-        time: np.ndarray,
-        position: np.ndarray,
-        torque: np.ndarray,
-        learnable: Mask | None = None,
+        self, source: str, time: Vector, position: Matrix, torque: Matrix, learnable: Mask | None
     ) -> None:
         self._status.source = source
         if len(time) and np.isfinite(time[-1]):
@@ -138,7 +129,7 @@ class TrainerNode(RobotNode):
         # A controller that vanishes is restarting, or behind a broken link: its arm is still its own.
         self._controlled |= self.count_publishers(self._samples.topic_name) > 0
         self._ticks += 1
-        if self._ticks == DISCOVERY_TICKS and not self._controlled:
+        if self._ticks == round(DISCOVERY / TICK) and not self._controlled:
             self._adopt(select(ARM_PARAMETERS, self.values) | {"delay": 0.0})
             self._states = self.create_subscription(JointState, "joint_states", self._on_state, ALL_STATES)
             self.get_logger().info(f"no controller runs: learning from {self._states.topic_name}")

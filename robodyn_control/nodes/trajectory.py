@@ -4,16 +4,22 @@ from typing import Any
 
 import numpy as np
 from action_msgs.msg import GoalStatus, GoalStatusArray
+from rclpy.qos import qos_profile_action_status_default as ACTION_STATUS
 from std_msgs.msg import String
 from trajectory_msgs.msg import JointTrajectory
 
 from robodyn_control.errors import RobodynError
 from robodyn_control.modes import SERVO_MODES, Points
-from robodyn_control.nodes.common.messages import GOAL_STATUSES, GOALS, LATCHED, seconds
+from robodyn_control.nodes.common.messages import (
+    GOALS,
+    LATCHED,
+    TASK_TOPIC,
+    seconds,
+    write_points,
+    write_schedule,
+)
 from robodyn_control.nodes.common.node import RobotNode
 from robodyn_control.nodes.common.running import run_node
-from robodyn_control.nodes.common.task_messages import TASK_TOPIC, write_schedule
-from robodyn_control.nodes.common.trajectory_messages import write_points
 from robodyn_control.nodes.goals.paths import PARAMETERS, PathSender
 from robodyn_control.tracking import Setpoint
 from robodyn_control.trajectories import Trajectory
@@ -32,7 +38,7 @@ class TrajectoryNode(RobotNode):
         self._tasks = self.create_publisher(String, TASK_TOPIC, LATCHED)
         self._pieces = self.create_publisher(JointTrajectory, "controller/joint_trajectory", 10)
         self.create_subscription(ControllerStatus, "controller/status", self._on_status, 1)
-        self.create_subscription(GoalStatusArray, f"{GOALS}/_action/status", self._on_goals, GOAL_STATUSES)
+        self.create_subscription(GoalStatusArray, f"{GOALS}/_action/status", self._on_goals, ACTION_STATUS)
 
     def destroy_node(self) -> None:
         self._sender.stop()

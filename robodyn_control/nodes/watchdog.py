@@ -9,30 +9,23 @@ from threading import Event
 import numpy as np
 from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
-from rclpy.qos import QoSProfile, ReliabilityPolicy
 from std_msgs.msg import Float64MultiArray
 from trajectory_msgs.msg import JointTrajectory
 
 from robodyn_control.nodes.common.handover import CommandGate, stopping_points
 from robodyn_control.nodes.common.inbox import Inbox, prepare_loop
 from robodyn_control.nodes.common.manager import Manager
-from robodyn_control.nodes.common.messages import STATES
+from robodyn_control.nodes.common.messages import STATES, write_trajectory
 from robodyn_control.nodes.common.node import RobotNode
 from robodyn_control.nodes.common.running import run_node
 from robodyn_control.nodes.common.settings import (
+    DISCOVERY,
     EFFORT_CONTROLLER,
+    POLL,
     TRAJECTORY_CONTROLLER,
     WATCHDOG_PARAMETERS,
 )
-from robodyn_control.nodes.common.trajectory_messages import write_trajectory
 from robodyn_msgs.msg import ControllerStatus
-
-POLL = 0.01
-"""Seconds: a small part of the time to a hand-over."""
-NEWEST = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
-"""Best effort, so that a frozen watchdog cannot hold up the controller's publisher."""
-_RETRY = 2.0
-"""Seconds between requests for a hand-over, and between warnings."""
 
 
 class WatchdogNode(RobotNode):
@@ -42,11 +35,12 @@ class WatchdogNode(RobotNode):
         self._holder = self.values["holding_controller"] or TRAJECTORY_CONTROLLER
         self._manager = Manager(self, self.values["controller_manager"], self.robot.joint_names)
         self._gate = CommandGate(self.values["watchdog.timeout"])
-        self._commands = Inbox(self, Float64MultiArray, "torque_command", NEWEST)
+        # Best effort, so that a frozen watchdog cannot hold up the controller's publisher.
+        self._commands = Inbox(self, Float64MultiArray, "torque_command", STATES, raw=True)
         self._statuses = Inbox(self, ControllerStatus, "controller/status", STATES)
         self._stops = self.create_publisher(JointTrajectory, f"{TRAJECTORY_CONTROLLER}/joint_trajectory", 1)
         self._lifecycle = self.create_client(ChangeState, "controller/change_state")
-        self._asked = -_RETRY
+        self._asked = -DISCOVERY
         self._to_activate = self.values["watchdog.activate"]
 
     def run(self, stop: Event) -> None:
@@ -71,7 +65,7 @@ class WatchdogNode(RobotNode):
             self._sit_out(stop)
         # The time is read first, so that a pause of this process cannot pass for one of the controller.
         now = time.monotonic()
-        if self._commands.take():
+        while self._commands.take():
             gate.record_command(time.monotonic())
         heard = False
         while status := self._statuses.take():
@@ -90,7 +84,7 @@ class WatchdogNode(RobotNode):
             self.get_logger().warning(f"{gate.reason}: {self._holder} holds the arm")
         if heard and gate.stale:
             message = "the controller is not driving the arm: deactivating it. Activate it to resume"
-            self.get_logger().warning(message, throttle_duration_sec=_RETRY)
+            self.get_logger().warning(message, throttle_duration_sec=DISCOVERY)
             self._request(Transition.TRANSITION_DEACTIVATE)
         elif heard and gate.waiting:
             message = f"the controller is active, but nothing comes on {self._commands.topic}: still holding"
@@ -130,7 +124,7 @@ class WatchdogNode(RobotNode):
             self._stops.publish(write_trajectory(self.robot.joint_names, 0.0, points))
 
     def _request(self, transition: int) -> None:
-        if time.monotonic() - self._asked > _RETRY and self._lifecycle.service_is_ready():
+        if time.monotonic() - self._asked > DISCOVERY and self._lifecycle.service_is_ready():
             self._asked = time.monotonic()
             self._lifecycle.call_async(ChangeState.Request(transition=Transition(id=transition)))
 

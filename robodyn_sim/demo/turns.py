@@ -2,42 +2,25 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from robodyn_control import Robot
-from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.errors import RobodynError
+from robodyn_sim.pictures.animation import animate
+from robodyn_sim.pictures.panels import draw_error, legend
+from robodyn_sim.pictures.plot import page
 from robodyn_sim.scenario import Scenario
-from robodyn_sim.simulation import SCORED_SECONDS, simulate
+from robodyn_sim.simulation import Run, simulate
+from robodyn_sim.trace import Trace
 
 ROBOT = "scara"
 LAWS = ("pid", "mba", "nn", "wn_plus", "mlp", "composite")
 RATE = 500.0
 
 
-@dataclass(frozen=True)
-class Turns:
-    """The true motion, about every 8 ms. Law number k of ``LAWS`` runs from k to k + 1 times ``turn``."""
-
-    robot: Robot
-    turn: float
-    time: Vector
-    position: Matrix
-    reference: Matrix
-    error_mm: Vector
-
-    def rows(self, law: str, seconds: float) -> np.ndarray:
-        """The last ``seconds`` of a law's turn."""
-        end = (LAWS.index(law) + 1) * self.turn
-        return np.flatnonzero((self.time > end - min(seconds, self.turn)) & (self.time <= end))
-
-    def score(self, law: str) -> float:
-        return float(self.error_mm[self.rows(law, SCORED_SECONDS)].mean())
-
-
-def take_turns_over_ros(turn: float, progress: Callable[[float], object]) -> Turns:
+def take_turns_over_ros(turn: float, progress: Callable[[float], object]) -> Run:
     """Four processes over DDS. The plant runs in lockstep, so that a busy machine changes nothing."""
     from robodyn_sim.nodes.running_graph import running_graph
 
@@ -53,12 +36,26 @@ def take_turns_over_ros(turn: float, progress: Callable[[float], object]) -> Tur
         status = graph.last_status()
         if graph.lost or status is None or status.fault:
             raise RobodynError(f"the demo failed: {status.fault_message if status else 'a node ended'}")
-    columns = map(np.array, zip(*graph.recording.moments, strict=True))
-    return Turns(graph.robot, turn, *columns)
+    return graph.recording.run()
 
 
-def take_turns_without_ros(turn: float, progress: Callable[[float], object]) -> Turns:
+def take_turns_without_ros(turn: float, progress: Callable[[float], object]) -> Run:
     events = tuple((number * turn, {"law": law}) for number, law in enumerate(LAWS) if number)
-    run = simulate(Scenario(ROBOT, LAWS[0], len(LAWS) * turn, {"rate": RATE}, events), progress)
-    rows = np.searchsorted(run.time, run.tip_time)
-    return Turns(run.robot, turn, run.tip_time, run.position[rows], run.reference[rows], 1e3 * run.tip_error)
+    return simulate(Scenario(ROBOT, LAWS[0], len(LAWS) * turn, {"rate": RATE}, events), progress)
+
+
+def split_turns(run: Run, turn: float) -> list[Trace]:
+    traces = []
+    for number, law in enumerate(LAWS):
+        rows = slice(*np.searchsorted(run.time, [number * turn, (number + 1) * turn]))
+        arrays = {name: value[rows] for name, value in vars(run).items() if isinstance(value, np.ndarray)}
+        traces.append(Trace.of(Run(run.robot, period=run.period, **arrays), law))
+    return traces
+
+
+def save_turns(robot: Robot, turns: list[Trace], plot: Path, animation: Path) -> None:
+    title = "Six laws take turns on a SCARA with unknown payload and friction"
+    with page(plot, title, (9, 4)) as figure:
+        draw_error(axes := figure.add_subplot(), turns)
+        legend(figure, axes)
+    animate(robot, turns, animation, title)

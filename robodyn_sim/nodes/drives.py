@@ -3,7 +3,6 @@
 import time
 from threading import Event
 
-import numpy as np
 from sensor_msgs.msg import JointState
 
 from robodyn_control.nodes.common.inbox import Inbox, prepare_loop
@@ -17,6 +16,7 @@ from robodyn_sim.plant import default_parameters
 _PULL = 0.02
 """The share of a command's earliness by which the cycle moves."""
 _MOST_BEHIND = 0.1
+"""Seconds behind the wall clock that the drives still make up."""
 
 
 class DrivesNode(ArmNode):
@@ -45,8 +45,11 @@ class DrivesNode(ArmNode):
         due = time.time()
         while not stop.is_set():
             if taken := self._commands.take(due + period / 2 - time.time()):
-                self._command(taken[0])
-                lateness = seconds(taken[0].header.stamp) - due
+                message = taken[0]
+                drives.command(
+                    *(self.ordered(message.name, each) for each in (message.effort, message.position))
+                )
+                lateness = seconds(message.header.stamp) - due
                 if lateness < -period / 2:
                     continue
                 due += _PULL * lateness * (lateness < period / 2)
@@ -62,15 +65,6 @@ class DrivesNode(ArmNode):
             state.position, state.velocity = doubles(drives.position), doubles(drives.velocity)
             state.effort = doubles(drives.plant.measure_torque())
             self._states.publish(state)
-
-    def _command(self, message: JointState) -> None:
-        joints, places = self.matcher.match(message.name)
-        if len(joints) == self.robot.joints:
-            effort, position = (
-                np.asarray(field)[places] if len(field) == len(message.name) else None
-                for field in (message.effort, message.position)
-            )
-            self._drives.command(effort, position)
 
 
 def main() -> None:

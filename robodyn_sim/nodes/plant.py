@@ -14,10 +14,9 @@ from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
 from robodyn_control.modes import chosen_mode
 from robodyn_control.nodes.common.inbox import Inbox, prepare_loop
-from robodyn_control.nodes.common.messages import BATCHES, COMMANDS, doubles, seconds, to_stamp
+from robodyn_control.nodes.common.messages import BATCHES, COMMANDS, doubles, read_points, seconds, to_stamp
 from robodyn_control.nodes.common.running import run_node
-from robodyn_control.nodes.common.telemetry import BATCH_SECONDS
-from robodyn_control.nodes.common.trajectory_messages import read_points
+from robodyn_control.nodes.common.settings import BATCH_SECONDS, DISCOVERY, POLL, STARTUP
 from robodyn_control.nodes.links.stock import STOCK_POINTS, STOCK_STATES
 from robodyn_control.parameters import select
 from robodyn_msgs.msg import ControllerStatus, Samples
@@ -33,8 +32,6 @@ LEAD = 0.25
 """Seconds of trajectory that the controller must have before the lockstep plant goes on."""
 SLACK, STREAM_SLACK = 0.05, 0.006
 """Seconds by which the lockstep plant may lead a mode that sends points: about one period of its status."""
-TIMEOUT, FIRST_TIMEOUT = 3.0, 30.0
-"""Seconds that it waits for more of it."""
 LONGEST_ARREARS = 1.0
 """Seconds behind the wall clock that the real-time plant still makes up."""
 
@@ -42,8 +39,7 @@ LONGEST_ARREARS = 1.0
 class PlantNode(ArmNode):
     def __init__(self) -> None:
         super().__init__("plant")
-        robot = self.robot
-        given = self.given
+        robot, given = self.robot, self.given
         mode = chosen_mode(robot, given)
         in_loop, self._slack = mode == "torque", STREAM_SLACK if mode == "stream" else SLACK
         defaults = default_parameters(robot, given) | ({} if in_loop else default_gains(robot, given))
@@ -92,17 +88,17 @@ class PlantNode(ArmNode):
 
     def _run_in_lockstep(self, stop: Event) -> None:
         """Stamps start at zero, and time stands still until each state has its answer."""
-        timeout = FIRST_TIMEOUT if self.values["plant.await_trajectory"] else TIMEOUT
+        timeout = STARTUP if self.values["plant.await_trajectory"] else DISCOVERY
         states = self._stock_states if self._stock else self._states
         while not stop.is_set() and not states.get_subscription_count():
-            time.sleep(0.01)
+            time.sleep(POLL)
         tries = 0
         while not stop.is_set():
             self._publish_state()
             if self._await_answer(stop, REPEATS[min(tries, len(REPEATS) - 1)]):
                 self._await_trajectory(stop, timeout)
                 self._step()
-                timeout, tries = TIMEOUT, 0
+                timeout, tries = DISCOVERY, 0
             else:
                 tries += 1
 
@@ -123,15 +119,12 @@ class PlantNode(ArmNode):
 
     def _await_trajectory(self, stop: Event, timeout: float) -> None:
         """Do not outrun the sender of the trajectory. One that has ended, or died, is waited for once."""
-        deadline = time.monotonic() + timeout
+        deadline, lead = time.monotonic() + timeout, 2 * LEAD if self._stock else LEAD
         while not stop.is_set():
             horizon = self._horizon or (0, 0.0)
-            if (
-                horizon[1] > self.plant.time + (2 * LEAD if self._stock else LEAD)
-                or horizon == self._given_up
-            ):
+            if horizon[1] > self.plant.time + lead or horizon == self._given_up:
                 return
-            expected = timeout == FIRST_TIMEOUT or self.count_publishers("controller/joint_trajectory")
+            expected = timeout == STARTUP or self.count_publishers("controller/joint_trajectory")
             if not expected or time.monotonic() > deadline:
                 self._given_up = horizon
                 return
@@ -164,10 +157,8 @@ class PlantNode(ArmNode):
             points = read_points(message)
             now = 0.0 if seconds(message.header.stamp) else self._epoch + self.plant.time
             self._stock.accept(points._replace(time=points.time + now))
-            return
-        joints, places = self.matcher.match(message.name)
-        if len(joints) == self.plant.robot.joints and len(message.effort) == len(message.name):
-            self.plant.command(np.asarray(message.effort)[places])
+        elif (torque := self.ordered(message.name, message.effort)) is not None:
+            self.plant.command(torque)
         else:
             names = ", ".join(self.plant.robot.joint_names)
             self.get_logger().warning(

@@ -1,5 +1,6 @@
 """Starts the simulated graph without ``launch``, and watches it through a node of its own."""
 
+import json
 import signal
 import subprocess
 import time
@@ -9,19 +10,26 @@ from threading import Event
 from typing import Any
 
 import numpy as np
+from rcl_interfaces.srv import SetParameters
 from rclpy.exceptions import InvalidNamespaceException
 from rclpy.node import Node
 from rclpy.parameter import Parameter as RosParameter
-from rclpy.parameter_client import AsyncParameterClient
 from rclpy.validate_namespace import validate_namespace
 from std_msgs.msg import String
 
 from robodyn_control import load_robot
 from robodyn_control.errors import RobodynError
 from robodyn_control.nodes.common.inbox import Inbox
-from robodyn_control.nodes.common.messages import BATCHES, COMMANDS, LATCHED, read_samples, seconds
-from robodyn_control.nodes.common.running import ENDING_SIGNALS, ros_context, spinning
-from robodyn_control.nodes.common.task_messages import TASK_TOPIC, read_schedule
+from robodyn_control.nodes.common.messages import (
+    BATCHES,
+    COMMANDS,
+    LATCHED,
+    TASK_TOPIC,
+    read_samples,
+    seconds,
+)
+from robodyn_control.nodes.common.running import ENDING_SIGNALS, call, ros_context, spinning
+from robodyn_control.nodes.common.settings import BATCH_SECONDS
 from robodyn_control.nodes.launching.processes import end_processes
 from robodyn_control.safety.verdict import Fault
 from robodyn_control.tuning import layered
@@ -33,8 +41,6 @@ from robodyn_sim.task_figures import TaskFigures
 
 TIMEOUT = 120.0
 """Seconds for which a graph may make no progress."""
-_GLANCE, _LATEST_START = 0.2, 60.0
-"""In simulated seconds: how often a task's state is looked at, and by when it must have begun."""
 
 
 class RunningGraph(Node):
@@ -54,7 +60,7 @@ class RunningGraph(Node):
         self.lost: list[str] = []
         """The nodes that have ended."""
         self.broken = Event()
-        self._controller = AsyncParameterClient(self, "controller")
+        self._controller = self.create_client(SetParameters, "controller/set_parameters")
         self._statuses = Inbox(self, ControllerStatus, "controller/status", COMMANDS)
         self.create_subscription(Samples, "plant/samples", self._on_plant, BATCHES)
         self.create_subscription(Samples, "controller/samples", self._on_controller, BATCHES)
@@ -80,25 +86,22 @@ class RunningGraph(Node):
     def finish_task(self, progress: Callable[[float], object]) -> list[TaskFigures]:
         """Wait for the task's end, and return the figures of its repeats. A stop cuts it short, with none."""
         assert self.task
-        while not (self._edges and self.recording.moments):
-            self.wait_until(self.recording.time + _GLANCE, lambda _: None)
-            if self.recording.time > _LATEST_START:
-                raise RobodynError("the trajectory node has not started the task")
-        end = self._edges[-1] - (self.recording.origin or 0.0)
-        while self.recording.time < end:
-            self.wait_until(min(end, self.recording.time + _GLANCE), progress)
+        recording = self.recording
+        while not self._edges or recording.time < (end := self._edges[-1] - (recording.origin or 0.0)):
+            self.wait_until(recording.time + BATCH_SECONDS, progress if self._edges else lambda _: None)
             if self._cut_short or "controller" in self.lost:
                 return []
-        return self.recording.task_figures(self.task, end - self.task.duration)
+            if not self._edges and recording.time > TIMEOUT:
+                raise RobodynError("the trajectory node has not started the task")
+        return recording.run(self.task, end - self.task.duration).repeats
 
     def set_law(self, law: str) -> None:
         """What ``ros2 param set /controller law`` does."""
-        answered = Event()
-        self._controller.wait_for_services(TIMEOUT)
-        future = self._controller.set_parameters([RosParameter("law", value=law)], lambda _: answered.set())
-        if not answered.wait(TIMEOUT):
+        request = SetParameters.Request(parameters=[RosParameter("law", value=law).to_parameter_msg()])
+        self._controller.wait_for_service(TIMEOUT)
+        if not (answer := call(self._controller, request, TIMEOUT)):
             raise RobodynError("the controller does not answer")
-        if not (result := future.result().results[0]).successful:
+        if not (result := answer.results[0]).successful:
             raise RobodynError(result.reason)
 
     def last_status(self) -> ControllerStatus | None:
@@ -122,22 +125,23 @@ class RunningGraph(Node):
             self.lost.append(name)
             ending = f"the {name} node ended with status {process.returncode}"
             needed = name == "plant" or (name == "controller" and self.values["plant.lockstep"])
-            if needed or not self.recording.moments:
+            if needed or not self.recording.time:
                 raise RobodynError(ending)
             self.get_logger().warning(f"{ending}; the others go on")
 
     def _on_task(self, message: String) -> None:
-        edges = read_schedule(message).edges
+        edges = json.loads(message.data)["edges"]
         self._cut_short = self._cut_short or bool(self._edges)
         self._edges = self._edges or edges
 
     def _on_plant(self, message: Samples) -> None:
         times, positions, _ = read_samples(message, self.robot.joint_names)
-        self.recording.add_positions(times, positions)
+        self.recording.add_plant(times, positions)
 
     def _on_controller(self, message: Samples) -> None:
-        references = np.reshape(message.reference_position, (-1, self.robot.joints))
-        self.recording.add_references(np.array(message.time), references)
+        times, measured, torque = read_samples(message, self.robot.joint_names)
+        reference = np.reshape(message.reference_position, measured.shape)
+        self.recording.add_controller(times, measured, reference, torque)
 
 
 @contextmanager

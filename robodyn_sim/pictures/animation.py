@@ -1,13 +1,11 @@
 """Any arm in motion: its links in a slanted view, the tip's magnified error, and the error over time."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from matplotlib import rc_context
-from matplotlib.artist import Artist
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
@@ -15,7 +13,7 @@ from PIL import Image
 from robodyn_control import Robot
 from robodyn_control.arrays import Matrix
 from robodyn_control.files import atomic_write
-from robodyn_sim.pictures.panels import COLOURS, STYLE, draw_error, magnification, magnified
+from robodyn_sim.pictures.panels import COLOURS, STYLE, draw_error, legend, magnification, magnified
 from robodyn_sim.trace import Trace
 
 FRAME_SECONDS = 0.06
@@ -38,67 +36,57 @@ def save_animation(robot: Robot, trace: Trace, path: Path, title: str = "", tip:
     Raises:
         RobodynError: If the file cannot be written.
     """
-    shown, factor = trace.shown, magnification([trace])
-    time, body = trace.time[shown], robot.dynamics(tip=tip)
-    pace = max(1, math.ceil((time[-1] - time[0]) / FRAME_SECONDS / _MOST_FRAMES))
-    rows = np.searchsorted(time, np.arange(time[0], time[-1] + 1e-9, pace * FRAME_SECONDS)).clip(
-        0, len(time) - 1
-    )
-    skeletons = np.array([body.skeleton(q) for q in trace.position[shown][rows]])
+    animate(robot, [trace], path, f"{title or robot.name}: {trace.label}, {trace.shown_name}", tip)
+
+
+def animate(robot: Robot, traces: Sequence[Trace], path: Path, title: str, tip: str = "") -> None:
+    """One trace's shown part in full; or several in turn, each with its end at the true speed."""
+    factor, body, time = magnification(traces), robot.dynamics(tip=tip), traces[0].time[traces[0].shown]
+    pace = max(1, math.ceil(np.ptp(time) / FRAME_SECONDS / _MOST_FRAMES)) if len(traces) == 1 else 1
+    scenes = []
+    for trace in traces:
+        times = np.arange(trace.time[trace.shown.start], trace.time[-1] + 1e-9, pace * FRAME_SECONDS)
+        rows = np.searchsorted(trace.time, times[-(_MOST_FRAMES // len(traces) + 1) :], "right") - 1
+        scenes.append((trace, rows, np.array([body.skeleton(q) for q in trace.position[rows]])))
+    skeletons = np.concatenate([each for _, _, each in scenes])
     camera = _camera(skeletons)
-    reference, drawn = trace.reference[shown] @ camera, magnified(trace, factor)[shown] @ camera
-    links = skeletons @ camera
     with rc_context(STYLE):
         figure = Figure((8, 6), dpi=80, layout="constrained")
-        speed = f", at {pace} times the speed" * (pace > 1)
-        figure.suptitle(f"{title or robot.name}: {trace.label}, {trace.shown_name}{speed}", size=11)
+        figure.suptitle(title + f", at {pace} times the speed" * (pace > 1), size=11)
         panels = figure.subplot_mosaic([["arm", "tip"], ["error", "error"]], height_ratios=(5, 2))
-        for name, points in (("arm", links.reshape(-1, 2)), ("tip", drawn)):
-            panels[name].plot(*reference.T, color="0.8", linewidth=1 if name == "arm" else 4)
-            panels[name].update_datalim(points)
+        tips = np.vstack([magnified(trace, factor)[rows] for trace, rows, _ in scenes])
+        for name, points, width in (("arm", skeletons.reshape(-1, 3), 1), ("tip", tips, 4)):
+            panels[name].plot(*(traces[0].outline @ camera).T, color="0.8", linewidth=width)
+            panels[name].update_datalim(points @ camera)
             panels[name].margins(0.08)
             panels[name].set_aspect("equal", adjustable="datalim")
-            panels[name].set(xticks=[], yticks=[])
-        panels["arm"].plot(*links[0, 0], "s", color="0.4", markersize=18)
-        panels["arm"].set_title("The arm")
-        panels["tip"].set_title(
-            f"The tip, with its {trace.measure} times {factor:g}" if factor > 1 else "The tip"
-        )
-        draw_error(panels["error"], [trace], labelled=False)
-
-        moving: dict[str, Any] = {"color": COLOURS[0], "animated": True}
-        (arm,) = panels["arm"].plot([], [], "o-", linewidth=6, markersize=8, markerfacecolor="w", **moving)
-        (trail,) = panels["tip"].plot([], [], "o-", linewidth=1, markevery=[-1], **moving)
-        cursor = panels["error"].axvline(0, color="k", linewidth=1, animated=True)
-
-        def moves() -> Iterator[None]:
+            panels[name].set(xticks=[], yticks=[], title=f"The {name}")
+        panels["arm"].plot(*skeletons[0, 0] @ camera, "s", color="0.4", markersize=18)
+        if factor > 1:
+            panels["tip"].set_title(f"The tip, with its {traces[0].measure} times {factor:g}")
+        draw_error(panels["error"], traces, labelled=False)
+        if len(traces) > 1:
+            legend(figure, panels["error"])
+        canvas = FigureCanvasAgg(figure)
+        canvas.draw()
+        background, frames = canvas.copy_from_bbox(figure.bbox), []
+        for (trace, rows, links), colour in zip(scenes, COLOURS, strict=False):
+            (arm,) = panels["arm"].plot([], [], "o-", color=colour, linewidth=6, markersize=8, mfc="w")
+            (trail,) = panels["tip"].plot([], [], "o-", color=colour, linewidth=1, markevery=[-1])
+            cursor, drawn = panels["error"].axvline(0, color="k"), magnified(trace, factor) @ camera
             for row, points in zip(rows, links, strict=True):
-                arm.set_data(*points.T)
-                trail.set_data(*drawn[: row + 1].T)
-                cursor.set_xdata([time[row]])
-                yield
-
-        save_gif(figure, (arm, trail, cursor), moves(), FRAME_SECONDS, path)
-
-
-def save_gif(
-    figure: Figure, artists: Sequence[Artist], moves: Iterable[None], seconds: float, path: Path
-) -> None:
-    """A frame of ``seconds`` for each of the ``moves``, in which only the animated ``artists`` change."""
-    canvas = FigureCanvasAgg(figure)
-    canvas.draw()
-    background, frames = canvas.copy_from_bbox(figure.bbox), []
-    for _ in moves:
-        canvas.restore_region(background)
-        for artist in artists:
-            figure.draw_artist(artist)
-        frames.append(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"))
-    # With one palette for all frames, the file holds only what changes.
-    examples = frames[:: max(1, len(frames) // 12)]
-    palette = Image.fromarray(np.vstack([np.asarray(frame) for frame in examples])).quantize(128)
+                arm.set_data(*(points @ camera).T)
+                trail.set_data(*drawn[rows[0] : row + 1].T)
+                cursor.set_xdata([trace.time[row]])
+                canvas.restore_region(background)
+                for artist in (arm, trail, cursor):
+                    figure.draw_artist(artist)
+                frames.append(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"))
+    # With one palette for all frames, the file holds only what changes. The first has every colour.
+    palette = frames[0].quantize(128)
     first, *others = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
     with atomic_write(path) as file:
-        first.save(file, "GIF", save_all=True, append_images=others, duration=1e3 * seconds, loop=0)
+        first.save(file, "GIF", save_all=True, append_images=others, duration=1e3 * FRAME_SECONDS, loop=0)
 
 
 def _camera(skeletons: Matrix) -> Matrix:

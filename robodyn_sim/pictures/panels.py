@@ -12,21 +12,10 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import LogLocator
 
-from robodyn_control.arrays import Matrix, Vector
+from robodyn_control.arrays import Matrix
 from robodyn_sim.trace import Trace
 
-COLOURS = (
-    "#d55e00",
-    "#0072b2",
-    "#009e73",
-    "#aa4499",
-    "#e69f00",
-    "#56b4e9",
-    "#882255",
-    "#999933",
-    "#332288",
-    "k",
-)
+COLOURS = ("#d55e00", "#0072b2", "#009e73", "#aa4499", "#e69f00", "#56b4e9", "#882255", "#993", "#328", "k")
 """Told apart with the common kinds of colour blindness."""
 STYLE: Any = {
     "text.parse_math": False,
@@ -35,17 +24,14 @@ STYLE: Any = {
     "axes.prop_cycle": cycler(color=COLOURS),
     "axes.grid": True,
     "grid.alpha": 0.3,
+    "agg.path.chunksize": 10_000,  # An hour's noisy line is too long to draw in one piece.
     "pdf.fonttype": 42,  # TrueType: journals refuse the default, Type 3.
 }
 _ERROR_SHARE = 0.07
 """Of the path's size: how large the worst error is drawn."""
-_POINTS = 1500
-"""Along a time axis. Each stands for the extreme of the samples that it replaces."""
-_MOST_LABELS = 6
-_LINE = 0.055
-"""The height of one message, as a share of the panel's."""
-_LEAST_SHARE, _NO_ERROR = 1e-8, 1e-6
-"""Where the logarithmic axis ends at the latest: a share of the peak, and in mm."""
+_MOST_MESSAGES = 6
+_LEAST_SHARE = 1e-6
+"""Of the peak: where the logarithmic axis ends at the latest."""
 
 
 def magnification(traces: Sequence[Trace]) -> float:
@@ -86,29 +72,24 @@ def plain_numbers(axis: Axis) -> None:
     axis.set_minor_formatter("")
 
 
-def extremes(time: Vector, values: Vector) -> tuple[Vector, Vector]:
-    """Fewer points, which keep every peak."""
-    width = math.ceil(len(time) / _POINTS)
-    sizes = np.pad(np.abs(values), (0, -len(values) % width)).reshape(-1, width)
-    rows = sizes.argmax(axis=1) + width * np.arange(len(sizes))
-    return time[rows], values[rows]
-
-
 def draw_error(axes: Axes, traces: Sequence[Trace], labelled: bool = True) -> None:
     """The error over time, with the repeats, the changes of the plant and the controller's events."""
-    firsts: dict[str, tuple[float, str]] = {}
+    messages = []
     for trace, colour in zip(traces, COLOURS, strict=False):
-        for time, message in trace.events if labelled else ():
-            firsts.setdefault(f"{trace.label}, {time:.1f} s: {message}", (time, colour))
-    ordered = sorted(firsts, key=firsts.__getitem__)
-    lines = [extremes(trace.time, np.maximum(trace.distance_mm, _NO_ERROR)) for trace in traces]
-    peak = max(1e3 * traces[0].tolerance, *(errors.max() for _, errors in lines))
-    least = max(min(np.percentile(errors, 5) for _, errors in lines) / 2, peak * _LEAST_SHARE)
-    for trace, line, colour in zip(traces, lines, COLOURS, strict=False):
-        axes.plot(*line, color=colour, linewidth=0.9, label=trace.caption)
-    # The markers and the messages get a band of their own above the curves.
-    band = _LINE * (2 + min(len(ordered), _MOST_LABELS))
-    axes.set(yscale="log", ylim=(least, least * (peak / least) ** (1 / (1 - band))))
+        axes.plot(trace.time, trace.distance_mm, color=colour, linewidth=0.9, label=trace.caption)
+        times = [time for time, _ in trace.events]
+        heights = np.interp(times, trace.time, trace.distance_mm)
+        (marks,) = axes.plot(times, heights, "X", color=colour, markeredgecolor="k")
+        messages += [(time, f"{trace.label}, {time:.1f} s: {text}", marks) for time, text in trace.events]
+    shown = sorted(messages, key=lambda message: message[0])[: _MOST_MESSAGES * labelled]
+    if shown:
+        texts = [textwrap.shorten(text, 100, placeholder=" ...") for _, text, _ in shown]
+        texts[-1] += f" (and {len(messages) - len(shown)} more)" * (len(messages) > len(shown))
+        axes.legend([marks for _, _, marks in shown], texts, loc="upper left", fontsize=8)
+    # An arm at rest may have no error. The markers and the messages get a band above the curves.
+    peak = max(1e3 * traces[0].tolerance, *(trace.distance_mm.max() for trace in traces)) or 1.0
+    least = max(min(np.percentile(trace.distance_mm, 5) for trace in traces) / 2, _LEAST_SHARE * peak)
+    axes.set(yscale="log", ylim=(least, peak * (peak / least) ** ((1 + len(shown)) / 8)))
     axes.set(ylabel=f"{traces[0].measure} [mm]")
     plain_numbers(axes.yaxis)
     draw_clock(axes, traces)
@@ -116,30 +97,8 @@ def draw_error(axes: Axes, traces: Sequence[Trace], labelled: bool = True) -> No
     top = axes.get_xaxis_transform()
     for kind, marker in (("payload", "v"), ("push", "s"), ("a parameter", "d")):
         if times := [time for time, changed in traces[0].changes if changed == kind]:
-            name = f"{kind} changes"
-            axes.plot(
-                times, [0.97] * len(times), marker, color="0.3", markersize=4, transform=top, label=name
-            )
+            axes.plot(times, [0.97] * len(times), f"k{marker}", ms=4, transform=top, label=f"{kind} changes")
             axes.vlines(times, 0, 0.97, transform=top, color="0.6", linewidth=0.5, linestyles="dotted")
-
-    for trace, colour in zip(traces, COLOURS, strict=False):
-        times = [time for time, _ in trace.events]
-        axes.plot(
-            times, np.interp(times, trace.time, trace.distance_mm), "X", color=colour, markeredgecolor="k"
-        )
-    for row, message in enumerate(ordered[:_MOST_LABELS]):
-        more = f" (and {len(ordered) - _MOST_LABELS} more)" * (row == _MOST_LABELS - 1 < len(ordered) - 1)
-        text = "\N{MULTIPLICATION SIGN} " + textwrap.shorten(message, 100, placeholder=" ...") + more
-        box = {"facecolor": "w", "alpha": 0.8, "linewidth": 0, "pad": 1}
-        axes.text(
-            0.01,
-            1 - _LINE * (2 + row),
-            text,
-            color=firsts[message][1],
-            size=8,
-            transform=axes.transAxes,
-            bbox=box,
-        )
 
 
 def draw_clock(axes: Axes, traces: Sequence[Trace]) -> None:

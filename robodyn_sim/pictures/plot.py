@@ -14,16 +14,7 @@ from matplotlib.figure import Figure
 from robodyn_control import Robot
 from robodyn_control.arrays import Matrix
 from robodyn_control.files import atomic_write
-from robodyn_sim.pictures.panels import (
-    STYLE,
-    draw_clock,
-    draw_error,
-    extremes,
-    legend,
-    magnification,
-    magnified,
-    plain_numbers,
-)
+from robodyn_sim.pictures import panels
 from robodyn_sim.task_figures import HEADINGS
 from robodyn_sim.trace import Trace
 
@@ -37,7 +28,7 @@ _BAND = "#d9ecd9"
 @contextmanager
 def page(path: Path, title: str, size: tuple[float, float]) -> Iterator[Figure]:
     """A figure in the common style, which is then written in the format of ``path``'s ending."""
-    with rc_context(STYLE):
+    with rc_context(panels.STYLE):
         figure = Figure(size, dpi=110, layout="constrained")
         figure.suptitle(title, size=12)
         yield figure
@@ -57,28 +48,26 @@ def save_plot(robot: Robot, traces: Sequence[Trace], path: Path, title: str = ""
     Raises:
         RobodynError: If the file cannot be written.
     """
-    first, factor = traces[0], magnification(traces)
+    first, factor, task = traces[0], panels.magnification(traces), bool(traces[0].tolerance)
     with page(path, title or robot.name, (13, 8)) as figure:
         left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=(2, 3))[0]
         views = _views(first)
-        maps = left.subplots(len(views) + bool(first.tolerance), squeeze=False)[:, 0]
+        maps = left.subplots(len(views) + task, squeeze=False)[:, 0]
         for axes, view in zip(maps, views, strict=False):
             _draw_path(axes, traces, factor, np.eye(3)[:, view])
             axes.set(xlabel=f"{'xyz'[view[0]]} [mm]", ylabel=f"{'xyz'[view[1]]} [mm]")
         how = f"with its {first.measure} magnified {factor:g} times" if factor > 1 else "to scale"
         maps[0].set_title(f"The tip in {first.shown_name},\n{how}")
-        error, torque, *speed = right.subplots(
-            2 + bool(first.tolerance), height_ratios=(3, 2, 2)[: 2 + bool(first.tolerance)]
-        )
-        draw_error(error, traces)
+        error, torque, *speed = right.subplots(2 + task, height_ratios=(3, 2, 2)[: 2 + task])
+        panels.draw_error(error, traces)
         _draw_torque(torque, robot, traces)
-        if first.tolerance:
+        if task:
             error.axhspan(
                 0, 1e3 * first.tolerance, color=_BAND, zorder=-1, label=f"within {1e3 * first.tolerance:g} mm"
             )
             _draw_worst(maps[-1], traces)
             _draw_speed(speed[0], traces)
-        legend(figure, error, 2)
+        panels.legend(figure, error, 2)
         figure.draw_without_rendering()
         for axes, times in zip(maps, [factor] * len(views) + [1.0], strict=False):
             pixels = axes.transData.transform([[0, 0], [2e3 * times * first.tolerance, 0]])[:, 0]
@@ -100,29 +89,18 @@ def save_sweep(
                 np.array([row.get(f"{figure}{end}", row.get(figure)) for row in rows], float)[order]
                 for end in ("", "_min", "_max")
             )
-            axes.errorbar(
-                places[order],
-                mean,
-                np.maximum([mean - least, most - mean], 0),
-                marker="o",
-                capsize=3,
-                label=label,
-            )
+            spread = np.maximum([mean - least, most - mean], 0)
+            axes.errorbar(places[order], mean, spread, marker="o", capsize=3, label=label)
             marked += [(x, row[figure]) for x, row in zip(places, rows, strict=True) if _flattered(row)]
         if marked:
-            axes.plot(
-                *np.transpose(marked),
-                "kx",
-                markersize=12,
-                zorder=3,
-                label="with lowered gains, or without some seeds",
-            )
+            remark = "with lowered gains, or without some seeds"
+            axes.plot(*np.transpose(marked), "kx", markersize=12, zorder=3, label=remark)
         axes.set(xscale="log" if 0 < 10 * places.min() <= places.max() else "linear", yscale="log")
         axes.set(xlabel=name + "; the bars span the seeds" * ("seeds" in rows[0]), ylabel=HEADINGS[figure])
         axes.set_xticks(places, [f"{value:g}" if numeric else str(value) for value in values])
         axes.set_xticks([], minor=True)
-        plain_numbers(axes.yaxis)
-        legend(canvas, axes)
+        panels.plain_numbers(axes.yaxis)
+        panels.legend(canvas, axes)
 
 
 def _flattered(row: Mapping[str, Any]) -> bool:
@@ -145,7 +123,7 @@ def _draw_path(axes: Axes, traces: Sequence[Trace], factor: float, plane: Matrix
     axes.update_datalim(np.vstack([path + side * 1e3 * factor * traces[0].tolerance for side in (-1, 1)]))
     axes.plot(*path.T, color="0.5", linewidth=0.8, linestyle="dashed")
     for trace in traces:
-        axes.plot(*(1e3 * magnified(trace, factor)[trace.shown] @ plane).T, linewidth=1.1)
+        axes.plot(*(1e3 * panels.magnified(trace, factor)[trace.shown] @ plane).T, linewidth=1.1)
     axes.plot(*path[0], "o", color="k", markerfacecolor="w")
     axes.set_aspect("equal", adjustable="datalim")
 
@@ -156,9 +134,8 @@ def _draw_worst(axes: Axes, traces: Sequence[Trace]) -> None:
     row = worst.shown.start + worst.distance_mm[worst.shown].argmax()
     centre, half = worst.nearest[row], _ZOOM * max(worst.distance_mm[row] / 1e3, worst.tolerance)
     near = np.vstack([worst.outline, worst.tip[worst.shown]]) - centre
-    plane = np.linalg.svd(
-        near[np.linalg.norm(near, axis=1) <= half][:2000].repeat(2, axis=0), full_matrices=False
-    )[2][:2].T
+    near = near[np.linalg.norm(near, axis=1) <= half]
+    plane = np.linalg.svd(near.T @ near)[0][:, :2]
     if np.linalg.svd(plane.T[:, (view := _views(worst)[0])], compute_uv=False)[1] > 0.9:
         plane = np.eye(3)[:, view]  # As in the map above, where that shows it too.
     moved = [
@@ -167,13 +144,8 @@ def _draw_worst(axes: Axes, traces: Sequence[Trace]) -> None:
     ]
     _draw_path(axes, moved, 1.0, plane)
     place = ", ".join(f"{value:.0f}" for value in 1e3 * centre)
-    axes.set(
-        adjustable="box",
-        xlim=(-1e3 * half, 1e3 * half),
-        ylim=(-1e3 * half, 1e3 * half),
-        xlabel="mm",
-        ylabel="mm",
-    )
+    reach = -1e3 * half, 1e3 * half
+    axes.set(adjustable="box", xlim=reach, ylim=reach, xlabel="mm", ylabel="mm")
     axes.set_title(f"The worst place, at ({place}) mm, to scale")
 
 
@@ -190,15 +162,13 @@ def _draw_speed(axes: Axes, traces: Sequence[Trace]) -> None:
 def _draw_torque(axes: Axes, robot: Robot, traces: Sequence[Trace]) -> None:
     """One run shows each joint. Several show each run's most loaded joint."""
     if len(traces) == 1:
-        lines = [
-            axes.plot(*extremes(traces[0].time, 100 * load), linewidth=0.9)[0] for load in traces[0].load.T
-        ]
+        lines = axes.plot(traces[0].time, 100 * traces[0].load, linewidth=0.9)
         axes.legend(lines, robot.joint_names, loc="lower left", bbox_to_anchor=(0, 1), ncols=4, frameon=False)
         axes.set(ylim=(-115, 115), ylabel="torque [% of its limit]")
     else:
         for trace in traces:
-            axes.plot(*extremes(trace.time, 100 * np.abs(trace.load).max(axis=1)), linewidth=0.9)
+            axes.plot(trace.time, 100 * np.abs(trace.load).max(axis=1), linewidth=0.9)
         axes.set(ylim=(0, 110), ylabel="most loaded joint\n[% of its limit]")
     for limit in (-100, 100):
         axes.axhline(limit, color="#b00000", linewidth=1, linestyle="dashed")
-    draw_clock(axes, traces)
+    panels.draw_clock(axes, traces)

@@ -8,19 +8,17 @@ from pathlib import Path
 
 import numpy as np
 
-from robodyn_control import Robot, load_robot
+from robodyn_control import load_robot
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.errors import RobodynError
 from robodyn_control.laws.nn import training
 from robodyn_control.laws.nn.network import SigmoidNetwork
-from robodyn_control.laws.nn.perceptron import Perceptron
 from robodyn_control.laws.nn.search import GeneticSearch
 from robodyn_control.laws.nn.training import Structure
-from robodyn_control.learning.preprocess import Examples, join_examples, make_examples
+from robodyn_control.learning.preprocess import Examples, join_examples
 from robodyn_sim.parallel import Failure, Workers
-from robodyn_sim.pretrain.mlp import CUTOFF, UNLOADED
+from robodyn_sim.pretrain.mlp import unloaded_examples
 from robodyn_sim.scenario import Scenario
-from robodyn_sim.simulation import Simulation
 
 PAPER = Structure((14,), (0.57, 0.91))
 DENSE = Structure((14,), (1.0, 1.0))
@@ -48,8 +46,10 @@ class TrainingSet:
     def fit(self, structure: Structure | None = None) -> SigmoidNetwork:
         """A trained network of that structure, or of the one that ``nn`` starts with on any robot."""
         if structure is None:
-            return self._scaled(training.train(self.blank.perceptron, *self.training, steps=30))
-        return self._scaled(training.build(structure, *self.training))
+            perceptron = training.train(self.blank.perceptron, *self.training, steps=30)
+        else:
+            perceptron = training.build(structure, *self.training)
+        return replace(self.blank, perceptron=perceptron)
 
     def errors(self, network: SigmoidNetwork) -> Vector:
         """Each joint's root mean square error on the held-out run, in Nm or N."""
@@ -59,9 +59,6 @@ class TrainingSet:
         network = self.fit(structure)
         error = np.sqrt(np.square(self.errors(network) / network.output_scale).mean())
         return math.log(error) + _SIZE_PENALTY * math.log(network.perceptron.parameter_count)
-
-    def _scaled(self, perceptron: Perceptron) -> SigmoidNetwork:
-        return replace(self.blank, perceptron=perceptron)
 
 
 def collect(robot: str | Path, workers: Workers, seed: int = 0, progress: Progress = None) -> TrainingSet:
@@ -117,30 +114,17 @@ def pretrain_nn(
     return {"": found, "_dense": data.fit(DENSE)}
 
 
-def _record(robot: str | Path, seed: int, number: int) -> Examples:
-    """One run, less the description's gravity torque, which the controller supplies."""
-    described = load_robot(robot)
-    simulation = Simulation(Scenario(robot, "pd", SECONDS, UNLOADED | _path(described, seed, number)))
-    run = simulation.run()
-    if run.fault:
-        raise RobodynError(f"PD could not follow a training path: {run.fault.message}")
-    tuning = simulation.mode.tuning
-    examples = make_examples(run.time, run.measured, run.torque, CUTOFF, delay=tuning.lead, spacing=0.02)
-    sliding = np.abs(examples.velocity) > _SLIDING * described.velocity_limit
-    examples = examples[np.flatnonzero(sliding.all(axis=1))]
-    body = described.dynamics(gravity=not tuning.parameters["gravity_compensated"])
-    gravity = np.reshape([body.gravity(q) for q in examples.position], examples.torque.shape)
-    return replace(examples, torque=examples.torque - gravity)
-
-
-def _path(robot: Robot, seed: int, number: int) -> dict[str, object]:
-    """Wide swings, about poses on both sides of the middle of the range."""
+def _record(source: str | Path, seed: int, number: int) -> Examples:
+    """Wide swings under PD, about poses on both sides of the middle of the range, while all joints slide."""
+    robot = load_robot(source)
     lower, upper = robot.workspace()
     side = (np.arange(robot.joints) + number) % 3 - 1
-    return {
+    path = {
         "plant.start": (lower + upper) / 2 + side * (upper - lower) / 7,
         "trajectory.kind": "wander",
         "trajectory.amplitude": np.minimum(0.29 * (upper - lower), 1.6),
         "trajectory.speed": SPEEDS[number],
         "trajectory.seed": (1000 + len(SPEEDS) * seed + number) % 2**31,
     }
+    examples = unloaded_examples(Scenario(source, "pd", SECONDS, path), spacing=0.02)
+    return examples[np.flatnonzero((np.abs(examples.velocity) > _SLIDING * robot.velocity_limit).all(axis=1))]

@@ -1,5 +1,7 @@
 """The law ``nn``."""
 
+from typing import Any
+
 import numpy as np
 
 from robodyn_control.arrays import Arrays, Vector
@@ -72,6 +74,10 @@ class NeuralNetwork(Law):
             self.network.perceptron.correct(transfer / self.network.output_scale, self.hidden_share)
             self.z -= transfer
             self._elapsed = 0.0
+
+    def status(self) -> dict[str, Any]:
+        perceptron = self.network.perceptron
+        return {"layers": list(perceptron.sizes), "weights": int(perceptron.parameter_count)}
 
     def state(self) -> Arrays:
         return self.network.to_arrays() | {"integral": self.z.copy()}

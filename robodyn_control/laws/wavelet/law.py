@@ -73,7 +73,7 @@ class WaveletLaw(Law):
         own = np.eye(n)
         coupled = own + _OTHER_JOINT * (1 - own)
         self._shares = np.hstack((coupled, coupled, _SIGN * own, np.full((n, 1), _OFFSET)))
-        self._one = np.ones(1)
+        self._one, self.m = np.ones(1), 1.0
         self.reset()
 
     def configure(self) -> None:
@@ -173,7 +173,8 @@ class WaveletLaw(Law):
         self.network.load(state, f"the state of {self.name}")
 
     def status(self) -> dict[str, Any]:
-        return {"nodes": len(self.network), "nodes_by_scale": self.network.counts()}
+        sizes = {"nodes": len(self.network), "nodes_by_scale": self.network.counts()}
+        return sizes | {"weights": self.network.weights.size, "modulation": self.m}
 
     def _warn(self) -> None:
         if not self._warned:

@@ -14,37 +14,29 @@ from robodyn_control.modes import Mode
 from robodyn_control.modes.history import write_log
 from robodyn_control.nodes.common.messages import LATCHED
 from robodyn_control.nodes.common.node import RobotNode
+from robodyn_control.nodes.common.settings import DISCOVERY, TICK
 from robodyn_control.nodes.common.telemetry import Telemetry
 from robodyn_control.nodes.links.base import Link
 from robodyn_control.safety.verdict import Fault
 from robodyn_msgs.msg import ModelUpdate
 
-TICK = 0.5
-SILENT_TICKS = 6
-"""Three seconds without a state, before the warning. DDS discovery alone can take one or two."""
-
 
 class Health:
     def __init__(self, node: RobotNode, mode: Mode, link: Link, telemetry: Telemetry) -> None:
-        self._node, self._mode, self._link, self._timing, self._values = (
-            node,
-            mode,
-            link,
-            link.timing,
-            node.values,
-        )
-        self._telemetry, self._log = telemetry, node.get_logger()
+        self._node, self._mode, self._link, self._telemetry = node, mode, link, telemetry
+        self._timing, self._values, self._log = link.timing, node.values, node.get_logger()
         self._diagnostics = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self._models = node.create_publisher(ModelUpdate, "~/model", LATCHED)
         self._announced: tuple[str, Model | None] | None = None
         self._content = array("B")
         self._saved_fault: Fault | None = None
         self._warnings: dict[str, str] = {}
-        self._ticks = self._silent = self._cycles = 0
+        self._silent_seconds = self._cycles = 0
         for note in mode.robot.notes:
             self._log.info(note)
         self.announce_model()
         node.create_timer(TICK, self._tick)
+        node.create_timer(1.0, self._each_second)
 
     def announce_model(self, update: "tuple[Model, array[int]] | None" = None, again: bool = False) -> None:
         """Tell the trainer, now or whenever it starts, which model runs. ``update`` saves packing it anew."""
@@ -84,20 +76,21 @@ class Health:
     def _tick(self) -> None:
         self.flush()
         self.announce_model()
-        self._silent = self._silent + 1 if self._mode.active and self._timing.cycles == self._cycles else 0
-        self._cycles = self._timing.cycles
-        self._ticks += 1
-        if self._ticks % 2 == 0 and hasattr(self._link, "states"):
-            self._timing.summarise()
-            warnings = self._find_warnings()
-            for kind in warnings.keys() - self._warnings.keys():
-                self._log.warning(warnings[kind])
-            self._warnings = warnings
-            self._publish_diagnostics()
+
+    def _each_second(self) -> None:
+        if not hasattr(self._link, "states"):
+            return
+        silent = self._mode.active and self._timing.cycles == self._cycles
+        self._silent_seconds, self._cycles = (self._silent_seconds + 1) * silent, self._timing.cycles
+        self._timing.summarise()
+        known, self._warnings = self._warnings, self._find_warnings()
+        for kind in self._warnings.keys() - known.keys():
+            self._log.warning(self._warnings[kind])
+        self._publish_diagnostics()
 
     def _find_warnings(self) -> dict[str, str]:
         found, states, commands = {}, self._link.states.topic, self._link.commands
-        if self._silent >= SILENT_TICKS:
+        if self._silent_seconds >= DISCOVERY:
             missing = ", ".join(self._link.assembler.missing())
             found["silence"] = f"no state on {states} has positions for {missing}"
         if (count := self._node.count_publishers(states)) > 1:

@@ -1,6 +1,7 @@
 """Joint values by name: in any order, among other joints, or split over several messages."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -11,23 +12,11 @@ MAX_AGE = 0.02
 """Seconds by which the stamps of one state's parts may differ."""
 
 
-class JointMatcher:
-    """Finds the robot's joints in a message's list of names, which may change at any time."""
-
-    def __init__(self, joint_names: Sequence[str]) -> None:
-        self._joint_names = list(joint_names)
-        self._known: dict[tuple[str, ...], tuple[np.ndarray, np.ndarray]] = {}
-
-    def match(self, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-        """The robot's joints that ``names`` lists exactly once, and their places in ``names``."""
-        key = tuple(names)
-        if key not in self._known:
-            if len(self._known) > 32:
-                self._known.clear()
-            pairs = [(i, key.index(name)) for i, name in enumerate(self._joint_names) if key.count(name) == 1]
-            joints, places = np.array(pairs, dtype=int).reshape(-1, 2).T
-            self._known[key] = joints.copy(), places.copy()
-        return self._known[key]
+@lru_cache
+def match(joint_names: tuple[str, ...], names: tuple[str, ...]) -> tuple[list[int], list[int]]:
+    """The joints that a message's ``names`` list exactly once, and their places there."""
+    joints = [joint for joint, name in enumerate(joint_names) if names.count(name) == 1]
+    return joints, [names.index(joint_names[joint]) for joint in joints]
 
 
 class StateAssembler:
@@ -38,7 +27,6 @@ class StateAssembler:
 
     def __init__(self, joint_names: Sequence[str]) -> None:
         self._joint_names = tuple(joint_names)
-        self._matcher = JointMatcher(joint_names)
         self._stamps = np.full(len(joint_names), np.nan)
         self._parts = np.full((3, len(joint_names)), np.nan)
         self._in_step = True
@@ -60,8 +48,8 @@ class StateAssembler:
         u = np.asarray(effort, float) if len(effort) == count else None
         if names == self._joint_names:
             return State(time, q, v, u)
-        joints, places = self._matcher.match(names)
-        if not len(joints):
+        joints, places = match(self._joint_names, tuple(names))
+        if not joints:
             return None
         q, v, u = q[places], None if v is None else v[places], None if u is None else u[places]
         if len(joints) == len(self._joint_names):
@@ -73,7 +61,7 @@ class StateAssembler:
 
     def arrange(self, names: Sequence[str], state: State) -> State | None:
         """A stock controller's ``state`` in the robot's order; None if it lacks a joint or the reference."""
-        joints, places = self._matcher.match(names)
+        joints, places = match(self._joint_names, tuple(names))
         self._stamps[joints] = state.time
         arrays = [
             each[places] if each is not None and len(each) == len(names) else None for each in state[1:5]

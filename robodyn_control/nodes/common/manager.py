@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from controller_manager_msgs.srv import ListControllers, SwitchController
-from rclpy.client import Client
 from rclpy.node import Node
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Bool
@@ -15,9 +14,9 @@ from std_msgs.msg import Bool
 from robodyn_control.modes import State
 from robodyn_control.nodes.common.inbox import Inbox
 from robodyn_control.nodes.common.joints import StateAssembler
-from robodyn_control.nodes.common.messages import LATCHED, STATES, seconds
+from robodyn_control.nodes.common.messages import LATCHED, STATES, seconds, to_duration
+from robodyn_control.nodes.common.running import call
 from robodyn_control.nodes.common.settings import EFFORT_CONTROLLER, TRAJECTORY_CONTROLLER
-from robodyn_control.nodes.common.trajectory_messages import to_duration
 
 TIMEOUT = 1.0
 """Seconds to wait for an answer."""
@@ -94,7 +93,9 @@ class Manager:
             activate_asap=True,
             timeout=to_duration(TIMEOUT),
         )
-        return bool(_call(self._switch, request)) and self._controller_states().get(activate) == "active"
+        return (
+            bool(call(self._switch, request, TIMEOUT)) and self._controller_states().get(activate) == "active"
+        )
 
     def measure(self, timeout: float) -> State | None:
         """The next state with finite positions."""
@@ -115,9 +116,5 @@ class Manager:
         return {controller.name: controller.state for controller in self._controllers()}
 
     def _controllers(self) -> list[Any]:
-        response = _call(self._list, ListControllers.Request())
+        response = call(self._list, ListControllers.Request(), TIMEOUT)
         return response.controller if response else []
-
-
-def _call(client: Client, request: Any) -> Any:
-    return client.call(request, timeout_sec=TIMEOUT) if client.service_is_ready() else None

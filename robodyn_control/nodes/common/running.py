@@ -6,12 +6,13 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from threading import Event
 from typing import Any
 
 import rclpy
+from rclpy.client import Client
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
@@ -67,6 +68,13 @@ def serve(node: Node, kind: type, name: str, work: Callable[[Any], str]) -> None
         return response
 
     node.create_service(kind, name, respond)
+
+
+def call(client: Client, request: Any, timeout: float) -> Any:
+    """A service's answer, while the node spins; None if there is none in time. Kilted would raise."""
+    with suppress(TimeoutError):
+        return client.call(request, timeout_sec=timeout) if client.service_is_ready() else None
+    return None
 
 
 def prefer_udp() -> None:

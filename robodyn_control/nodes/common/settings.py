@@ -16,6 +16,17 @@ EFFORT_CONTROLLER = "robodyn_effort_controller"
 TRAJECTORY_CONTROLLER = "robodyn_trajectory_controller"
 ACTION = "follow_joint_trajectory"
 
+DISCOVERY = 3.0
+"""Seconds within which whatever runs is discovered, or answers. DDS alone can take one or two."""
+STARTUP = 30.0
+"""Seconds that another process may take to start, on a crowded computer."""
+POLL = 0.01
+"""Seconds between two looks at what is awaited: a small part of the watchdog's timeout."""
+TICK = 0.25
+"""Seconds between two rounds of a node's reports, which people read."""
+BATCH_SECONDS = 0.1
+"""Of samples in one message, and in one turn of a loop. One a cycle would double its cost."""
+
 ROBOT_PARAMETERS = (
     Parameter("robot", "", "", "A bundled robot or a file. Empty: use robot_description.", live=False),
     Parameter("robot_description", "", "", "The text of a URDF. Empty: wait for the topic.", live=False),

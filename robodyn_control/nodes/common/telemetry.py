@@ -10,12 +10,9 @@ from robodyn_control.modes import SERVO_MODES, Mode
 from robodyn_control.modes.messages import Status
 from robodyn_control.nodes.common.messages import BATCHES, doubles, to_stamp
 from robodyn_control.nodes.common.node import RobotNode
-from robodyn_control.nodes.common.settings import base_link
+from robodyn_control.nodes.common.settings import BATCH_SECONDS, base_link
 from robodyn_control.nodes.common.timing import Timing
 from robodyn_msgs.msg import ControllerStatus, Samples
-
-BATCH_SECONDS = 0.1
-"""Of samples in one message. A message for each cycle would cost as much as the cycle."""
 
 
 class Telemetry:

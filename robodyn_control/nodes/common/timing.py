@@ -13,7 +13,7 @@ _LONGEST_LAG = 64
 """Cycles that the search for the delay covers: far more than a stable loop can have."""
 _LEAST_CORRELATION = 0.3
 """Below this the reported effort does not follow the command, and no delay is reported."""
-_LONGEST_GAP = 60.0
+LONGEST_GAP = 60.0
 """Seconds. A longer step in the stamps is a clock that was set."""
 
 
@@ -47,7 +47,7 @@ class Timing:
     ) -> None:
         self.cycles += 1
         self.missed += self.in_loop and latency > self._period
-        if 0 < time - self._time < _LONGEST_GAP:
+        if 0 < time - self._time < LONGEST_GAP:
             self._steps.append(time - self._time)
             # A late stamp that an early one follows is jitter. Only what stays owed is a missing state.
             self._owed = max(0.9 * self._owed + (time - self._time) / self._period - 1, -1.0)

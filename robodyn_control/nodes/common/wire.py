@@ -15,9 +15,9 @@ from robodyn_control.modes import State
 
 # Four bytes name the encoding, and alignment counts from their end. A header starts with its stamp.
 _ENCODING = serialize_message(JointState())[:2]
-_BODY, _AFTER_STAMP = 4, 12
 _STAMP, _COUNT = struct.Struct("=iI"), struct.Struct("=I")
-_DURATION = 8
+_BODY = 4
+_AFTER_STAMP = _BODY + _STAMP.size
 _NOTHING = np.zeros(0)
 _CUT_SHORT = (struct.error, ValueError, RuntimeError)
 
@@ -146,5 +146,5 @@ def _read_points(
     for _ in range(count):
         arrays, at = _read_arrays(data, at, widths)
         points.append(arrays)
-        at += _DURATION
+        at += _STAMP.size  # Its time_from_start.
     return points, at

@@ -13,7 +13,7 @@ from rclpy.task import Future
 
 from robodyn_control.arrays import Vector
 from robodyn_control.modes import Points
-from robodyn_control.nodes.common.trajectory_messages import to_duration, write_trajectory
+from robodyn_control.nodes.common.messages import to_duration, write_trajectory
 from robodyn_control.nodes.goals.driver import WIDE
 from robodyn_control.nodes.goals.relay import Relay
 from robodyn_control.trajectories.goal import Outcome

@@ -13,9 +13,15 @@ from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.task import Future
 from trajectory_msgs.msg import JointTrajectoryPoint
 
-from robodyn_control.nodes.common.messages import GOALS, doubles, seconds, to_stamp
+from robodyn_control.nodes.common.messages import (
+    GOALS,
+    doubles,
+    read_trajectory,
+    seconds,
+    to_duration,
+    to_stamp,
+)
 from robodyn_control.nodes.common.node import RobotNode
-from robodyn_control.nodes.common.trajectory_messages import read_trajectory, to_duration
 from robodyn_control.nodes.goals.executor import Executor
 from robodyn_control.trajectories.goal import Goal, Outcome, Progress, Tolerance
 from robodyn_control.trajectories.waypoints import Code, Refusal

@@ -14,9 +14,9 @@ from robodyn_control.arrays import Vector
 from robodyn_control.errors import ParameterError
 from robodyn_control.modes import Points, State
 from robodyn_control.modes.position import PositionMode
+from robodyn_control.nodes.common.messages import write_trajectory
 from robodyn_control.nodes.common.running import serve
 from robodyn_control.nodes.common.settings import DRIVER_PARAMETERS
-from robodyn_control.nodes.common.trajectory_messages import write_trajectory
 from robodyn_control.nodes.goals.driver import Driver
 from robodyn_control.nodes.goals.relay import Relay
 from robodyn_control.nodes.links.stock import STOCK_POINTS, StockLink

@@ -12,9 +12,10 @@ from trajectory_msgs.msg import JointTrajectory
 
 from robodyn_control.modes import Mode, Points, State
 from robodyn_control.nodes.common.inbox import Inbox
-from robodyn_control.nodes.common.messages import ALL_STATES
+from robodyn_control.nodes.common.messages import ALL_STATES, write_points
 from robodyn_control.nodes.common.node import RobotNode
-from robodyn_control.nodes.common.trajectory_messages import write_points
+from robodyn_control.nodes.common.settings import BATCH_SECONDS
+from robodyn_control.nodes.common.timing import LONGEST_GAP
 from robodyn_control.nodes.common.wire import StateReader, StockReader
 from robodyn_control.nodes.links.base import Link
 
@@ -22,10 +23,6 @@ STOCK_STATES, STOCK_POINTS = "stock_controller/state", "stock_controller/joint_t
 """The simulated one's topics. A state is two points: the measurement with its effort, and the reference."""
 BATCH = 0.02
 """Seconds for which states gather. Waking for each costs twice the CPU."""
-BACKLOG = 0.1
-"""Seconds' worth of states in one turn, or a node that is short of CPU would fall ever further behind."""
-_LONGEST_BACKLOG = 60.0
-"""Seconds. A longer step between the stamps of one batch is a clock that was set."""
 
 
 class StockLink(Link):
@@ -43,7 +40,8 @@ class StockLink(Link):
         # A plant in lockstep waits for the node, which is then never behind.
         real_time, batch = self.values["batch_states"], self._batch(timeout)
         taken, now, states = time.monotonic(), time.time_ns(), []
-        most = math.ceil(BACKLOG * self.values["rate"])
+        # With more in one turn, a node that is short of CPU would fall ever further behind.
+        most = math.ceil(BATCH_SECONDS * self.values["rate"])
         kept = self.shed(batch, most) if real_time and len(batch) > most + 1 else batch
         self.timing.missed += len(batch) - len(kept)
         for data, arrival in kept:
@@ -53,7 +51,7 @@ class StockLink(Link):
                 self.timing.record(state.time, 1e-9 * (now - arrival))
                 states.append(state)
         for state in (states := self.select(states) if states else []):
-            backlog = min(max(states[-1].time - state.time, 0.0), _LONGEST_BACKLOG)
+            backlog = min(max(states[-1].time - state.time, 0.0), LONGEST_GAP)
             backlog += real_time * (time.monotonic() - taken)
             yield state._replace(backlog=backlog, superseded=state is not states[-1])
 

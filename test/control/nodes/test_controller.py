@@ -23,8 +23,7 @@ from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 from robodyn_control import load_robot
 from robodyn_control.models import Rigid
 from robodyn_control.models.file import model_to_bytes
-from robodyn_control.nodes.common.messages import LATCHED, seconds
-from robodyn_control.nodes.common.trajectory_messages import to_duration
+from robodyn_control.nodes.common.messages import LATCHED, seconds, to_duration
 from robodyn_msgs.msg import ModelUpdate
 from robodyn_msgs.srv import StateFile
 from robodyn_sim.plant import Plant

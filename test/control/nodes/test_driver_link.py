@@ -13,8 +13,7 @@ from sensor_msgs.msg import JointState
 from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
-from robodyn_control.nodes.common.messages import seconds, to_stamp
-from robodyn_control.nodes.common.trajectory_messages import to_duration
+from robodyn_control.nodes.common.messages import seconds, to_duration, to_stamp
 from robodyn_msgs.msg import ControllerStatus
 
 POSE = {"finger": 0.0, "joint2": 0.4, "joint1": -0.2}

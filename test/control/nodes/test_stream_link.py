@@ -11,8 +11,7 @@ from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64MultiArray
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
-from robodyn_control.nodes.common.messages import to_stamp
-from robodyn_control.nodes.common.trajectory_messages import to_duration
+from robodyn_control.nodes.common.messages import to_duration, to_stamp
 from robodyn_msgs.msg import ControllerStatus
 
 

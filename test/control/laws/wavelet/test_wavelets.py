@@ -49,7 +49,7 @@ def test_nodes_are_the_papers_mexican_hats_over_the_dimension():
 
 def test_the_papers_reference_visits_its_nine_coarse_nodes_and_stays_in_the_domain():
     follow_reference(law := make())
-    assert law.status() == {"nodes": 9, "nodes_by_scale": [9, 0, 0]}
+    assert law.status() == {"nodes": 9, "nodes_by_scale": [9, 0, 0], "weights": 10 * 14, "modulation": 1}
     assert not law.events
 
 

@@ -12,8 +12,7 @@ from control_msgs.msg import JointTolerance
 from goal_support import Client
 from std_srvs.srv import Trigger
 
-from robodyn_control.nodes.common.messages import seconds, to_stamp
-from robodyn_control.nodes.common.trajectory_messages import to_duration
+from robodyn_control.nodes.common.messages import seconds, to_duration, to_stamp
 from robodyn_msgs.msg import ControllerStatus
 
 Result = FollowJointTrajectory.Result

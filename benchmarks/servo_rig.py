@@ -1,4 +1,4 @@
-"""Position mode on a simulated arm, one goal at a time: what its benchmarks, tests and the demo share."""
+"""Position mode on a simulated arm, one goal at a time: what its benchmarks share."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
