@@ -36,8 +36,8 @@ _HALF_LIFE, _OLDEST_WEIGHT = 40, 0.1
 """Forgetting, in blocks, which follows slow drift. A rare motion keeps some weight."""
 _FITS = 0.5**2
 """A block fits if its median error is under half of the forward model's precision."""
-_EXPLAINED = 0.1
-"""A new payload is accepted if it leaves this share of the misfits' mean square error."""
+_EXPLAINED = 0.4
+"""A new payload must leave this share of the held-out mean square that the old one leaves, fitted again."""
 _PRIOR_DECAY = 0.85
 """For each block. What was known before a change of payload is gone after about 20 s."""
 _STREAK = 4
@@ -301,9 +301,9 @@ class ServoLearner:
         prior = np.array([inverse_fit.without(each, self.columns.groups.payload) for each in known])
         ones, rest = np.ones((len(blocks), len(known))), (self._smoothing, before.pose_range, self._origin)
         after, weights = inverse_fit.fit(self.columns, moments, ones, *rest, prior)
-        total, scale = sum(moments[1:], moments[0]), before.full.error**-2
-        left = inverse_fit.samples(total) * after.full.error**2
-        explained = left @ scale < _EXPLAINED * inverse_fit.misfit(before, total) @ scale
+        same = inverse_fit.fit(self.columns, moments, ones, *rest, known).model
+        scale = sum(map(inverse_fit.samples, moments)) / before.full.error**2
+        explained = after.full.error**2 @ scale < _EXPLAINED * same.full.error**2 @ scale
         return prior if explained and weights[-1].mean() > 1 / 4 else None
 
     def _start_again(
