@@ -103,6 +103,19 @@ def repeats(arm):
     return each(arm, 0, behind_stock_pid(arm), cases)
 
 
+def carrying(arm):
+    """A load comes or goes every 2.5 s, and the arm moves off at once."""
+    robot, start = load_robot(arm), np.array(roomy_pose(arm))
+    load, away = min(3, 0.2 * links_mass(robot)), start + np.resize([0.6, -0.3, 0.3], robot.joints)
+    steps = [
+        step
+        for pose, mass in ((away, load), (start, 0))
+        for step in ({"payload": mass}, {"move": pose.tolist(), "time": 2.0}, {"wait": 0.5})
+    ]
+    job = task(start=start.tolist(), repeat=6, steps=steps)
+    return each(arm, 0, MUJOCO | job | {"plant.payload_mass": 0}, {"": {}})
+
+
 def position_plants(arm, stiffness_error=1.0):
     stiffness = np.array(default_parameters(load_robot(arm), REALISTIC).get("plant.stiffness", 0))
     told = REALISTIC | {"gear_stiffness": stiffness_error * stiffness}
@@ -167,7 +180,7 @@ def one_hour(arm):
 
 
 def slow_path(arm):
-    return each(arm, 120, {"trajectory.frequency": [0.05, 0.07]}, {"": {}})
+    return each(arm, 120, {"trajectory.frequency": [0.05, 0.07], "wn_plus.least_squares": False}, {"": {}})
 
 
 TABLES = {
@@ -178,6 +191,7 @@ TABLES = {
     "tasks": Table(tasks, ("composite", BEST_PID), rows=by_case),
     "readings": Table(readings, ("composite", "pid"), rows=by_case),
     "repeats": Table(repeats, ("composite", "pid"), rows=by_case),
+    "carrying": Table(carrying, ("composite", "pid"), arms=("benchmarks/three_joints.xml",)),
     "square": Table(square, ("servo", "none"), off_path, by_case),
     "ringing": Table(quick_move, ("servo", "none"), ringing, by_case, ("arm6",)),
     "payload": Table(payload, ("composite", "mba"), recovery, by_case, ("scara",)),

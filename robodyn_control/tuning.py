@@ -65,6 +65,8 @@ _FASTEST_MODE = 4.0
 """Coupling makes some modes faster than any joint alone; they are kept within this many bandwidths."""
 _SLOWEST_MODE = 0.28
 """In bandwidths. The integral of ``pid`` makes a mode below 0.18 unstable, and a payload slows each."""
+LONGEST_STEP = 5
+"""Periods. A longer step is a gap, and nothing is learnt across it."""
 LARGEST_TWIST = 0.05
 """Radians: ten times what a gear twists under its full torque, so only a wrong stiffness reaches it."""
 
@@ -142,6 +144,10 @@ class Tuning:
         self._described_inertia: Vector = np.zeros(robot.joints)
         if len(self._links):
             self._described_inertia = typical_inertia(self._links + np.diag(robot.rotor_inertia + 1e-9))
+        body, zero = robot.dynamics(), np.zeros(robot.joints)
+        weights = [np.abs(body.regressor(q, zero, zero)) for q in robot.random_positions(4)]
+        self.bearing = np.max(weights, axis=(0, 2)) > 1e-6
+        """The joints that a weight can turn."""
         self._slowest = b"", np.inf
         self.identified = self.backoff = Backoff(np.ones(robot.joints))
         """What a law's estimate of the loop has lowered for good, and what ringing has lowered for now."""

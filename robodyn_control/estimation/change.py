@@ -7,13 +7,10 @@ import numpy as np
 
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.estimation.innovation import Innovation
-from robodyn_control.estimation.kalman import KalmanFilter
+from robodyn_control.estimation.kalman import NIS_LIMIT, KalmanFilter
 from robodyn_control.estimation.prior import Prior
 from robodyn_control.estimation.push import PushFilter
 from robodyn_control.robot.regressor import GearedRegressor
-
-NIS_LIMIT = 6.0
-"""The mean squared prediction error, in variances, that starts a test. Noise alone stays below 4."""
 
 
 class Cause(IntEnum):

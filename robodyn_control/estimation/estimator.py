@@ -7,37 +7,26 @@ from collections.abc import Callable, Generator, Iterator
 import numpy as np
 
 from robodyn_control.arrays import Arrays, Matrix, Vector
-from robodyn_control.estimation.change import NIS_LIMIT, Change
+from robodyn_control.estimation.change import Change
 from robodyn_control.estimation.cogging import Cogging
 from robodyn_control.estimation.innovation import Gears, Innovation
-from robodyn_control.estimation.kalman import KalmanFilter, Measurement
+from robodyn_control.estimation.kalman import NIS_LIMIT, NOISE_MEMORY, KalmanFilter, Measurement, Noise
 from robodyn_control.estimation.prior import Prior
 from robodyn_control.estimation.rest import RestTest
-from robodyn_control.estimation.window import SEGMENTS, Average, Window
+from robodyn_control.estimation.window import UPDATES, Average, Window
 from robodyn_control.robot import Robot
 from robodyn_control.robot.regressor import STRIBECK_SPEEDS, GearedRegressor
 from robodyn_control.tracking import Tracking
 from robodyn_control.tuning import Tuning
 
-WINDOW, FORGETTING = 0.075, 1e-4
-"""The defaults, in s and 1/s. The window averages out a 17-bit encoder's counts and a gear's first mode."""
-_UPDATES, _PARTS = 6, 14
-"""Updates in the time of one window, since more would repeat the same data; and the parts, of about equal
-cost, in which each is spread over the cycles between."""
-_LEAST_NOISE, _FIRST_NOISE = 0.002, 0.01
-"""Of the effort limit: what no rigid model of a real arm gets below, and what a rough one leaves."""
-_NOISE_MEMORY = 1.0
-"""Seconds: a dozen windows."""
+FORGETTING = 1e-4
+"""The default, in 1/s."""
+_PARTS = 14
+"""Of about equal cost, in which each update is spread over the cycles until the next."""
 _ALIASING = 2.0
 """Times the jitter over the window's length: the false acceleration of counts that beat with the window."""
-_TIMING = 0.005
-"""Seconds by which an unknown delay or an elastic gear may set torque and motion apart."""
 _LATEST = 0.03
 """Seconds. No loop that is this late runs at a useful bandwidth."""
-_CREEP = 0.004
-"""Rad/s. A joint that is slower, or within its encoder's noise, may be stuck."""
-_SLIDING = 0.05
-"""A joint that may have stuck for less than this share of a window slid all through it."""
 _CHECKPOINT = 0.25
 """Seconds. A change may have been building up for this long when it is detected."""
 
@@ -76,18 +65,17 @@ class KalmanEstimator:
         self.regressor = GearedRegressor(robot, tuning.parameters["gravity_compensated"])
         self.prior = Prior(robot, tuning, self.regressor)
         self.P0 = self.prior.description + self.prior.load
-        self.least_noise = (_LEAST_NOISE * tuning.effort_scale) ** 2
-        self.noise = (_FIRST_NOISE * tuning.effort_scale) ** 2
+        self.noise = Noise(tuning.effort_scale)
         self._tuning, self._body = tuning, robot.dynamics(tip=tuning.parameters["tip"])
-        self.window = Window(robot.joints, 0)
+        self.window = Window(tuning)
         self.cogging = Cogging(tuning.effort_scale)
         self.innovation: Innovation | None = None
         self.rest, self.announced = RestTest(tuning), 0.0
         self.links: Callable[[Vector, Vector, Vector], Vector] | None = None
-        self._time, self._roughness = -np.inf, np.zeros(robot.joints)
+        self._roughness = np.zeros(robot.joints)
         self._unlearnable = 0
         """Steps until the window holds no sample that must not be learnt."""
-        self.configure(WINDOW, FORGETTING)
+        self.configure(FORGETTING)
         self.start_from(self.regressor.described)
 
     @property
@@ -130,7 +118,7 @@ class KalmanEstimator:
         if self.change and self.change.push.torque.any():
             return self.change.push.force.copy(), self.change.push.torque.copy()
         if (last := self.innovation) is None:
-            return np.zeros(3), np.zeros(len(self.noise))
+            return np.zeros(3), np.zeros(len(self._roughness))
         return last.force(self._body.tip_jacobian(last.position), self.prior.heaviest), last.torque.copy()
 
     def weight(self, position: Vector) -> Vector:
@@ -139,12 +127,10 @@ class KalmanEstimator:
         torque = self.regressor.geared(position, rest[0], rest[0], rest, p).dot(p) - self.regressor.held
         return torque + self.links(position, rest[0], rest[0]) if self.links else torque
 
-    def configure(self, window: float, forgetting: float) -> None:
-        """Set the window, in s, and the forgetting rate lambda, in 1/s."""
-        length = min(max(2 * SEGMENTS, round(window / self._tuning.period)), 2000)
-        if length != self.window.length:
-            self.window = Window(self._tuning.robot.joints, length)
-        cycles = max(length // _UPDATES, math.ceil(_PARTS / 3))
+    def configure(self, forgetting: float) -> None:
+        """Follow the bandwidth, and set the forgetting rate lambda, in 1/s."""
+        self.window.configure()
+        cycles = max(self.window.length // UPDATES, math.ceil(_PARTS / 3))
         self._interval, self._parts = (cycles - 0.5) * self._tuning.period, math.ceil(_PARTS / cycles)
         self._forgetting = forgetting
 
@@ -156,11 +142,10 @@ class KalmanEstimator:
         it answers the very errors that the filter sees. In a cycle that is busy, the update waits.
         """
         time, self._tracking = tracking.time, tracking
-        if not 0 < time - self._time < 5 * self._tuning.period:
-            self.forget_window()
-        self._time = time
         self._unlearnable = self._unlearnable - 1 if learn else self.window.length
         self.window.append(time, tracking.q, tracking.applied, planned)
+        if not self.window.full:
+            self._forget_judgement()
         for _ in range(0 if tracking.busy else self._parts):
             if next(self._work, True):
                 if not (self.window.full and abs(time - self._updated) > self._interval):
@@ -174,6 +159,9 @@ class KalmanEstimator:
     def forget_window(self) -> None:
         """After a gap, or torques that were misread."""
         self.window.clear()
+        self._forget_judgement()
+
+    def _forget_judgement(self) -> None:
         self.rest.clear()
         self.innovation = None
         self.pushed_at_rest: Vector | None = None
@@ -186,7 +174,7 @@ class KalmanEstimator:
         self._go_on_from(kalman)
 
     def _update(self, dt: float) -> Iterator[None]:
-        mean, learn = self.window.average(self.window.length), self._unlearnable <= 0
+        mean, learn = self.window.average(), self._unlearnable <= 0
         yield
         measurement, gears, breakaway = yield from self._measure(mean)
         yield
@@ -217,30 +205,29 @@ class KalmanEstimator:
             self.p = kalman.p.copy()
             yield from self._tend(dt, moving)
             yield
-            yield from self.cogging.learn(mean, kalman.error, kalman.variance, gears.stuck < _SLIDING, dt)
+            yield from self.cogging.learn(mean, kalman.error, kalman.variance, mean.slid, dt)
             yield from self.cogging.search()
             yield  # The next update would start in this very cycle.
 
     def _measure(self, mean: Average) -> Generator[None, None, tuple[Measurement, Gears, Vector]]:
         """The window as y = W p, what its friction depends on, and the most that this holds by ``p``."""
-        sliding = np.abs(mean.velocities) > _CREEP + 2 * mean.jitter
-        curves = np.tanh(mean.velocities / STRIBECK_SPEEDS[:, None, None])
-        steps = mean.shares.dot(np.concatenate((np.sign(mean.velocities)[None], curves)) * sliding)
-        stuck, regressor = mean.shares.dot(~sliding), self.regressor
+        curves = np.tanh(mean.velocities / STRIBECK_SPEEDS[:, None, None]) * (mean.signs != 0)
+        steps = mean.shares.dot(np.concatenate((mean.signs[None], curves)))
+        stuck, regressor = mean.stuck, self.regressor
         yield
         W = regressor.geared(mean.q, mean.qd, mean.qdd, steps, self.p).copy()
         torque, load, breakaway = mean.torque + regressor.held, regressor.load, regressor.breakaway(self.p)
         yield
         friction = breakaway + 2 * np.sqrt(np.abs(self._filter.P.diagonal()[regressor.coulomb]))
         stiction = stuck * friction
-        R = self.least_noise + self.noise + (_TIMING * mean.torque_rate) ** 2 + (stiction / 2) ** 2
+        R = self.noise.of(mean) + (stiction / 2) ** 2
         if self.links:
             torque -= self.links(mean.q, mean.qd, mean.qdd)
         # A joint that crosses the Stribeck curve within one segment would only bias it.
         quick = np.abs(mean.qdd) * (mean.seconds / len(mean.shares)) > STRIBECK_SPEEDS[-1] / 2
         torque -= quick * W[:, regressor.stribeck].dot(self.p[regressor.stribeck])
         W[quick, regressor.stribeck] = 0
-        W[:, regressor.latency] = mean.planned_rate * (stuck < _SLIDING)
+        W[:, regressor.latency] = mean.planned_rate * mean.slid
         yield
         measurement = Measurement(W, torque - self.cogging.mean(mean, self.latency), R, 1.1 * stiction)
         return measurement, Gears(steps[0], stuck, self.p, load, friction), breakaway
@@ -254,13 +241,11 @@ class KalmanEstimator:
         yield
         # A payload shows on few joints, and the mean over all would hide it until the noise had grown to fit.
         before.nis = max(before.nis, before.nis_along(W.dot(self.prior.kilogram)) / 2)
-        self._roughness += dt / _NOISE_MEMORY * (_ALIASING * mean.jitter / mean.seconds - self._roughness)
+        self._roughness += dt / NOISE_MEMORY * (_ALIASING * mean.jitter / mean.seconds - self._roughness)
         seen = -before.error, before.nis, mean.q, mean.qd, self._roughness.copy()
         self.innovation = Innovation(*seen, gears, measurement, before.P)
         if before.nis < NIS_LIMIT:
-            weight = learn * dt / _NOISE_MEMORY * (gears.stuck < _SLIDING)
-            unexplained = before.error**2 * R / before.variance
-            self.noise = self.noise + weight * (np.minimum(unexplained, 4 * R) - self.noise)
+            self.noise.learn(before, R, learn * dt * mean.slid)
         elif self.change is None:
             self._filter, self.change = before, Change(before, self.prior, self.regressor)
         return self.innovation
@@ -297,7 +282,7 @@ class KalmanEstimator:
         return {
             "parameters": p[:n].copy(),
             "covariance": P[:n, :n].copy(),
-            "noise": self.noise.copy(),
+            "noise": self.noise.running.copy(),
             "gear_parameters": p[n:].copy(),
             "gear_covariance": P[n:].copy(),
             "cogging": self.cogging.state(),
@@ -308,5 +293,5 @@ class KalmanEstimator:
         p, n = np.r_[state["parameters"], state["gear_parameters"]].astype(float), len(state["parameters"])
         P = np.block([[state["covariance"], state["gear_covariance"][:, :n].T], [state["gear_covariance"]]])
         self.cogging.restore(state["cogging"])
-        self.noise = np.abs(state["noise"]).astype(float)
+        self.noise.running = np.abs(state["noise"]).astype(float)
         self._restart(KalmanFilter(p, P.astype(float)))

@@ -5,9 +5,20 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.blas import dgemm
 from scipy.linalg.lapack import dposv
 
 from robodyn_control.arrays import Matrix, Vector
+from robodyn_control.estimation.window import Average
+
+NIS_LIMIT = 6.0
+"""The mean squared prediction error, in variances, that shows a change. Noise alone stays below 4."""
+_LEAST_NOISE, _FIRST_NOISE = 0.002, 0.01
+"""Of the effort limit: what no model of a real arm gets below, and what a rough one leaves."""
+NOISE_MEMORY = 1.0
+"""Seconds: a dozen windows."""
+_TIMING = 0.005
+"""Seconds by which an unknown delay or an elastic gear may set torque and motion apart."""
 
 _identity = cache(np.eye)
 
@@ -18,7 +29,7 @@ class Measurement(NamedTuple):
     W: Matrix
     y: Vector
     R: Vector
-    dead_zone: Vector
+    dead_zone: Vector | float = 0.0
     """What friction may have held while a joint stuck."""
 
 
@@ -64,4 +75,19 @@ class KalmanFilter:
         """Learn from the measurement that ``predict`` was given."""
         gain = self._inverse.dot(self._WP)
         self.p += self.error.dot(gain)
-        self.P -= gain.T.dot(self._WP)
+        self.P = dgemm(-1.0, self._WP.T, gain.T, 1.0, self.P.T, trans_b=True, overwrite_c=True).T
+
+
+class Noise:
+    """R for a window's mean torque, from the ``running`` variance of each joint's prediction error."""
+
+    def __init__(self, effort: Vector) -> None:
+        self._least, self.running = (_LEAST_NOISE * effort) ** 2, (_FIRST_NOISE * effort) ** 2
+
+    def of(self, mean: Average) -> Vector:
+        return self._least + self.running + (_TIMING * mean.torque_rate) ** 2
+
+    def learn(self, kalman: KalmanFilter, R: Vector, dt: Vector | float, joints: slice = slice(None)) -> None:
+        """Take the share of the filter's last error that its own uncertainty does not explain."""
+        unexplained = R * np.minimum(kalman.error**2 / kalman.variance, 4)
+        self.running[joints] += dt / NOISE_MEMORY * (unexplained - self.running[joints])

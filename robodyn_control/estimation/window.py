@@ -6,10 +6,19 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from robodyn_control.arrays import Matrix, Vector
+from robodyn_control.arrays import Mask, Matrix, Vector
+from robodyn_control.tuning import LONGEST_STEP, Tuning
 
 SEGMENTS = 9
 """Stretches of a window, each with one velocity: short enough for a reversal, and longer than one count."""
+UPDATES = 6
+"""Of an estimate in the time of one window. More would repeat the same data."""
+_LENGTH = 3.0
+"""In units of 1 / bandwidth. A window averages out a 17-bit encoder's counts and a gear's first mode."""
+_CREEP = 0.004
+"""Rad/s. A joint that is slower, or within its encoder's noise, may be stuck."""
+_SLIDING = 0.05
+"""A joint that may have stuck for less than this share of a window slid all through it."""
 
 
 class Average(NamedTuple):
@@ -32,21 +41,34 @@ class Average(NamedTuple):
     """The weight of each segment."""
     jitter: Vector
     """The standard deviation that the encoder's noise gives a segment's velocity."""
+    signs: Matrix
+    """Of each segment's velocity; 0 where the joint may have stuck."""
+    stuck: Vector
+    """The share of the window in which it may have."""
+
+    @property
+    def slid(self) -> Mask:
+        """The joints that slid all through the window."""
+        return self.stuck < _SLIDING
 
 
 class Window:
-    """The last ``length`` steps, which need not be equally long.
+    """The last ``length`` steps, which need not be equally long. A gap empties it.
 
     The weight is sin^2, which vanishes at both ends with its slope. So the mean acceleration follows by
     parts from the positions, and nothing is differentiated twice.
     """
 
-    def __init__(self, joints: int, length: int) -> None:
-        self.length = length
-        self._joints = joints
-        # Each row is written twice, so that the newest rows are always one slice.
-        self._rows = np.zeros((2 * (length + 1), 1 + 3 * joints))
-        self._count = 0
+    def __init__(self, tuning: Tuning) -> None:
+        self._tuning, self._joints, self.length, self._time = tuning, tuning.robot.joints, 0, 0.0
+        self.configure()
+
+    def configure(self) -> None:
+        """Follow the bandwidth."""
+        length = min(max(2 * SEGMENTS, round(_LENGTH / self._tuning.bandwidth / self._tuning.period)), 2000)
+        if length != self.length:
+            # Each row is written twice, so that the newest rows are always one slice.
+            self.length, self._count, self._rows = length, 0, np.zeros((2 * length + 2, 1 + 3 * self._joints))
 
     @property
     def full(self) -> bool:
@@ -57,14 +79,17 @@ class Window:
 
     def append(self, time: float, position: Vector, torque: Vector, planned: Vector | float = 0.0) -> None:
         """``torque`` acted during the step that ended at ``time``. ``planned`` is the feed-forward in it."""
-        index, n = self._count % (self.length + 1), self._joints
+        if not 0 < time - self._time < LONGEST_STEP * self._tuning.period:
+            self.clear()
+        self._time, index, n = time, self._count % (self.length + 1), self._joints
         row = self._rows[index]
         row[0], row[1 : n + 1], row[n + 1 : -n], row[-n:] = time, position, torque, planned
         self._rows[index + self.length + 1] = row
         self._count += 1
 
-    def average(self, steps: int) -> Average:
-        end, n = (self._count - 1) % (self.length + 1) + self.length + 2, self._joints
+    def average(self) -> Average:
+        steps, n = self.length, self._joints
+        end = (self._count - 1) % (steps + 1) + steps + 2
         rows = self._rows[end - steps - 1 : end]
         changes = rows[1:, : n + 1] - rows[:-1, : n + 1]
         dt, dq, seconds = changes[:, 0], changes[:, 1:], float(rows[-1, 0] - rows[0, 0])
@@ -82,7 +107,9 @@ class Window:
         # A third difference holds no motion to speak of, and 20 times the variance of white noise.
         rough = dq[2:] - 2 * dq[1:-1] + dq[:-2]
         jitter = np.sqrt(np.square(rough).sum(axis=0) * (2 / 20 / len(rough))) * (len(edges) / seconds)
-        motion = positions, weight, spans[:, 1:] / spans[:, :1], np.add.reduceat(weight, edges), jitter
+        velocities, shares = spans[:, 1:] / spans[:, :1], np.add.reduceat(weight, edges)
+        signs = np.sign(velocities) * (np.abs(velocities) > _CREEP + 2 * jitter)
+        motion = positions, weight, velocities, shares, jitter, signs, shares.dot(signs == 0)
         return Average(weight.dot(positions), qd, qdd, torque[:n], rate[:n], rate[n:], seconds, *motion)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from robodyn_control.arrays import Arrays, Matrix, Vector
 from robodyn_control.laws.base import Law
+from robodyn_control.laws.migration import with_mimic_links
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
 from robodyn_control.robot.regressor import Regressor
@@ -68,6 +69,7 @@ class ModelBased(Law):
         return {"parameters": self.p.copy()}
 
     def restore(self, state: Arrays) -> None:
+        state = with_mimic_links(state, self.robot, self.regressor)
         self.require(state, {"parameters": self.p.shape})
         self.p = state["parameters"].astype(float)
 

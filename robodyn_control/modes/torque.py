@@ -19,14 +19,12 @@ from robodyn_control.safety.reactions import Floating, brake_arm
 from robodyn_control.safety.verdict import Fault, Signals
 from robodyn_control.tracking import Setpoint, Tracking
 from robodyn_control.trajectories.spline import Spline
-from robodyn_control.tuning import INTEGRAL_GAIN, Backoff, Tuning, gear_twist
+from robodyn_control.tuning import INTEGRAL_GAIN, LONGEST_STEP, Backoff, Tuning, gear_twist
 
 LONGEST_BRAKING = 2.0
 """Seconds after which a release stops waiting for the reference to come to rest."""
 SETTLING = 0.3
 """Seconds more, for the arm to catch up with its reference."""
-_LONGEST_STEP = 5
-"""Periods. A longer step is a gap, and the law does not adapt across it."""
 _COUNTED = 35
 """States in which the encoders' resolution is looked for: all of them at first, and then once in a window."""
 _LOAD_MEMORY = 1.7
@@ -52,9 +50,6 @@ class TorqueMode(LawMode):
         """What holds the arm up, beyond the description's gravity."""
         self._integral: Vector = zero
         """That of a fall-back."""
-        weights = [self._body.regressor(q, zero, zero) for q in robot.random_positions(4)]
-        self._bearing = np.abs(weights).max(axis=(0, 2)) > 1e-6
-        """A joint that gravity cannot turn has no load. A wrong one would spin it while no states come."""
         self._floating: Floating | None = None
         self._commanded, self._braking_cycles, self._uncounted = False, 0, _COUNTED
         self._begin()
@@ -175,7 +170,7 @@ class TorqueMode(LawMode):
         tracking, dt, limiter = signals.tracking, self.observer.dt, self._limiter
         self._uncounted -= 1
         tracking.busy = not self._uncounted or state.time >= self._window_end
-        if 0 < dt < _LONGEST_STEP * self.tuning.period:
+        if 0 < dt < LONGEST_STEP * self.tuning.period:
             free = self.supervisor.verdict.adapt and not (limiter.saturated or limiter.slewing)
             free = free and self._braking_cycles >= 0
             self.laws.adapt(tracking, dt, free and not self._fault)
@@ -212,7 +207,8 @@ class TorqueMode(LawMode):
 
     def _set_load(self, load: Vector) -> None:
         half = self.tuning.effort_limit / 2
-        self._load = self._bearing * np.clip(load, -half, half)
+        # A wrong load on a joint that gravity cannot turn would spin it while no states come.
+        self._load = self.tuning.bearing * np.clip(load, -half, half)
 
     def _blend(self, step: Vector | None = None) -> None:
         # Blending from the last command would hold one sample of noise, and new models come often.

@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from robodyn_control.arrays import Matrix, Vector
-from robodyn_control.estimation.change import NIS_LIMIT, Cause
+from robodyn_control.estimation.change import Cause
 from robodyn_control.estimation.estimator import KalmanEstimator
 from robodyn_control.estimation.innovation import Innovation
+from robodyn_control.estimation.kalman import NIS_LIMIT
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot.dynamics import RigidBody
 from robodyn_control.safety.verdict import OK, Fault, Signals, TorqueMonitor, Verdict
@@ -151,7 +152,7 @@ class ContactMonitor(TorqueMonitor):
 def least_seen(estimator: KalmanEstimator, scale: float) -> Vector:
     """About the least torque on each joint alone that counts as a contact now. Infinite at the start."""
     if (innovation := estimator.innovation) is None:
-        return np.full(len(estimator.noise), np.inf)
+        return np.full(len(estimator.noise.running), np.inf)
     spread = np.linalg.inv(_covariance(estimator, innovation)).diagonal() ** -0.5
     in_motion = innovation.measurement.dead_zone + _threshold(scale, len(spread)) ** 0.5 * spread
     return np.minimum(in_motion, estimator.rest.band)

@@ -7,10 +7,10 @@ import numpy as np
 from robodyn_control.arrays import Arrays, Matrix, Vector
 from robodyn_control.estimation.estimator import FORGETTING, KalmanEstimator
 from robodyn_control.laws.base import Law
-from robodyn_control.laws.composite.migration import migrated
 from robodyn_control.laws.composite.rest import DeadBand
 from robodyn_control.laws.composite.rigid import estimate_from_model, model_from_estimate
 from robodyn_control.laws.feedforward import FRICTION_SHARE
+from robodyn_control.laws.migration import migrated
 from robodyn_control.laws.model_based import ModelBased
 from robodyn_control.laws.model_file import ModelFile
 from robodyn_control.laws.wavelet import WaveletPlus
@@ -25,10 +25,8 @@ from robodyn_control.tuning import INTEGRAL_GAIN, Tuning, gear_twist
 
 _LOADED = 2.0
 """Times B: the inertia under a rated payload. With B alone, a loaded arm rings after each reversal."""
-_WINDOW = 3.0
-"""The averaging window, in units of 1 / bandwidth."""
 _CATCH = 6.0
-"""In the same units: from the detection of a new load to the peak of its error."""
+"""In units of 1 / bandwidth: from the detection of a new load to the peak of its error."""
 _SLOW = 0.03
 """Of each velocity limit. Loads are picked up below this speed, and obstacles are hit above it."""
 _CAUGHT = 0.15
@@ -87,7 +85,7 @@ class Composite(ModelBased):
         self.estimator = estimator = KalmanEstimator(robot, tuning)
         self.regressor = GearedRegressor(robot, tuning.parameters["gravity_compensated"])
         self.p = estimator.p
-        self.wavelets = WaveletPlus(robot, tuning)
+        self.wavelets = WaveletPlus(robot, tuning, alone=False)
         self.wavelets.events = self.events
         self._dead_band = DeadBand(robot, tuning)
         self._body = robot.dynamics()
@@ -132,7 +130,7 @@ class Composite(ModelBased):
             # The two share the integral action that the loop can bear.
             self.tracking_gain = self.tracking_gain / 4
             self.wavelets.gain = 4 * self.tracking_gain
-        self.estimator.configure(_WINDOW / tuning.bandwidth, given["composite.forgetting"])
+        self.estimator.configure(given["composite.forgetting"])
 
     def reset(self) -> None:
         self.wavelets.reset()
@@ -206,7 +204,7 @@ class Composite(ModelBased):
     def restore(self, state: Arrays) -> None:
         if self._file.supersedes(state):
             return
-        state = migrated(state, self.estimator)
+        state = migrated(state, self.robot, self.estimator)
         self.require(state, {name: array.shape for name, array in self.estimator.state().items()})
         self.estimator.restore(state)
         self.wavelets.restore({k.removeprefix("wavelets/"): v for k, v in state.items() if "/" in k})

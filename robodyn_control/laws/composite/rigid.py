@@ -1,7 +1,7 @@
 """Between the Kalman filter's estimate and a ``rigid`` model, which have the same parameters."""
 
 from contextlib import suppress
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from robodyn_control.arrays import Arrays, Vector
 from robodyn_control.errors import ModelError, StateError
 from robodyn_control.estimation.estimator import KalmanEstimator
+from robodyn_control.laws.migration import unlocked, with_mimic_links
 from robodyn_control.models import Mlp, Model, Rigid, RigidParameters
 from robodyn_control.robot import Robot
 from robodyn_control.robot.inertia import WEIGHT_PARAMETERS
@@ -34,6 +35,7 @@ def estimate_from_model(robot: Robot, regressor: GearedRegressor, model: Model, 
     if model.joint_names != robot.joint_names:
         raise ModelError(f"{what} has the robot's joints in another order; train it with this robot")
     parameters, p = model.parameters(), regressor.described.copy()
+    parameters = replace(parameters, links=unlocked(parameters.links, robot))
     if len(parameters.links) != regressor.links.stop:
         raise ModelError(f"{what} has other moving links than {robot.name}; train it with this robot")
     for name in _BLOCKS:
@@ -58,9 +60,9 @@ def model_from_state(robot: Robot, state: Arrays) -> Rigid:
     Raises:
         StateError: The state is of an arm with another number of joints.
     """
-    learnt = state.get("parameters", np.empty(0))
     for compensated in (False, True):
         regressor = GearedRegressor(robot, compensated)
+        learnt = with_mimic_links(state, robot, regressor).get("parameters", np.empty(0))
         gear = state.get("gear_parameters", regressor.described[regressor.weight.stop :])
         if learnt.shape == (regressor.weight.stop,) and gear.shape == (regressor.size - len(learnt),):
             return model_from_estimate(robot, regressor, np.r_[learnt, gear])

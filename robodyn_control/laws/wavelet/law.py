@@ -25,7 +25,7 @@ PARAMETERS = (
     Parameter(
         "wavelet.max_nodes", 200, "", "The cap on nodes, and so on a step's cost.", 1, 5000, live=False
     ),
-    Parameter("wavelet.friction", True, "", "Add sgn(qd) to v; false gives the paper's v within the domain."),
+    Parameter("wavelet.friction", True, "", "Add sgn(qd) to the paper's v, as least squares always do."),
     Parameter("wavelet.sliding_gain", 0.1, "", "K_s over the effort limit; 0 turns the switching off.", 0, 1),
     Parameter(
         "wavelet.constant_share", 8.0, "", "How fast the constant node learns, beside a wavelet.", 0, 1e3
@@ -37,7 +37,7 @@ PERIOD = 0.11
 """Seconds between two steps of node management. It divides no round period, so no phase is favoured."""
 REMOVAL_SHARE = 0.01
 """mu over theta: the removal threshold lies far below the insertion threshold, so nodes do not cycle."""
-_MIN_AGE = 10.0
+MIN_AGE = 10.0
 """Seconds before a node can be removed. It starts at zero, and a path takes about this long to repeat."""
 _FADE_RATE = 0.01
 """eta, in rad/s of node size. A removed node ramps to zero slowly enough for the others to take over."""
@@ -81,7 +81,7 @@ class WaveletLaw(Law):
         self.signals = NetworkInputs(self.robot, tuning)
         self.gain = given["wavelet.adaptation_gain"] * tuning.pace * tuning.damping
         self.sliding_gain = given["wavelet.sliding_gain"] * tuning.effort_scale
-        self._friction, self._constant_share = given["wavelet.friction"], given["wavelet.constant_share"]
+        self.friction, self._constant_share = given["wavelet.friction"], given["wavelet.constant_share"]
         self._boundary_gain = _BOUNDARY_GAIN * tuning.pace * tuning.damping
         self._stiffness = np.repeat(tuning.damping * tuning.slope, len(self._v_unit))
 
@@ -96,31 +96,31 @@ class WaveletLaw(Law):
     def compensation(self, tracking: Tracking) -> Vector:
         """All of the torque but the feedback."""
         q, qd, qdd = self.signals.motion(tracking)
-        self.x = x = np.concatenate((q, tracking.qd if self.signals.measured else qd)) / self.domain.unit
-        self.m = m = self.domain.modulation(x)
-        sign = direction(qd) if self._friction else (1 - m) * direction(qd)
-        self.v = np.concatenate((qdd, qd, sign, self._one)) / self._v_unit
-        self.psi = psi = self.network.activations(x)
-        if m < 1:
-            psi[1:] *= m
-        torque = psi.dot(self.network.weights).reshape(self._shares.shape).dot(self.v)
-        if m < 1:
+        speed = tracking.qd if self.signals.measured else qd
+        self.x, self.m, self.psi, self.v = self.inputs(q, qd, qdd, direction(qd), speed)
+        torque = self.psi.dot(self.network.weights).reshape(self._shares.shape).dot(self.v)
+        if self.m < 1:
             self._warn()
             sliding = np.minimum(
                 np.maximum(self._boundary_gain * tracking.s, -self.sliding_gain), self.sliding_gain
             )
-            torque -= (1 - m) * sliding
+            torque -= (1 - self.m) * sliding
         return torque
 
+    def inputs(
+        self, q: Vector, qd: Vector, qdd: Vector, sign: Vector, speed: Vector
+    ) -> tuple[Vector, float, Vector, Vector]:
+        """x, m(x), each node's m psi, and v. ``speed`` is the velocity in x."""
+        x = np.concatenate((q, speed)) / self.domain.unit
+        m, psi = self.domain.modulation(x), self.network.activations(x)
+        if m < 1:
+            psi[1:] *= m
+        sign = sign if self.friction else (1 - m) * sign
+        return x, m, psi, np.concatenate((qdd, qd, sign, self._one)) / self._v_unit
+
     def adapt(self, tracking: Tracking, dt: float) -> None:
-        network, psi = self.network, self.psi
-        if network.retired:
-            psi[network.retired] = 0
-        shared = self._shares * self.v
-        norm = max(psi.dot(psi) - 1 + self._constant_share, _MIN_NORM)
-        psi[0] = self._constant_share
-        rate = (-dt / norm) * self.gain * tracking.s / shared.dot(self.v)
-        network.learn(psi, (rate[:, None] * shared).ravel())
+        network = self.network
+        self.learn(tracking, dt)
         if network.retired:
             network.fade(dt * _FADE_RATE * self._stiffness)
         np.maximum(self._peak, np.abs(tracking.error), out=self._peak)
@@ -130,6 +130,17 @@ class WaveletLaw(Law):
             if self.m > 0:
                 self.manage(self.domain.nearest(self.x), float(self._peak.max()))
             self._elapsed = self._peak[:] = 0.0
+
+    def learn(self, tracking: Tracking, dt: float) -> None:
+        """The paper's update of the weights, along the gradient."""
+        network, psi = self.network, self.psi
+        if network.retired:
+            psi[network.retired] = 0
+        shared = self._shares * self.v
+        norm = max(psi.dot(psi) - 1 + self._constant_share, _MIN_NORM)
+        psi[0] = self._constant_share
+        rate = (-dt / norm) * self.gain * tracking.s / shared.dot(self.v)
+        network.learn(psi, (rate[:, None] * shared).ravel())
 
     @abstractmethod
     def manage(self, nearest: list[Index], error: float) -> None:
@@ -157,7 +168,7 @@ class WaveletLaw(Law):
 
     def prune(self, small: Mask) -> None:
         """Retire one of the ``small`` nodes that have had time to grow."""
-        small = small & (self.network.age > _MIN_AGE)
+        small = small & (self.network.age > MIN_AGE)
         small[0] = False
         if small.any() and not self.network.retired:
             self.network.retire(int(small.argmax()))

@@ -47,7 +47,7 @@ class WaveletNetwork:
 
     def find(self, index: Index) -> int:
         """A node's row, or 0 if it is not in the network."""
-        return int((self.index == index).all(axis=1)[1:].dot(self._rows))
+        return self.rows.get(index, 0)
 
     def insert(self, index: Index, cell: Index, reductions: float = 0.0) -> None:
         """Add a node with zero weights, if there is room. It lies in the cell of that coarse node."""
@@ -55,8 +55,9 @@ class WaveletNetwork:
             row = len(self) + 1
             for column in self._columns.values():
                 column[row] = 0
+            self._columns["index"][row] = index
             self._resize(row + 1)
-            self.index[row], self.cell[row], self.reductions[row] = index, cell[1:], reductions
+            self.cell[row], self.reductions[row] = cell[1:], reductions
             self._exponents[row:] = _exponents(self.index[row:])
 
     def retire(self, row: int) -> None:
@@ -107,7 +108,8 @@ class WaveletNetwork:
             column[:rows] for column in self._columns.values()
         )
         self._exponents = self._all_exponents[:rows]
-        self._rows = np.arange(1, rows)
+        self.rows = {tuple(index): row for row, index in enumerate(self.index.tolist()) if row}
+        """Of each wavelet, by its index. Any change of the nodes replaces this."""
         self.retired: list[int] = np.flatnonzero(self.leaving).tolist()
 
 

@@ -56,6 +56,15 @@ def test_a_fifth_of_pds_error(law, case):
     assert error(case, law) < error(case, "pd") / 5
 
 
+@pytest.mark.parametrize(("robot", "path"), [("scara", {}), ("arm6", {"trajectory.kind": "wander"})])
+def test_least_squares_leave_half_of_the_papers_error(robot, path):
+    fitted, papers = (
+        simulate(Scenario(robot, "wn_plus", 12.0, path | {"wn_plus.least_squares": on, "rate": 500}))
+        for on in (True, False)
+    )
+    assert fitted.fault is None and fitted.error_mm < papers.error_mm / 2
+
+
 @pytest.mark.parametrize("law", ["nn", "wn_plus"])
 def test_a_restart_begins_below_the_first_runs_error(law, tmp_path):
     first, controller = trained(law)
@@ -96,7 +105,8 @@ def test_a_steady_error_raises_the_torque_at_the_adaptation_gain_whatever_was_le
 
 def noise_gain(law, measured):
     """How much velocity noise reaches the torque after the law has learnt from that noise, beside before."""
-    law = Controller(load_robot("scara"), law, parameters={"networks.measured_inputs": measured}).law
+    papers = {"networks.measured_inputs": measured, "wn_plus.least_squares": not measured}
+    law = Controller(load_robot("scara"), law, parameters=papers).law
     motion = np.array([0.5, 0.5]), np.array([0.1, 0.1]), np.zeros(2)
 
     def gain():

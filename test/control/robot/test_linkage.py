@@ -1,12 +1,14 @@
 """Mimic joints, against the mechanics of a parallelogram as a textbook gives them."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from logs_support import wander, write_csv
 from urdf_support import joint, link
 
 from robodyn_cli.main import main
-from robodyn_control import load_model, load_robot
+from robodyn_control import Controller, load_model, load_robot
 from robodyn_control.errors import RobotError
 from robodyn_sim.plant import Plant
 from robodyn_sim.scenario import Scenario
@@ -95,6 +97,17 @@ def test_the_simulated_linkage_accelerates_as_it_should(source, engine):
 def test_composite_learns_a_linkages_payload(urdf):
     pid, composite = (simulate(Scenario(str(urdf), law, 3.0)) for law in ("pid", "composite"))
     assert not composite.fault and composite.error_mm < pid.error_mm / 2
+
+
+@pytest.mark.parametrize(("law", "coulomb"), [("composite", [0.57, 0.3]), ("mba", [0.8, 0.81])])
+def test_a_state_from_when_mimic_joints_were_locked_keeps_its_friction_and_holds_the_arm(urdf, law, coulomb):
+    saved = Path(__file__).parents[1] / "controller" / "data" / "mimic_state_v1.npz"
+    controller = Controller(load_robot(urdf), law, parameters={"state_file": str(saved)})
+    pose, still = np.array([0.9, -0.7]), np.zeros(2)
+    held = controller.step(0.0, pose, (pose, still, still))
+    np.testing.assert_allclose(held, torque(pose, still, still), atol=0.4)
+    np.testing.assert_allclose(controller.status().learnt["coulomb"], coulomb, atol=0.01)
+    assert not controller.events
 
 
 def test_a_rigid_model_of_a_linkage_holds_in_new_poses(urdf, tmp_path):
