@@ -25,12 +25,8 @@ from robodyn_control.tuning import INTEGRAL_GAIN, Tuning, gear_twist
 
 _LOADED = 2.0
 """Times B: the inertia under a rated payload. With B alone, a loaded arm rings after each reversal."""
-_CATCH = 6.0
-"""In units of 1 / bandwidth: from the detection of a new load to the peak of its error."""
-_SLOW = 0.03
-"""Of each velocity limit. Loads are picked up below this speed, and obstacles are hit above it."""
-_CAUGHT = 0.15
-"""Of each effort limit: the most that z catches in this way. A wall would take any amount."""
+_RETURN = 4.0
+"""In bandwidths: how fast z gives way to a new payload. With Lambda = w / 4, it then adds a spring of w^2 B."""
 _SLOWEST = 0.014
 """Rad/s. Below this the Stribeck curve is taken as flat. Its fitted peak is an extrapolation, and with no
 feedback of ours it would throw a joint past its path. Half or twice this is clearly worse."""
@@ -44,9 +40,9 @@ class Composite(ModelBased):
 
     p is a Kalman filter's estimate, and B the described inertia. No estimate multiplies the error,
     and z cancels each change of p. So whatever the filter concludes, a push meets a loop like ``pid``'s.
-    Only in the moment after a possible payload has explained a sudden error does z give way to it,
-    and decay to -w Lambda B e, where w is the bandwidth. An arm that is loaded at rest catches the load
-    sooner: for 6 / w seconds, K_D in dz/dt is K_D + w B.
+    Only in the moment after a possible payload has explained a sudden error does z give way to it, and
+    pull the arm back: dz/dt = -4 w (z + 4 w Lambda B e), where w is the bandwidth. Friction then has the
+    direction of that return, which may be against the reference's.
 
     Raise ``composite.forgetting`` if the arm itself changes quickly; lower it for steadier estimates.
 
@@ -146,7 +142,8 @@ class Composite(ModelBased):
         lead = self.tuning.lead + estimator.latency
         q, qd, qdd = t.q + lead * qd_d, qd_d + lead * qdd_d, qdd_d + lead * t.jerk
         rate = t.qd - qd_d
-        self.direction = self._dead_band.direction(t, qd, self.reversal_speed, self._pull)
+        way = qd - self.tuning.slope * t.error if estimator.learning_payload else qd
+        self.direction = self._dead_band.direction(t, way, self.reversal_speed, self._pull)
         # The Stribeck curve is taken at the measured speed, so that a stuck joint gets its breakaway torque.
         steps = self.direction * np.tanh(self._sharpness * np.abs(qd + rate))
         steps[0] = self.direction
@@ -159,13 +156,11 @@ class Composite(ModelBased):
         return torque + self.wavelets.compensation(tracking) if self.with_wavelets else torque
 
     def adapt(self, tracking: Tracking, dt: float) -> None:
-        estimator, w, s = self.estimator, self.tuning.bandwidth, tracking.s
-        if self._catching(tracking):
-            s = s + w * self._B.dot(s) / self.tuning.damping
+        estimator = self.estimator
         # The wavelets would learn a push, so z does their share of the work while a change is tested.
         gain = self.wavelets.gain if self.with_wavelets and estimator.change else self.tracking_gain
         free = self._dead_band.update(tracking)
-        self.integral -= dt * free * gain * s
+        self.integral -= dt * free * gain * tracking.s
         planned = self._planned + self._cancelled
         estimator.observe(tracking, planned=planned)
         if estimator.p is not self.p:
@@ -173,18 +168,11 @@ class Composite(ModelBased):
             self.integral, self._cancelled = self.integral - step, self._cancelled - step
             self.p = estimator.p
         if estimator.learning_payload:
-            target = -w * self.tuning.slope * self._B.dot(tracking.error) * free
-            self.integral = target + (self.integral - target) * np.exp(-dt * w)
+            rate = _RETURN * self.tuning.bandwidth
+            target = -rate * self.tuning.slope * self._B.dot(tracking.error) * free
+            self.integral = target + (self.integral - target) * np.exp(-dt * rate)
         if self.with_wavelets and not estimator.change:
             self.wavelets.adapt(tracking, dt)
-
-    def _catching(self, tracking: Tracking) -> bool:
-        """Whether a load may just have been put on the resting arm."""
-        change, tuning = self.estimator.change, self.tuning
-        if change is None or change.age > _CATCH / tuning.bandwidth:
-            return False
-        slow = np.abs(tracking.reference.velocity) < _SLOW * self.robot.velocity_limit
-        return bool((slow & (np.abs(self.integral) < _CAUGHT * tuning.effort_scale)).all())
 
     def pause(self, tracking: Tracking, dt: float) -> None:
         """Anti-windup: z may shrink, so that it lets go when the push does."""

@@ -1,10 +1,11 @@
-"""``composite`` on arms with the vices of real ones."""
+"""``composite`` on arms with stiction, cogging, elasticity and delay."""
 
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from loop_support import Loop
+from mjcf_support import write_scene
 
 from robodyn_control import Controller, Setpoint, load_robot
 from robodyn_control.laws.composite.rest import DeadBand
@@ -110,6 +111,17 @@ def test_it_follows_a_load_that_comes_and_goes_at_rest(tmp_path):
     run = simulate(Scenario("arm6", "composite", parameters=given))
     released = run.changes[-1][0]
     assert [s for s in run.statuses if s.time < released][-1].learnt["payload"] == pytest.approx(4, rel=0.1)
+
+
+def test_a_load_that_comes_as_the_arm_moves_off_leaves_a_quarter_of_pids_error(tmp_path):
+    pytest.importorskip("mujoco")
+    steps = ["payload: 1.4", "{move: [0.6, -0.9, 1.5], time: 2}", "wait: 0.5"]
+    steps += ["payload: 0", "{move: [0, -0.6, 1.2], time: 2}", "wait: 0.5"]
+    (task := tmp_path / "job.yaml").write_text("\n- ".join(["repeat: 2\nsteps:", *steps]))
+    given = {"trajectory.task": task, "plant.payload_mass": 0, "plant.engine": "mujoco"}
+    arm = str(write_scene(tmp_path))
+    composite, pid = (simulate(Scenario(arm, law, parameters=given)) for law in ("composite", "pid"))
+    assert composite.error_mm < pid.error_mm / 4
 
 
 def test_quick_reversals_teach_it_no_stiction_that_the_arm_lacks():
