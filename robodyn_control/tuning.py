@@ -115,6 +115,8 @@ class Gains:
     """c in the further feedback -c B(q) s, which lifts modes that K_D alone leaves too slow."""
     uncoupled_share: float
     """The share of K_I that those modes bear in a controller that has no such feedback."""
+    loaded_share: float
+    """The share of ``INTEGRAL_GAIN`` that the slowest mode bears when a payload doubles its inertia."""
     lightness: Vector
     """The share of its described inertia that each joint is taken to have."""
 
@@ -193,7 +195,9 @@ class Tuning:
             usable = min(usable, (slowest + coupling) / _SLOWEST_MODE)
         slope = (given["slope"] or full / 4) * usable / full
         pace = usable / NOMINAL_BANDWIDTH
-        return Gains(bandwidth, damping, slope, pace, coupling, uncoupled_share, kept.damping)
+        # A mode with K_D / B = m is stable while 1 / k > 1 / m - 1 / Lambda.
+        loaded_share = 1 / max(1.0, INTEGRAL_GAIN * pace * (2 / (slowest + coupling) - 1 / slope))
+        return Gains(bandwidth, damping, slope, pace, coupling, uncoupled_share, loaded_share, kept.damping)
 
     def _slowest_mode(self, damping: Vector, lightness: Vector) -> float:
         """The least K_D / B over all poses and directions, in rad/s; 0 with no inertias."""

@@ -22,7 +22,7 @@ class ProportionalIntegralDerivative(Law):
             "pid.integral_gain",
             INTEGRAL_GAIN,
             "1/s",
-            "k_i at the nominal bandwidth, which scales it.",
+            "k_i at the nominal bandwidth, which scales it; less on an arm that a payload would make ring.",
             0,
             500,
         ),
@@ -38,9 +38,9 @@ class ProportionalIntegralDerivative(Law):
         return cls if cls is ProportionalIntegralDerivative else super().for_stock_controller()
 
     def configure(self) -> None:
-        self.integral_gain = (
-            self.tuning.parameters["pid.integral_gain"] * self.tuning.pace * self.tuning.damping
-        )
+        tuning = self.tuning
+        share = tuning.gains.loaded_share if tuning.closes_loop else 1.0
+        self.integral_gain = tuning.parameters["pid.integral_gain"] * share * tuning.pace * tuning.damping
 
     def torque(self, tracking: Tracking) -> Vector:
         return self.integral - self.tuning.damping * tracking.s

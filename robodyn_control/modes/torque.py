@@ -176,7 +176,8 @@ class TorqueMode(LawMode):
             self.laws.adapt(tracking, dt, free and not self._fault)
             self._feed_spare(tracking, free and not self._fault)
             if free and self._fault and not self._fault.stops:
-                self._integral = self._integral + dt * INTEGRAL_GAIN * self.tuning.pace * self._feedback
+                gain = INTEGRAL_GAIN * self.tuning.pace * self.tuning.gains.loaded_share
+                self._integral = self._integral + dt * gain * self._feedback
         if tracking.busy and (counts := self.observer.quantisation):
             counts.measure(self.history.snapshot(_COUNTED).position)
             self._uncounted = -1 if counts.resolution.all() else _COUNTED - 2

@@ -73,7 +73,7 @@ def pid_gains(robot: Robot, parameters: Mapping[str, Any]) -> dict[str, Vector]:
     It cannot back off either, so ``i`` leaves room for a payload, unless ``pid.integral_gain`` is given.
     """
     declarations = (*tuning.PARAMETERS, *ProportionalIntegralDerivative.parameters)
-    gains = Tuning(robot, layered(declarations, robot, select(declarations, parameters)))
+    gains = Tuning(robot, layered(declarations, robot, select(declarations, parameters)), closes_loop=False)
     law = ProportionalIntegralDerivative(robot, gains)
     law.configure()
     share = 1.0 if "pid.integral_gain" in robot.parameters | flatten(parameters) else _LOADED_SHARE

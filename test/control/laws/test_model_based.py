@@ -133,9 +133,9 @@ def test_without_inertias_only_model_free_laws_run_and_only_with_gains():
 
 
 def test_the_window_recovers_a_parabola_from_uneven_steps():
-    window = Window(1, 60)
+    window = Window(Controller(load_robot("axis"), "pd", parameters={"bandwidth": 50}).tuning)  # 60 steps.
     times = 1e-3 * (np.arange(100) + np.random.default_rng(0).uniform(-0.3, 0.3, 100))
     for t in times:
         window.append(t, np.array([2 * t + 1.5 * t**2]), np.array([7.0]))
-    _, qd, qdd, torque, *_ = window.average(60)
+    _, qd, qdd, torque, *_ = window.average()
     assert (qd[0], qdd[0], torque[0]) == pytest.approx((2 + 3 * (times[39] + times[99]) / 2, 3, 7), rel=2e-3)

@@ -124,6 +124,21 @@ def test_a_load_that_comes_as_the_arm_moves_off_leaves_a_quarter_of_pids_error(t
     assert composite.error_mm < pid.error_mm / 4
 
 
+def test_the_default_pid_settles_on_a_slow_mode_with_a_payload():
+    """K_D / B is 12 rad/s, and 7.5 with the load. At 7.2, the nominal integral gain would ring for ever."""
+    robot = load_robot("axis")
+    inertia = robot.dynamics().inertia(robot.home).item() + robot.rotor_inertia.item()
+    plant = {"plant.rotor_inertia": robot.rotor_inertia + 0.6 * inertia, "plant.payload_mass": 0}
+    plant |= {"plant.coulomb": 0, "plant.viscous": 0}
+    loop = Loop(
+        "pid", "axis", {"damping": 12 * inertia, "backoff": False}, plant, {"trajectory.kind": "none"}
+    )
+    loop.run(1.0, push=lambda: 0.02 * robot.effort_limit)
+    first = loop.error(1.0)
+    loop.run(4.0, push=lambda: 0.02 * robot.effort_limit)
+    assert loop.error(1.0) < first / 10
+
+
 def test_quick_reversals_teach_it_no_stiction_that_the_arm_lacks():
     simulation = Simulation(Scenario("scara", "composite", 6))
     simulation.run()
