@@ -26,7 +26,7 @@ from robodyn_control.tuning import INTEGRAL_GAIN, Tuning, gear_twist
 _LOADED = 2.0
 """Times B: the inertia under a rated payload. With B alone, a loaded arm rings after each reversal."""
 _RETURN = 4.0
-"""In bandwidths: how fast z gives way to a new payload. With Lambda = w / 4, it then adds a spring of w^2 B."""
+"""In bandwidths: how fast z gives way to a new payload. With Lambda = w / 4, it adds a spring of w^2 B."""
 _SLOWEST = 0.014
 """Rad/s. Below this the Stribeck curve is taken as flat. Its fitted peak is an extrapolation, and with no
 feedback of ours it would throw a joint past its path. Half or twice this is clearly worse."""

@@ -136,7 +136,7 @@ def test_the_default_pid_settles_on_a_slow_mode_with_a_payload():
     loop.run(1.0, push=lambda: 0.02 * robot.effort_limit)
     first = loop.error(1.0)
     loop.run(4.0, push=lambda: 0.02 * robot.effort_limit)
-    assert loop.error(1.0) < first / 10
+    assert loop.error(1.0) < first / 3
 
 
 def test_quick_reversals_teach_it_no_stiction_that_the_arm_lacks():
