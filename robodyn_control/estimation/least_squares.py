@@ -108,6 +108,8 @@ class Posterior:
         for _ in range(rounds):
             rows, bounds = limits(coefficients)
             broken = rows @ coefficients < bounds
+            if not broken.any():
+                break
             rows, bounds = rows[broken], bounds[broken]
             lengths = np.linalg.norm(normals := self.root(rows), axis=0) + 1e-300
             if not np.any(bounds - rows @ coefficients > TOLERANCE * lengths):

@@ -13,6 +13,7 @@ from robodyn_control.learning.logs.layout import Layout
 from robodyn_control.learning.logs.reading import Log, read_logs
 from robodyn_control.learning.preprocess import (
     DEFAULT_CUTOFF,
+    FEWEST_EXAMPLES,
     HIGHEST_CUTOFF,
     MAX_JOINTS,
     Examples,
@@ -20,8 +21,6 @@ from robodyn_control.learning.preprocess import (
     make_examples,
 )
 
-FEWEST_EXAMPLES = 20
-"""A log with fewer, a fifth of a second after its ends are cut, is skipped."""
 STILL = 0.01
 """A joint whose whole range is less than this, in rad, does not move. For a slide it is a tenth, in m."""
 HARDLY = 0.15
@@ -43,8 +42,8 @@ class Dataset:
     cutoff: float
     logs: dict[str, int]
     """Each log's name, and its first row in ``examples``."""
-    couplings: list[Vector] = field(default_factory=list)
-    """For each motor that turns with several joints, its speed for theirs."""
+    couplings: list[Vector] | None = None
+    """For each motor that turns with several joints, its speed for theirs. None until they are known."""
     gravity: bool = True
     friction: bool = True
     notes: list[str] = field(default_factory=list)
@@ -59,7 +58,9 @@ class Dataset:
     """What makes any model of these logs wrong."""
 
     def read_again(self, **settings: Any) -> "Dataset":
-        """The same logs, with some of the layout's settings changed."""
+        """The same logs, with some settings of the layout changed. With none, it raises ``LogError``."""
+        if not self.paths:
+            raise LogError("these examples were read from no file")
         changes: dict[str, Any] = {
             name: tuple(v) if isinstance(v, list) else v for name, v in settings.items()
         }
@@ -175,7 +176,7 @@ def load_dataset(
         join_examples(parts),
         used,
         starts,
-        [row for row in rows if np.count_nonzero(row) > 1],
+        [row for row in rows if np.count_nonzero(row) > 1] or None,
         not layout.gravity_compensated,
         not layout.friction_compensated,
         notes,

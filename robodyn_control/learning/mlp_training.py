@@ -1,13 +1,15 @@
 """Offline training of the MLP, by the paper's recipe."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from robodyn_control.arrays import Mask, Matrix
 from robodyn_control.errors import LogError
+from robodyn_control.learning.preprocess import FEWEST_EXAMPLES
 from robodyn_control.learning.rmsprop import BATCH, RmsProp, random_layers, table
-from robodyn_control.models.coverage import CHUNK, Coverage
+from robodyn_control.models.base import chunks
+from robodyn_control.models.coverage import Coverage
 from robodyn_control.models.mlp import Mlp, Scaling, forward
 
 RATE = 1e-4
@@ -15,12 +17,8 @@ EPOCHS = 120
 """The paper's, as is the starting rate."""
 VALIDATION_SHARE = 0.1
 """Of the examples, held out for early stopping when the caller gives no validation set."""
-DECAY_PATIENCE = 5
-"""Epochs without a better validation loss, after which the rate is halved."""
-STOP_PATIENCE = 16
-"""Such epochs after which training stops. The rate has then been halved three times in vain."""
-LEAST_EXAMPLES = 20
-"""Fewer would leave the validation loss to a single example."""
+PATIENCE = 5
+"""Epochs without a better validation loss, after which the rate is halved. Three halvings in vain end it."""
 
 
 def fit_mlp(
@@ -43,8 +41,8 @@ def fit_mlp(
     rng = np.random.default_rng(seed)
     joints = len(joint_names)
     rows = np.hstack(training)
-    if len(rows) < LEAST_EXAMPLES:
-        raise LogError(f"the MLP needs at least {LEAST_EXAMPLES} examples, and there are {len(rows)}")
+    if len(rows) < FEWEST_EXAMPLES:
+        raise LogError(f"the MLP needs at least {FEWEST_EXAMPLES} examples, and there are {len(rows)}")
     if validation is None or not len(validation[0]):
         held_out, rows = np.split(rng.permutation(rows), [round(VALIDATION_SHARE * len(rows))])
     else:
@@ -60,13 +58,17 @@ def fit_mlp(
 
     optimiser = RmsProp(random_layers(joints, rng))
     best, best_loss, stalled, epoch = optimiser.weights.copy(), np.inf, 0, 0
-    while epoch < epochs and stalled < STOP_PATIENCE:
-        for batch in batches(examples, rng):
-            optimiser.step(batch, rate)
+    while epoch < epochs and stalled <= 3 * PATIENCE:
+        # The last batch is filled up from the first.
+        for batch in np.resize(rng.permutation(len(rows)), (-(-len(rows) // BATCH), BATCH)):
+            optimiser.step(examples.take(batch, axis=0), rate)
+        held = np.vstack(
+            [forward(optimiser.layers, *part) for part in chunks(held_inputs.astype(np.float32))]
+        )
         epoch, stalled = epoch + 1, stalled + 1
-        if (loss := mean_squared_error(optimiser.layers, held_inputs, held_outputs)) < best_loss:
+        if (loss := float(np.mean((held - held_outputs) ** 2))) < best_loss:
             best, best_loss, stalled = optimiser.weights.copy(), loss, 0
-        elif stalled % DECAY_PATIENCE == 0:
+        elif stalled % PATIENCE == 0:
             rate /= 2
         if progress:
             progress(epoch / epochs)
@@ -74,15 +76,3 @@ def fit_mlp(
     model = Mlp(joint_names, optimiser.layers, scaling, Coverage.of(inputs, held_inputs))
     model.scores = {"validation_loss": best_loss, "epochs": epoch, "examples": len(rows)}
     return model
-
-
-def batches(examples: Matrix, rng: np.random.Generator) -> Iterator[Matrix]:
-    """One epoch in a random order. The last batch is filled up from the first."""
-    for rows in np.resize(rng.permutation(len(examples)), (-(-len(examples) // BATCH), BATCH)):
-        yield examples.take(rows, axis=0)
-
-
-def mean_squared_error(layers: Sequence[Matrix], inputs: Matrix, outputs: Matrix) -> float:
-    """The loss, on standardised examples."""
-    parts = np.array_split(inputs.astype(np.float32), 1 + len(inputs) // CHUNK)
-    return float(np.mean((np.vstack([forward(layers, part) for part in parts]) - outputs) ** 2))

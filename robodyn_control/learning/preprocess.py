@@ -18,6 +18,8 @@ from robodyn_control.arrays import Mask, Matrix, Vector
 
 MAX_JOINTS = 20
 """A log with more is a whole robot's, and the Lagrangian series would grow past any use."""
+FEWEST_EXAMPLES = 20
+"""Fewer, a fifth of a second at the default cutoff, are not worth learning from."""
 DEFAULT_CUTOFF = 5.0
 """Hz: above an arm's planned motion, and below its gears' first mode."""
 HIGHEST_CUTOFF = 0.4
@@ -61,17 +63,6 @@ class Examples:
         """The seconds that the rows cover, gaps aside."""
         steps = np.diff(self.time)[np.diff(self.stretch) == 0]
         return float(np.minimum(np.abs(steps), 10 * np.median(np.abs(steps))).sum()) if len(steps) else 0.0
-
-    def clock(self) -> Vector:
-        """A time that never runs back, and leaps by a minute from one stretch to the next."""
-        return np.cumsum(np.r_[0.0, np.where(np.diff(self.stretch) == 0, np.diff(self.time), 60.0)])
-
-    def inner_rows(self, margin: float) -> NDArray[np.intp]:
-        """The rows at least ``margin`` seconds from both ends of their stretch; all, if those are too few."""
-        clock = self.clock()
-        first, last = (np.searchsorted(self.stretch, self.stretch, side) for side in ("left", "right"))
-        inner = (clock - clock[first] >= margin) & (clock[last - 1] - clock >= margin)
-        return np.flatnonzero(inner if inner.mean() > 0.3 else np.ones_like(inner))
 
     def thinned(self, count: int) -> "Examples":
         """At most ``count`` rows, spread evenly."""

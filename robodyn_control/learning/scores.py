@@ -8,9 +8,10 @@ from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.errors import LogError
 from robodyn_control.learning.dataset import Dataset
 from robodyn_control.learning.preprocess import Examples
-from robodyn_control.models import Mlp, Model, Residual
+from robodyn_control.models import Mlp, Model
 from robodyn_control.models.coverage import Coverage
 from robodyn_control.models.mlp import LEAST_INPUT_SCALE
+from robodyn_control.models.residual import base_of
 from robodyn_control.models.structured import Structured
 
 FAR = 1.5
@@ -40,9 +41,7 @@ def summarise(joint_names: list[str], units: list[str], error: Matrix, torque: M
 
 def distance(model: Model, examples: Examples) -> Vector | None:
     """From some of the examples to the nearest training motion, in standard deviations."""
-    motion = examples.thinned(5000).motion
-    if isinstance(model, Residual):
-        model = model.base
+    model, motion = base_of(model), examples.thinned(5000).motion
     if isinstance(model, Mlp):
         return model.distance(*motion)
     if not isinstance(model, Structured) or not len(anchors := model.estimate.anchors):

@@ -1,7 +1,7 @@
 """What every inverse-dynamics model offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -10,6 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 from robodyn_control.arrays import Arrays, Mask, Matrix, Vector
 from robodyn_control.errors import ModelError, one_line
 from robodyn_control.models.stored import Stored, header
+
+CHUNK = 500
+"""Samples at a time, which bounds the memory that their regressors and distances take."""
 
 _KINDS: dict[str, type["Model"]] = {}
 AnyModel = TypeVar("AnyModel", bound="Model")
@@ -48,7 +51,7 @@ class Model(ABC):
 
     @abstractmethod
     def _predict(self, position: Matrix, velocity: Matrix, acceleration: Matrix) -> Matrix:
-        """``predict`` on checked (N, joints) arrays."""
+        """``predict`` on checked (N, joints) arrays, of at most ``CHUNK`` rows."""
 
     @abstractmethod
     def _arrays(self) -> Arrays:
@@ -84,7 +87,7 @@ class Model(ABC):
             )
         if q.ndim == 1:
             return self.torque(q, v, a)
-        return self._predict(q, v, a) if len(q) else np.zeros_like(q)
+        return np.vstack([q[:0], *(self._predict(*part) for part in chunks(q, v, a))])
 
     def torque(self, position: Vector, velocity: Vector, acceleration: Vector) -> Vector:
         """``predict`` on one unchecked sample, for the control loop.
@@ -228,3 +231,9 @@ class Model(ABC):
 
 def torque_units(prismatic: Mask) -> list[str]:
     return ["N" if slides else "Nm" for slides in prismatic]
+
+
+def chunks(*arrays: Matrix) -> Iterator[tuple[Matrix, ...]]:
+    """The arrays' rows, ``CHUNK`` at a time."""
+    for start in range(0, len(arrays[0]), CHUNK):
+        yield tuple(array[start : start + CHUNK] for array in arrays)

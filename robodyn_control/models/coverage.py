@@ -5,13 +5,14 @@ import math
 import numpy as np
 
 from robodyn_control.arrays import Matrix, Vector
+from robodyn_control.models.base import chunks
 
 ANCHORS = 256
 """Points that stand for the training data. Each control cycle measures its distance to all of them."""
+MAX_ANCHORS = 4096
+"""In a file, and among which ``ANCHORS`` are picked."""
 LEAST_REACH = 0.5
 """Standard deviations. Validation data that retrace the training path would otherwise give no reach."""
-CHUNK = 4096
-"""Rows at a time, which bounds the memory of the distance matrix."""
 
 
 class Coverage:
@@ -30,23 +31,21 @@ class Coverage:
     @classmethod
     def of(cls, training: Matrix, validation: Matrix, margin: float = 1.0) -> "Coverage":
         """The reach goes as far out as the network was validated, times ``margin``."""
-        anchors = _spread(training[:: 1 + len(training) // CHUNK])
+        anchors = _spread(training[:: 1 + len(training) // MAX_ANCHORS])
         distances = cls(anchors, 0.0).distance(validation)
         return cls(anchors, max(LEAST_REACH, margin * float(np.quantile(distances, 0.95))))
 
     def distance(self, inputs: Matrix) -> Vector:
-        parts = np.array_split(inputs, 1 + len(inputs) // CHUNK)
-        nearest = np.concatenate([(part @ self._twice.T + self._squares).min(axis=1) for part in parts])
-        return np.sqrt(np.maximum(nearest + np.sum(inputs**2, axis=1), 0.0) / inputs.shape[1])
+        nearest = [(part @ self._twice.T + self._squares).min(axis=1) for (part,) in chunks(inputs)]
+        return np.sqrt(
+            np.maximum(np.hstack([[], *nearest]) + np.sum(inputs**2, axis=1), 0.0) / inputs.shape[1]
+        )
 
     def share(self, sample: Vector) -> float:
         """Between 0 and 1, and smooth in the distance."""
         squares = self._twice.dot(sample)
         squares += self._squares
         distance = math.sqrt(max(squares[squares.argmin()] + sample.dot(sample), 0.0) / len(sample))
-        return self.fade(distance)
-
-    def fade(self, distance: float) -> float:
         if distance <= self.reach:
             return 1.0
         rest = 2.0 - distance / self.reach

@@ -6,13 +6,13 @@ model's torque on its own motion, this takes those nearest to the description, w
 
 import numpy as np
 import pinocchio as pin
-from scipy.linalg import block_diag
 
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.errors import ModelError
 from robodyn_control.estimation.least_squares import Normal
 from robodyn_control.models.base import Model
-from robodyn_control.models.residual import Residual
+from robodyn_control.models.coverage import ANCHORS
+from robodyn_control.models.residual import base_of
 from robodyn_control.models.rigid import Rigid
 from robodyn_control.robot import Robot
 from robodyn_control.robot.export import Identified
@@ -21,21 +21,24 @@ from robodyn_control.robot.inertia import (
     nearest_possible,
     scaled,
     solid,
-    tightest_constraint,
+    tightest_constraints,
 )
 from robodyn_control.robot.loading import listing
 from robodyn_control.robot.masses import arm_size
-from robodyn_control.robot.uncertainty import links_uncertainty, moving_mass, payload_uncertainty
+from robodyn_control.robot.uncertainty import (
+    at_tip,
+    links_uncertainty,
+    moving_mass,
+    payload_uncertainty,
+    random_motion,
+)
 
-STATES = 300
-"""Random ones, for a model that keeps no motion of its own."""
 TOLERANCE = 0.01
 """As a share of a joint's usual torque: less than any model's own error."""
 OTHER_ARM = 0.25
 """A description that stays further than this share from the model's torque has other kinematics."""
-KEPT_SHARE, LEAST_SHARE = 0.02, 1e-4
-"""A moving link keeps this share of its described body, and a small ball with this share of the arm's mass.
-Simulators refuse one with no mass."""
+KEPT_SHARE = 0.02
+"""A moving link keeps this share of its described body, or a small ball, or simulators would refuse it."""
 
 
 def describe(model: Model, robot: Robot, notes: list[str]) -> Identified:
@@ -53,7 +56,7 @@ def describe(model: Model, robot: Robot, notes: list[str]) -> Identified:
         ModelError: The model is of another kind, is not fit to deploy, or is of another arm.
     """
     model.require_deployable()
-    rigid = model.base if isinstance(model, Residual) else model
+    rigid = base_of(model)
     if not isinstance(rigid, Rigid):
         raise ModelError(
             f"only a rigid model has links to write, and this model is {rigid.kind}: train with"
@@ -63,92 +66,63 @@ def describe(model: Model, robot: Robot, notes: list[str]) -> Identified:
         raise ModelError(
             f"the model is for {', '.join(model.joint_names)}, not {', '.join(robot.joint_names)}"
         )
-    motion = _motion(rigid, robot)
-    inertias = _inertias(rigid, robot, motion)
-    friction = rigid.plain_friction(motion[1], rigid.gear_load(*motion))
+    anchors = rigid.estimate.anchors
+    motion = np.hsplit(anchors, 3) if len(anchors) else random_motion(robot, ANCHORS)
+    torque, load = rigid.loads(*motion)
+    inertias = _inertias(robot, motion, torque, rigid.includes_gravity)
+    friction = rigid.plain_friction(motion[1], load)
     viscous, coulomb = friction if rigid.includes_friction else (None, None)
     notes += _left_out(rigid) + ["the residual's network is left out"] * (model is not rigid)
-    return Identified(inertias, np.maximum(np.diagonal(rigid.drive_torque.inertia), 0), viscous, coulomb)
+    return Identified(inertias, np.maximum(np.diagonal(rigid.rotors), 0), viscous, coulomb)
 
 
-def _motion(model: Rigid, robot: Robot) -> list[Matrix]:
-    if len(model.estimate.anchors):
-        return np.hsplit(model.estimate.anchors, 3)
-    velocity, acceleration = np.random.default_rng(0).uniform(-0.5, 0.5, (2, STATES, robot.joints))
-    return [
-        robot.random_positions(STATES),
-        velocity * robot.velocity_limit,
-        acceleration * robot.acceleration_limit,
-    ]
-
-
-def _inertias(model: Rigid, robot: Robot, motion: list[Matrix]) -> dict[str, pin.Inertia]:
-    """Of the links that one joint moves, the heaviest takes the change. The others stay, if they can."""
-    body, torque = robot.dynamics(), model.links_torque(*motion)
-    if not model.includes_gravity:
+def _inertias(robot: Robot, motion: list[Matrix], torque: Matrix, gravity: bool) -> dict[str, pin.Inertia]:
+    """All that one joint moves is fitted as one body. Its heaviest link takes the change, if it can."""
+    body = robot.dynamics()
+    if not gravity:
         torque = torque + [body.gravity(q) for q in motion[0]]
-    inertias = dict(robot.inertias)
-    frames = [frame for frame in body.model.frames if frame.type == pin.FrameType.BODY]
-    groups = [
-        sorted((f for f in frames if f.parentJoint == joint), key=lambda f: -inertias[f.name].mass)
-        for joint in range(1, body.model.njoints)
-    ]
-    placed = [[f.placement.act(inertias[f.name]).toDynamicParameters() for f in group] for group in groups]
-    main, rest = np.concatenate([g[0] for g in placed]), block_diag(*(sum(g[1:], 0 * g[0]) for g in placed)).T
-
-    mass = moving_mass(robot, torque)
-    ball = pin.Inertia.FromSphere(LEAST_SHARE * mass, 0.01 * arm_size(robot.model)).toDynamicParameters()
-    floor = KEPT_SHARE * main + np.tile(ball, len(groups)) * np.repeat(
-        main[::LINK_PARAMETERS] <= 0, LINK_PARAMETERS
-    )
+    mass, described = moving_mass(robot, torque), body.parameters
+    ball = pin.Inertia.FromSphere(KEPT_SHARE**2 * mass, 0.01 * arm_size(robot.model)).toDynamicParameters()
+    floor = KEPT_SHARE * described + np.outer(described[::LINK_PARAMETERS] <= 0, ball).ravel()
     # Each parameter varies alone, so that one which no torque depends on does not move with another.
     root = np.diag(np.linalg.norm(links_uncertainty(robot, mass), axis=1))
-    tip, to_link = body.tip_columns()
-    root = np.hstack((root, np.eye(len(root))[:, tip] @ to_link * payload_uncertainty(robot, mass)))
+    root = np.hstack((root, at_tip(robot) * payload_uncertainty(robot, mass)))
     usual = np.sqrt(np.mean(torque**2, axis=0))
-    usual = np.maximum(usual, 0.01 * usual.max() + 1e-12)
-    regressor = (body.regressors(*motion) / (TOLERANCE * usual[:, None])).reshape(-1, len(main))
-    target = (torque / (TOLERANCE * usual)).ravel() - regressor @ (main + rest.sum(axis=1))
+    usual = np.maximum(usual, TOLERANCE * usual.max() + 1e-12)
+    regressor, torque = body.regressors(*motion) / usual[:, None], torque / usual
 
-    def fit(freedom: float) -> tuple[float, Vector, Vector]:
-        """The error, the main links, and a factor on the others, whose prior deviation is ``freedom``."""
-        columns, joints = regressor @ np.hstack((root, freedom * rest)), len(groups)
+    def limits(change: Vector) -> tuple[Matrix, Vector]:
+        planes = tightest_constraints(described + root @ change - floor)
+        return planes @ root, planes @ (floor - described)
 
-        def limits(change: Vector) -> tuple[Matrix, Vector]:
-            links = (main - floor + root @ change[:-joints]).reshape(joints, -1)
-            planes = block_diag(*map(tightest_constraint, links))
-            return block_diag(planes @ root, freedom * np.eye(joints)), np.r_[
-                planes @ (floor - main), np.full(joints, KEPT_SHARE - 1)
-            ]
-
-        change = Normal.of(columns, target).solve(np.ones(columns.shape[1])).within(limits, rounds=200)
-        links = floor + nearest_possible(main - floor + root @ change[:-joints])
-        factors = np.maximum(1 + freedom * change[-joints:], KEPT_SHARE)
-        error = regressor @ (links - main + rest @ (factors - 1)) - target
-        return TOLERANCE * float(np.sqrt(np.mean(error**2))), links, factors
-
-    error, links, factors = fit(0.0)
-    if error > TOLERANCE and (lighter := fit(0.5))[0] < error / 2:
-        error, links, factors = lighter
-    if error > OTHER_ARM:
+    normal = Normal.of(regressor @ root, torque - regressor @ described) * TOLERANCE**-2
+    change = normal.solve(np.ones(root.shape[1])).within(limits, rounds=200)
+    fitted = floor + nearest_possible(described + root @ change - floor)
+    if np.sqrt(np.mean((regressor @ fitted - torque) ** 2)) > OTHER_ARM:
         raise ModelError(
             f"no masses give {robot.name} the model's torque: is it the robot that it was learnt with?"
         )
-    for (heaviest, *others), link, factor in zip(
-        groups, links.reshape(len(groups), -1), factors, strict=True
-    ):
-        inertias[heaviest.name] = solid(heaviest.placement.actInv(pin.Inertia.FromDynamicParameters(link)))
+    inertias = dict(robot.inertias)
+    for joint, whole in enumerate(fitted.reshape(-1, LINK_PARAMETERS), 1):
+        frames = (f for f in body.model.frames if f.type == pin.FrameType.BODY and f.parentJoint == joint)
+        heaviest, *others = sorted(frames, key=lambda frame: -inertias[frame.name].mass)
+        rest = sum(frame.placement.act(inertias[frame.name]).toDynamicParameters() for frame in others)
+        for factor in np.geomspace(1, KEPT_SHARE, 20):
+            own = whole - factor * rest
+            if own[0] > 0 and np.allclose(nearest_possible(own), own, atol=1e-6 * whole[0]):
+                break
+        inertias[heaviest.name] = solid(heaviest.placement.actInv(pin.Inertia.FromDynamicParameters(own)))
         inertias |= {frame.name: scaled(inertias[frame.name], factor) for frame in others}
     return inertias
 
 
 def _left_out(model: Rigid) -> list[str]:
-    own, names = model.parameters(), np.array(model.joint_names)
+    own, names = model.drive, np.array(model.joint_names)
     notes = [f"neither format has torque offsets, which are left out: {listing(own.offset.round(6) + 0.0)}"]
     if model.includes_friction:
         notes.append(
             "neither format has Stribeck friction, or friction that grows with the load"
-            f" ({listing(own.load_friction.round(3) + 0.0)} of it): Coulomb and viscous friction stand in"
+            f" ({listing(own.load_share.round(3) + 0.0)} of it): Coulomb and viscous friction stand in"
         )
     else:
         notes.append("the model has no friction, so the description's stays")

@@ -1,7 +1,8 @@
-"""What motors and gears add to the torque of the links: rotor inertia, friction and an offset."""
+"""The joint model: what motors and gears add to the torque of the links."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,14 +11,15 @@ from robodyn_control.robot.regressor import STRIBECK_SPEEDS
 
 SLIDING_SPEED = 0.005
 """Rad/s. A model takes tanh(qd / this) for sgn(qd): a sharper step would flip with noise at rest."""
-BEND_SHARE, LEAST_BEND = 0.5, 0.2
-"""A gear's viscous friction bends over at about this share of its usual speed, and above this many rad/s."""
+SMEAR = 0.03
+"""A log's filter smears a reversal over this share of the usual speed. A sharper step would bias the fit."""
+BEND_SHARE = 0.5
+"""A gear's viscous friction bends over at about this share of its usual speed, past the Stribeck curve."""
 MOST_LOAD_FRICTION = 0.5
 """As a share of the load. A gear that loses more is self-locking."""
 
 
-@dataclass(frozen=True)
-class DriveCoefficients:
+class DriveCoefficients(NamedTuple):
     """Views into one vector of coefficients. The first two have an entry for each joint."""
 
     offset: Vector
@@ -45,32 +47,38 @@ class Drives:
     """
 
     def __init__(self, rows: Matrix, widths: Matrix, motor_side_load: bool = False) -> None:
-        self.rows = rows
-        self.widths = widths
-        self.motor_side_load = motor_side_load
+        self.rows, self.widths, self.motor_side_load = rows, widths, motor_side_load
         self.count, self.joints = rows.shape
-        self.size = 2 * self.joints + (2 + len(widths)) * self.count
-        self.sharpness = (rows / widths[:, :, None]).reshape(-1, self.joints).T
+        self.reach = np.hstack([np.eye(self.joints)] * 2 + [rows.T] * (2 + len(widths)))
+        """(joints, size): how each coefficient's term acts on the joints."""
+        self.size = self.reach.shape[1]
+        self._sharpness = (rows / widths[:, :, None]).reshape(-1, self.joints).T
 
     @classmethod
-    def at_speed(cls, rows: Matrix, speed: Vector) -> "Drives":
-        """For joints that usually turn at ``speed``."""
-        bend = np.maximum(BEND_SHARE * np.sqrt(rows**2 @ speed**2), LEAST_BEND)
-        return cls(rows, np.vstack((np.outer([SLIDING_SPEED, *STRIBECK_SPEEDS], np.ones(len(rows))), bend)))
+    def at_speed(cls, speed: Vector, couplings: Sequence[Vector] = (), smear: float = SMEAR) -> "Drives":
+        """For joints that usually turn at ``speed``, and the further rows ``couplings``."""
+        rows = np.array([*np.eye(len(speed)), *couplings])
+        speed = np.sqrt(rows**2 @ speed**2)
+        sliding = np.clip(smear * speed, SLIDING_SPEED, STRIBECK_SPEEDS[0] / 2)
+        stribeck = np.outer(STRIBECK_SPEEDS, np.ones(len(rows)))
+        return cls(rows, np.vstack((sliding, stribeck, STRIBECK_SPEEDS[-1] + BEND_SHARE * speed)))
 
     def split(self, coefficients: Vector) -> DriveCoefficients:
         """Along the first axis."""
-        offset, share = np.split(coefficients[: 2 * self.joints], 2)
+        offset, share = coefficients[: self.joints], coefficients[self.joints : 2 * self.joints]
         rest = coefficients[2 * self.joints :].reshape(-1, self.count, *coefficients.shape[1:])
         return DriveCoefficients(offset, share, rest[0], rest[1], rest[2:])
 
+    def terms(self, velocity: Matrix, acceleration: Matrix, load: Matrix) -> Matrix:
+        """What each coefficient multiplies, for one sample or for (N, joints) arrays."""
+        steps = np.tanh(velocity.dot(self._sharpness))
+        loss = np.abs(load) * steps[..., : self.joints]
+        terms = np.ones(load.shape), loss, acceleration.dot(self.rows.T), velocity.dot(self.rows.T), steps
+        return np.concatenate(terms, axis=-1)
+
     def regressor(self, velocity: Matrix, acceleration: Matrix, load: Matrix) -> Matrix:
         """Of shape (N, joints, size)."""
-        steps = np.tanh(velocity @ self.sharpness)
-        own = np.hstack((np.ones_like(load), np.abs(load) * steps[:, : self.joints]))
-        shared = np.hstack((acceleration @ self.rows.T, velocity @ self.rows.T, steps))
-        reach = np.hstack([np.eye(self.joints)] * 2 + [self.rows.T] * (2 + len(self.widths)))
-        return np.hstack((own, shared))[:, None, :] * reach
+        return self.terms(velocity, acceleration, load)[:, None, :] * self.reach
 
     def spread(self, torque: Vector, speed: Vector, acceleration: Vector) -> Vector:
         """A prior's standard deviations, from the usual size of each joint's signals."""
@@ -81,40 +89,11 @@ class Drives:
         return np.concatenate((0.3 * torque, np.full(self.joints, 0.05), 0.5 * rotor, 0.5 * viscous, steps))
 
     @cached_property
-    def rotor_columns(self) -> Matrix:
-        """The matrix that picks the rotor inertias out of the coefficients."""
-        return self.split(np.eye(self.size)).rotor
-
-    @cached_property
     def limits(self) -> tuple[Matrix, Vector]:
         """C and d of C coefficients >= d: no rotor is negative, and friction never drives."""
         unit = self.split(np.eye(self.size))
         speeds = np.geomspace(0.3 * self.widths[0], 9 * self.widths[-1], 7)
-        friction = [
-            unit.viscous * speed[:, None] + np.sum(unit.coulomb * np.tanh(speed / self.widths)[..., None], 0)
-            for speed in speeds
-        ]
+        dry = np.einsum("skd,kdc->sdc", np.tanh(speeds[:, None] / self.widths), unit.coulomb)
+        friction = unit.viscous * speeds[..., None] + dry
         rows = np.vstack([-unit.load_share, unit.load_share, unit.rotor, unit.viscous, *friction])
         return rows, np.where(np.arange(len(rows)) < self.joints, -MOST_LOAD_FRICTION, 0.0)
-
-
-class DriveTorque:
-    """The equations of ``Drives`` with their coefficients folded in. They take one sample or (N, joints)."""
-
-    def __init__(self, drives: Drives, coefficients: Vector) -> None:
-        self.values = values = drives.split(coefficients)
-        rows = drives.rows
-        self.inertia = rows.T * values.rotor @ rows
-        self._viscous = rows.T * values.viscous @ rows
-        self._coulomb = (values.coulomb[:, :, None] * rows).reshape(-1, drives.joints)
-        self._sharpness = drives.sharpness
-
-    def load(self, links: Matrix, acceleration: Matrix) -> Matrix:
-        """The links' torque, with the rotors' and the offset."""
-        return links + self.values.offset + acceleration.dot(self.inertia)
-
-    def friction(self, load: Matrix, velocity: Matrix) -> Matrix:
-        """The friction of gears that carry ``load``."""
-        steps = np.tanh(velocity.dot(self._sharpness))
-        loss = self.values.load_share * np.abs(load) * steps[..., : len(self.inertia)]
-        return velocity.dot(self._viscous) + steps.dot(self._coulomb) + loss

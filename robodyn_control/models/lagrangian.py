@@ -20,13 +20,12 @@ from numpy.typing import NDArray
 
 from robodyn_control.arrays import Arrays, Mask, Matrix, Vector
 from robodyn_control.models.stored import Stored
-from robodyn_control.models.structured import Links, Structured, inertia_of
+from robodyn_control.models.structured import Links, Structured
 
 MAX_TERMS = 3000
 MAX_POWER = 4
 POTENTIAL = -1
 """In place of both indices of an entry of M."""
-CHECKED_POSES = 60
 
 Integers = NDArray[np.int64]
 
@@ -54,35 +53,23 @@ class Series(Links):
         u = np.where(self.prismatic, np.log(x), 1j * position)
         return np.exp(u.dot(self._waves.T)), np.where(self.prismatic, 1 / (x * self.half_range), 1j)
 
-    def bind(self, coefficients: Vector) -> Callable[[Matrix, Matrix, Matrix], Matrix]:
-        joints, waves, weights = len(self.prismatic), self._waves, coefficients * self._phase
-        potential, entries = np.zeros(len(waves), complex), np.zeros((len(waves), joints, joints), complex)
-        inertial = self._first != POTENTIAL
-        np.add.at(potential, self._wave_of[~inertial], weights[~inertial])
-        np.add.at(
-            entries,
-            (self._wave_of[inertial], self._first[inertial], self._second[inertial]),
-            weights[inertial],
-        )
-        entries += np.triu(entries, 1).transpose(0, 2, 1)
-        rows = np.ascontiguousarray(entries.reshape(-1, joints).T)
-        flat = entries.reshape(len(waves), joints * joints)
+    def _entries(self) -> Mask:
+        """(terms, joints, joints): where in M each term stands."""
+        joint = np.arange(len(self.prismatic))
+        upper = (self._first[:, None] == joint)[:, :, None] & (self._second[:, None] == joint)[:, None, :]
+        return upper | upper.transpose(0, 2, 1)
 
-        def one(q: Vector, v: Vector, a: Vector) -> Vector:
+    def bind(self, coefficients: Vector) -> Callable[[Vector, Vector, Vector], Vector]:
+        joints, waves = len(self.prismatic), self._waves
+        weights = (self._wave_of == np.arange(len(waves))[:, None]) * coefficients * self._phase
+        potential = weights @ (self._first == POTENTIAL)
+        rows = np.ascontiguousarray(np.tensordot(weights, self._entries(), 1).reshape(-1, joints).T)
+
+        def torque(q: Vector, v: Vector, a: Vector) -> Vector:
             z, slope = self._exponentials(q)
             momentum = v.dot(rows).reshape(-1, joints)
             change = z.dot(a.dot(rows).reshape(-1, joints)) + (z * waves.dot(slope * v)).dot(momentum)
             return (change + slope * (z * (potential - momentum.dot(0.5 * v))).dot(waves)).real
-
-        def torque(q: Matrix, v: Matrix, a: Matrix) -> Matrix:
-            if q.ndim == 1:
-                return one(q, v, a)
-            z, slope = self._exponentials(q)
-            shape = (len(q), joints, joints)
-            inertia, rate = (z @ flat).reshape(shape), (z * ((slope * v) @ waves.T) @ flat).reshape(shape)
-            kinetic = 0.5 * (v[:, :, None] * v[:, None, :]).reshape(len(q), -1) @ flat.T
-            change = (inertia @ a[:, :, None] + rate @ v[:, :, None])[:, :, 0]
-            return (change + slope * (z * (potential - kinetic) @ waves)).real
 
         return torque
 
@@ -114,16 +101,11 @@ class Series(Links):
 
     def limits(self, coefficients: Vector, rotors: Matrix, poses: Matrix) -> tuple[Matrix, Matrix]:
         """No motion has a negative kinetic energy in the training poses."""
-        poses = poses[:: 1 + len(poses) // CHECKED_POSES]
-        if not len(poses):
-            return np.empty((0, self.size)), np.empty((0, *rotors.shape))
-        inertia = inertia_of(self.bind(coefficients), poses) + rotors
-        scale = 1 / np.sqrt(np.abs(np.diagonal(inertia, axis1=1, axis2=2)).mean(axis=0) + 1e-12)
+        terms, entries = (self._exponentials(poses)[0][:, self._wave_of] * self._phase).real, self._entries()
+        inertia = np.tensordot(terms * coefficients, entries, 1) + rotors
+        scale = 1 / np.sqrt(np.abs(np.diagonal(inertia, axis1=1, axis2=2)).sum(axis=0) + 1e-12)
         softest = np.linalg.eigh(inertia * scale * scale[:, None])[1][:, :, 0] * scale
-        terms = (self._exponentials(poses)[0][:, self._wave_of] * self._phase).real
-        i, j = self._first, self._second
-        counts = np.where(i == POTENTIAL, 0, np.where(i == j, 1, 2))
-        return terms * counts * softest[:, i] * softest[:, j], softest[:, :, None] * softest[:, None, :]
+        return terms * np.tensordot(softest[:, :, None] * softest[:, None, :], entries.T, 2), softest
 
     def arrays(self) -> Arrays:
         slides = {"prismatic": self.prismatic, "centre": self.centre, "half_range": self.half_range}

@@ -9,11 +9,10 @@ from numpy.typing import ArrayLike
 
 from robodyn_control.arrays import Arrays, Mask, Matrix, Vector
 from robodyn_control.models.base import Model
-from robodyn_control.models.coverage import CHUNK, Coverage
+from robodyn_control.models.coverage import MAX_ANCHORS, Coverage
 from robodyn_control.models.stored import Stored
 
 MAX_UNITS = 1000
-MAX_ANCHORS = 4096
 LEAST_INPUT_SCALE = (0.02, 0.05, 0.2)
 """For position, velocity and acceleration, so that a joint at rest does not have its noise magnified."""
 
@@ -132,17 +131,11 @@ class Mlp(Model):
     def trusted(self, position: Vector, velocity: Vector, acceleration: Vector) -> tuple[Vector, float]:
         torque = self.torque(position, velocity, acceleration)
         share = self.coverage.share((self._motion - self.scaling.input_mean) / self.scaling.input_scale)
-        if share == 1.0:
-            return torque, share
         return (share * torque if share else np.zeros(self.joints)), share
 
     def _predict(self, position: Matrix, velocity: Matrix, acceleration: Matrix) -> Matrix:
-        torque = np.empty(position.shape)
-        for start in range(0, len(torque), CHUNK):
-            rows = slice(start, start + CHUNK)
-            motion = np.hstack((position[rows], velocity[rows], acceleration[rows]))
-            torque[rows] = forward(self.layers, self.scaling.inputs(motion).astype(np.float32))
-        return torque * self.scaling.output_scale + self.scaling.output_mean
+        inputs = self.scaling.inputs(np.hstack((position, velocity, acceleration))).astype(np.float32)
+        return forward(self.layers, inputs) * self.scaling.output_scale + self.scaling.output_mean
 
     def _prepare(self) -> None:
         """The function for one sample, on buffers of its own. A unit that is always 1 carries each bias."""

@@ -13,9 +13,8 @@ from robodyn_control.models.stored import FORMAT_VERSION
 
 INPUTS = ("position", "velocity", "acceleration")
 OUTPUT = "torque"
-# Old enough for any maintained runtime, and new enough for Round.
 OPSET = 13
-IR_VERSION = 7
+"""Old enough for any maintained runtime, and new enough for Round."""
 
 
 def to_onnx(model: Model) -> bytes:
@@ -52,11 +51,10 @@ def to_onnx(model: Model) -> bytes:
 
     tensors = [numpy_helper.from_array(value.astype(np.float32), name) for name, value in constants.items()]
     graph = helper.make_graph(nodes, "inverse_dynamics", [*map(signal, INPUTS)], [signal(OUTPUT)], tensors)
-    proto = helper.make_model(
+    proto = helper.make_model_gen_version(
         graph,
         producer_name="robodyn",
         model_version=FORMAT_VERSION,
-        ir_version=IR_VERSION,
         opset_imports=[helper.make_opsetid("", OPSET)],
     )
     described = ("joint_names", "units", "includes_gravity", "includes_friction")

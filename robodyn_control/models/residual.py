@@ -56,3 +56,8 @@ class Residual(Model):
         if not base.joint_names == network.joint_names == joint_names:
             raise stored.refusal("its two parts are for different joints")
         return cls(base, network)
+
+
+def base_of(model: Model) -> Model:
+    """A residual model without its network, and any other as it is."""
+    return model.base if isinstance(model, Residual) else model

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import pinocchio as pin
-from scipy.linalg import block_diag
 
 from robodyn_control.arrays import Arrays, Matrix, Vector
 from robodyn_control.models.base import torque_units
-from robodyn_control.models.drives import SLIDING_SPEED, Drives
+from robodyn_control.models.drives import Drives
 from robodyn_control.models.stored import Stored
 from robodyn_control.models.structured import Estimate, Links, Structured
 from robodyn_control.robot import RigidBody, Robot
@@ -20,7 +19,7 @@ from robodyn_control.robot.inertia import (
     LINK_PARAMETERS,
     WEIGHT_PARAMETERS,
     nearest_possible,
-    tightest_constraint,
+    tightest_constraints,
 )
 from robodyn_control.robot.regressor import STRIBECK_SPEEDS
 from robodyn_control.robot.urdf import MAX_LINKS
@@ -79,10 +78,6 @@ class Chain(Links):
             self._model.addJoint(int(arrays["parents"][i]), joint(*arrays["axes"][i]), placement, str(i))
         self._weighty = self._model.copy()
         self._weighty.gravity.linear = arrays.get("supported_gravity", np.zeros(3))
-        for i, link in enumerate(arrays.get("supported", np.empty(0)).reshape(-1, LINK_PARAMETERS), 1):
-            self._weighty.inertias[i] = (
-                pin.Inertia.FromDynamicParameters(link) if link[0] else pin.Inertia.Zero()
-            )
         self._support = self._body(self._weighty)
 
     def _body(self, model: pin.Model) -> RigidBody:
@@ -98,64 +93,45 @@ class Chain(Links):
         body = robot.dynamics(gravity)
         supported = {"supported": body.parameters, "supported_gravity": robot.model.gravity.linear.copy()}
         pose = body.gearing @ robot.home
-        twists = np.array(
-            [
-                pin.computeJointJacobian(body.model, body.data, pose, i + 1).reshape(6, -1)[:, i]
-                for i in range(len(pose))
-            ]
-        )
-        return cls(
-            {
-                "parents": np.array(list(body.model.parents)[1:]),
-                "placements": np.array(
-                    [placement.homogeneous for placement in body.model.jointPlacements][1:]
-                ),
-                "axes": twists[:, :3] + twists[:, 3:],
-                "prismatic": np.linalg.norm(twists[:, 3:], axis=1) < 0.5,
-                "gearing": body.gearing,
-                "gravity": body.model.gravity.linear.copy(),
-            }
-            | ({} if gravity else supported)
-        )
+        jacobians = (pin.computeJointJacobian(body.model, body.data, pose, i + 1) for i in range(len(pose)))
+        twists = np.array([jacobian.reshape(6, -1)[:, i] for i, jacobian in enumerate(jacobians)])
+        arrays = {
+            "parents": np.array(list(body.model.parents)[1:]),
+            "placements": np.array([placement.homogeneous for placement in body.model.jointPlacements][1:]),
+            "axes": twists[:, :3] + twists[:, 3:],
+            "prismatic": np.linalg.norm(twists[:, 3:], axis=1) < 0.5,
+            "gearing": body.gearing,
+            "gravity": body.model.gravity.linear.copy(),
+        }
+        return cls(arrays if gravity else arrays | supported)
+
+    def _weights(self, position: Matrix) -> Matrix:
+        """The regressor at rest, under the gravity that the arm holds itself against."""
+        regressor = self._support.regressor if position.ndim == 1 else self._support.regressors
+        return regressor(position, 0 * position, 0 * position)
+
+    def _with_weight(self, links: Matrix, position: Matrix) -> Matrix:
+        if "supported" not in self._arrays:
+            return links
+        weight = self._weights(position)[..., -LINK_PARAMETERS:][..., :WEIGHT_PARAMETERS]
+        return np.concatenate((links, weight), axis=-1)
 
     def regressor(self, position: Matrix, velocity: Matrix, acceleration: Matrix) -> Matrix:
-        links = self._body(self._model).regressors(position, velocity, acceleration)
-        if self.size == self.inertial.stop:
-            return links
-        rest = np.zeros_like(position)
-        weight = self._body(self._weighty).regressors(position, rest, rest)
-        return np.concatenate((links, weight[..., -LINK_PARAMETERS:][..., :WEIGHT_PARAMETERS]), axis=2)
+        return self._with_weight(
+            self._body(self._model).regressors(position, velocity, acceleration), position
+        )
 
     def supported(self, position: Matrix) -> Matrix | float:
-        if self.size == self.inertial.stop:
-            return 0.0
-        if position.ndim == 1:
-            return self._support.gravity(position)
-        return np.array([self._support.gravity(q) for q in position])
+        return self._weights(position).dot(self._arrays["supported"]) if "supported" in self._arrays else 0.0
 
-    def bind(self, coefficients: Vector) -> Callable[[Matrix, Matrix, Matrix], Matrix]:
-        body, weighty = self._body(self._model), self._body(self._weighty)
-        links, weight = coefficients[self.inertial], coefficients[self.inertial.stop :]
-        rest = np.zeros(body.gearing.shape[1])
-
-        def torque(position: Matrix, velocity: Matrix, acceleration: Matrix) -> Matrix:
-            if position.ndim > 1:
-                return self.regressor(position, velocity, acceleration).dot(coefficients)
-            result = body.regressor(position, velocity, acceleration).dot(links)
-            if len(weight):
-                result += weighty.regressor(position, rest, rest)[:, -LINK_PARAMETERS:][:, : len(weight)].dot(
-                    weight
-                )
-            return result
-
-        return torque
+    def bind(self, coefficients: Vector) -> Callable[[Vector, Vector, Vector], Vector]:
+        regressor = self._body(self._model).regressor
+        return lambda q, v, a: self._with_weight(regressor(q, v, a), q).dot(coefficients)
 
     def limits(self, coefficients: Vector, rotors: Matrix, poses: Matrix) -> tuple[Matrix, Matrix]:
         """Each link must be a possible body, which makes the inertia positive in every pose."""
-        links = coefficients[self.inertial].reshape(-1, LINK_PARAMETERS)
-        rows = np.zeros((len(links), self.size))
-        rows[:, self.inertial] = block_diag(*map(tightest_constraint, links))
-        return rows, np.zeros((len(links), *rotors.shape))
+        rows = tightest_constraints(coefficients[self.inertial])
+        return np.pad(rows, ((0, 0), (0, self.size - self.inertial.stop))), np.zeros((len(rows), len(rotors)))
 
     def arrays(self) -> Arrays:
         return self._arrays
@@ -171,20 +147,16 @@ class Chain(Links):
             raise stored.refusal("each joint's parent must come before it")
         if not np.allclose(np.linalg.norm(axes, axis=1), 1):
             raise stored.refusal("each joint's axis must have length 1")
-        shapes = (
-            {"supported": LINK_PARAMETERS * joints, "supported_gravity": 3} if "supported" in stored else {}
-        )
-        return cls(
-            {name: stored.numbers(name, size) for name, size in shapes.items()}
-            | {
-                "parents": parents,
-                "gearing": gearing,
-                "placements": stored.numbers("placements", joints, 4, 4),
-                "axes": axes,
-                "prismatic": stored.flags("prismatic", joints),
-                "gravity": stored.numbers("gravity", 3),
-            }
-        )
+        shapes: dict[str, tuple[int, ...]] = {"placements": (joints, 4, 4), "gravity": (3,)}
+        if "supported" in stored:
+            shapes |= {"supported": (LINK_PARAMETERS * joints,), "supported_gravity": (3,)}
+        arrays = {
+            "parents": parents,
+            "gearing": gearing,
+            "axes": axes,
+            "prismatic": stored.flags("prismatic", joints),
+        }
+        return cls(arrays | {name: stored.numbers(name, *shape) for name, shape in shapes.items()})
 
 
 class Rigid(Structured):
@@ -206,8 +178,7 @@ class Rigid(Structured):
         """
         limit = np.where(robot.effort_limit > 0, robot.effort_limit, robot.effort_limit.max() or 100.0)
         speed, acceleration = robot.velocity_limit / 4, robot.acceleration_limit / 4
-        drives = Drives.at_speed(np.eye(robot.joints), speed)
-        return cls.prior(robot, gravity, drives, (limit / 5, speed, acceleration))
+        return cls.prior(robot, gravity, Drives.at_speed(speed, smear=0), (limit / 5, speed, acceleration))
 
     @classmethod
     def from_parameters(cls, robot: Robot, parameters: RigidParameters, gravity: bool = True) -> "Rigid":
@@ -222,16 +193,10 @@ class Rigid(Structured):
             The model.
         """
         model, p = cls.from_robot(robot, gravity), parameters
-        coefficients = np.zeros(model.drives.size)
-        own, stribeck = model.drives.split(coefficients), p.stribeck.reshape(len(STRIBECK_SPEEDS), -1)
-        own.offset[:], own.load_share[:], own.rotor[:], own.viscous[:] = (
-            p.offset,
-            p.load_friction,
-            p.rotor,
-            p.viscous,
-        )
-        own.coulomb[: 1 + len(stribeck)] = p.coulomb + stribeck.sum(axis=0), *-stribeck
-        return model.with_estimate(coefficients=np.r_[p.links, p.weight, coefficients])
+        stribeck = p.stribeck.reshape(len(STRIBECK_SPEEDS), -1)
+        steps = np.r_[p.coulomb + stribeck.sum(axis=0), -p.stribeck, np.zeros(robot.joints)]
+        drives = np.r_[p.offset, p.load_friction, p.rotor, p.viscous, steps]
+        return model.with_estimate(coefficients=np.r_[p.links, p.weight, drives])
 
     def parameters(self) -> RigidParameters:
         """The inverse of ``from_parameters``.
@@ -240,29 +205,17 @@ class Rigid(Structured):
             The parameters. Friction with other terms, as a trained model has, is fitted over each joint's
             usual speeds. A motor that turns with several joints counts for each as if the others stood.
         """
-        drive, joints, widest = self.drive_torque, self.joints, self.drives.widths[-1, : self.joints]
-        fitted = np.empty((2 + len(STRIBECK_SPEEDS), joints))
-        for joint in range(joints):
-            speed = np.r_[np.geomspace(SLIDING_SPEED, 0.1, 10), np.linspace(0.1, 0.1 + 4 * widest[joint], 30)]
-            velocity = np.outer(speed, np.eye(joints)[joint])
-            sign, *steps = np.tanh(speed / np.r_[SLIDING_SPEED, STRIBECK_SPEEDS][:, None])
-            columns = np.column_stack((speed, sign, *(sign - steps)))
-            friction = drive.friction(0 * velocity, velocity)[:, joint]
-            fitted[:, joint] = np.linalg.lstsq(columns, friction, rcond=None)[0]
-        size = self.links.size
-        links, weight = np.split(self.estimate.coefficients[:size], [size - size % LINK_PARAMETERS])
-        return RigidParameters(
-            links=links.copy(),
-            viscous=fitted[0],
-            coulomb=fitted[1],
-            rotor=np.diagonal(drive.inertia).copy(),
-            offset=drive.values.offset.copy(),
-            load_friction=drive.values.load_share.copy(),
-            stribeck=fitted[2:].ravel(),
-            weight=np.zeros(WEIGHT_PARAMETERS * (not self.includes_gravity))
-            if not len(weight)
-            else weight.copy(),
-        )
+        fitted = []
+        for axis, (sliding, *_, widest) in zip(np.eye(self.joints), self.drives.widths.T, strict=False):
+            speed = np.r_[np.geomspace(sliding, 0.1, 10), np.linspace(0.1, 0.1 + 4 * widest, 30)]
+            sign, *steps = np.tanh(speed / np.r_[sliding, STRIBECK_SPEEDS][:, None])
+            friction = self.friction(velocity := np.outer(speed, axis), 0 * velocity) @ axis
+            fitted.append(np.linalg.lstsq(np.c_[speed, sign, (sign - steps).T], friction, rcond=None)[0])
+        (viscous, coulomb, *stribeck), size = np.transpose(fitted), self.links.size
+        links, weight = np.split(self.estimate.coefficients[:size].copy(), [size - size % LINK_PARAMETERS])
+        weight = weight if len(weight) or self.includes_gravity else np.zeros(WEIGHT_PARAMETERS)
+        rotor, offset, share = np.array([np.diagonal(self.rotors), self.drive.offset, self.drive.load_share])
+        return RigidParameters(links, viscous, coulomb, rotor, offset, share, np.ravel(stribeck), weight)
 
     @classmethod
     def prior(

@@ -1,8 +1,8 @@
 """What ``rigid`` and ``lagrangian`` share: links and drives whose torque is linear in their coefficients."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -10,19 +10,15 @@ import scipy
 
 from robodyn_control.arrays import Arrays, Mask, Matrix, Vector
 from robodyn_control.estimation.least_squares import Normal
-from robodyn_control.models.base import Model
-from robodyn_control.models.drives import Drives, DriveTorque
+from robodyn_control.models.base import Model, chunks
+from robodyn_control.models.coverage import MAX_ANCHORS
+from robodyn_control.models.drives import Drives
 from robodyn_control.models.stored import Stored
 
-CHUNK = 200
-"""Samples at a time, which bounds the memory that their regressors take."""
-MAX_ANCHORS = 1000
 EVIDENCE_PER_ROW = 0.05
 """Neighbouring examples have nearly the same error, so each counts as this much of an independent one."""
-ANCHOR_ROWS = 500
-"""Recursive updates start as if the model had just been taught by this many examples."""
 LASTING_SHARE = 0.01
-"""The share of that which is never forgotten."""
+"""Recursive updates start as if just taught by the anchors, and never forget this share of them."""
 
 AnyStructured = TypeVar("AnyStructured", bound="Structured")
 
@@ -38,14 +34,14 @@ class Links(ABC):
         """Y, of shape (N, joints, size)."""
 
     @abstractmethod
-    def bind(self, coefficients: Vector) -> Callable[[Matrix, Matrix, Matrix], Matrix]:
-        """The torque as a fast function of one sample, or of (N, joints) arrays."""
+    def bind(self, coefficients: Vector) -> Callable[[Vector, Vector, Vector], Vector]:
+        """The torque as a fast function of one sample."""
 
     @abstractmethod
     def limits(self, coefficients: Vector, rotors: Matrix, poses: Matrix) -> tuple[Matrix, Matrix]:
-        """What keeps the inertia positive: A and B of A coefficients + sum(B * rotors) >= 0.
+        """What keeps the inertia positive: each row a of A and v of V have a . coefficients + v' R v >= 0.
 
-        ``rotors`` is the drives' inertia matrix, so B has the shape (limits, joints, joints).
+        R is ``rotors``, the drives' inertia matrix.
         """
 
     def supported(self, position: Matrix) -> Matrix | float:
@@ -79,8 +75,11 @@ class Structured(Model):
     def __init__(self, joint_names: Sequence[str], links: Links, drives: Drives, estimate: Estimate) -> None:
         super().__init__(joint_names)
         self.links, self.drives, self.estimate = links, drives, estimate
-        self.drive_torque = DriveTorque(drives, estimate.coefficients[links.size :])
-        self._links_torque = links.bind(estimate.coefficients[: links.size])
+        self._of_links, own = np.split(estimate.coefficients, [links.size])
+        self.drive = drives.split(own)
+        self.rotors = drives.rows.T * self.drive.rotor @ drives.rows
+        """The drives' inertia matrix."""
+        self._from_terms, self._links_torque = (drives.reach * own).T, links.bind(self._of_links)
         self._memory: tuple[Vector, Normal, Normal] | None = None
         """Of recursive updates: the first coefficients, and for the change, what lasts and what fades."""
 
@@ -90,65 +89,64 @@ class Structured(Model):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._links_torque = self.links.bind(self.estimate.coefficients[: self.links.size])
+        self._links_torque = self.links.bind(self._of_links)
 
     def torque(self, position: Vector, velocity: Vector, acceleration: Vector) -> Vector:
         links = self._links_torque(position, velocity, acceleration)
-        friction = self.drive_torque.friction(self._on_gears(links, position, acceleration), velocity)
-        return self.drive_torque.load(links, acceleration) + friction
+        load = self._on_gears(links, position, acceleration)
+        return links + self.drives.terms(velocity, acceleration, load).dot(self._from_terms)
 
     def _on_gears(self, links: Matrix, position: Matrix, acceleration: Matrix) -> Matrix:
         if self.drives.motor_side_load:
-            return self.drive_torque.load(links, acceleration)
+            return links + self.drive.offset + acceleration.dot(self.rotors)
         return links + self.links.supported(position)
-
-    def _predict(self, position: Matrix, velocity: Matrix, acceleration: Matrix) -> Matrix:
-        return np.vstack([self.torque(*part) for part in chunks(position, velocity, acceleration)])
-
-    def load(self, position: Matrix, velocity: Matrix, acceleration: Matrix) -> Matrix:
-        """The torque without friction, for (N, joints) arrays."""
-        return self.drive_torque.load(self.links_torque(position, velocity, acceleration), acceleration)
-
-    def links_torque(self, position: Matrix, velocity: Matrix, acceleration: Matrix) -> Matrix:
-        """The torque without friction, rotors and offsets, for (N, joints) arrays."""
-        return np.vstack([self._links_torque(*part) for part in chunks(position, velocity, acceleration)])
-
-    def gear_load(self, position: Matrix, velocity: Matrix, acceleration: Matrix) -> Matrix:
-        """The torque that the gears' friction grows with, for (N, joints) arrays."""
-        return self._on_gears(self.links_torque(position, velocity, acceleration), position, acceleration)
-
-    def gravity(self, position: Matrix) -> Matrix:
-        """The torque at rest, for (N, joints) positions. It includes each joint's constant offset."""
-        return self.load(position, np.zeros_like(position), np.zeros_like(position))
-
-    def inertia(self, position: Matrix) -> Matrix:
-        """The inertia matrices with the rotors, of shape (N, joints, joints)."""
-        return inertia_of(self.load, position)
-
-    def plain_friction(self, velocity: Matrix, load: Matrix) -> Matrix:
-        """Each joint's viscous and Coulomb friction that come nearest to the model's in this motion."""
-        friction = self.drive_torque.friction(load, velocity)
-        sliding = np.tanh(velocity / self.drives.widths[0, : self.joints])
-        joints = zip(np.dstack((velocity.T, sliding.T)), friction.T, strict=True)
-        return np.transpose([scipy.optimize.nnls(columns, torque)[0] for columns, torque in joints])
-
-    def limits(self, coefficients: Vector) -> tuple[Matrix, Vector]:
-        """The inequalities of a physical model, for ``Posterior.within``."""
-        size, drives = self.links.size, self.drives
-        rotors = DriveTorque(drives, coefficients[size:]).inertia
-        links, weights = self.links.limits(
-            coefficients[:size], rotors, self.estimate.anchors[:, : self.joints]
-        )
-        shares = np.einsum("lij,di,dj->ld", weights, drives.rows, drives.rows)
-        own, bounds = drives.limits
-        rows = np.block([[links, shares @ drives.rotor_columns], [np.zeros((len(own), size)), own]])
-        return rows, np.r_[np.zeros(len(links)), bounds]
 
     def regressor(self, position: Matrix, velocity: Matrix, acceleration: Matrix) -> Matrix:
         """Y of shape (N, joints, coefficients). The load on the gears is taken from the present estimate."""
         links = self.links.regressor(position, velocity, acceleration)
-        load = self._on_gears(links @ self.estimate.coefficients[: self.links.size], position, acceleration)
+        load = self._on_gears(links @ self._of_links, position, acceleration)
         return np.concatenate((links, self.drives.regressor(velocity, acceleration, load)), axis=2)
+
+    def _predict(self, position: Matrix, velocity: Matrix, acceleration: Matrix) -> Matrix:
+        return self.regressor(position, velocity, acceleration) @ self.estimate.coefficients
+
+    def loads(self, position: Matrix, velocity: Matrix, acceleration: Matrix) -> tuple[Matrix, Matrix]:
+        """The links' own torque, and that which the gears' friction grows with, for (N, joints) arrays."""
+        parts = chunks(position, velocity, acceleration)
+        links = np.vstack([self.links.regressor(*part) @ self._of_links for part in parts])
+        return links, self._on_gears(links, position, acceleration)
+
+    def friction(self, velocity: Matrix, load: Matrix) -> Matrix:
+        """That of gears which carry ``load``, for (N, joints) arrays."""
+        return self.drives.terms(velocity, 0 * velocity, load) @ self._from_terms - self.drive.offset
+
+    def gravity(self, position: Matrix) -> Matrix:
+        """The torque at rest, for (N, joints) positions. It includes each joint's constant offset."""
+        return self.predict(position, 0 * position, 0 * position)
+
+    def inertia(self, position: Matrix) -> Matrix:
+        """The inertia matrices with the rotors, of shape (N, joints, joints)."""
+        columns = [self.predict(position, 0 * position, 0 * position + unit) for unit in np.eye(self.joints)]
+        return np.stack(columns, axis=2) - self.gravity(position)[:, :, None]
+
+    def plain_friction(self, velocity: Matrix, load: Matrix) -> Matrix:
+        """Each joint's viscous and Coulomb friction that come nearest to the model's in this motion."""
+        sliding = np.tanh(velocity / self.drives.widths[0, : self.joints])
+        joints = zip(np.dstack((velocity.T, sliding.T)), self.friction(velocity, load).T, strict=True)
+        return np.transpose([scipy.optimize.nnls(columns, torque)[0] for columns, torque in joints])
+
+    def limits(self, coefficients: Vector) -> tuple[Matrix, Vector]:
+        """The inequalities of a physical model, for ``Posterior.within``."""
+        size, rows, (own, bounds) = self.links.size, self.drives.rows, self.drives.limits
+        rotor, poses = (
+            self.drives.split(np.eye(self.drives.size)).rotor,
+            self.estimate.anchors[:, : self.joints],
+        )
+        links, motions = self.links.limits(
+            coefficients[:size], rows.T * (rotor @ coefficients[size:]) @ rows, poses
+        )
+        planes = np.block([[links, (motions @ rows.T) ** 2 @ rotor], [np.zeros((len(own), size)), own]])
+        return planes, np.r_[np.zeros(len(links)), bounds]
 
     def updated(
         self, position: Matrix, velocity: Matrix, acceleration: Matrix, torque: Matrix, keep: float = 1.0
@@ -159,10 +157,8 @@ class Structured(Model):
         """
         used = np.any(np.abs(velocity) > self.drives.widths[0, : self.joints], axis=1)
         used &= np.isfinite(position + velocity + acceleration + torque).all(axis=1)
-        (start, lasting, recent), coefficients = (
-            self._memory or self._first_memory(),
-            self.estimate.coefficients,
-        )
+        start, lasting, recent = self._memory or self._first_memory()
+        coefficients = self.estimate.coefficients
         if used.any():
             motion = position[used], velocity[used], acceleration[used]
             recent = recent * keep ** used.mean() + self._normal(*motion, torque[used], start)
@@ -178,7 +174,7 @@ class Structured(Model):
 
     def _first_memory(self) -> tuple[Vector, Normal, Normal]:
         start, (q, v, a) = self.estimate.coefficients, np.hsplit(self.estimate.anchors, 3)
-        known = self._normal(q, v, a, 0 * q, 0 * start) * (ANCHOR_ROWS / max(len(q), 1))
+        known = self._normal(q, v, a, 0 * q, 0 * start)
         return start, known * LASTING_SHARE, known
 
     def _normal(self, q: Matrix, v: Matrix, a: Matrix, torque: Matrix, start: Vector) -> Normal:
@@ -189,13 +185,9 @@ class Structured(Model):
         return normal * EVIDENCE_PER_ROW
 
     def _arrays(self) -> Arrays:
-        estimate = {field.name: getattr(self.estimate, field.name) for field in fields(Estimate)}
-        return (
-            self.links.arrays()
-            | estimate
-            | {"drive_rows": self.drives.rows, "drive_widths": self.drives.widths}
-            | {"motor_side_load": np.array(self.drives.motor_side_load)}
-        )
+        drives = {"drive_rows": self.drives.rows, "drive_widths": self.drives.widths}
+        side = {"motor_side_load": np.array(self.drives.motor_side_load)}
+        return self.links.arrays() | vars(self.estimate) | drives | side
 
     @classmethod
     def _restore(cls, joint_names: list[str], stored: Stored) -> "Structured":
@@ -214,16 +206,3 @@ class Structured(Model):
             anchors,
         )
         return cls(joint_names, links, drives, estimate)
-
-
-def chunks(*arrays: Matrix) -> Iterator[tuple[Matrix, ...]]:
-    """The arrays' rows, a few hundred at a time."""
-    for start in range(0, len(arrays[0]), CHUNK):
-        yield tuple(array[start : start + CHUNK] for array in arrays)
-
-
-def inertia_of(torque: Callable[[Matrix, Matrix, Matrix], Matrix], position: Matrix) -> Matrix:
-    """What a unit acceleration of each joint adds to the torque at rest."""
-    rest = np.zeros_like(position)
-    columns = [torque(position, rest, rest + unit) for unit in np.eye(position.shape[1])]
-    return np.stack(columns, axis=2) - torque(position, rest, rest)[:, :, None]

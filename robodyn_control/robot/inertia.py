@@ -7,6 +7,7 @@ integral of [r, 1][r, 1]', has no negative eigenvalue. That matrix is linear in 
 
 import numpy as np
 import pinocchio as pin
+from scipy.linalg import block_diag
 from scipy.linalg.lapack import dsyev
 
 from robodyn_control.arrays import Matrix, Vector
@@ -39,6 +40,11 @@ def tightest_constraint(parameters: Vector) -> Vector:
     """The ten numbers c with c . p >= 0 for every possible body, that this link comes nearest to breaking."""
     direction = dsyev(parameters.dot(_BASIS).reshape(4, 4))[1][:, 0]
     return _BASIS.dot((direction[:, None] * direction).ravel())
+
+
+def tightest_constraints(parameters: Vector) -> Matrix:
+    """``tightest_constraint`` of each of several links, as rows over all their parameters."""
+    return block_diag(*map(tightest_constraint, parameters.reshape(-1, LINK_PARAMETERS)))
 
 
 def nearest_possible(parameters: Vector) -> Vector:

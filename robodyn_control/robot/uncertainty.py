@@ -5,7 +5,7 @@ from scipy.linalg import block_diag
 
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.robot.description import Robot
-from robodyn_control.robot.inertia import LENGTH_POWERS, LINK_PARAMETERS
+from robodyn_control.robot.inertia import GRAVITY, LENGTH_POWERS, LINK_PARAMETERS
 from robodyn_control.robot.masses import arm_size
 
 MASS_ERROR = 0.15
@@ -23,7 +23,7 @@ def moving_mass(robot: Robot, torque: Matrix) -> float:
     if not robot.massless_links:
         return float(robot.dynamics().parameters[::LINK_PARAMETERS].sum())
     lever = np.where(robot.prismatic, 1, 0.3 * arm_size(robot.model))
-    return float(np.max(np.abs(torque).max(axis=0) / 9.81 / lever))
+    return float(np.max(np.abs(torque).max(axis=0) / GRAVITY / lever))
 
 
 def links_uncertainty(robot: Robot, mass: float) -> Matrix:
@@ -42,3 +42,19 @@ def links_uncertainty(robot: Robot, mass: float) -> Matrix:
 def payload_uncertainty(robot: Robot, mass: float) -> Vector:
     """The standard deviations of a payload's ten parameters in the tip's frame. ``mass`` is the arm's."""
     return PAYLOAD_SHARE * mass * (PAYLOAD_REACH * arm_size(robot.model)) ** LENGTH_POWERS
+
+
+def at_tip(robot: Robot) -> Matrix:
+    """The matrix from a body's ten parameters in the tip's frame to those of all the links."""
+    tip, to_link = robot.dynamics().tip_columns()
+    return np.eye(LINK_PARAMETERS * robot.model.nv)[:, tip] @ to_link
+
+
+def random_motion(robot: Robot, count: int) -> list[Matrix]:
+    """Positions, velocities and accelerations that stand for any motion: at up to half the limits."""
+    velocity, acceleration = np.random.default_rng(1).uniform(-0.5, 0.5, (2, count, robot.joints))
+    return [
+        robot.random_positions(count),
+        velocity * robot.velocity_limit,
+        acceleration * robot.acceleration_limit,
+    ]

@@ -67,6 +67,23 @@ def test_a_misread_log_gets_its_cause_and_a_remedy_that_works(robodyn, fault):
     assert cured["deploy"] and not cured["warnings"]
 
 
+@pytest.mark.parametrize("has_gravity", [True, False])
+def test_a_log_that_contradicts_the_gravity_flag_is_noticed(robodyn, has_gravity):
+    wrong, right = ("--gravity-compensated", "--no-gravity-compensated")[:: 1 if has_gravity else -1]
+    write("log.csv", *record(gravity=(0, 0, -9.81 * has_gravity)))
+    printed = robodyn(f"{TRAIN} {wrong}")
+    assert f"give {right}" in printed and "Do not deploy" in printed
+
+    arm, (time, q, v, a) = load_robot("arm6"), wander(6, 15)
+    torque = list(map(arm.dynamics(has_gravity).torque, q, v, a)) + 3 * np.tanh(v / 0.05)
+    dataset = load_dataset([write_csv("log.csv", time, q, torque, arm.joint_names)])
+    for robot in (None, arm):
+        (found,) = diagnose(dataset.read_again(gravity_compensated=has_gravity), robot).explanations
+        assert right in found.options and found.harmful
+        left = diagnose(dataset.read_again(gravity_compensated=not has_gravity), robot).explanations
+        assert "gravity_compensated" not in str(left)
+
+
 def test_an_arm_on_a_wall_gets_its_base_rpy(robodyn):
     write("log.csv", *record(gravity=(0, 9.81, 0)))
     assert pasted(robodyn, TRAIN, robodyn(f"{TRAIN} --json")["warnings"])["nmse"] < NOISE_ONLY

@@ -5,10 +5,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from logs_support import PENDULUM, examples_of, nmse, pendulum_torque, wander, write_csv, write_pendulum
+from logs_support import (
+    PENDULUM,
+    examples_of,
+    nmse,
+    pendulum_torque,
+    wander,
+    write_csv,
+    write_pendulum,
+)
 
 from robodyn_cli.main import main
-from robodyn_control import load_robot
 from robodyn_control.learning.logs.layout import load_layout
 from robodyn_control.learning.offline import cross_validation
 from robodyn_control.models import load_model
@@ -121,22 +128,6 @@ def test_an_arm_that_adds_gravity_itself(robodyn, kind):
     model = load_model("arm.npz")
     assert not model.includes_gravity
     assert np.abs(model.predict(q, 0 * v, 0 * a)).max() < 0.05
-
-
-@pytest.mark.parametrize("robot", ["", "--robot arm6"])
-@pytest.mark.parametrize("has_gravity", [True, False])
-def test_a_log_that_contradicts_the_gravity_flag_is_noticed(robodyn, robot, has_gravity):
-    arm = load_robot("arm6")
-    time, q, v, a = wander(6, 15)
-    body = arm.dynamics(has_gravity)
-    torque = np.array([body.torque(*row) for row in zip(q, v, a, strict=True)]) + 3 * np.tanh(v / 0.05)
-    write_csv("a.csv", time, q, torque, arm.joint_names)
-    wrong, right = ("--gravity-compensated", "--no-gravity-compensated")[:: 1 if has_gravity else -1]
-    command = f"train a.csv --model {'rigid' if robot else 'mlp'} {robot} -o arm.npz"
-    printed = robodyn(f"{command} {wrong}")
-    assert f"give {right}" in printed
-    assert "Do not deploy" in printed
-    assert "gravity-compensated" not in robodyn(f"{command} {right}")
 
 
 def test_a_level_arm_needs_no_gravity_flag(robodyn):

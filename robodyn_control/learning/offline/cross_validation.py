@@ -1,6 +1,6 @@
 """Each kind of model, fitted and scored on the same held-out motion."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -8,28 +8,24 @@ from typing import Any
 
 import numpy as np
 
-from robodyn_control.arrays import Matrix, Vector
+from robodyn_control.arrays import Matrix
 from robodyn_control.errors import LogError
 from robodyn_control.learning import scores
 from robodyn_control.learning.dataset import Dataset
 from robodyn_control.learning.mlp_training import fit_mlp
-from robodyn_control.learning.offline.folds import Fold, Split
+from robodyn_control.learning.offline.folds import split
 from robodyn_control.learning.offline.lagrangian import lagrangian_stages
 from robodyn_control.learning.offline.structured import fit_rigid
 from robodyn_control.learning.preprocess import Examples
 from robodyn_control.learning.rmsprop import BATCH
-from robodyn_control.models import Mlp, Model, Residual
+from robodyn_control.models import Model, Residual
 from robodyn_control.models.structured import Structured
 from robodyn_control.robot import Robot
 
-SCORED = 4000
-"""The most held-out examples that are scored in a fold. More would change no digit that is printed."""
 MARGIN = 0.87
 """A model with less structure extrapolates worse, so it must cut the held-out error to this share."""
 LEAST_GAIN = 0.02
 """The Lagrangian search ends at a stage that cuts the error by less: the folds differ by more than this."""
-HOPELESS = 1.3
-"""A network is given up once its error is this many times its rival's, as each fold costs seconds."""
 NETWORK_STEPS = 8000
 """Batches for each network, whatever the log's length, so that training takes a bounded time."""
 NETWORK_RATE = 1e-3
@@ -40,58 +36,52 @@ NETWORK_RATE = 1e-3
 class Candidate:
     """One kind of model: its fit for each fold so far, and a way to make the same fit to all the examples."""
 
-    kind: str
     models: list[Any]
     errors: list[Matrix]
     refit: Callable[[Examples], Any]
 
 
 class CrossValidation:
-    """Fits candidates to the folds of ``split``. With no ``couplings``, coupled drives are looked for."""
+    """Fits candidates to the folds of ``dataset``. The arguments are those of ``train``."""
 
     def __init__(
         self,
         dataset: Dataset,
         robot: Robot | None,
-        split: Split,
+        validation: str | Dataset,
         seed: int,
         step: Callable[[str], None],
-        couplings: Sequence[Vector] | None,
     ) -> None:
-        self.couplings = couplings
         self.dataset, self.robot, self.seed, self.step = dataset, robot, seed, step
-        self.folds = [Fold(fold.training, fold.held_out.thinned(SCORED)) for fold in split.folds]
-        self.sizes = np.array([len(fold.held_out) for fold in split.folds])
-        self.torque = np.vstack([fold.held_out.torque for fold in split.folds])
+        self._couplings = dataset.couplings or ()
+        self.method, self.folds, self.repeated = split(dataset, validation, seed)
+        self.torque = np.vstack([fold.held_out.torque for fold in self.folds])
         self.variance = scores.variance(self.torque)
         if np.isnan(self.variance).all():
             raise LogError("the held-out effort does not vary, so no model can be scored")
 
-    def by_fold(self, errors: list[Matrix]) -> Matrix:
-        return np.array([np.nanmean(np.mean(error**2, axis=0) / self.variance) for error in errors])
-
-    def nmse(self, errors: list[Matrix]) -> float:
-        return float(np.average(self.by_fold(errors), weights=self.sizes[: len(errors)]))
+    def nmse(self, *errors: Matrix) -> float:
+        return float(np.nanmean(np.mean(np.vstack(errors) ** 2, axis=0) / self.variance))
 
     def beats(self, challenger: Candidate, holder: Candidate) -> bool:
         """By a margin, and in most folds."""
-        if len(challenger.errors) < len(self.folds):
-            return False
-        wins = self.by_fold(challenger.errors) < self.by_fold(holder.errors)
-        return self.nmse(challenger.errors) < MARGIN * self.nmse(holder.errors) and wins.mean() > 0.5
+        wins = [self.nmse(a) < self.nmse(b) for a, b in zip(challenger.errors, holder.errors, strict=False)]
+        clear = self.nmse(*challenger.errors) < MARGIN * self.nmse(*holder.errors)
+        return clear and len(wins) == len(self.folds) < 2 * sum(wins)
 
-    def _error(self, model: Model, fold: Fold) -> Matrix:
-        return model.predict(*fold.held_out.motion) - fold.held_out.torque
+    def _errors(self, models: list[Any]) -> list[Matrix]:
+        held_out = (fold.held_out for fold in self.folds)
+        return [model.predict(*e.motion) - e.torque for model, e in zip(models, held_out, strict=False)]
 
     @cached_property
     def rigid(self) -> Candidate:
         def fit(examples: Examples) -> Structured:
             assert self.robot is not None
             self.step("rigid")
-            return fit_rigid(self.robot, examples, self.dataset.gravity, self.couplings)
+            return fit_rigid(self.robot, examples, self.dataset.gravity, self._couplings)
 
         models = [fit(fold.training) for fold in self.folds]
-        return Candidate("rigid", models, list(map(self._error, models, self.folds)), fit)
+        return Candidate(models, self._errors(models), fit)
 
     @cached_property
     def lagrangian(self) -> Candidate:
@@ -100,52 +90,46 @@ class CrossValidation:
         def search(examples: Examples) -> Iterator[Structured]:
             data = self.dataset
             for model in lagrangian_stages(
-                data.joint_names, examples, data.prismatic, data.gravity, self.couplings
+                data.joint_names, examples, data.prismatic, data.gravity, self._couplings
             ):
                 self.step("lagrangian")
                 yield model
 
         stages, nmse = [], []
-        for models in zip(*(search(fold.training) for fold in self.folds), strict=True):
-            stages.append((list(models), list(map(self._error, models, self.folds))))
-            nmse.append(self.nmse(stages[-1][1]))
+        for models in map(list, zip(*(search(fold.training) for fold in self.folds), strict=True)):
+            stages.append((models, errors := self._errors(models)))
+            nmse.append(self.nmse(*errors))
             if len(nmse) > 2 and nmse[-1] > (1 - LEAST_GAIN) * min(nmse[:-1]):
                 break
         best = int(np.argmin(nmse))
-        return Candidate("lagrangian", *stages[best], lambda whole: next(islice(search(whole), best, None)))
+        return Candidate(*stages[best], lambda whole: next(islice(search(whole), best, None)))
 
-    def network(self, base: Candidate | None, rival: Candidate | None) -> Candidate:
-        """The MLP, on the residual of ``base`` if given. It gives up when clearly behind ``rival``."""
-        kind = "residual" if base else "mlp"
-
-        def fit(examples: Examples, under: Structured | None) -> Model:
-            self.step(kind)
-            rest = examples.torque - under.predict(*examples.motion) if under else examples.torque
-            network = self._fit_network((*examples.motion, rest))
-            return Residual(under, network) if under else network
-
-        candidate = Candidate(kind, [], [], lambda whole: fit(whole, base.refit(whole) if base else None))
+    def network(self, base: Candidate | None, rival: Candidate | None = None) -> Candidate:
+        """The MLP, on the residual of ``base`` if given. Each fold costs seconds, so it gives up once it
+        is behind ``rival`` after two or more.
+        """
+        found = Candidate([], [], lambda whole: self._fit_network(whole, base.refit(whole) if base else None))
         for index, fold in enumerate(self.folds):
-            candidate.models.append(fit(fold.training, base.models[index] if base else None))
-            candidate.errors.append(self._error(candidate.models[-1], fold))
-            if (
-                rival
-                and index
-                and self.nmse(candidate.errors) > HOPELESS * self.nmse(rival.errors[: index + 1])
-            ):
+            found.models.append(self._fit_network(fold.training, base.models[index] if base else None))
+            found.errors = self._errors(found.models)
+            if rival and index and self.nmse(*found.errors) > self.nmse(*rival.errors[: index + 1]):
                 break
-        return candidate
+        return found
 
-    def _fit_network(self, columns: tuple[Matrix, ...]) -> Mlp:
+    def _fit_network(self, examples: Examples, base: Structured | None) -> Model:
         """It is stopped by short blocks of its own training data, and never sees the held-out ones."""
-        count = len(columns[0])
-        stopping = np.arange(count) * 40 // count % 8 == 4
-        return fit_mlp(
+        self.step("residual" if base else "mlp")
+        columns = np.array(
+            [*examples.motion, examples.torque - (base.predict(*examples.motion) if base else 0)]
+        )
+        stopping = np.arange(len(examples)) * 40 // len(examples) % 8 == 4
+        network = fit_mlp(
             self.dataset.joint_names,
-            [column[~stopping] for column in columns],
-            [column[stopping] for column in columns],
+            list(columns[:, ~stopping]),
+            list(columns[:, stopping]),
             seed=self.seed,
-            epochs=int(np.clip(NETWORK_STEPS * BATCH / count, 30, 300)),
+            epochs=int(np.clip(NETWORK_STEPS * BATCH / len(examples), 30, 300)),
             rate=NETWORK_RATE,
             continuous=self.robot.continuous if self.robot else None,
         )
+        return Residual(base, network) if base else network

@@ -4,63 +4,60 @@ A log at 100 Hz does not hold 100 independent facts a second: what a model lacks
 for a long while. So the examples are weighted to count as a few for each second of motion.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from robodyn_control.arrays import Matrix, Vector
+from robodyn_control.arrays import Mask, Matrix, Vector
 from robodyn_control.estimation.least_squares import Normal, Posterior
 from robodyn_control.learning.preprocess import Examples
 
-LEAST_NOISE = 2e-3
-"""As a share of a joint's usual torque. It keeps one joint of an exact simulation from ruling the others."""
-FACTS_PER_SECOND = 1.0
-"""Independent examples for each joint: an arm takes about a second to reach a really different state."""
+ROWS = 2000
+"""The most examples in a fit, or in the score of a fold. Neighbours are so alike that more only cost time."""
 LEAST_FACTS = 20.0
-"""Added to those, or a log of a few seconds could not move the prior at all."""
-FIRST_NOISE = 0.15
-"""The first guess of a joint's error, as a share of its usual torque: about what real arms leave."""
-ROWS_AT_ONCE = 1000
-"""Bounds the memory that a regressor takes."""
+"""Independent examples in any log, or one of a few seconds could not move the prior at all."""
+USUAL_ERROR = 0.15
+"""What a model leaves of a real joint's usual torque, and so the first guess. Twice this is a poor fit."""
+LEAST_ERROR = 0.015
+"""Likewise. No real arm is modelled better, so a gain below this shows nothing."""
+LEAST_NOISE = 2e-3
+"""Likewise, for a fit's weights. It keeps one joint of an exact simulation from ruling the others."""
+CLEAR_GAIN = 0.7
+"""Further terms or a correction are needed if they cut a joint's error to this share. Chance gives 0.85."""
+STRONG_JOINT = 0.3
+"""The joints that carry the arm have at least this share of the largest effort."""
 
 
 class JointNormals:
     """The normal equations of each joint apart, so that each can be weighted by its own error afterwards.
 
-    ``regressor`` gives, for some rows of ``examples``, Y and the torque to explain. All count as ``facts``.
+    Each of ``parts`` is Y and the torque to explain, for some of ``examples``. All count as ``facts``.
     """
 
-    def __init__(self, examples: Examples, facts: float, regressor: Callable[[slice], tuple[Matrix, Matrix]]):
+    def __init__(self, examples: Examples, facts: float, parts: Iterable[tuple[Matrix, Matrix]]):
         self._facts, self._least = facts, LEAST_NOISE * sizes(examples)[0]
         joints: dict[int, Normal] = {}
-        for start in range(0, len(examples), ROWS_AT_ONCE):
-            columns, torque = regressor(slice(start, start + ROWS_AT_ONCE))
+        for columns, torque in parts:
             for joint, target in enumerate(torque.T):
                 own = Normal.of(columns[:, joint], target)
-                joints[joint] = joints[joint] + own if start else own
+                joints[joint] = joints[joint] + own if joint in joints else own
         self._joints = [normal * (facts / len(examples)) for normal in joints.values()]
 
     def fit(self, noise: Vector, spread: Vector, columns: Any = slice(None)) -> tuple[Posterior, Vector]:
         """The posterior of some ``columns``, and each joint's error on new motion as far as it can tell."""
-        first, *others = (
-            normal * deviation**-2 for normal, deviation in zip(self._joints, noise, strict=True)
-        )
-        posterior, p = sum(others, first).only(columns).solve(spread[columns]), np.zeros(len(spread))
+        first, *others = map(Normal.__mul__, self._joints, noise**-2)
+        posterior = sum(others, first).only(columns).solve(spread[columns])
+        p = np.zeros(len(spread))
         p[columns] = posterior.mean
         misfits = np.array([normal.misfit(p) for normal in self._joints])
         freedom = max(self._facts - posterior.learnt.sum() / len(noise), 0.1 * self._facts)
         return posterior, np.maximum(np.sqrt(misfits / freedom), self._least)
 
 
-def facts_in(seconds: float) -> float:
-    """The independent examples that so much motion is worth."""
-    return LEAST_FACTS + FACTS_PER_SECOND * seconds
-
-
 def count_facts(examples: Examples) -> float:
-    """The independent examples that these are worth."""
-    return min(facts_in(examples.duration), len(examples))
+    """The independent examples that these are worth: an arm takes a second to reach a really new state."""
+    return min(LEAST_FACTS + examples.duration, min(len(examples), ROWS) / 2)
 
 
 def sizes(examples: Examples) -> tuple[Vector, Vector, Vector]:
@@ -72,3 +69,9 @@ def sizes(examples: Examples) -> tuple[Vector, Vector, Vector]:
         np.maximum(speed, 0.05 * speed.max() + 1e-6),
         np.maximum(acceleration, 0.05 * acceleration.max() + 1e-6),
     )
+
+
+def strong_joints(examples: Examples, among: Mask) -> Mask:
+    """Those that carry the arm."""
+    spread = examples.torque.std(axis=0) * among
+    return spread >= STRONG_JOINT * spread.max()

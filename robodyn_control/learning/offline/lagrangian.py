@@ -12,9 +12,10 @@ from itertools import combinations, combinations_with_replacement, product
 import numpy as np
 
 from robodyn_control.arrays import Mask, Vector
-from robodyn_control.learning.offline.evidence import FIRST_NOISE, count_facts, sizes
-from robodyn_control.learning.offline.structured import find_drives, normal_equations, physical
+from robodyn_control.learning.offline.evidence import ROWS, USUAL_ERROR, count_facts, sizes
+from robodyn_control.learning.offline.structured import normal_equations, physical
 from robodyn_control.learning.preprocess import Examples
+from robodyn_control.models.drives import Drives
 from robodyn_control.models.lagrangian import POTENTIAL, Integers, Lagrangian, Series
 from robodyn_control.models.structured import Estimate, Structured
 
@@ -22,8 +23,6 @@ STAGES = 6
 """The most rounds of growing and pruning. The caller stops sooner once the held-out error stops falling."""
 MOST_TERMS = 1200
 """In one fit, whose cost grows with the cube of this."""
-FEWEST_ROWS, MOST_ROWS = 1500, 4000
-"""Examples in a fit: more than there are terms, and few enough for a stage to take under a second."""
 UPDATES = 3
 """Of the prior, in each stage."""
 DROPPED = 2e-3
@@ -41,19 +40,13 @@ def lagrangian_stages(
     examples: Examples,
     prismatic: Mask,
     gravity: bool = True,
-    couplings: Sequence[Vector] | None = None,
+    couplings: Sequence[Vector] = (),
 ) -> Iterator[Structured]:
     """A model for each stage, each searched further than the one before."""
-    facts = count_facts(examples)
-    examples = examples.thinned(int(np.clip(8 * facts, FEWEST_ROWS, MOST_ROWS)))
-    facts = min(facts, len(examples) / 2)
-    series, spread = first_series(examples, prismatic, gravity)
-    usual, terms = sizes(examples), series.terms
-    plain = np.abs(terms[:, 3:]).sum(axis=1) <= 2 * (terms[:, 0] == POTENTIAL)
-    drives = find_drives(
-        examples, series.with_terms(terms[plain]), 0 * spread[plain], spread[plain], couplings
-    )
-    drive_spread, noise, fitted = drives.spread(*usual), FIRST_NOISE * usual[0], None
+    facts, examples = count_facts(examples), examples.thinned(ROWS)
+    (series, spread), usual = first_series(examples, prismatic, gravity), sizes(examples)
+    drives = Drives.at_speed(usual[1], couplings)
+    drive_spread, noise, fitted = drives.spread(*usual), USUAL_ERROR * usual[0], None
 
     for _ in range(STAGES):
         mean = np.zeros(series.size + drives.size)
@@ -79,22 +72,22 @@ def first_series(examples: Examples, prismatic: Mask, gravity: bool) -> tuple[Se
     low, high = examples.position.min(axis=0), examples.position.max(axis=0)
     terms = _first_terms(prismatic, gravity)
     series = Series(terms, prismatic, (low + high) / 2, np.maximum((high - low) / 2, 0.02))
-    return series, _first_spread(series, examples)
+    # No term is larger than the joints that it acts on allow, and each order halves it.
+    (torque, _, acceleration), i, j, powers = sizes(examples), terms[:, 0], terms[:, 1], terms[:, 3:]
+    travel = np.where(prismatic, series.half_range, 1)
+    energy = np.where(powers, (torque + np.abs(examples.torque.mean(axis=0))) * travel, np.inf).min(axis=1)
+    inertia = np.sqrt((torque / acceleration)[i] * (torque / acceleration)[j])
+    return series, np.where(i == POTENTIAL, 2 * energy, inertia / 2) * 0.5 ** np.abs(powers).sum(axis=1)
 
 
 def _terms(entry: Sequence[int], powers: Sequence[int], prismatic: Mask) -> list[Term]:
     """The cosine and the sine with these powers, in their one spelling, if rigid links can have them."""
-    potential = entry[0] == POTENTIAL
-    if any(
-        k < 0 or k > 2 if slides else abs(k) > 2 - potential
-        for k, slides in zip(powers, prismatic, strict=True)
-    ):
+    potential, axes = entry[0] == POTENTIAL, list(zip(powers, prismatic.tolist(), strict=True))
+    possible = all(0 <= k <= 2 if slides else abs(k) <= 2 - potential for k, slides in axes)
+    if not possible or (potential and not any(powers)):
         return []
-    leading = next((k for k, slides in zip(powers, prismatic, strict=True) if k and not slides), 0)
-    if leading < 0:
-        powers = [k if slides else -k for k, slides in zip(powers, prismatic, strict=True)]
-    if potential and not any(powers):
-        return []
+    if (leading := next((k for k, slides in axes if k and not slides), 0)) < 0:
+        powers = [k if slides else -k for k, slides in axes]
     return [(*entry, sine, *powers) for sine in range(1 + (leading != 0))]
 
 
@@ -106,11 +99,8 @@ def _first_terms(prismatic: Mask, gravity: bool) -> Integers:
         for where, values in product(combinations(range(joints), count), product(steps, repeat=count)):
             yield [dict(zip(where, values, strict=True)).get(joint, 0) for joint in range(joints)]
 
-    entries, potential = (
-        list(combinations_with_replacement(range(joints), 2)),
-        [(POTENTIAL, POTENTIAL)] * gravity,
-    )
-    diagonal = [(i, i) for i in range(joints)]
+    entries = list(combinations_with_replacement(range(joints), 2))
+    potential, diagonal = [(POTENTIAL, POTENTIAL)] * gravity, [(i, i) for i in range(joints)]
     terms: dict[Term, None] = {}
     for where, count, steps in (
         (entries, 0, (1,)),
@@ -125,16 +115,6 @@ def _first_terms(prismatic: Mask, gravity: bool) -> Integers:
             break
         terms |= more
     return np.array(list(terms))
-
-
-def _first_spread(series: Series, examples: Examples) -> Vector:
-    """No term is larger than the joints that it acts on allow, and each order halves it."""
-    torque, _, acceleration = sizes(examples)
-    i, j, powers = series.terms[:, 0], series.terms[:, 1], series.terms[:, 3:]
-    travel = np.where(series.prismatic, series.half_range, 1)
-    energy = np.where(powers, (torque + np.abs(examples.torque.mean(axis=0))) * travel, np.inf).min(axis=1)
-    inertia = np.sqrt((torque / acceleration)[i] * (torque / acceleration)[j])
-    return np.where(i == POTENTIAL, 2 * energy, inertia / 2) * 0.5 ** np.abs(powers).sum(axis=1)
 
 
 def _grown(series: Series, spread: Vector, significance: Vector) -> tuple[Series, Vector]:

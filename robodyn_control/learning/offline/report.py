@@ -4,70 +4,61 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from robodyn_control.arrays import Vector
 from robodyn_control.learning import scores
 from robodyn_control.learning.dataset import Dataset
 from robodyn_control.learning.offline.cross_validation import Candidate, CrossValidation
-from robodyn_control.learning.offline.diagnosis import Diagnosis
+from robodyn_control.learning.offline.diagnosis import Diagnosis, Explanation
 from robodyn_control.learning.offline.diagnosis.described import outside_limits
-from robodyn_control.learning.offline.folds import Split
-from robodyn_control.models import Mlp, Model, Residual, Rigid
+from robodyn_control.learning.offline.evidence import CLEAR_GAIN, ROWS
+from robodyn_control.models import Mlp, Model, Rigid
+from robodyn_control.models.coverage import ANCHORS
+from robodyn_control.models.residual import base_of
 from robodyn_control.models.structured import Structured
 from robodyn_control.robot import Robot
 
-POOR_NMSE = 0.5
-"""Feed-forward from a model that leaves more than this of a joint's effort gains little or does harm."""
 NOISE_MARGIN = 2.0
 """An error within this many times the noise is not the model's fault."""
 LIMIT_SHARE = 0.03
 """An error under this share of the effort limit is less than a geared joint's own dry friction."""
-POSES = 300
-"""Random states that stand for all motion: several times the parameters of a long arm."""
 
 
 def report_of(
-    model: Model,
-    comparison: CrossValidation,
-    split: Split,
-    best: Candidate,
-    candidates: list[Candidate],
-    random: bool,
+    model: Model, comparison: CrossValidation, best: Candidate, candidates: list[Candidate], random: bool
 ) -> dict[str, Any]:
     """The held-out scores of the ``best`` candidate, and what ``model`` has learnt, as JSON types."""
-    dataset = comparison.dataset
-    weights = np.sqrt(comparison.sizes / [len(error) for error in best.errors])
-    error = np.vstack([weight * error for weight, error in zip(weights, best.errors, strict=True)])
-    error *= np.sqrt(len(error) / comparison.sizes.sum())
-    distances = [
-        scores.distance(fit, fold.held_out) for fit, fold in zip(best.models, comparison.folds, strict=True)
-    ]
-    report: dict[str, Any] = scores.summarise(
-        dataset.joint_names, dataset.units, error, comparison.torque
-    ) | {
-        "validation": split.method,
-        "folds": [
-            scores.summarise(dataset.joint_names, dataset.units, error, fold.held_out.torque)["nmse"]
-            for error, fold in zip(best.errors, comparison.folds, strict=True)
-            if not np.isnan(scores.variance(fold.held_out.torque)).all()
-        ],
-        "by_log": _by_log(comparison, best),
+    dataset, error, torque = comparison.dataset, np.vstack(best.errors), comparison.torque
+    held_out = [fold.held_out for fold in comparison.folds]
+
+    def by_part(part: NDArray[np.intp]) -> dict[int, float]:
+        """The nMSE of each part over its own variance: what ``evaluate`` would give on its like."""
+        rows = {index: part == index for index in np.unique(part).tolist()}
+        shares = {i: np.mean(error[r] ** 2, axis=0) / scores.variance(torque[r]) for i, r in rows.items()}
+        return {i: float(np.nanmean(share)) for i, share in shares.items() if not np.isnan(share).all()}
+
+    starts, names = dataset.examples.stretch[list(dataset.logs.values())], list(dataset.logs)
+    log = np.searchsorted(starts, np.concatenate([examples.stretch for examples in held_out]), "right") - 1
+    distances = [found for found in map(scores.distance, best.models, held_out) if found is not None]
+    report: dict[str, Any] = scores.summarise(dataset.joint_names, dataset.units, error, torque) | {
+        "validation": comparison.method,
+        "folds": list(by_part(np.repeat(range(len(held_out)), list(map(len, held_out)))).values()),
+        "by_log": {names[i]: nmse for i, nmse in by_part(log).items() if len(held_out) > 1},
         "candidates": {
-            c.kind: {"nmse": comparison.nmse(c.errors), "complete": len(c.errors) == len(comparison.folds)}
+            c.models[0].kind: {"nmse": comparison.nmse(*c.errors), "complete": len(c.errors) == len(held_out)}
             for c in candidates
         },
-        "distance": float(np.median(np.concatenate([d for d in distances if d is not None]))),
+        "distance": float(np.median(np.concatenate(distances))),
         "seconds": dataset.examples.duration,
         "cutoff": dataset.cutoff,
-        "logs": list(dataset.logs),
+        "logs": names,
         "hardly_excited": dataset.hardly_excited(),
         "learnt": learnt(model),
     }
-    base = model.base if isinstance(model, Residual) else model
-    if isinstance(base, Rigid):
+    if isinstance(base := base_of(model), Rigid):
         report["identifiability"] = _identifiability(base, dataset)
-    report["doubts"] = _caveats(report, split, model, random)
-    return report
+    return report | {"doubts": _caveats(report, comparison.repeated, model, random)}
 
 
 def warnings_of(
@@ -75,11 +66,11 @@ def warnings_of(
     dataset: Dataset,
     robot: Robot | None,
     diagnosis: Diagnosis,
-    remedied: list[float | None],
+    remedies: list[tuple[Explanation, float | None]],
 ) -> dict[str, Any]:
-    """The rest of the report: what is wrong, and the verdict. ``remedied`` has each explanation's nMSE."""
+    """The rest of the report: what is wrong, and the verdict. Each of ``remedies`` has its nMSE."""
     warnings, choices, entries = list(dataset.warnings), [], []
-    for explanation, nmse in zip(diagnosis.explanations, remedied, strict=True):
+    for explanation, nmse in remedies:
         outcome = "" if nmse is None else f" (held-out nMSE would be {nmse:.2g})"
         choices.append(f"{explanation.words}: {explanation.remedy}{outcome}")
         entries.append(asdict(explanation) | {"options": explanation.options, "nmse": nmse})
@@ -105,7 +96,7 @@ def warnings_of(
             f"the effort's unit is '{other[0]}', so no law will run this model: give --effort-scale"
         )
 
-    harmful = any(explanation.harmful for explanation in diagnosis.explanations)
+    harmful = any(explanation.harmful for explanation, _ in remedies)
     poor = _poorly_predicted(np.array([joint["rmse"] for joint in report["joints"].values()]), dataset, robot)
     if harmful:
         warnings.append(
@@ -117,7 +108,10 @@ def warnings_of(
             f"Do not deploy this model: it explains less than half of the held-out effort of"
             f" {', '.join(poor)}{advice}"
         )
+    load = diagnosis.payload
     return {
+        "payload": load
+        and {"mass": load.mass, "mass_deviation": load.mass_deviation, "center": load.center.tolist()},
         "diagnosis": {"explanations": entries, "unexplained": diagnosis.unexplained},
         "deploy": not (harmful or poor),
         "warnings": warnings,
@@ -135,7 +129,7 @@ def _poorly_predicted(error: Vector, dataset: Dataset, robot: Robot | None) -> l
     if robot:
         # A strong motor excuses a weak joint's error, but not the errors of an arm that is driven gently.
         limit = np.where(robot.effort_stated, np.minimum(robot.rated_effort, 3 * limit), limit)
-    poor = (error**2 > POOR_NMSE * torque.var(axis=0)) & (error > NOISE_MARGIN * dataset.effort_noise())
+    poor = (error > CLEAR_GAIN * torque.std(axis=0)) & (error > NOISE_MARGIN * dataset.effort_noise())
     poor &= error > LIMIT_SHARE * limit
     if not dataset.informative_joints().any():
         poor[:] = True
@@ -144,7 +138,7 @@ def _poorly_predicted(error: Vector, dataset: Dataset, robot: Robot | None) -> l
 
 def learnt(model: Model) -> dict[str, Any]:
     """By joint, over the training motion. Empty for a model with no physical structure."""
-    model = model.base if isinstance(model, Residual) else model
+    model = base_of(model)
     if not isinstance(model, Structured) or not len(model.estimate.anchors):
         return {}
     q, v, _ = np.hsplit(model.estimate.anchors, 3)
@@ -155,7 +149,7 @@ def learnt(model: Model) -> dict[str, Any]:
         name: {
             "coulomb": float(coulomb[i]),
             "viscous": float(viscous[i]),
-            "load_share": float(model.drive_torque.values.load_share[i]),
+            "load_share": float(model.drive.load_share[i]),
             "gravity": [float(gravity[:, i].min()), float(gravity[:, i].max())],
             "inertia": [float(diagonal[:, i].min()), float(diagonal[:, i].max())],
         }
@@ -173,15 +167,11 @@ def _identifiability(model: Rigid, dataset: Dataset) -> dict[str, Any]:
 
     One is revealed if the description's uncertainty in it would show above the fit's error.
     """
-    spread, examples = model.estimate.spread[: model.links.size], dataset.examples.thinned(1000)
-    anywhere = np.random.default_rng(0).normal(size=(3, POSES, model.joints))
+    spread, examples = model.estimate.spread[: model.links.size], dataset.examples.thinned(ROWS)
+    anywhere = np.random.default_rng(0).normal(size=(3, ANCHORS, model.joints))
+    scale = spread / model.estimate.noise[:, None]
     possible, seen = (
-        np.linalg.svd(
-            (model.links.regressor(*motion) * spread / model.estimate.noise[:, None]).reshape(
-                -1, len(spread)
-            ),
-            compute_uv=False,
-        )
+        np.linalg.svd((model.links.regressor(*motion) * scale).reshape(-1, len(spread)), compute_uv=False)
         for motion in (anywhere, examples.motion)
     )
     base = max(int(np.sum(possible > 1e-7 * possible[0])), 1)
@@ -190,29 +180,13 @@ def _identifiability(model: Rigid, dataset: Dataset) -> dict[str, Any]:
     return {"base_parameters": base, "revealed": int(np.sum(seen > 1)), "condition": float(condition)}
 
 
-def _by_log(comparison: CrossValidation, best: Candidate) -> dict[str, float]:
-    """Each training log's held-out nMSE, over its own variance: what ``evaluate`` would give on its like."""
-    dataset, result = comparison.dataset, {}
-    if len(comparison.folds) == 1:
-        return {}
-    held_out = [fold.held_out for fold in comparison.folds]
-    stretch, torque = np.concatenate([e.stretch for e in held_out]), np.vstack([e.torque for e in held_out])
-    log = np.searchsorted(dataset.examples.stretch[list(dataset.logs.values())], stretch, side="right") - 1
-    for index, name in enumerate(dataset.logs):
-        rows = log == index
-        if rows.any() and not np.isnan(scores.variance(torque[rows])).all():
-            error = np.vstack(best.errors)[rows]
-            result[name] = scores.summarise(dataset.joint_names, dataset.units, error, torque[rows])["nmse"]
-    return result
-
-
-def _caveats(report: dict[str, Any], split: Split, model: Model, random: bool) -> list[str]:
+def _caveats(report: dict[str, Any], repeated: float, model: Model, random: bool) -> list[str]:
     """Why the held-out score may be more than a factor of three from the score on new motion."""
     caveats, parts = [], [*report["folds"], *report["by_log"].values()]
     if random:
         caveats.append("a random split scores motion that was trained on, and reads far too low")
-    if split.repeated > 0.5:
-        caveats.append(f"{split.repeated:.0%} of the motion retraces earlier motion")
+    if repeated > 0.5:
+        caveats.append(f"{repeated:.0%} of the motion retraces earlier motion")
     elif report["seconds"] < 10 + 5 * model.joints:
         caveats.append(f"there is only {report['seconds']:.0f} s of motion")
     if parts and not report["nmse"] / 3 < min(parts) <= max(parts) < 2.5 * report["nmse"]:

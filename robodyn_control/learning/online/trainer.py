@@ -302,8 +302,7 @@ class Trainer(Learner):
         if model is None:
             return np.zeros_like(examples.torque)
         if isinstance(model, Mlp):
-            shares = [[model.coverage.fade(distance)] for distance in model.distance(*examples.motion)]
-            return shares * model.predict(*examples.motion)
+            return np.array([model.trusted(*state)[0] for state in zip(*examples.motion, strict=True)])
         return model.predict(*examples.motion)
 
 

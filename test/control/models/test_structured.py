@@ -21,7 +21,9 @@ from robodyn_control import load_robot
 from robodyn_control.errors import ModelError
 from robodyn_control.estimation.least_squares import Normal
 from robodyn_control.files import pack_arrays
+from robodyn_control.learning.dataset import Dataset
 from robodyn_control.learning.mlp_training import fit_mlp
+from robodyn_control.learning.offline.couplings import with_couplings
 from robodyn_control.learning.offline.lagrangian import lagrangian_stages
 from robodyn_control.learning.offline.report import learnt
 from robodyn_control.learning.offline.structured import fit_rigid
@@ -34,9 +36,11 @@ NEW_MOTION = examples_of(pendulum_torque, seed=1, noise=0)
 
 
 def fit(kind, examples, prismatic=(False, False)):
+    dataset = Dataset(NAMES, ["Nm"] * 2, np.array(prismatic), examples, 5.0, {"log": 0})
+    couplings = with_couplings(dataset).couplings
     if kind == "rigid":
-        return fit_rigid(load_robot(PENDULUM), examples)
-    return list(lagrangian_stages(NAMES, examples, np.array(prismatic)))[-1]
+        return fit_rigid(load_robot(PENDULUM), examples, couplings=couplings)
+    return list(lagrangian_stages(NAMES, examples, dataset.prismatic, couplings=couplings))[-1]
 
 
 @pytest.fixture(scope="module", params=["rigid", "lagrangian"])
@@ -64,8 +68,7 @@ def test_the_series_is_the_euler_lagrange_equation_of_its_terms():
     expected = np.array([torque(*row).ravel() for row in zip(*motion, strict=True)])
     coefficients = np.array([2.0, 3.0, -1.0, 4.0])
     np.testing.assert_allclose(series.regressor(*motion) @ coefficients, expected, atol=1e-9)
-    np.testing.assert_allclose(series.bind(coefficients)(*motion), expected, atol=1e-9)
-    np.testing.assert_allclose(series.bind(coefficients)(*motion[:, 0]), expected[0], atol=1e-9)
+    np.testing.assert_allclose(list(map(series.bind(coefficients), *motion)), expected, atol=1e-9)
 
 
 def test_it_predicts_new_motion_and_finds_the_physics(model):

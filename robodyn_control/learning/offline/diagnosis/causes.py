@@ -2,296 +2,206 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import permutations, product
+from itertools import permutations
 
 import numpy as np
+from scipy.linalg import null_space
 
 from robodyn_control.arrays import Matrix, Vector
-from robodyn_control.learning.offline.diagnosis.correction import Correction
-from robodyn_control.learning.offline.diagnosis.described import LONGEST_DELAY, DescribedFit
+from robodyn_control.learning.offline.diagnosis.correction import LONGEST_DELAY, Correction
+from robodyn_control.learning.offline.diagnosis.described import LEAST_GAIN, TIE, DescribedFit
 from robodyn_control.learning.offline.evidence import sizes
 
-LEAST_GAIN = 15.0
-"""Nats that a cause must save: as much as cutting one joint's error by a third."""
-COMMON_SCALE_GAIN = 4.0
-"""A scale on every effort cuts no error. It only brings the masses back to their description."""
-LEAST_COMMON_FACTOR = 1.6
-"""So it must be further from 1 than the masses of a whole published arm are off."""
-LEAST_FACTOR = 1.3
-"""A scale nearer to 1 than this is within what published masses and torque constants are off by."""
-LEAST_ANGLE = 0.06
-"""Rad. Likewise for a zero or a tilt, which a misplaced centre of mass can mimic."""
-LEAST_DELAY = 0.018
-"""Seconds. The drives' own delay, and friction's lag at a reversal, add up to nearly this much."""
 ANGLE_UNITS = {np.pi / 180: "degrees", 2 * np.pi: "turns", 180 / np.pi: "radians", 0.5 / np.pi: "radians"}
 LENGTH_UNITS = {1e-3: "mm", 1e3: "m"}
 
 
 @dataclass(frozen=True)
 class Hypothesis:
+    """A fault. Its parameters are added to what is there, and a scale's is its logarithm."""
+
     kind: str
     joints: tuple[int, ...]
     correction: Callable[[Vector], Correction]
     words: Callable[[Vector], str]
-    """What is wrong, for the parameters that were found."""
-    starts: Sequence[Sequence[float]] = ((),)
-    """Parameters to search from."""
-    round_values: Sequence[Sequence[float]] = ()
+    round_values: Sequence[Sequence[float]] = ((),)
     """Parameters that are preferred where they fit as well, such as a quarter turn."""
-    matters: Callable[[Vector], bool] = lambda values: True
-    """False for parameters too near to no change at all."""
-    scatter: float = 0.0
-    """If not 0, the prior standard deviation of the parameters about their mean."""
+    guesses: Sequence[Sequence[float]] = ()
+    """Further parameters to search from."""
     least_gain: float = LEAST_GAIN
-    mostly_round: bool = False
-    """Whether the true value is nearly always among ``starts``, so that it shows with no refinement."""
 
 
-def causes(fit: DescribedFit, base: Correction) -> list[Hypothesis]:
+class Hypotheses:
     """All that could be wrong with a log, after the correction ``base``."""
-    return [*_of_efforts(fit, base), *_of_angles(fit, base), *_of_couplings(fit), *_of_the_arm(fit, base)]
 
+    def __init__(self, fit: DescribedFit, base: Correction) -> None:
+        self._fit, self._base, self._examples = fit, base, fit.excerpt.corrected(base)
+        self._robot, self._count = fit.robot, fit.robot.joints
 
-def _groups(joints: Sequence[int], names: Sequence[str]) -> list[tuple[tuple[int, ...], str]]:
-    """Each joint alone, and then all of them."""
-    alone: list[tuple[tuple[int, ...], str]] = [((joint,), names[joint]) for joint in joints]
-    return [*alone, (tuple(joints), "every joint")] if len(joints) > 1 else alone
+    def __iter__(self) -> Iterator[Hypothesis]:
+        count, slides, informative = self._count, self._robot.prismatic, self._fit.informative
+        each, turning = [(joint,) for joint in range(count)], tuple(np.flatnonzero(~slides).tolist())
+        every, (signs, guesses) = tuple(range(count)), self._scale_guesses()
+        for joints in dict.fromkeys([*each, every]):
+            if len(own := guesses[informative & np.isin(every, joints)]):
+                yield from (self._effort_scale(joints, sign, float(np.median(own))) for sign in (1, -1))
+        if count > 1:
+            yield self._currents(signs, guesses)
+        for joints in dict.fromkeys([*each, turning or (0,)]):
+            yield from (self._position_scale(joints), self._position_sign(joints))
+        for joint in every:
+            yield from (self._direction(joint), self._zero(joint))
+        for joint, other in permutations(turning, 2):
+            if abs(joint - other) <= 2:
+                yield self._coupling(joint, other, with_efforts=False)
+            if abs(joint - other) == 1:
+                yield self._coupling(joint, other, with_efforts=True)
+        has_gravity = self._fit.dataset.gravity != self._base.flips_gravity
+        yield from (delay(count), gravity_flag(count, has_gravity))
+        if has_gravity and self._fit.down.any():
+            faces = (*np.eye(3), *-np.eye(3), self._fit.down)
+            yield from map(self._tilt, np.unique(np.round(faces, 12) + 0.0, axis=0))
 
+    def _effort_scale(self, joints: tuple[int, ...], sign: int, guess: float) -> Hypothesis:
+        def correction(x: Vector) -> Correction:
+            return Correction.of(self._count, efforts=self._diagonal(joints, sign * np.exp(x)))
 
-def _diagonal(count: int, joints: Sequence[int], factors: Vector | float) -> Matrix:
-    matrix = np.eye(count)
-    matrix[joints, joints] = factors
-    return matrix
+        def words(x: Vector) -> str:
+            fault = f"is {sign * np.exp(-x[0]):.3g} times the torque" if x[0] else "has the opposite sign"
+            return f"the effort of {self._who(joints)} {fault}"
 
+        # A scale on every effort cuts no error. It only brings the masses back to their description.
+        least_gain = TIE if len(joints) == self._count and sign > 0 else LEAST_GAIN
+        return Hypothesis("effort_scale", joints, correction, words, [(0,)], [(guess,)], least_gain)
 
-def _is_far(logarithms: Vector) -> bool:
-    return bool(np.abs(logarithms).max() > np.log(LEAST_FACTOR))
+    def _currents(self, signs: Vector, guesses: Vector) -> Hypothesis:
+        def correction(x: Vector) -> Correction:
+            return Correction.of(self._count, efforts=np.diag(signs * np.exp(x)))
 
+        def words(x: Vector) -> str:
+            if x.any():
+                return "each joint's effort has a scale of its own, as motor currents do"
+            return f"the effort of {self._who(np.flatnonzero(signs < 0).tolist())} has the opposite sign"
 
-def _is_very_far(logarithms: Vector) -> bool:
-    return bool(np.abs(logarithms).max() > np.log(LEAST_COMMON_FACTOR))
+        starts = [guesses.tolist(), [np.median(guesses[self._fit.informative])] * self._count]
+        return Hypothesis("effort_scale", tuple(range(self._count)), correction, words, [0 * signs], starts)
 
+    def _scale_guesses(self) -> tuple[Vector, Vector]:
+        """For each effort, the sign that friction calls for, and the scale that the links call for."""
+        examples = self._examples
+        described = self._fit.links(examples, self._base)[0][..., 0]
+        v = examples.velocity / sizes(examples)[1]
+        columns = np.stack((described, np.tanh(20 * v), v, examples.acceleration)).T
+        links, dry, viscous, _ = (np.linalg.pinv(columns) @ examples.torque.T[..., None])[..., 0].T
+        share = np.linalg.norm(links * described, axis=0) / (np.linalg.norm(examples.torque, axis=0) + 1e-12)
+        signs, scales = np.where(share > 0.7, links, dry + viscous), -np.log(np.abs(links) + 1e-9)
+        usual = np.average(scales, weights=np.minimum(share, 1) ** 4 + 1e-12)
+        return np.where(signs < 0, -1.0, 1.0), np.clip(np.where(share > 0.3, scales, usual), -12, 12)
 
-def _scale_guesses(fit: DescribedFit, base: Correction) -> tuple[Vector, Vector]:
-    """For each joint's effort, the sign that friction calls for and the logarithm that the links call for."""
-    examples, described = fit.corrected(base), fit.described_torque(base)
-    speed, signs, logarithms, clear = sizes(examples)[1], [], [], []
-    for joint, torque in enumerate(examples.torque.T):
-        v, a = examples.velocity[:, joint] / speed[joint], examples.acceleration[:, joint]
-        columns = np.column_stack((described[:, joint], np.tanh(20 * v), v, a))
-        links, dry, viscous, _ = np.linalg.lstsq(columns, torque, rcond=None)[0]
-        clear.append(abs(links) * np.linalg.norm(columns[:, 0]) / (np.linalg.norm(torque) + 1e-12))
-        signs.append(np.sign((links if clear[-1] > 0.7 else dry + viscous) or 1))
-        logarithms.append(-np.log(abs(links) + 1e-9))
-    usual = np.average(logarithms, weights=np.minimum(clear, 1) ** 4 + 1e-12)
-    return np.array(signs), np.clip(np.where(np.array(clear) > 0.3, logarithms, usual), -12, 12)
+    def _position_scale(self, joints: tuple[int, ...]) -> Hypothesis:
+        units = LENGTH_UNITS if self._robot.prismatic[joints[0]] else ANGLE_UNITS
 
+        def correction(x: Vector) -> Correction:
+            return Correction.of(self._count, angles=self._diagonal(joints, np.exp(x)))
 
-def _of_efforts(fit: DescribedFit, base: Correction) -> Iterator[Hypothesis]:
-    names, count = fit.robot.joint_names, fit.robot.joints
-    signs, guesses = _scale_guesses(fit, base)
-    usual = float(np.median(guesses[fit.informative]))
+        def words(x: Vector) -> str:
+            named = (f"in {name}" for size, name in units.items() if np.log(size) == x[0])
+            fault = next(named, f"{np.exp(-x[0]):.3g} times the true one")
+            return f"the position of {self._who(joints)} is {fault}"
 
-    def scaled(joints: Sequence[int], sign: Vector | float, values: Vector) -> Correction:
-        return Correction.of(count, efforts=_diagonal(count, joints, sign * np.exp(values)))
-
-    def words(who: str, sign: float, values: Vector) -> str:
-        if not values.any():
-            return f"the effort of {who} has the opposite sign"
-        return f"the effort of {who} is {sign * np.exp(-values[0]):.3g} times the torque"
-
-    for (joints, who), sign in product(_groups(range(count), names), (1.0, -1.0)):
-        if fit.informative[list(joints)].any():
-            guess = guesses[joints[0]] if len(joints) == 1 else usual
-            yield Hypothesis(
-                "effort_scale",
-                joints,
-                partial(scaled, joints, sign),
-                partial(words, who, sign),
-                [(guess,), (0.0,)],
-                [(0.0,)],
-                (_is_far if len(joints) < count else _is_very_far) if sign > 0 else lambda values: True,
-                least_gain=COMMON_SCALE_GAIN if len(joints) == count and sign > 0 else LEAST_GAIN,
-            )
-    if count > 1:
-        yield Hypothesis(
-            "effort_scale",
-            tuple(range(count)),
-            partial(scaled, range(count), signs),
-            lambda values: (
-                "each joint's effort has a scale of its own, as motor currents do"
-                if values.any()
-                else words(
-                    "every joint" if all(signs < 0) else ", ".join(np.array(names)[signs < 0]), -1, values
-                )
-            ),
-            [guesses.tolist(), [usual] * count],
-            [[0.0] * count],
-            lambda values: _is_far(values) or bool(np.sum(signs < 0) > 1),
-            scatter=1.0,
-        )
-    yield Hypothesis(
-        "delay",
-        (),
-        lambda values: Correction.of(count, delay=float(np.clip(values[0], -1, 1))),
-        delay_words,
-        np.linspace(-LONGEST_DELAY, LONGEST_DELAY, 9)[:, None].tolist(),
-        matters=lambda values: bool(abs(values[0]) > LEAST_DELAY),
-    )
-
-
-def delay_words(values: Sequence[float] | Vector) -> str:
-    return f"the efforts are stamped {abs(1e3 * values[0]):.0f} ms too {'early' if values[0] > 0 else 'late'}"
-
-
-def _of_angles(fit: DescribedFit, base: Correction) -> Iterator[Hypothesis]:
-    robot, position = fit.robot, fit.corrected(base).position
-    names, count = robot.joint_names, robot.joints
-
-    def scaled(joints: Sequence[int], values: Vector) -> Correction:
-        return Correction.of(count, angles=_diagonal(count, joints, np.exp(values[0])))
-
-    def reversed_(joints: Sequence[int], with_effort: bool, _: Vector) -> Correction:
-        mirror = _diagonal(count, joints, -1.0)
-        return Correction.of(count, angles=mirror, efforts=mirror if with_effort else np.eye(count))
-
-    def unit_words(who: str, units: dict[float, str], values: Vector) -> str:
-        unit = next((name for size, name in units.items() if np.isclose(np.log(size), values[0])), "")
-        return f"the position of {who} is " + (
-            f"in {unit}" if unit else f"{np.exp(-values[0]):.3g} times the true one"
-        )
-
-    def shifted(joint: int, values: Vector) -> Correction:
-        zero = values[0]
-        if not robot.prismatic[joint]:
-            # Of the values a turn apart, the one that brings the motion nearest to the middle of its range.
-            away = position[:, joint].mean() * np.isfinite(robot.upper[joint] - robot.lower[joint])
-            zero -= 2 * np.pi * np.round((away + zero - robot.home[joint]) / (2 * np.pi))
-        return Correction.of(count, zeros=zero * np.eye(count)[joint])
-
-    for joints, who in _groups(np.flatnonzero(~robot.prismatic).tolist(), names) + [
-        ((joint,), names[joint]) for joint in np.flatnonzero(robot.prismatic).tolist()
-    ]:
-        units = LENGTH_UNITS if robot.prismatic[joints[0]] else ANGLE_UNITS
-        span = np.ptp(position[:, joints], axis=0).max()
         # No log sweeps more than a few turns, or less than a hundredth of a radian.
+        span = np.ptp(self._examples.position[:, joints], axis=0).max()
         likely = [(np.log(size),) for size in (*units, 0.5, 2.0, 1.0) if 0.01 < size * span < 30]
-        yield Hypothesis(
-            "position_scale",
-            joints,
-            partial(scaled, joints),
-            partial(unit_words, who, units),
-            likely or [(np.log(2 / (span + 1e-9)),)],
-            likely,
-            lambda values: bool(abs(values[0]) > 0.1),
-            mostly_round=True,
-        )
-        yield Hypothesis(
-            "position_sign",
-            joints,
-            partial(reversed_, joints, False),
-            saying(f"the position of {who} has the opposite sign"),
-        )
-    for joint, name in enumerate(names):
-        yield Hypothesis(
-            "direction",
-            (joint,),
-            partial(reversed_, (joint,), True),
-            saying(f"{name} turns the other way than in the URDF, in position and effort alike"),
-        )
-        quarters = [(0.0,)] if robot.prismatic[joint] else [(k * np.pi / 2,) for k in (0, 1, -1, 2)]
-        yield Hypothesis(
-            "position_offset",
-            (joint,),
-            partial(shifted, joint),
-            saying(f"the zero of {name} is not the URDF's"),
-            quarters,
-            quarters,
-            lambda values: bool(2 * abs(np.sin(values[0] / 2)) > LEAST_ANGLE),
+        guesses = [] if likely else [(np.log(2 / (span + 1e-9)),)]
+        return Hypothesis("position_scale", joints, correction, words, likely, guesses)
+
+    def _position_sign(self, joints: tuple[int, ...]) -> Hypothesis:
+        correction = Correction.of(self._count, angles=self._diagonal(joints, -1))
+        return fixed(
+            "position_sign", joints, correction, f"the position of {self._who(joints)} has the opposite sign"
         )
 
+    def _direction(self, joint: int) -> Hypothesis:
+        mirror = self._diagonal([joint], -1)
+        words = f"{self._who([joint])} turns the other way than in the URDF, in position and effort alike"
+        return fixed("direction", (joint,), Correction.of(self._count, angles=mirror, efforts=mirror), words)
 
-def _of_couplings(fit: DescribedFit) -> Iterator[Hypothesis]:
-    names, count, slides = fit.robot.joint_names, fit.robot.joints, fit.robot.prismatic
-
-    def coupled(joint: int, other: int, with_efforts: bool, values: Vector) -> Correction:
-        recorded = np.eye(count)
-        recorded[joint, other] = values[0]
-        return Correction.of(
-            count, angles=np.linalg.inv(recorded), efforts=recorded.T if with_efforts else np.eye(count)
+    def _zero(self, joint: int) -> Hypothesis:
+        robot, words = self._robot, f"the zero of {self._who([joint])} is not the URDF's"
+        limited, turn = (
+            np.isfinite(robot.upper - robot.lower)[joint],
+            2 * np.pi * (not robot.prismatic[joint]),
         )
+        away = limited * self._examples.position[:, joint].mean() - robot.home[joint]
 
-    def words(joint: int, other: int, with_efforts: bool, values: Vector) -> str:
-        share = "" if abs(values[0]) == 1 else f"{abs(values[0]):.3g} times "
-        return (
-            f"the angle logged for {names[joint]} is its own {'plus' if values[0] > 0 else 'minus'}"
-            f" {share}that of {names[other]}{', and the efforts are those of the motors' * with_efforts}"
-        )
+        def correction(x: Vector) -> Correction:
+            # Of the values a turn apart, the one that brings the motion nearest to the middle of its range.
+            zero = x[0] - turn * np.round((away + x[0]) / (2 * np.pi))
+            return Correction.of(self._count, zeros=zero * np.eye(self._count)[joint])
 
-    def shared(row: Vector, _: Vector) -> Correction:
-        return Correction.of(count, motors=(row,))
+        quarters = [(k * turn / 4,) for k in ((0, 1, -1, 2) if turn else (0,))]
+        return Hypothesis("position_offset", (joint,), correction, lambda _: words, quarters)
 
-    for joint, other in permutations(range(count), 2):
-        if abs(joint - other) > 2 or slides[joint] or slides[other]:
-            continue
-        for with_efforts in (False, True) if abs(joint - other) == 1 else (False,):
-            yield Hypothesis(
-                "coupling" if with_efforts else "position_coupling",
-                (other, joint),
-                partial(coupled, joint, other, with_efforts),
-                partial(words, joint, other, with_efforts),
-                [(1.0,), (-1.0,)],
-                [(1.0,), (-1.0,)],
-                lambda values: bool(abs(values[0]) > 0.15),
-                mostly_round=True,
+    def _coupling(self, joint: int, other: int, with_efforts: bool) -> Hypothesis:
+        def correction(x: Vector) -> Correction:
+            recorded = np.eye(self._count)
+            recorded[joint, other] = x[0]
+            efforts = recorded.T if with_efforts else np.eye(self._count)
+            return Correction.of(self._count, angles=np.linalg.inv(recorded), efforts=efforts)
+
+        def words(x: Vector) -> str:
+            share = "" if abs(x[0]) == 1 else f"{abs(x[0]):.3g} times "
+            motors = ", and the efforts are those of the motors" * with_efforts
+            return (
+                f"the angle logged for {self._who([joint])} is its own {'plus' if x[0] > 0 else 'minus'}"
+                f" {share}that of {self._who([other])}{motors}"
             )
-        if other == joint + 1:
-            for sign in (1, -1):
-                yield Hypothesis(
-                    "",
-                    (joint, other),
-                    partial(shared, np.eye(count)[joint] + sign * np.eye(count)[other]),
-                    saying(""),
-                )
+
+        kind = "coupling" if with_efforts else "position_coupling"
+        return Hypothesis(kind, (other, joint), correction, words, [(1,), (-1,)])
+
+    def _tilt(self, face: Vector) -> Hypothesis:
+        """Gravity points near ``face``: to a floor, a wall or a ceiling, or as described."""
+        across = null_space(face[None])
+
+        def correction(x: Vector) -> Correction:
+            down = face + across @ x
+            return Correction.of(self._count, tilt=down / np.linalg.norm(down) - self._fit.down)
+
+        def words(x: Vector) -> str:
+            angle = 2 * np.arcsin(min(np.linalg.norm(correction(x).tilt) / 2, 1))
+            return f"the base is tilted by {np.degrees(angle):.0f} degrees from its description"
+
+        return Hypothesis("base_rpy", (), correction, words, [(0, 0)])
+
+    def _diagonal(self, joints: Sequence[int], factor: Vector | float) -> Matrix:
+        matrix = np.eye(self._count)
+        matrix[joints, joints] = factor
+        return matrix
+
+    def _who(self, joints: Sequence[int]) -> str:
+        return who(self._robot.joint_names, joints)
 
 
-def _of_the_arm(fit: DescribedFit, base: Correction) -> Iterator[Hypothesis]:
-    count, has_gravity = fit.robot.joints, fit.dataset.gravity != base.flips_gravity
-    yield Hypothesis(
-        "gravity_compensated",
-        (),
-        lambda _: Correction.of(count, flips_gravity=True),
-        saying(gravity_words(has_gravity)),
-    )
-    if not has_gravity:
-        return
-    described = fit.robot.model.gravity.linear / np.linalg.norm(fit.robot.model.gravity.linear)
-
-    def down(values: Vector) -> Vector:
-        return values / np.linalg.norm(values)
-
-    def tilt(values: Vector) -> float:
-        return float(np.arccos(np.clip(down(values) @ described, -1, 1)))
-
-    faces = np.vstack((np.eye(3), -np.eye(3))).tolist()
-    yield Hypothesis(
-        "base_rpy",
-        (),
-        lambda values: Correction.of(count, down=down(values)),
-        lambda values: f"the base is tilted by {np.degrees(tilt(values)):.0f} degrees from its description",
-        [fit.likeliest_down(base).tolist(), described.tolist(), *faces],
-        faces,
-        lambda values: tilt(values) > LEAST_ANGLE,
-    )
+def who(names: Sequence[str], joints: Sequence[int]) -> str:
+    return "every joint" if len(joints) == len(names) > 1 else ", ".join(names[joint] for joint in joints)
 
 
-def gravity_words(said_to_include: bool) -> str:
+def fixed(kind: str, joints: tuple[int, ...], correction: Correction, words: str) -> Hypothesis:
+    """A fault with no parameters."""
+    return Hypothesis(kind, joints, lambda _: correction, lambda _: words)
+
+
+def delay(count: int) -> Hypothesis:
+    def words(x: Vector) -> str:
+        return f"the efforts are stamped {abs(1e3 * x[0]):.0f} ms too {'early' if x[0] > 0 else 'late'}"
+
+    guesses = np.linspace(-LONGEST_DELAY, LONGEST_DELAY, 9)[:, None].tolist()
+    return Hypothesis("delay", (), lambda x: Correction.of(count, delay=float(x[0])), words, [], guesses)
+
+
+def gravity_flag(count: int, said_to_include: bool) -> Hypothesis:
+    words = "the effort includes gravity, as measured torques do, but gravity_compensated is set"
     if said_to_include:
-        return "the effort leaves out gravity, but the model is marked as including it"
-    return "the effort includes gravity, as measured torques do, but gravity_compensated is set"
-
-
-def saying(words: str) -> Callable[[Vector], str]:
-    """The words of a cause that has no values to tell."""
-    return lambda values: words
+        words = "the effort leaves out gravity, but the model is marked as including it"
+    return fixed("gravity_compensated", (), Correction.of(count, flips_gravity=True), words)

@@ -1,5 +1,6 @@
 """From the causes that fit a log to words, and to settings that the user can paste."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -7,18 +8,22 @@ import numpy as np
 
 from robodyn_control.arrays import Mask
 from robodyn_control.learning.dataset import Dataset
-from robodyn_control.learning.offline.diagnosis.causes import LEAST_GAIN, delay_words, gravity_words, saying
-from robodyn_control.learning.offline.diagnosis.correction import Correction
+from robodyn_control.learning.offline.couplings import with_couplings
+from robodyn_control.learning.offline.diagnosis import causes
+from robodyn_control.learning.offline.diagnosis.correction import Correction, as_printed
+from robodyn_control.learning.offline.diagnosis.described import LEAST_GAIN, DescribedFit
 from robodyn_control.learning.offline.diagnosis.physics import JointPhysics
-from robodyn_control.learning.offline.diagnosis.search import LEFT_OVER, Account, Search
+from robodyn_control.learning.offline.diagnosis.search import Account, Finding, Search, combined
+from robodyn_control.learning.offline.evidence import CLEAR_GAIN, USUAL_ERROR
+from robodyn_control.learning.offline.payload import Payload
 from robodyn_control.robot import Robot
+from robodyn_control.robot.uncertainty import MASS_ERROR
 
 HARMLESS = ("base_rpy", "delay")
 """These leave the log's angles and efforts true, so a model that scores well gives the right torque."""
-POOR_FIT = 0.3
-"""A joint's error over its usual effort. Real arms have 0.05 to 0.2, so a worse fit is looked into."""
-ROUGH = 0.1
-"""A scale whose logarithm is less certain than this is said to be rough."""
+LEFT_OVER = 0.12
+"""Causes are named only if the mismatch that they leave is at most this share of what they remove. Those
+that happen to suit the log of another arm leave twice as much."""
 
 
 @dataclass(frozen=True)
@@ -75,11 +80,13 @@ class Diagnosis:
         explanations: The simplest one that removes a mismatch, and any others that fit as well.
         unexplained: Whether there is a mismatch that no cause removes.
         remark: What favours one of several explanations, or limits them.
+        payload: A load at the tip that the description clearly lacks, if nothing is wrong.
     """
 
     explanations: list[Explanation] = field(default_factory=list)
     unexplained: bool = False
     remark: str = ""
+    payload: Payload | None = None
 
 
 def diagnose(dataset: Dataset, robot: Robot | None = None) -> Diagnosis:
@@ -98,7 +105,9 @@ def diagnose(dataset: Dataset, robot: Robot | None = None) -> Diagnosis:
     informative = dataset.informative_joints()
     if not informative.any():
         return Diagnosis()
-    return _against(robot, dataset, informative) if robot else _by_physics(dataset, informative)
+    if robot is None:
+        return _by_physics(dataset, informative)
+    return _against(DescribedFit(robot, with_couplings(dataset), informative))
 
 
 def _after_unwrapping(dataset: Dataset, robot: Robot | None) -> Diagnosis:
@@ -117,133 +126,118 @@ def _after_unwrapping(dataset: Dataset, robot: Robot | None) -> Diagnosis:
         Explanation([*wraps, *e.kinds], e.joints, f"{words}; and {e.words}", wraps | e.layout, e.robot)
         for e in rest.explanations
     ]
-    return Diagnosis(
-        explanations or [Explanation(list(wraps), [], words, wraps)], rest.unexplained, rest.remark
-    )
+    explanations = explanations or [Explanation(list(wraps), [], words, wraps)]
+    return Diagnosis(explanations, rest.unexplained, rest.remark)
 
 
-def _against(robot: Robot, dataset: Dataset, informative: Mask) -> Diagnosis:
-    search = Search(robot, dataset, informative)
-    accounts = search.accounts()
-    best, given = accounts[0], search.as_given
-    gain = given.cost - best.cost
-    named = any(finding.cause.kind for finding in best.findings)
-    strong = dataset.examples.torque.std(axis=0)[informative].argmax()
-    if named or best.fit.noise[strong] > POOR_FIT or np.median(best.fit.noise) > POOR_FIT:
-        left = search.mismatch(best, JointPhysics(dataset, informative).errors())
-        # Several causes together can imitate much, so they must leave no joint poorly fitted.
-        contrived = sum(bool(f.cause.kind) for f in best.findings) > 1 and best.fit.noise.max() > POOR_FIT
-        if contrived or left > LEFT_OVER * gain + LEAST_GAIN / 2:
-            # The description is no guide, but physics still is.
-            return replace(_by_physics(dataset, informative), unexplained=True)
-    if not named:
-        return Diagnosis()
-    explanations, remark = [], _rough_scales(best, robot)
+def _against(fit: DescribedFit) -> Diagnosis:
+    search, robot, dataset = Search(fit), fit.robot, fit.dataset
+    best, *_ = accounts = search.accounts()
+    if _leaves_a_mismatch(fit, best, search.as_given):
+        # The description is no guide, but physics still is.
+        return replace(_by_physics(dataset, fit.informative), unexplained=True)
+    if not best.findings:
+        payload, weighs = (
+            fit.payload(best.fit),
+            not robot.massless_links and set(dataset.units) <= {"Nm", "N"},
+        )
+        return Diagnosis(payload=payload if weighs and payload.found else None)
+    explanations, remark = [], _rough_scales(search, best, robot)
     # Of causes that fit equally, a fault in the efforts is the commoner one.
-    for account in sorted(accounts, key=lambda account: account.findings[-1].cause.kind != "effort_scale"):
-        found = [_explanation(account, robot, dataset)]
-        if masses := _as_masses(account, robot):
-            found.append(_explanation(masses, robot, dataset))
-            favoured, remark = _by_effort_limits(account, masses, robot, dataset)
+    for findings, _ in sorted(
+        accounts, key=lambda account: account.findings[-1].cause.kind != "effort_scale"
+    ):
+        found = [_explanation(findings, dataset, combined(findings, robot.joints).robot_settings(fit.down))]
+        if (as_masses := _as_masses(findings, robot)) and not robot.massless_links:
+            masses, factor = as_masses
+            scale = {"mass_scale": as_printed(robot.mass_scale / factor)}
+            found.append(_explanation(masses, dataset, found[0].robot | scale))
+            favoured, remark = _by_effort_limits(combined(findings, robot.joints), factor, robot, dataset)
             found.sort(key=lambda explanation: favoured not in explanation.kinds)
         explanations += found
     return Diagnosis(list({e.remedy: e for e in explanations if e.remedy}.values()), remark=remark)
 
 
-def _as_masses(account: Account, robot: Robot) -> Account | None:
-    """Efforts that are all too small fit exactly as masses that are all too large do."""
-    for finding in account.findings:
-        cause = finding.cause
-        if cause.kind == "effort_scale" and len(cause.joints) == robot.joints and len(finding.values) == 1:
-            factor = float(cause.correction(finding.values).efforts[0, 0])
-            if factor > 0 and not robot.massless_links:
-                words = f"the URDF's masses are {factor:.3g} times the true ones"
-                masses = replace(finding, cause=replace(cause, kind="mass_scale", words=saying(words)))
-                whole = replace(
-                    account.correction, efforts=account.correction.efforts / factor, masses=1 / factor
-                )
-                return Account(
-                    tuple(masses if f is finding else f for f in account.findings), whole, account.fit
-                )
+def _leaves_a_mismatch(fit: DescribedFit, best: Account, as_given: Account) -> bool:
+    """Whether a fit that owes nothing to the description is still clearly better than ``best``."""
+    error, strongest = best.fit.error, fit.dataset.examples.torque.std(axis=0)[fit.informative].argmax()
+    poor = error > 2 * USUAL_ERROR
+    if not (best.findings or poor[strongest] or poor.mean() > 0.5):
+        return False
+    # Several causes together can imitate much, so they must leave no joint poorly fitted.
+    if len(best.findings) > 1 and poor.any():
+        return True
+    floor = np.maximum(JointPhysics(fit.dataset, fit.informative).errors() / CLEAR_GAIN, USUAL_ERROR)
+    left = fit.facts * np.log(np.maximum(error / floor, 1)).sum()
+    return bool(left > LEFT_OVER * (as_given.cost - best.cost) + LEAST_GAIN / 2)
+
+
+def _as_masses(findings: Sequence[Finding], robot: Robot) -> tuple[list[Finding], float] | None:
+    """Efforts that are all too small by a factor fit exactly as masses that are all too large by it do."""
+    for finding in findings:
+        factor = float(finding.correction.efforts[0, 0])
+        common = finding.cause.kind == "effort_scale" and len(finding.cause.joints) == robot.joints
+        if common and len(finding.values) == 1 and factor > 0:
+            words = f"the URDF's masses are {factor:.3g} times the true ones"
+            masses = Finding(causes.fixed("mass_scale", (), Correction.of(robot.joints), words))
+            return [masses if each is finding else each for each in findings], factor
     return None
 
 
-def _explanation(account: Account, robot: Robot, dataset: Dataset) -> Explanation:
-    findings = [finding for finding in account.findings if finding.cause.kind]
-    joints = {
-        joint
-        for f in findings
-        if len(f.cause.joints) < max(robot.joints, 2) or "coupling" in f.cause.kind
-        for joint in f.cause.joints
-    }
+def _explanation(findings: Sequence[Finding], dataset: Dataset, robot: dict[str, Any]) -> Explanation:
+    names, found = dataset.joint_names, [finding.cause for finding in findings]
+    local = (cause for cause in found if len(cause.joints) < max(len(names), 2) or "coupling" in cause.kind)
     return Explanation(
-        [finding.cause.kind for finding in findings],
-        [robot.joint_names[joint] for joint in sorted(joints)],
-        "; and ".join(finding.cause.words(finding.values) for finding in findings),
-        account.correction.layout_settings(dataset),
-        account.correction.robot_settings(robot.mass_scale),
+        [cause.kind for cause in found],
+        [names[joint] for joint in sorted({joint for cause in local for joint in cause.joints})],
+        "; and ".join(cause.words(values) for cause, values in findings),
+        combined(findings, len(names)).layout_settings(dataset),
+        robot,
     )
 
 
-def _by_effort_limits(efforts: Account, masses: Account, robot: Robot, dataset: Dataset) -> tuple[str, str]:
-    """Which of the two the motors' limits point to, and why. Both are empty if they point to neither."""
+def _by_effort_limits(scaled: Correction, factor: float, robot: Robot, dataset: Dataset) -> tuple[str, str]:
+    """Whether the motors' limits point to the efforts' scale or to the masses, and why; or to neither."""
     limit = np.where(robot.effort_stated, robot.effort_limit, np.inf)
-    peaks = [np.abs(dataset.examples.torque @ a.correction.efforts.T).max(axis=0) for a in (efforts, masses)]
-    for kind, words, (rival, own) in (
-        ("mass_scale", "the masses", peaks),
-        ("effort_scale", "the effort's scale", peaks[::-1]),
-    ):
-        if (rival / limit).max() > 1 > (own / limit).max():
-            joint = (rival / limit).argmax()
-            return kind, (
-                f"The effort limits point to {words}: otherwise {robot.joint_names[joint]} would have given"
-                f" {rival[joint]:.3g}, and its limit is {limit[joint]:.3g}"
-            )
-    return "", ""
+    peak = np.abs(dataset.examples.torque @ scaled.efforts.T).max(axis=0) * max(1, 1 / factor)
+    joint = (peak / limit).argmax()
+    if not 1 < peak[joint] / limit[joint] < max(factor, 1 / factor):
+        return "", ""
+    kind, words = ("mass_scale", "the masses") if factor > 1 else ("effort_scale", "the effort's scale")
+    return kind, (
+        f"The effort limits point to {words}: otherwise {robot.joint_names[joint]} would have given"
+        f" {peak[joint]:.3g}, and its limit is {limit[joint]:.3g}"
+    )
 
 
-def _rough_scales(account: Account, robot: Robot) -> str:
-    rough = [
-        robot.joint_names[joint]
-        for finding in account.findings
-        if finding.cause.scatter
-        for joint in np.flatnonzero(finding.deviation > ROUGH + finding.deviation.min())
-    ]
-    return f"The links load {', '.join(rough)} too little to give more than a rough scale" if rough else ""
+def _rough_scales(search: Search, account: Account, robot: Robot) -> str:
+    for index, finding in enumerate(account.findings):
+        if len(finding.scatter) > 1 and not finding.is_round:
+            deviation = search.newton(account, index)[1]
+            if rough := ", ".join(np.array(robot.joint_names)[deviation > deviation.min() + MASS_ERROR]):
+                return f"The links load {rough} too little to give more than a rough scale"
+    return ""
 
 
 def _by_physics(dataset: Dataset, informative: Mask) -> Diagnosis:
-    physics, names = JointPhysics(dataset, informative), np.array(dataset.joint_names)
-    count, findings = len(names), []
+    physics, count, findings = JointPhysics(dataset, informative), len(informative), []
     if delay := physics.delay():
-        findings.append(("delay", delay_words([delay]), Correction.of(count, delay=delay)))
+        findings.append(Finding(causes.delay(count), np.array([delay])))
     if physics.shows_weight() is (not dataset.gravity):
-        flipped = Correction.of(count, flips_gravity=True)
-        findings.append(("gravity_compensated", gravity_words(dataset.gravity), flipped))
-    backwards = physics.reversed_joints()
-    choices = [findings] if findings else []
-    if backwards.any():
-        who, mirror = (
-            "every joint" if backwards.all() else ", ".join(names[backwards]),
-            np.diag(1.0 - 2 * backwards),
+        findings.append(Finding(causes.gravity_flag(count, dataset.gravity)))
+    if not (backwards := physics.reversed_joints()).any():
+        return Diagnosis([_explanation(findings, dataset, {})] if findings else [])
+    joints, mirror = tuple(np.flatnonzero(backwards).tolist()), np.diag(1.0 - 2 * backwards)
+    helps = f"friction or inertia helps {causes.who(dataset.joint_names, joints)} along, so its effort"
+    signs = (
+        causes.fixed(kind, joints, Correction.of(count, **{signal: mirror}), f"{what} has the opposite sign")
+        for kind, signal, what in (
+            ("effort_scale", "efforts", helps),
+            ("position_sign", "angles", "its position"),
         )
-        words = f"friction or inertia helps {who} along, so its effort has the opposite sign"
-        choices = [
-            [*findings, ("effort_scale", words, Correction.of(count, efforts=mirror))],
-            [
-                *findings,
-                ("position_sign", "its position has the opposite sign", Correction.of(count, angles=mirror)),
-            ],
-        ]
-    explanations = []
-    for choice in choices:
-        kinds, sentences, corrections = zip(*choice, strict=True)
-        settings = {
-            k: v for correction in corrections for k, v in correction.layout_settings(dataset).items()
-        }
-        joints = [] if backwards.all() else names[backwards].tolist()
-        explanations.append(Explanation(list(kinds), joints, "; and ".join(sentences), settings))
-    return Diagnosis(explanations, remark="A URDF would tell which" * (len(explanations) > 1))
+    )
+    explanations = [_explanation([*findings, Finding(sign)], dataset, {}) for sign in signs]
+    return Diagnosis(explanations, remark="A URDF would tell which")
 
 
 def _text(value: Any) -> str:
