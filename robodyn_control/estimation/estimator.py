@@ -13,7 +13,7 @@ from robodyn_control.estimation.innovation import Gears, Innovation
 from robodyn_control.estimation.kalman import NIS_LIMIT, NOISE_MEMORY, KalmanFilter, Measurement, Noise
 from robodyn_control.estimation.prior import Prior
 from robodyn_control.estimation.rest import RestTest
-from robodyn_control.estimation.window import UPDATES, Average, Window
+from robodyn_control.estimation.window import Average, Window
 from robodyn_control.robot import Robot
 from robodyn_control.robot.regressor import STRIBECK_SPEEDS, GearedRegressor
 from robodyn_control.tracking import Tracking
@@ -21,8 +21,9 @@ from robodyn_control.tuning import Tuning
 
 FORGETTING = 1e-4
 """The default, in 1/s."""
-_PARTS = 14
-"""Of about equal cost, in which each update is spread over the cycles until the next."""
+_UPDATES, _PARTS = 6, 14
+"""Updates in the time of one window, since more would repeat the same data; and the parts, of about equal
+cost, in which each is spread over the cycles between."""
 _ALIASING = 2.0
 """Times the jitter over the window's length: the false acceleration of counts that beat with the window."""
 _LATEST = 0.03
@@ -130,7 +131,7 @@ class KalmanEstimator:
     def configure(self, forgetting: float) -> None:
         """Follow the bandwidth, and set the forgetting rate lambda, in 1/s."""
         self.window.configure()
-        cycles = max(self.window.length // UPDATES, math.ceil(_PARTS / 3))
+        cycles = max(self.window.length // _UPDATES, math.ceil(_PARTS / 3))
         self._interval, self._parts = (cycles - 0.5) * self._tuning.period, math.ceil(_PARTS / cycles)
         self._forgetting = forgetting
 

@@ -11,8 +11,6 @@ from robodyn_control.tuning import LONGEST_STEP, Tuning
 
 SEGMENTS = 9
 """Stretches of a window, each with one velocity: short enough for a reversal, and longer than one count."""
-UPDATES = 6
-"""Of an estimate in the time of one window. More would repeat the same data."""
 _LENGTH = 3.0
 """In units of 1 / bandwidth. A window averages out a 17-bit encoder's counts and a gear's first mode."""
 _CREEP = 0.004

@@ -24,7 +24,7 @@ from robodyn_control.modes.messages import State, Status
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
 from robodyn_control.safety import contact
-from robodyn_control.safety.verdict import Fault, Signals, Verdict
+from robodyn_control.safety.verdict import Fault, Monitor, Signals, Verdict
 from robodyn_control.tracking import Tracking
 from robodyn_control.tuning import Tuning
 
@@ -203,10 +203,11 @@ class LawMode(Mode):
                 self.laws.failure = ""
 
     def _learn(self, state: State, signals: Signals) -> None:
-        self._window.append(signals)
+        if not self._window or state.time >= self._window[-1].tracking.time + Monitor.period:
+            self._window.append(signals)
         if state.time >= self._window_end:
             window, self._window, self._window_end = self._window, [], state.time + WINDOW
-            self._review(window[:: math.ceil(len(window) / 25)])
+            self._review(window)
         if self.laws.failure:
             self._check_law()
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from robodyn_control.arrays import Arrays
-from robodyn_control.estimation.window import UPDATES, Window
+from robodyn_control.estimation.window import Window
 from robodyn_control.laws.signals import fold
 from robodyn_control.laws.wavelet.domain import COARSE, Index
 from robodyn_control.laws.wavelet.law import MIN_AGE, PARAMETERS, REMOVAL_SHARE, WaveletLaw
@@ -18,6 +18,8 @@ from robodyn_control.tuning import Tuning
 _ERROR, _THETA, _FINER = 0.01, 0.175, 0.1
 """Radians: the paper's error threshold, and the theta_s that gives about its count of nodes. Least squares
 leave a tenth of its error, and get that share of both."""
+_UPDATES = 4
+"""In the time of one window. Each takes a cycle for every joint, and most cycles should have none."""
 _ALPHA = 0.9
 """Each step with too large an error multiplies a cell's thresholds by this: they halve in about 0.7 s."""
 _RECOVERY = 0.05
@@ -86,7 +88,7 @@ class WaveletPlus(WaveletLaw):
             self._fit.slopes.dot(tracking.reference.velocity) - self.gain * tracking.s
         )
         window.append(tracking.time, tracking.q, tracking.applied - tracking.gravity)
-        if next(self._work, True) and window.full and self._cycles * UPDATES >= window.length:
+        if next(self._work, True) and window.full and self._cycles * _UPDATES >= window.length:
             self._work, self._cycles = self._update(min(self._cycles, window.length) * dt), 0
 
     def _update(self, dt: float) -> Iterator[None]:
