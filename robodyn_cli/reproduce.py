@@ -20,24 +20,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from robodyn_sim.experiments.papers.records import Judgement, Settings
-    from robodyn_sim.experiments.papers.report import PAGE, write_report
-    from robodyn_sim.experiments.papers.reproduction import SECONDS, reproduce
+    from robodyn_sim.experiments.papers.records import UNKNOWN, Settings
+    from robodyn_sim.experiments.papers.report import PAGE, SECONDS, reproduce, write_report
     from robodyn_sim.parallel import Workers
 
     settings, folder = Settings(arguments.seed, arguments.length), arguments.output.expanduser()
     with Workers(arguments.jobs, arguments.scheduler) as workers:
         _require_folder(folder)
         with options.progress_bar(settings.length * SECONDS, "reproduce") as bar:
-            reproduction = reproduce(settings, workers, bar.update)
-    write_report(reproduction, folder)
-    for name, message in reproduction.failures.items():
-        print(f"{name}: {message}", file=sys.stderr)
-    claims = reproduction.summary()["claims"].values()
+            records = reproduce(settings, workers, bar.update)
+    summary = write_report(settings, records, folder)
+    for name, numbers in summary["experiments"].items():
+        if "failure" in numbers:
+            print(f"{name}: {numbers['failure']}", file=sys.stderr)
+    claims = summary["claims"].values()
     for claim in claims:
         print(f"{claim['verdict']:>27}  {claim['statement']}")
     print(f"wrote {folder / PAGE}")
-    return int(any(claim["verdict"] == Judgement.UNKNOWN.value for claim in claims))
+    return int(any(claim["verdict"] == UNKNOWN for claim in claims))
 
 
 def _require_folder(folder: Path) -> None:

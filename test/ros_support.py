@@ -64,7 +64,7 @@ class Process(subprocess.Popen):
 
 
 class Fork:
-    """A node's executable, as a ``Process``. It is forked from one that has done the second of imports."""
+    """A node or ``robodyn``, as a ``Process``. It is forked from one that has done the second of imports."""
 
     output = Process.output
 
@@ -102,7 +102,10 @@ def execute(command, log, environment):
     for stream in (1, 2):
         os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), stream)
     sys.argv = command
-    runpy.run_path(command[0], run_name="__main__")
+    if command[0] == "robodyn":
+        runpy.run_module("robodyn_cli", run_name="__main__")
+    else:
+        runpy.run_path(command[0], run_name="__main__")
 
 
 class Ros(ExitStack):
@@ -142,6 +145,10 @@ class Ros(ExitStack):
     def start(self, executable, parameters, *ros_arguments):
         """Start one of robodyn's nodes: ``start("plant", {"robot": "scara"}, "-r", "__ns:=/left")``."""
         return self.run(*NodeSpec(executable, parameters).command(), *ros_arguments, kind=Fork)
+
+    def robodyn(self, *arguments):
+        """Start the command. The nodes that it starts are the installed executables."""
+        return self.run("robodyn", *arguments, kind=Fork)
 
     def listen(self, kind, topic, qos=100):
         """A list that grows by each message on ``topic``."""

@@ -1,6 +1,6 @@
 """What every experiment shares: the meaning of a seed, and of a run that diverges."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -48,18 +48,13 @@ def seeded(robot: Robot, parameters: Mapping[str, Any], seed: int) -> dict[str, 
     return drawn | seeds | dict(parameters)
 
 
-def run_watched(simulation: Simulation, share: float = 1.0, watch: Callable[[], object] | None = None) -> Run:
-    """The run, or ``Diverged`` at its first fault. It counts as ``share`` of the caller's task.
-
-    ``watch`` is called ten times a simulated second.
-    """
+def run_watched(simulation: Simulation, share: float = 1.0) -> Run:
+    """The run, or ``Diverged`` at its first fault. It counts as ``share`` of the caller's task."""
 
     def check(seconds: float) -> None:
         if fault := simulation.mode.fault:
             why = f"diverged at {fault.time:.1f} s with the fault {fault.kind}: {fault.message}"
             raise Diverged(why, fault.kind)
-        if watch:
-            watch()
         advance(share * seconds / simulation.duration)
 
     return simulation.run(check)

@@ -20,7 +20,7 @@ def check(output, folder):
 
 
 def test_the_laws_take_turns_over_dds(ros):
-    process = ros.run(sys.executable, "-m", "robodyn_cli", "demo", "--turn", "1", "-o", ros.folder)
+    process = ros.robodyn("demo", "--turn", "1", "-o", ros.folder)
     assert process.wait() == 0
     assert "over DDS" in process.output
     check(process.output, ros.folder)

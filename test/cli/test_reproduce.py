@@ -1,35 +1,40 @@
 import json
 import re
 from dataclasses import replace
+from html import unescape
 
 import pytest
 from matplotlib.image import imread
 
 from robodyn_cli.main import main
-from robodyn_sim.experiments.papers import report, reproduction
-from robodyn_sim.experiments.papers.records import Records, Settings
+from robodyn_sim.experiments.papers import report
+from robodyn_sim.experiments.papers.records import Claim, Comparison, Record, Records, Settings
 from robodyn_sim.parallel import Failure
 
 LENGTH = 0.01
-EXPERIMENTS = {experiment.name: experiment for experiment in reproduction.EXPERIMENTS}
+EXPERIMENTS = report.EXPERIMENTS
 
 
 @pytest.fixture(scope="module")
-def half_rate():
-    """These tests are about the report and not its numbers, so half as many cycles do."""
-    full = Settings.parameters
+def low_rate():
+    """These tests are about the report and not its numbers, so a quarter of the cycles do."""
+    full = Settings.scenario
+
+    def scenario(*arguments):
+        return replace(found := full(*arguments), parameters=found.parameters | {"rate": 250.0})
+
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Settings, "parameters", lambda *arguments: full(*arguments) | {"rate": 500.0})
+        patch.setattr(Settings, "scenario", scenario)
         yield
 
 
 @pytest.fixture(scope="module")
-def written(tmp_path_factory, half_rate):
-    """The folder that the command wrote, and the reproduction in it."""
+def written(tmp_path_factory, low_rate):
+    """The folder that the command wrote, and the records in it."""
     folder, seen = tmp_path_factory.mktemp("report") / "new folder", []
     write = report.write_report
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(report, "write_report", lambda result, to: (seen.append(result), write(result, to)))
+        patch.setattr(report, "write_report", lambda *given: seen.append(given[1]) or write(*given))
         assert main(["reproduce", "-o", str(folder), "--length", str(LENGTH), "--jobs", "1"]) == 0
     return folder, seen[0]
 
@@ -52,40 +57,61 @@ def test_the_page_says_what_it_is_and_gives_each_verdict(written):
     folder, result = written
     page, numbers = (folder / "report.html").read_text(encoding="utf-8"), numbers_in(folder)
     assert "Everything here is simulation" in page and "multiplied by 0.01" in page
-    assert not result.failures
-    for claim in numbers["claims"].values():
-        assert claim["measured"] in page.replace("&#x27;", "'")
-    assert "Coulomb friction" in numbers["assumed"]["adaptive"]["Arm"]
-    assert result.records["wn_plus"].step_us > 0 and "Step (µs)" in page
+    assert not any("failure" in each for each in numbers["experiments"].values())
+    assert all(claim["measured"] in unescape(page) for claim in numbers["claims"].values())
+    assert "Coulomb friction" in numbers["assumed"]["adaptive"]["plant.coulomb"]
+    assert result["wn_plus"].step_us > 0 and "Step (µs)" in page
+
+
+def test_claims_are_judged_on_the_papers_update_with_the_improved_law_beside_it(written):
+    numbers = numbers_in(written[0])
+    paper, improved = (numbers["experiments"][name] for name in ("wn_plus", "wn_plus_least_squares"))
+    assert paper["error_mm"] != improved["error_mm"]
+    assert numbers["assumed"]["adaptive"]["wn_plus.least_squares"].startswith("False")
+    assert not any("least_squares" in claim["test"] for claim in numbers["claims"].values())
+    assert f"{improved['error_mm']:.3g}" in numbers["claims"]["wn_plus_overtakes_nn"]["conditions"]
+
+
+@pytest.mark.parametrize(
+    ("errors", "verdict"),
+    [
+        ([1, 1], "holds"),
+        ([1, 3], "holds only under conditions"),
+        ([2, 3], "does not hold"),
+        (None, "not measured"),
+    ],
+)
+def test_a_verdict_follows_from_the_numbers(errors, verdict):
+    records = Records(ours=Record({"error_mm": errors}, {}), theirs=Record({"error_mm": [4, 4]}, {}))
+    half = Comparison("ours", "<", "theirs", 0.5)
+    assert Claim("Ours halves the error.", [half], [half]).judged(records)["verdict"] == verdict
 
 
 @pytest.mark.parametrize("name", ["wn_plus", "constant_inertia"])
 def test_the_seed_alone_decides_the_numbers(written, name):
-    folder, result = written
-    assert result.summary() == numbers_in(folder)
-    before = numbers_in(folder)["experiments"][name]
-    assert EXPERIMENTS[name].measure(Settings(0, LENGTH)).numbers == before
-    assert EXPERIMENTS[name].measure(Settings(1, LENGTH)).numbers != before
+    before, (measure, _) = numbers_in(written[0])["experiments"][name], EXPERIMENTS[name]
+    assert measure(Settings(0, LENGTH)).numbers == before
+    assert measure(Settings(1, LENGTH)).numbers != before
 
 
 def test_the_online_experiments_really_change_the_arm(written):
-    friction, load = (written[1].records[f"{change}_frozen"].numbers for change in ("friction", "load"))
+    friction, load = (written[1][f"{change}_frozen"].numbers for change in ("friction", "load"))
     assert friction["error_mm_before"] == pytest.approx(load["error_mm_before"], rel=0.01)
     assert friction["error_mm"] != pytest.approx(load["error_mm"], rel=0.01)
 
 
 def test_failed_runs_lose_nothing_else_and_their_text_stays_text(written, tmp_path):
-    _, result = written
+    folder, result = written
     kept = {
-        name: result.records[name]
+        name: result[name]
         for name in ("mba", "mba_minus", "mba_frictionless", "mba_minus_frictionless", "wn")
     }
     outcomes = dict.fromkeys(EXPERIMENTS, Failure("<script>x</script>")) | kept
     (tmp_path / "figure_07_tip_error.png").write_text("from an earlier report")
-    report.write_report(replace(result, records=Records(outcomes)), tmp_path)
+    report.write_report(Settings(0, LENGTH), Records(outcomes), tmp_path)
     page, claims = (tmp_path / "report.html").read_text(encoding="utf-8"), numbers_in(tmp_path)["claims"]
     assert "<script>" not in page and "&lt;script&gt;" in page
-    assert claims["mba_minus_is_worse"] == result.summary()["claims"]["mba_minus_is_worse"]
+    assert claims["mba_minus_is_worse"] == numbers_in(folder)["claims"]["mba_minus_is_worse"]
     assert claims["mba_is_best"]["verdict"] == "not measured"
     assert (tmp_path / "figure_10_wn_nodes.png").exists()
     assert not (tmp_path / "figure_07_tip_error.png").exists()

@@ -9,6 +9,7 @@ import numpy as np
 
 from robodyn_control import trajectories
 from robodyn_control.arrays import Vector
+from robodyn_control.learning.repeats import LONGEST, SHORTEST
 from robodyn_control.modes import Points
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
@@ -38,13 +39,11 @@ SPACING = 0.02
 """Seconds between the points of a piece."""
 _RESEND = 0.25
 """Wall-clock seconds after which a piece that the controller has not confirmed counts as lost."""
-_WHOLE = 0.2, 120.0
-"""The shortest and the longest repeat, in s, that goes in one piece: as iterative learning keeps."""
 
 
 def has_repeats(path: Trajectory) -> bool:
     """Whether ``path`` is a task whose repeats a mode can learn, if each comes in one piece."""
-    return isinstance(path, Task) and _WHOLE[0] <= path.edges[-1] - path.edges[-2] <= _WHOLE[1]
+    return isinstance(path, Task) and SHORTEST <= path.edges[-1] - path.edges[-2] <= LONGEST
 
 
 def next_piece(path: Trajectory, known: float, now: float, horizon: float, whole: bool) -> Vector | None:

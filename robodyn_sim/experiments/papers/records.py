@@ -1,9 +1,10 @@
-"""The vocabulary of a reproduction: experiments give records, and claims are judged on the records."""
+"""The vocabulary of a reproduction: experiments give records, and claims compare the records' numbers."""
 
-from collections.abc import Callable, Iterable, Mapping
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from enum import Enum
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -11,13 +12,15 @@ from matplotlib.figure import Figure
 from robodyn_control import load_robot
 from robodyn_control.arrays import Arrays, Vector
 from robodyn_control.errors import ParameterError
+from robodyn_control.parameters import Parameter
 from robodyn_sim.experiments.runs import MAX_SEED, seeded
 from robodyn_sim.parallel import Failure
 from robodyn_sim.scenario import Scenario
-from robodyn_sim.simulation import SCORED_SECONDS
+from robodyn_sim.simulation import SCORED_SECONDS, Simulation
 
-LENGTHS = (0.01, 10.0)
+HOLDS, CONDITIONAL, FAILS, UNKNOWN = "holds", "holds only under conditions", "does not hold", "not measured"
 TIME, TIP_ERROR = "Time (s)", "End-effector error (mm)"
+_RELATIONS = {"<": operator.lt, "≤": operator.le, "=": operator.eq, "≥": operator.ge}
 
 
 @dataclass(frozen=True)
@@ -30,21 +33,14 @@ class Settings:
     def __post_init__(self) -> None:
         if not 0 <= self.seed <= MAX_SEED:
             raise ParameterError(f"--seed must be between 0 and {MAX_SEED}, not {self.seed}")
-        if not LENGTHS[0] <= self.length <= LENGTHS[1]:
-            raise ParameterError(
-                f"--length must be between {LENGTHS[0]:g} and {LENGTHS[1]:g}, not {self.length:g}"
-            )
-
-    def parameters(self, robot: str, parameters: Mapping[str, Any]) -> dict[str, Any]:
-        return seeded(load_robot(robot), parameters, self.seed)
+        Parameter("--length", 1.0, "", "", 0.01, 10).check(self.length, 0)
 
     def scenario(self, robot: str, law: str, seconds: float, parameters: Mapping[str, Any]) -> Scenario:
         """``seconds`` is the duration at full length."""
-        return Scenario(robot, law, seconds * self.length, self.parameters(robot, parameters))
+        return Scenario(robot, law, seconds * self.length, seeded(load_robot(robot), parameters, self.seed))
 
 
-@dataclass(frozen=True)
-class Record:
+class Record(NamedTuple):
     """``numbers`` go into the JSON, and ``series`` into figures."""
 
     numbers: dict[str, Any]
@@ -59,93 +55,110 @@ class Record:
         return time[count - 1 :], (sums[count:] - sums[:-count]) / count
 
 
-@dataclass(frozen=True)
-class Experiment:
-    """``measure`` must pickle. ``seconds`` is how long it simulates, at full length."""
-
-    name: str
-    measure: Callable[[Settings], Record]
-    seconds: float
-
-
 class MissingRecord(LookupError):
     """What a claim or a figure needs was not measured."""
 
 
-@dataclass(frozen=True)
-class Records:
-    """Every experiment's outcome, by name."""
-
-    outcomes: Mapping[str, Record | Failure]
+class Records(dict[str, Record | Failure]):
+    """Every experiment's outcome, by name. Asking for one that failed raises ``MissingRecord``."""
 
     def __getitem__(self, name: str) -> Record:
-        if isinstance(outcome := self.outcomes[name], Failure):
+        if isinstance(outcome := super().__getitem__(name), Failure):
             raise MissingRecord(f"{name}: {outcome.message}")
         return outcome
 
-    def __contains__(self, name: str) -> bool:
-        return isinstance(self.outcomes[name], Record)
+    def number(self, term: str) -> Any:
+        """``run.key`` is one of a run's numbers, and a bare ``run`` its ``error_mm``."""
+        name, *keys = term.split(".")
+        found: Any = self[name].numbers
+        for key in keys or ["error_mm"]:
+            found = found[key]
+        if found is None:
+            raise MissingRecord(f"{term}: the run was too short")
+        return found
 
 
-class Judgement(Enum):
-    HOLDS = "holds"
-    CONDITIONAL = "holds only under conditions"
-    FAILS = "does not hold"
-    UNKNOWN = "not measured"
+class Comparison(NamedTuple):
+    """left < factor * right, say. A side is a term of ``Records.number`` or a value, and may be a list."""
+
+    left: str
+    relation: str
+    right: Any
+    factor: float = 1.0
+
+    def outcomes(self, records: Records) -> Any:
+        """One truth value for each entry."""
+        left, right = self._sides(records)
+        return _RELATIONS[self.relation](np.ravel(left), self.factor * np.ravel(right))
+
+    def text(self, records: Records | None = None) -> str:
+        """With ``records``, the measured values take the terms' places."""
+        left, right = self._sides(records) if records else (self.left, self.right)
+        relation = self.relation if not records or self.outcomes(records).all() else f"not {self.relation}"
+        return f"{listed(left)} {relation} {f'{self.factor:.2g} x ' * (self.factor != 1)}{listed(right)}"
+
+    def _sides(self, records: Records) -> list[Any]:
+        return [records.number(side) if isinstance(side, str) else side for side in (self.left, self.right)]
 
 
-@dataclass(frozen=True)
-class Assessment:
-    verdict: Judgement
-    measured: str
-    conditions: str = ""
-
-
-def assessment(holds: bool, measured: str, conditions: str = "", elsewhere: bool = False) -> Assessment:
-    """``holds`` is for the main experiment, and ``elsewhere`` for one of its variations."""
-    otherwise = Judgement.CONDITIONAL if elsewhere else Judgement.FAILS
-    return Assessment(Judgement.HOLDS if holds else otherwise, measured, conditions)
-
-
-@dataclass(frozen=True)
-class Claim:
+class Claim(NamedTuple):
     """What a paper says, and the test that it is put to. Most claims give no number, so the test is ours."""
 
-    name: str
     statement: str
-    test: str
-    judge: Callable[[Records], Assessment]
+    test: Sequence[Comparison]
+    """The claim holds if all of these do."""
+    otherwise: Sequence[Comparison] = ()
+    """Failing that, it holds under conditions if any entry of these does."""
+    beside: Sequence[Comparison] = ()
+    """These are shown, and do not count."""
 
-    def judged(self, records: Records) -> Assessment:
+    def judged(self, records: Records) -> dict[str, str]:
+        entry = {"statement": self.statement, "test": " and ".join(each.text() for each in self.test)}
         try:
-            return self.judge(records)
+            holds = all(each.outcomes(records).all() for each in self.test)
+            elsewhere = any(each.outcomes(records).any() for each in self.otherwise)
+            measured = "; ".join(each.text(records) for each in self.test)
+            conditions = " ".join(
+                f"{role} {each.text()}: {each.text(records)}."
+                for role, group in (("Failing that,", self.otherwise), ("Not counted:", self.beside))
+                for each in group
+            )
         except MissingRecord as cause:
-            return Assessment(Judgement.UNKNOWN, str(cause))
+            return entry | {"verdict": UNKNOWN, "measured": str(cause), "conditions": ""}
+        verdict = HOLDS if holds else CONDITIONAL if elsewhere else FAILS
+        return entry | {"verdict": verdict, "measured": measured, "conditions": conditions}
 
 
-@dataclass(frozen=True)
-class Chart:
-    """``name`` is the PNG file's. ``draw`` may raise ``MissingRecord``."""
-
-    name: str
-    title: str
-    draw: Callable[[Figure, Records], None]
-    caption: str = ""
-    height: float = 3.6
+Chart = Callable[..., AbstractContextManager[Figure]]
+"""Takes a file's name, a title, a caption and a height. Its block may raise ``MissingRecord``."""
 
 
-@dataclass(frozen=True)
-class Paper:
-    """``assumed`` gives, by topic, what the paper leaves open and what was chosen instead."""
-
+class Paper(NamedTuple):
     name: str
     title: str
     setup: str
-    experiments: tuple[Experiment, ...]
-    claims: tuple[Claim, ...]
-    charts: tuple[Chart, ...]
+    experiments: Mapping[str, tuple[Callable[[Settings], Record], float]]
+    """Each is a function that pickles, and the seconds that it simulates at full length."""
+    claims: Mapping[str, Claim]
+    draw: Callable[[Records, Chart], None]
     assumed: Callable[[Settings], dict[str, str]]
+    """By topic, what the paper leaves open and what was chosen instead."""
 
 
-def listed(values: Iterable[float], style: str = "g") -> str:
-    return ", ".join(format(value, style) for value in values)
+def listed(values: Any) -> str:
+    """Numbers to three digits. Text, a truth value and a whole number stay as they are."""
+    return ", ".join(f"{v:.3g}" if isinstance(v, float) else str(v) for v in np.ravel(values).tolist())
+
+
+def describe(scenario: Scenario, *prefixes: str) -> dict[str, str]:
+    """The arm's values and the parameters with those ``prefixes``, files aside, as they run."""
+    simulation, described = Simulation(scenario), {}
+    arm = "rate", "delay", "plant.payload", "plant.viscous", "plant.coulomb", "plant.encoder_counts"
+    for parameters in (simulation.plant.parameters, simulation.mode.parameters):
+        for name, declared in parameters.declarations.items():
+            if name.startswith(arm + prefixes) and not isinstance(value := parameters[name], str):
+                described[name] = f"{listed(value)} {declared.unit}".strip() + f". {declared.description}"
+    tuning = simulation.mode.tuning
+    return described | {
+        "feedback": f"K_D = {listed(tuning.damping)} Nm s/rad, and K_P = {tuning.slope:g} K_D."
+    }

@@ -68,14 +68,10 @@ def settings(values):
     return [word for name, value in values.items() for word in ("--set", f"{name}={value}")]
 
 
-def up(ros, *arguments):
-    return ros.run(sys.executable, "-m", "robodyn_cli", "up", *arguments)
-
-
 def test_lockstep_gives_the_figure_of_the_run_without_ros(ros):
     """The five scored seconds leave out the start, where only the graph blends into the path."""
     given = LOCKSTEP | {"trainer.enabled": False, "damping": "80,9"}
-    process = up(ros, "--robot", "scara", "--law", "mba", "--duration", "5.5", *settings(given))
+    process = ros.robodyn("up", "--robot", "scara", "--law", "mba", "--duration", "5.5", *settings(given))
     expected = simulate(Scenario("scara", "mba", 5.5, {"rate": 500, "damping": [80, 9]})).error_mm
     assert process.wait() == 0
     assert float(re.search(r"mba: (\S+) mm", process.output)[1]) == pytest.approx(expected, rel=0.02)
@@ -84,7 +80,7 @@ def test_lockstep_gives_the_figure_of_the_run_without_ros(ros):
 @pytest.mark.parametrize("ending", ["Ctrl-C", "SIGTERM"])
 def test_up_ends_every_process_cleanly(ros, ending):
     statuses = ros.listen(ControllerStatus, "/cell/controller/status")
-    process = up(ros, "--law", "pd", "--set", "rate=250", "--namespace", "cell")
+    process = ros.robodyn("up", "--law", "pd", "--set", "rate=250", "--namespace", "cell")
     if ending == "Ctrl-C":
         ros.wait_for(lambda: statuses and statuses[-1].cycles, "the graph")
     parent = psutil.Process(process.pid)
@@ -244,7 +240,7 @@ def test_the_launch_file_starts_the_graph(ros):
 def test_up_runs_a_task_with_its_payloads_as_simulate_does(ros):
     steps = "[payload: 0, {move: [0.4], time: 0.6}, payload: 3, wait: 0.3, {move: [0.1], time: 0.6}]"
     (task := ros.folder / "lift.yaml").write_text(f"start: [0.1]\nrepeat: 2\nsteps: {steps}")
-    process = up(ros, "--robot", "axis", "--law", "pd", "--task", task, *settings(LOCKSTEP))
+    process = ros.robodyn("up", "--robot", "axis", "--law", "pd", "--task", task, *settings(LOCKSTEP))
     assert process.wait() == 0
     last = simulate(Scenario("axis", "pd", parameters={"rate": 500, "trajectory.task": task})).repeats[-1]
     error_mm, peak_mm = map(

@@ -1,9 +1,9 @@
 """The experiments of the MLP paper."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,27 +12,20 @@ from robodyn_control.learning.mlp_training import fit_mlp
 from robodyn_control.learning.preprocess import Examples, make_examples
 from robodyn_control.models import Model
 from robodyn_control.models.standard import Standard
-from robodyn_sim.experiments.papers.records import Experiment, Record, Settings
+from robodyn_sim.experiments.papers.records import Record, Settings
 from robodyn_sim.experiments.runs import MAX_SEED, run_watched
-from robodyn_sim.scenario import Scenario
 from robodyn_sim.simulation import Run, Simulation
+from robodyn_sim.trace import SHOWN_SECONDS
 
 CUTOFF = 10.0
 TEST_SECONDS = 30.0
 SETTLING = 2.0
 """Seconds that no test scores. Without feed-forward the arm first sags under a load that it does not know."""
-_SHORTEST_MOVEMENT = 4.0
-_PLOT_STRIDE = 5
-
-CHANGE_STARTS, CHANGE_ENDS, ONLINE_SECONDS = 40.0, 60.0, 90.0
-CYCLE = 10.0
-FRICTION_GROWTH = 2.0
+CHANGE_STARTS, CHANGE_ENDS, ONLINE_SECONDS = 40, 60, 90
 SHIFTED_OFFSET = (0.17, 0.10, -0.05)
-_FRICTION_STEPS = 20
 
 
-@dataclass(frozen=True)
-class Machine:
+class Machine(NamedTuple):
     """An arm with its load. Its ``examples`` are spread evenly over ``seconds`` of movement under PID."""
 
     robot: str
@@ -51,91 +44,85 @@ MACHINES = {
 
 def learn_offline(machine: Machine, settings: Settings) -> Record:
     """Train on one random movement. On another, predict its torque, and then feed that torque forward."""
-    share = TEST_SECONDS / (machine.seconds + 3 * TEST_SECONDS)
-    recording = _movement(machine, settings, "pid", machine.seconds, 0)
-    training = _examples(recording, run_watched(recording, 1 - 3 * share))
-    training = training.thinned(max(200, round(machine.examples * settings.length)))
-    robot, rows = recording.robot, (*training.motion, training.torque)
-    network = fit_mlp(robot.joint_names, rows, seed=settings.seed)
-    models: dict[str, Model] = {"mlp": network, "standard": Standard.fit(robot.joint_names, *rows)}
 
-    plain = _movement(machine, settings, "pid", TEST_SECONDS, 1)
-    runs = {"pid": run_watched(plain, share)}
-    test = _examples(plain, runs["pid"])
+    def move(law: str, seconds: float, which: int, model: Model | None = None) -> tuple[Simulation, Run]:
+        duration = max(seconds * settings.length, 2 * SETTLING)
+        given = {
+            "trajectory.kind": "random",
+            "trajectory.duration": duration,
+            "trajectory.seed": (2 * settings.seed + which) % MAX_SEED,
+            "trainer.enabled": False,
+            "feedforward.integral_share": 1.0,  # The same PID with and without feed-forward.
+        }
+        scenario = settings.scenario(machine.robot, law, seconds, {**machine.parameters, **given})
+        simulation = Simulation(replace(scenario, duration=duration))
+        if model:
+            simulation.mode.update_model(model)
+        return simulation, run_watched(simulation, seconds / (machine.seconds + 3 * TEST_SECONDS))
+
+    training = _examples(*move("pid", machine.seconds, 0))
+    training = training.thinned(max(200, round(machine.examples * settings.length)))
+    plain, run = move("pid", TEST_SECONDS, 1)
+    names, rows = plain.robot.joint_names, (*training.motion, training.torque)
+    network = fit_mlp(names, rows, seed=settings.seed)
+    models: dict[str, Model] = {"mlp": network, "standard": Standard.fit(names, *rows)}
+    runs = {"pid": run} | {
+        name: move("feedforward", TEST_SECONDS, 1, each)[1] for name, each in models.items()
+    }
+
+    test, scored = _examples(plain, run), run.time >= SETTLING
     test = test[test.time >= SETTLING]
     predicted = {name: model.predict(*test.motion) for name, model in models.items()}
-    for name, model in models.items():
-        fed = _movement(machine, settings, "feedforward", TEST_SECONDS, 1)
-        fed.mode.update_model(model)
-        runs[name] = run_watched(fed, share)
-
-    scored = runs["pid"].time >= SETTLING
-    time = runs["pid"].time[scored]
-    lags = {name: 1e3 * (run.position - run.reference)[scored] for name, run in runs.items()}
-    acceleration = np.abs(plain.trajectory.sample(time).acceleration)
-    hard = acceleration >= np.median(acceleration, axis=0)
+    nmse = {name: _rms(each - test.torque) ** 2 / test.torque.var(axis=0) for name, each in predicted.items()}
+    lags = {name: 1e3 * (each.position - each.reference)[scored] for name, each in runs.items()}
+    acceleration = plain.trajectory.sample(run.time[scored]).acceleration
+    hard = np.abs(acceleration) >= np.median(np.abs(acceleration), axis=0)
     numbers = {
         "examples": len(training),
         "epochs": network.scores["epochs"],
         "parameters": network.size,
         "validation_nmse": network.scores["validation_loss"],
-        "nmse": {name: _nmse(torque, test.torque) for name, torque in predicted.items()},
-        "lag_mrad": {name: _rms(lag) for name, lag in lags.items()},
-        "lag_mrad_accelerating": {name: _rms(lag, hard) for name, lag in lags.items()},
-        "lag_mrad_otherwise": {name: _rms(lag, ~hard) for name, lag in lags.items()},
+        "mean_nmse": float(nmse["mlp"].mean()),
+        "nmse": {name: each.tolist() for name, each in nmse.items()},
+        "lag_mrad": {name: _rms(lag).tolist() for name, lag in lags.items()},
+        "cut_mrad": {
+            name: (_rms(lags["pid"], where) - _rms(lags["mlp"], where)).tolist()
+            for name, where in (("accelerating", hard), ("otherwise", ~hard))
+        },
     }
-    series = {"time": test.time, "torque": test.torque, "lag_time": time[::_PLOT_STRIDE]}
+    series = {
+        "time": test.time,
+        "torque": test.torque,
+        "lag_time": run.time[scored],
+        "acceleration": acceleration,
+    }
     series |= {f"torque/{name}": torque for name, torque in predicted.items()}
-    series |= {f"lag/{name}": lag[::_PLOT_STRIDE] for name, lag in lags.items()}
-    series["acceleration"] = plain.trajectory.sample(series["lag_time"]).acceleration
-    return Record(numbers, series)
+    return Record(numbers, series | {f"lag/{name}": lag for name, lag in lags.items()})
 
 
 def adapt_online(change: str, frozen: bool, settings: Settings) -> Record:
     """Six axes repeat one cycle and learn it. Then the mechanics change, and learning goes on or stops."""
-    scenario = settings.scenario("arm6", "mlp", ONLINE_SECONDS, {"plant.payload_mass": 8.0})
-    start, end = CHANGE_STARTS * settings.length, CHANGE_ENDS * settings.length
-    simulation = Simulation(scenario)
-    events: list[tuple[float, Mapping[str, Any]]] = [(start, {"plant.payload_offset": SHIFTED_OFFSET})]
+    scenario = settings.scenario("arm6", "mlp", ONLINE_SECONDS, MACHINES["six_axes"].parameters)
+    times = settings.length * np.arange(CHANGE_STARTS, CHANGE_ENDS + 1)
+    events: list[tuple[float, dict[str, Any]]] = [(times[0], {"plant.payload_offset": SHIFTED_OFFSET})]
     if change == "friction":
-        new = simulation.plant.parameters
+        new = Simulation(scenario).plant.parameters
         events = [
             (time, {name: factor * new[name] for name in ("plant.viscous", "plant.coulomb")})
-            for time, factor in np.linspace((start, 1), (end, FRICTION_GROWTH), _FRICTION_STEPS + 1).tolist()
+            for time, factor in zip(times, np.linspace(1, 2, len(times)), strict=True)
         ]
-    simulation.scenario = replace(scenario, events=tuple(events))
-
-    def freeze() -> None:
-        if simulation.trainer and simulation.plant.time >= start:
-            simulation.trainer.set_parameters({"trainer.enabled": False})
-
-    run = run_watched(simulation, watch=freeze if frozen else None)
-    cycle = CYCLE * min(1.0, settings.length)
-    numbers = {
-        "error_mm_before": run.error_mm_at(start, cycle),
-        "error_mm": run.error_mm_at(run.time[-1], cycle),
-    }
-    change_times = np.array([start, end if change == "friction" else start])
-    return Record(
-        numbers, {"tip_time": run.tip_time, "tip_error": 1e3 * run.tip_error, "change": change_times}
+    run = run_watched(
+        Simulation(replace(scenario, events=((times[0], {"trainer.enabled": not frozen}), *events)))
     )
-
-
-def _movement(machine: Machine, settings: Settings, law: str, seconds: float, which: int) -> Simulation:
-    """Random moves from rest to rest. ``which`` tells the training movement from the test."""
-    seconds = max(seconds * settings.length, _SHORTEST_MOVEMENT)
-    path = {
-        "trajectory.kind": "random",
-        "trajectory.duration": seconds,
-        "trajectory.seed": (2 * settings.seed + which) % MAX_SEED,
-        "trainer.enabled": False,
-        "feedforward.integral_share": 1.0,  # The same PID with and without feed-forward.
-    }
-    return Simulation(
-        Scenario(
-            machine.robot, law, seconds, settings.parameters(machine.robot, {**machine.parameters, **path})
-        )
+    before, after = (
+        run.error_mm_at(end, SHOWN_SECONDS * min(1.0, settings.length)) for end in (times[0], run.time[-1])
     )
+    series = {
+        "tip_time": run.tip_time,
+        "tip_error": 1e3 * run.tip_error,
+        "change": times[[0, len(events) - 1]],
+    }
+    return Record({"error_mm_before": before, "error_mm": after}, series)
 
 
 def _examples(simulation: Simulation, run: Run) -> Examples:
@@ -144,22 +131,14 @@ def _examples(simulation: Simulation, run: Run) -> Examples:
     return make_examples(run.time, run.measured, run.torque, CUTOFF, delay=tuning.delay + tuning.period / 2)
 
 
-def _nmse(predicted: Matrix, torque: Matrix) -> list[float]:
-    return (np.square(predicted - torque).mean(axis=0) / torque.var(axis=0)).tolist()
+def _rms(values: Matrix, where: Any = True) -> Any:
+    return np.sqrt(np.square(values).mean(axis=0, where=where))
 
 
-def _rms(values: Matrix, where: Any = True) -> list[float]:
-    return np.sqrt(np.square(values).mean(axis=0, where=where)).tolist()
-
-
-EXPERIMENTS = (
-    *(
-        Experiment(name, partial(learn_offline, machine), machine.seconds + 3 * TEST_SECONDS)
-        for name, machine in MACHINES.items()
-    ),
-    *(
-        Experiment(f"{change}_{how}", partial(adapt_online, change, how == "frozen"), ONLINE_SECONDS)
-        for change in ("friction", "load")
-        for how in ("online", "frozen")
-    ),
-)
+EXPERIMENTS = {
+    name: (partial(learn_offline, each), each.seconds + 3 * TEST_SECONDS) for name, each in MACHINES.items()
+} | {
+    f"{change}_{how}": (partial(adapt_online, change, how == "frozen"), ONLINE_SECONDS)
+    for change in ("friction", "load")
+    for how in ("online", "frozen")
+}
