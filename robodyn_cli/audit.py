@@ -14,11 +14,14 @@ from robodyn_cli import log_options, options
 from robodyn_cli.log_options import number, print_table, tell
 from robodyn_control import Robot
 from robodyn_control.errors import LogError
+from robodyn_control.learning.dataset import load_dataset
 from robodyn_control.learning.logs.layout import SETTINGS, Layout
 from robodyn_control.learning.logs.reading import NoSignalError
-
-LONGEST = 7200.0
-"""Seconds of log. More would take many minutes, and tell nothing new."""
+from robodyn_control.learning.offline import train
+from robodyn_control.learning.servo.tracks import LONGEST_LOG, ServoFinding, ServoLog, read_tracks
+from robodyn_control.learning.servo.training import STAGES
+from robodyn_sim.audit import report
+from robodyn_sim.audit.verdict import audit
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,20 +32,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from robodyn_control.learning.servo.tracks import ServoFinding, ServoLog, read_tracks
-    from robodyn_control.learning.servo.training import STAGES
-    from robodyn_sim.audit import report
-    from robodyn_sim.audit.verdict import audit
-
     (layout, robot), folder = log_options.layout_and_robot(arguments), arguments.output
     efforts = None
     try:
-        log = read_tracks(arguments.logs, layout, robot.joint_names if robot else None, LONGEST)
+        log = read_tracks(arguments.logs, layout, robot.joint_names if robot else None, LONGEST_LOG)
     except NoSignalError as cause:
         if not (robot and (efforts := _efforts(arguments.logs, layout, robot))):
             raise
         log = ServoLog([], [], robot.prismatic, [], [ServoFinding("no_commands", "", str(cause))])
-    later = arguments.after and read_tracks(arguments.after, layout, log.joint_names or None, LONGEST)
+    later = arguments.after and read_tracks(arguments.after, layout, log.joint_names or None, LONGEST_LOG)
     tell("note", log.notes + (later.notes if later else []))
     for name in ("report.html", "servo.npz") if folder else ():
         options.require_writable(folder / name)
@@ -72,9 +70,6 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _efforts(logs: list[Path], layout: Layout, robot: Robot) -> dict[str, Any] | None:
     """What ``train`` says of the description. None if the logs have no efforts."""
-    from robodyn_control.learning.dataset import load_dataset
-    from robodyn_control.learning.offline import train
-
     try:
         with options.progress_bar(None, "efforts", " fits") as bar:
             dataset = load_dataset(logs, layout, robot.joint_names, robot.prismatic)

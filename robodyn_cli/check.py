@@ -11,16 +11,24 @@ import numpy as np
 import pinocchio as pin
 import yaml
 
-from robodyn_cli import log_options, options
+from robodyn_cli import options
 from robodyn_cli.log_options import number, print_table
 from robodyn_control import Controller, Robot, load_robot
 from robodyn_control.arrays import Matrix
 from robodyn_control.errors import LogError, RobodynError, RobotError
+from robodyn_control.files import atomic_write
 from robodyn_control.laws import DEFAULT_LAW
+from robodyn_control.learning.dataset import load_dataset
+from robodyn_control.learning.logs.layout import load_layout
+from robodyn_control.learning.offline import train
 from robodyn_control.modes import chosen_mode
 from robodyn_control.parameters import flatten, select
 from robodyn_control.robot.loading import BUNDLED, listing, robot_settings
+from robodyn_control.robot.template import robot_yaml
 from robodyn_control.tuning import Tuning, given_or, typical_inertia
+from robodyn_sim.plant import default_parameters
+from robodyn_sim.scenario import Scenario, check_parameters
+from robodyn_sim.simulation import simulate
 
 _EFFORT_MARGIN = 1.5
 """A missing effort limit is taken as this many times the largest torque in the logs."""
@@ -59,10 +67,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _check(arguments: argparse.Namespace, named: str) -> int:
-    from robodyn_sim.scenario import check_parameters
-
     if arguments.output:
-        log_options.require_suffix(arguments.output, (".yaml", ".yml"), "the output")
+        options.require_writable(arguments.output, (".yaml", ".yml"))
         if arguments.output.exists():
             raise RobodynError(f"{arguments.output} exists, and may hold your edits: choose another name")
     robot, given = load_robot(arguments.robot), options.settings(arguments)
@@ -90,10 +96,7 @@ def _check(arguments: argparse.Namespace, named: str) -> int:
     tuning = controller.tuning
     _print_gains(robot, tuning)
     _write(
-        arguments,
-        robot,
-        given,
-        {"bandwidth": tuning.bandwidth, "damping": tuning.damping, "slope": tuning.slope},
+        arguments, robot, given, {name: getattr(tuning, name) for name in ("bandwidth", "damping", "slope")}
     )
     if robot.massless_links:
         print("With no inertias there is no simulation, and no mba or composite. The other laws can run.")
@@ -146,10 +149,6 @@ def _print_gains(robot: Robot, tuning: Tuning) -> None:
 
 
 def _from_logs(robot: Robot, logs: list[Path], layout: Path | None) -> dict[str, Any]:
-    from robodyn_control.learning.dataset import load_dataset
-    from robodyn_control.learning.logs.layout import load_layout
-    from robodyn_control.learning.offline import train
-
     dataset = load_dataset(logs, load_layout(layout), robot.joint_names, robot.prismatic)
     for name, reason in dataset.hardly_excited().items():
         raise LogError(f"the logs cannot give the inertia of {name}, which {reason}")
@@ -164,9 +163,6 @@ def _from_logs(robot: Robot, logs: list[Path], layout: Path | None) -> dict[str,
 
 
 def _write(arguments: argparse.Namespace, robot: Robot, given: dict[str, Any], hints: dict[str, Any]) -> None:
-    from robodyn_control.files import atomic_write
-    from robodyn_control.robot.template import robot_yaml
-
     if not arguments.output:
         return
     settings = robot_settings(arguments.robot)
@@ -181,8 +177,6 @@ def _write(arguments: argparse.Namespace, robot: Robot, given: dict[str, Any], h
 
 
 def _try_out(arguments: argparse.Namespace, robot: Robot, given: dict[str, Any]) -> int:
-    from robodyn_sim.plant import default_parameters
-
     given = {"trajectory.kind": "wander"} | given
     known = default_parameters(robot, given) | robot.parameters | given
     if robot.mjcf and "plant.engine" not in known:
@@ -215,9 +209,6 @@ def _light_motion(robot: Robot) -> dict[str, str]:
 
 
 def _runs_well(arguments: argparse.Namespace, laws: list[str], given: dict[str, Any], title: str) -> bool:
-    from robodyn_sim.scenario import Scenario
-    from robodyn_sim.simulation import simulate
-
     with options.progress_bar(len(laws) * arguments.duration, "simulating") as bar:
         runs = {
             law: simulate(Scenario(arguments.robot, law, arguments.duration, given), bar.update)

@@ -7,8 +7,16 @@ rows before and after the path, since the command starts earlier and settles lat
 import argparse
 from pathlib import Path
 
-from robodyn_cli import log_options
+import numpy as np
+
+from robodyn_cli import log_options, options, servo
+from robodyn_control import load_robot
 from robodyn_control.errors import ParameterError
+from robodyn_control.laws.servo import offline
+from robodyn_control.laws.servo.structure import ArmStructure
+from robodyn_control.learning.servo.servo_file import load_servo_file
+from robodyn_control.learning.servo.training import limits_of
+from robodyn_control.models.servo.limits import CommandLimits, clamp_message
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,17 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    import numpy as np
-
-    from robodyn_cli import servo
-    from robodyn_control import load_robot
-    from robodyn_control.laws.servo import offline
-    from robodyn_control.laws.servo.structure import ArmStructure
-    from robodyn_control.learning.servo.servo_file import load_servo_file
-    from robodyn_control.learning.servo.training import limits_of
-    from robodyn_control.models.servo.limits import CommandLimits, clamp_message
-
-    servo.require_output(arguments.output, arguments.path, "path")
+    options.require_writable(arguments.output, [".csv"], path=arguments.path)
     if arguments.max_correction is not None and not arguments.max_correction > 0:
         raise ParameterError("--max-correction must be positive")
     file = load_servo_file(arguments.model)

@@ -10,6 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from robodyn_cli import options
+from robodyn_control import load_robot, trajectories
+from robodyn_control.errors import ParameterError
+from robodyn_control.parameters import Parameter, Parameters
+from robodyn_control.trajectories.excitation import Excitation
+from robodyn_sim.preview import Preview
 
 _SHORTHANDS = ("kind", "duration", "lower", "upper", "speed", "seed")
 
@@ -32,12 +37,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from robodyn_control import load_robot, trajectories
-    from robodyn_control.errors import ParameterError
-    from robodyn_control.parameters import Parameter, Parameters
-    from robodyn_control.trajectories.excitation import Excitation
-    from robodyn_sim.preview import Preview
-
     options.require_picture("-o", arguments.output)
     robot = load_robot(arguments.robot)
     given = {f"trajectory.{name}": getattr(arguments, name) for name in _SHORTHANDS}

@@ -10,10 +10,18 @@ import importlib.util
 from pathlib import Path
 
 from robodyn_cli import options
-from robodyn_cli.log_options import number, print_table, require_suffix, tell
+from robodyn_cli.learnt import load_learnt
+from robodyn_cli.log_options import number, print_table, tell
 from robodyn_control.errors import RobodynError
 from robodyn_control.files import atomic_write
+from robodyn_control.learning.servo.servo_file import is_servo_file, load_servo_file
+from robodyn_control.models import load_model
+from robodyn_control.models.describe import describe
+from robodyn_control.robot.export import to_urdf
+from robodyn_control.robot.export_mjcf import to_mjcf
 from robodyn_control.robot.loading import description_path, listing, load_robot, robot_settings
+from robodyn_sim.audit.mjcf import servo_mjcf
+from robodyn_sim.plant.twin import matching_joints
 
 DESCRIPTIONS = (".urdf", ".xml", ".mjcf")
 
@@ -29,37 +37,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from robodyn_control.learning.servo.servo_file import is_servo_file
-
     is_servo = is_servo_file(arguments.model)
     usual = ".xml" if is_servo else ".urdf" if arguments.robot else ".onnx"
     output = arguments.output or arguments.model.with_suffix(usual)
-    if is_servo:
-        require_suffix(output, DESCRIPTIONS[1:], "a servo's output")
-    if (
-        output.exists()
-        and arguments.model.expanduser().exists()
-        and output.samefile(arguments.model.expanduser())
-    ):
-        raise RobodynError(f"{output} is the model itself: give another file with -o")
-    options.require_writable(output)
+    endings = DESCRIPTIONS[1:] if is_servo else (*DESCRIPTIONS, ".onnx") if arguments.robot else ()
+    options.require_writable(output, endings, model=arguments.model)
     if output.suffix.lower() in DESCRIPTIONS:
         if not arguments.robot:
             raise RobodynError(f"writing {output} needs the arm's description: give --robot")
-        if output.exists() and output.samefile(description_path(arguments.robot)):
-            raise RobodynError(f"{output} is the description itself: give another file with -o")
+        options.require_writable(output, description=description_path(arguments.robot))
         (_servo if is_servo else _description)(arguments, output)
-    elif arguments.robot and output.suffix.lower() != ".onnx":
-        raise RobodynError(f"the output must end in .urdf, .xml or .onnx, and {output} does not")
     else:
         _onnx(arguments.model, output)
 
 
 def _servo(arguments: argparse.Namespace, output: Path) -> None:
-    from robodyn_control.learning.servo.servo_file import load_servo_file
-    from robodyn_sim.audit.mjcf import servo_mjcf
-    from robodyn_sim.plant.twin import matching_joints
-
     file, robot, notes = load_servo_file(arguments.model), load_robot(arguments.robot), list[str]()
     order = matching_joints(file, robot, arguments.servo_joints, "--servo-joints ")
     content, values = servo_mjcf(file, robot, order, output.parent, notes)
@@ -74,11 +66,6 @@ def _servo(arguments: argparse.Namespace, output: Path) -> None:
 
 
 def _description(arguments: argparse.Namespace, output: Path) -> None:
-    from robodyn_cli.learnt import load_learnt
-    from robodyn_control.models.describe import describe
-    from robodyn_control.robot.export import to_urdf
-    from robodyn_control.robot.export_mjcf import to_mjcf
-
     model, robot = load_learnt(arguments.model, arguments.robot)
     source, notes = description_path(arguments.robot), list[str]()
     identified = describe(model, robot, notes)
@@ -107,8 +94,6 @@ def _description(arguments: argparse.Namespace, output: Path) -> None:
 
 
 def _onnx(path: Path, output: Path) -> None:
-    from robodyn_control.models import load_model
-
     model = load_model(path)
     if importlib.util.find_spec("onnx") is None:
         raise RobodynError("exporting needs the onnx package: pip install onnx")

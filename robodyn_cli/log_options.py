@@ -1,4 +1,4 @@
-"""What ``train`` and ``evaluate`` share: the options that describe a log, and the tables that they print."""
+"""What the commands that read logs share: the options that describe one, and the tables that they print."""
 
 import argparse
 import sys
@@ -9,20 +9,15 @@ from typing import Any
 import numpy as np
 
 from robodyn_control import Robot, load_robot
-from robodyn_control.errors import ParameterError, RobodynError
+from robodyn_control.errors import ParameterError
 from robodyn_control.learning.logs.layout import SETTINGS, Layout, load_layout
 
 _OF_EFFORTS = ("effort", "delay", "cutoff", "gravity", "friction")
 
 
 def add_logs(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "logs",
-        nargs="+",
-        type=Path,
-        metavar="LOG",
-        help="a bag, LeRobot data set, CSV or MATLAB file, or a folder",
-    )
+    about = "a bag, LeRobot data set, CSV or MATLAB file, or a folder"
+    parser.add_argument("logs", nargs="+", type=Path, metavar="LOG", help=about)
     parser.add_argument("--json", action="store_true", help="print the scores as JSON, and nothing else")
     add_layout(parser)
 
@@ -63,12 +58,6 @@ def layout_and_robot(arguments: argparse.Namespace) -> tuple[Layout, Robot | Non
         raise ParameterError(f"list the joints in the order of the chain: {', '.join(robot.joint_names)}")
     added = {name: value for name, value in robot.parameters.items() if name.endswith("_compensated")}
     return layout(arguments, added | {"position_range": np.transpose(robot.workspace())}), robot
-
-
-def require_suffix(path: Path, suffixes: Sequence[str], option: str) -> None:
-    """So that a slip in the arguments cannot overwrite a log."""
-    if path.suffix.lower() not in suffixes:
-        raise RobodynError(f"{option} must end in {' or '.join(suffixes)}, and {path} does not")
 
 
 def tell(label: str, lines: Iterable[str]) -> None:

@@ -2,7 +2,7 @@
 
 import argparse
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -76,19 +76,24 @@ def settings(arguments: argparse.Namespace) -> dict[str, str]:
     return values
 
 
-def require_writable(path: Path) -> None:
-    """Refuse an output path before the work, not after it."""
-    if path.is_dir():
+def require_writable(
+    path: Path, endings: Sequence[str] = (), option: str = "the output", /, **inputs: Path
+) -> None:
+    """Refuse an output path before the work, and so that a slip in the arguments overwrites no input."""
+    if endings and path.suffix.lower() not in endings:
+        raise ParameterError(f"{option} needs a name that ends in {' or '.join(endings)}, not {path}")
+    if (target := path.expanduser()).is_dir():
         raise RobodynError(f"cannot write {path}: it is a folder")
-    path.parent.mkdir(parents=True, exist_ok=True)
+    for what, source in inputs.items():
+        if target.exists() and source.expanduser().exists() and target.samefile(source.expanduser()):
+            raise ParameterError(f"{path} is the {what} itself: give another file with -o")
+    target.parent.mkdir(parents=True, exist_ok=True)
 
 
-def require_picture(option: str, path: Path | None, endings: tuple[str, ...] = PLOT_ENDINGS) -> None:
+def require_picture(option: str, path: Path | None, endings: Sequence[str] = PLOT_ENDINGS) -> None:
     """As ``require_writable``, for a picture, whose ending gives its format. None asks for no picture."""
     if path:
-        if path.suffix.lower() not in endings:
-            raise ParameterError(f"{option} needs a file that ends in {' or '.join(endings)}, not {path}")
-        require_writable(path)
+        require_writable(path, endings, option)
 
 
 def picture_title(robot: str, parameters: Mapping[str, Any]) -> str:

@@ -3,16 +3,16 @@
 import argparse
 import math
 
+from robodyn_control.errors import ParameterError
+from robodyn_control.parameters import suggest
+from robodyn_sim.scenario import launch_parameters
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("prefix", nargs="?", default="", help="only names that start with this")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from robodyn_control.errors import ParameterError
-    from robodyn_control.parameters import suggest
-    from robodyn_sim.scenario import launch_parameters
-
     listed = [parameter for parameter in launch_parameters() if parameter.name.startswith(arguments.prefix)]
     if not listed:
         hint = suggest(arguments.prefix, (parameter.name for parameter in launch_parameters()))

@@ -3,18 +3,20 @@
 import argparse
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import yaml
 
 from robodyn_cli import log_options, options
+from robodyn_cli.learnt import load_learnt
 from robodyn_cli.log_options import number, tell
 from robodyn_control import Robot
 from robodyn_control.errors import ParameterError
-
-if TYPE_CHECKING:
-    from robodyn_control.learning.offline.payload import Payload
+from robodyn_control.learning.dataset import load_dataset
+from robodyn_control.learning.offline.diagnosis import diagnose
+from robodyn_control.learning.offline.payload import Payload, estimate_payload, unloaded_model
+from robodyn_control.learning.scores import stored_number
 
 POOR_FIT = 0.3
 """Of a strong joint's effort. Real arms leave 0.05 to 0.2."""
@@ -30,12 +32,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from robodyn_cli.learnt import load_learnt
-    from robodyn_control.learning.dataset import load_dataset
-    from robodyn_control.learning.offline.diagnosis import diagnose
-    from robodyn_control.learning.offline.payload import estimate_payload, unloaded_model
-    from robodyn_control.learning.scores import stored_number
-
     if arguments.unloaded.suffix.lower() == ".npz":
         model, robot = load_learnt(arguments.unloaded, arguments.robot)
         defaults = {
@@ -68,7 +64,7 @@ def run(arguments: argparse.Namespace) -> None:
     tell("warning", report["warnings"])
 
 
-def _report(payload: "Payload", robot: Robot, caveats: list[str], gravity: bool) -> dict[str, Any]:
+def _report(payload: Payload, robot: Robot, caveats: list[str], gravity: bool) -> dict[str, Any]:
     warnings = [f"the mass is wrong if {caveat}" for caveat in caveats]
     if payload.unexplained > POOR_FIT:
         warnings.append(
@@ -104,7 +100,7 @@ def _report(payload: "Payload", robot: Robot, caveats: list[str], gravity: bool)
     }
 
 
-def _setting(maker: str, payload: "Payload", robot: Robot) -> dict[str, Any]:
+def _setting(maker: str, payload: Payload, robot: Robot) -> dict[str, Any]:
     """The request of the maker's ROS 2 service, in its flange's frame if the description has that link."""
     body = robot.dynamics()
     tip = body.model.frames[body.tip_frame]
@@ -123,7 +119,7 @@ def _setting(maker: str, payload: "Payload", robot: Robot) -> dict[str, Any]:
     return {"frame": flange.name, "request": request}
 
 
-def _print(payload: "Payload", robot: Robot, report: dict[str, Any]) -> None:
+def _print(payload: Payload, robot: Robot, report: dict[str, Any]) -> None:
     verdict = (
         "No payload shows"
         if report["determined"] and abs(payload.mass) < 3 * payload.mass_deviation

@@ -15,7 +15,11 @@ from robodyn_control.errors import ParameterError
 from robodyn_control.laws import feedforward
 from robodyn_control.laws.nn import network
 from robodyn_control.laws.nn.search import GeneticSearch
+from robodyn_control.models import save_model
 from robodyn_control.robot import BUNDLED
+from robodyn_sim.parallel import Workers
+from robodyn_sim.pretrain.mlp import pretrain_mlp
+from robodyn_sim.pretrain.nn import pretrain_nn
 
 _SHIPPED = {"nn": network.PRETRAINED, "mlp": feedforward.PRETRAINED}
 
@@ -29,11 +33,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from robodyn_control.models import save_model
-    from robodyn_sim.parallel import Workers
-    from robodyn_sim.pretrain.mlp import pretrain_mlp
-    from robodyn_sim.pretrain.nn import pretrain_nn
-
     search = GeneticSearch(seed=arguments.seed)
     robots = {source: load_robot(source) for source in ([arguments.robot] if arguments.robot else BUNDLED)}
     if not arguments.output and not all(source.strip().lower() in BUNDLED for source in robots):

@@ -7,8 +7,13 @@ Only the commands and the first position are read. The output has time, <joint>/
 import argparse
 from pathlib import Path
 
-from robodyn_cli import log_options
+import numpy as np
+
+from robodyn_cli import log_options, options, servo
 from robodyn_control.arrays import Matrix
+from robodyn_control.learning.servo.servo_file import load_servo_file
+from robodyn_control.learning.servo.tracks import read_commands
+from robodyn_control.learning.servo.training import replay
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,14 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    import numpy as np
-
-    from robodyn_cli import servo
-    from robodyn_control.learning.servo.servo_file import load_servo_file
-    from robodyn_control.learning.servo.tracks import read_commands
-    from robodyn_control.learning.servo.training import replay
-
-    servo.require_output(arguments.output, arguments.log, "log")
+    options.require_writable(arguments.output, [".csv"], log=arguments.log)
     file = load_servo_file(arguments.model)
     tables: list[Matrix] = []
     for start, track in read_commands(arguments.log, servo.file_layout(arguments, file), file.joint_names):

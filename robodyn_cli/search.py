@@ -8,7 +8,10 @@ import argparse
 from pathlib import Path
 
 from robodyn_cli import log_options, options
+from robodyn_control import load_robot
 from robodyn_control.laws.nn.search import GeneticSearch
+from robodyn_sim.parallel import Workers
+from robodyn_sim.pretrain.nn import DENSE, PAPER, SPEEDS, collect, evolve
 
 _SETTINGS = {
     "population": "networks in each generation",
@@ -34,15 +37,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from robodyn_control import load_robot
-    from robodyn_sim.parallel import Workers
-    from robodyn_sim.pretrain.nn import DENSE, PAPER, SPEEDS, collect, evolve
-
     search = GeneticSearch(**{name: getattr(arguments, name) for name in _SETTINGS})
     robot = load_robot(arguments.robot)
     if arguments.output:
-        log_options.require_suffix(arguments.output, (".npz",), "the output")
-        options.require_writable(arguments.output)
+        options.require_writable(arguments.output, [".npz"])
     with (
         Workers(arguments.jobs, arguments.scheduler) as workers,
         options.progress_bar(len(SPEEDS) + search.candidates, "search", "runs") as bar,

@@ -13,14 +13,11 @@ from robodyn_cli.log_options import number, print_table, tell
 from robodyn_control import Robot
 from robodyn_control.arrays import Matrix
 from robodyn_control.errors import ParameterError
-from robodyn_control.files import atomic_write, write_table
+from robodyn_control.files import write_table
 from robodyn_control.learning.logs.layout import Layout
 from robodyn_control.learning.servo import training
 from robodyn_control.learning.servo.servo_file import ServoFile, load_servo_file
 from robodyn_control.learning.servo.tracks import ServoLog, Track, read_tracks
-
-SHOWN_SECONDS = 60.0
-"""More would be a blur."""
 
 
 def train(arguments: argparse.Namespace, layout: Layout, robot: Robot | None) -> None:
@@ -54,13 +51,6 @@ def file_layout(arguments: argparse.Namespace, file: ServoFile) -> Layout:
     """The log options. The limits of the robot in training, if any, say what a percent is."""
     limits = np.transpose(file.limits[:2])
     return log_options.layout(arguments, {"position_range": limits} if np.isfinite(limits).all() else None)
-
-
-def require_output(output: Path, source: Path, what: str) -> None:
-    log_options.require_suffix(output, (".csv",), "the output")
-    if output.expanduser().resolve() == source.expanduser().resolve():
-        raise ParameterError(f"{output} is the {what} itself: give another file with -o")
-    options.require_writable(output)
 
 
 def write_motion(path: Path, joint_names: Sequence[str], signals: Sequence[str], table: Matrix) -> None:
@@ -101,22 +91,9 @@ def _report(scores: dict[str, Any], as_json: bool, first: str, last: str) -> Non
 
 
 def _plot(path: Path, tracks: Sequence[Track], replayed: Sequence[Matrix], scores: dict[str, Any]) -> None:
-    from matplotlib import rc_context
-    from matplotlib.figure import Figure
+    from robodyn_sim.pictures.fit import save_fit
 
-    time = np.cumsum(np.concatenate([np.diff(track.time, prepend=-track.period) for track in tracks]))
-    shown = time <= SHOWN_SECONDS
-    command, position = (np.vstack([track[k] for track in tracks])[shown] for k in (1, 2))
-    time, recorded, predicted = time[shown], command - position, command - np.vstack(replayed)[shown]
-    # Names come from users' files, so a dollar sign in one is not mathematics.
-    with rc_context({"text.parse_math": False}), atomic_write(path) as file:
-        figure = Figure(figsize=(12, 1.0 + 1.7 * position.shape[1]), layout="constrained")
-        axes = figure.subplots(position.shape[1], sharex=True, squeeze=False)[:, 0]
-        for j, (own, (name, joint)) in enumerate(zip(axes, scores["joints"].items(), strict=True)):
-            own.plot(time, 1e3 * recorded[:, j], color="0.25", lw=1.6, label="recorded")
-            own.plot(time, 1e3 * predicted[:, j], color="tab:orange", lw=1.0, label="replayed")
-            own.set_title(f"{name}: RMS error {number(1e3 * joint['rmse'])}", loc="left")
-        axes[-1].set(xlabel="seconds", xlim=time[[0, -1]])
-        figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper right", ncols=2, frameon=False)
-        figure.suptitle("Command minus position, in mrad or mm", x=0.01, ha="left")
-        figure.savefig(file, format=path.suffix[1:].lower(), dpi=110)
+    command, position = (np.vstack([track[k] for track in tracks]) for k in (1, 2))
+    titles = [f"{name}: RMS error {number(1e3 * own['rmse'])}" for name, own in scores["joints"].items()]
+    both = (1e3 * (command - each) for each in (position, np.vstack(replayed)))
+    save_fit(path, "Command minus position, in mrad or mm", titles, [track.time for track in tracks], *both)

@@ -5,8 +5,12 @@ import json
 from pathlib import Path
 from typing import Any
 
-from robodyn_cli import log_options, options
+from robodyn_cli import log_options, options, servo
 from robodyn_cli.log_options import number, print_table, tell
+from robodyn_control.errors import ParameterError
+from robodyn_control.learning.dataset import load_dataset
+from robodyn_control.learning.offline import check_request, train
+from robodyn_control.models import save_model
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,21 +38,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from robodyn_control.errors import ParameterError
-    from robodyn_control.learning.dataset import load_dataset
-    from robodyn_control.learning.offline import check_request, train
-    from robodyn_control.models import save_model
-
-    log_options.require_suffix(arguments.output, (".npz",), "the output")
-    options.require_writable(arguments.output)
+    options.require_writable(arguments.output, [".npz"])
     if arguments.seed < 0:
         raise ParameterError("--seed must not be negative")
     if {log.resolve() for log in arguments.logs} & {log.resolve() for log in arguments.validate_on or []}:
         raise ParameterError("a log cannot be both trained on and held out")
     layout, robot = log_options.layout_and_robot(arguments)
     if arguments.model == "servo":
-        from robodyn_cli import servo
-
         return servo.train(arguments, layout, robot)
     check_request(arguments.model, robot)
 

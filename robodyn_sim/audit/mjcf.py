@@ -19,7 +19,7 @@ from robodyn_control.learning.servo.learner import stored_blocks
 from robodyn_control.learning.servo.servo_file import ServoFile
 from robodyn_control.learning.servo.training import FOLDS
 from robodyn_control.models.servo.forward import UNLIMITED, ForwardServo, SagBasis, ServoDynamics
-from robodyn_control.models.servo.loads import Loads
+from robodyn_control.models.servo.loads import PAYLOAD_COLUMNS, Loads
 from robodyn_control.models.stored import Stored
 from robodyn_control.robot.export import Identified, children, content_of, set_numbers
 from robodyn_control.robot.export_mjcf import to_mjcf
@@ -31,8 +31,9 @@ _NO_PLACE = {
     "integral": "integrator",
     "load_share": "friction that grows with the load",
 }
-_CONSTANT, _WEIGHT = 0, 2
-"""Of the columns of a ``SagBasis`` with loads, those that MuJoCo has."""
+_SAG = ("constant", "pose", "weight", *["payload"] * (PAYLOAD_COLUMNS - 1))
+"""The columns of a ``SagBasis`` with loads."""
+_CONSTANT, _WEIGHT = map(_SAG.index, ("constant", "weight"))
 _BEARING = 0.03
 """A joint whose weight is under this share of the greatest shows only ratios, and borrows a gain."""
 _STIFF_FRICTION = "0.9999 0.9999 0.001"
@@ -72,7 +73,7 @@ def servo_mjcf(
         saturation=np.minimum(own.saturation, own.friction + damping * own.top_speed),
     )
     model = replace(source, dynamics=plain, basis=basis, weights=0 * basis(poses)[0])
-    terms = np.array([*ServoDynamics._fields, "constant", "pose", "weight", *["payload"] * 4])
+    terms = np.array([*ServoDynamics._fields, *_SAG])
     free = ~np.isin(terms, [*_NO_PLACE, "pose", "payload"])
 
     def gains(fit: ForwardServo) -> tuple[Vector, Mask]:
@@ -88,7 +89,7 @@ def servo_mjcf(
     model.dynamics.inertia[:] = np.maximum(model.dynamics.inertia, links / gain)
     model = refit_forward(model, windows, basis, 8, free=free & ~np.isin(terms, ["weight", "inertia"]))
     quarter = np.arange(len(poses)) * FOLDS // len(poses)
-    parts = refit_cases(model, windows, quarter == np.unique(quarter)[:, None], free)
+    parts = refit_cases(model, windows, quarter == np.unique(quarter)[:, None], free=free)
 
     def in_si(fit: ForwardServo) -> dict[str, Matrix]:
         k, p = np.where(sags & gains(fit)[1], gains(fit)[0], gain), fit.dynamics

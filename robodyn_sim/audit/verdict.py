@@ -52,7 +52,7 @@ def audit(log: ServoLog, robot: Robot | None = None, step: Callable[[], object] 
         return Audit(_summary(log, verdict, list(dict.fromkeys([*log.findings, *cause.findings])), {}))
     scores, forward = file.scores, file.model.forward
     findings = [ServoFinding(**finding) for finding in scores["findings"]]
-    tracks = [training.caught_up(track) for track in log.tracks if track.name not in scores["odd"]]
+    tracks = [track for track in log.tracks if track.name not in scores["odd"]]
     lag, plain, shifted, held_out = (
         np.array([joint[key] for joint in scores["joints"].values()])
         for key in ("lag", "uncorrected", "shifted", "rmse")
@@ -89,7 +89,7 @@ def audit(log: ServoLog, robot: Robot | None = None, step: Callable[[], object] 
         jacobians = np.array(list(map(robot.dynamics().tip_jacobian, path[::100])))
         columns["tip_error"] = shifted * _rms(np.linalg.norm(jacobians, axis=1))
     summary = _summary(log, "fix_first" if file.offset.any() else verdict, findings, columns)
-    return Audit(summary | _distances(pieces, robot), file, pieces)
+    return Audit(summary | _distances(pieces, lag.max(), robot), file, pieces)
 
 
 def places(motion: Matrix, robot: Robot | None) -> Matrix:
@@ -120,17 +120,20 @@ def _trials(file: ServoFile, tracks: Sequence[Track], lag: Vector, robot: Robot 
         yield piece[:, margin:-margin]
 
 
-def _distances(pieces: Sequence[Piece], robot: Robot | None) -> dict[str, Any]:
+def _distances(pieces: Sequence[Piece], lag: float, robot: Robot | None) -> dict[str, Any]:
     """From where the arm should be at each time, and from the path at any time. Rms, in m or rad."""
     rows = []
     for piece in pieces:
-        path, *motions = (places(each[::2], robot) for each in piece)
+        path, *motions = (places(each, robot) for each in piece)
         apart = [np.linalg.norm(each - path, axis=1) for each in motions]
-        rows.append(np.column_stack(apart + [signals.distance_from_path(x, path) for x in motions[::2]]))
+        # The arm comes to the start of a piece's path only after its lag.
+        on_the_way = np.maximum(np.arange(len(path)), min(steps(lag) + 1, len(path) - 1))
+        off = [signals.distance_from_path(each[on_the_way], path) for each in motions[::2]]
+        rows.append(np.column_stack(apart + off))
     # With no tip, they are of the usual joint, as the other errors are.
-    *timed, off, expected = (_rms(np.vstack(rows)) / np.sqrt(1 if robot else path.shape[1])).tolist()
+    *timed, before, after = (_rms(np.vstack(rows)) / np.sqrt(1 if robot else path.shape[1])).tolist()
     tip = dict(zip(ERRORS, timed, strict=True)) if robot else None
-    return {"tip": tip, "off_path": off, "expected_off_path": expected}
+    return {"tip": tip, "off_path": before, "expected_off_path": after}
 
 
 def _summary(

@@ -3,6 +3,8 @@
 import json
 import re
 import shlex
+from contextlib import redirect_stdout
+from io import StringIO
 from itertools import pairwise
 from pathlib import Path
 
@@ -16,6 +18,7 @@ from servo_support import URDF, rms
 from robodyn_cli.main import main
 from robodyn_control import load_robot
 from robodyn_control.errors import ParameterError
+from robodyn_control.learning.servo.servo_file import load_servo_file
 from robodyn_sim.plant import Plant
 
 PERIOD, LAG, DEAD_BAND, STIFFNESS = 0.02, 0.1, 0.01, np.array([400.0, 150.0])
@@ -68,23 +71,11 @@ def folder(tmp_path_factory):
     (folder / "arm.urdf").write_text(URDF)
     write(folder / "a.csv", waves(16), sticking(waves(16)))
     robot = ["--robot", str(folder / "arm.urdf")]
-    assert (
-        main(["train", str(folder / "a.csv"), "--model", "servo", *robot, "-o", str(folder / "a.npz")]) == 0
-    )
+    with redirect_stdout(StringIO()) as printed:
+        assert main(["audit", str(folder / "a.csv"), *robot, "-o", str(folder / "a"), "--json"]) == 0
+    (folder / "a.json").write_text(printed.getvalue())
+    (folder / "a/servo.npz").rename(folder / "a.npz")
     return folder
-
-
-@pytest.fixture
-def robodyn(folder, monkeypatch, capsys):
-    monkeypatch.chdir(folder)
-
-    def robodyn(command, status=0):
-        capsys.readouterr()
-        assert main(shlex.split(command)) == status
-        printed = capsys.readouterr()
-        return json.loads(printed.out) if "--json" in command else printed.out + printed.err
-
-    return robodyn
 
 
 @pytest.fixture
@@ -97,17 +88,17 @@ def audit(robodyn):
     return audit
 
 
-def test_an_audit_measures_the_servo_and_promises_what_its_correction_delivers(robodyn, audit):
+def test_an_audit_measures_the_servo_and_promises_what_its_correction_delivers(robodyn):
     command, position = waves(16), sticking(waves(16))
-    result, found = audit(command, position, "--robot arm.urdf -o out")
-    assert (result["verdict"], found, result["efforts"]) == ("helps", [], None)
+    result = json.loads(Path("a.json").read_text())
+    assert (result["verdict"], result["findings"], result["efforts"]) == ("helps", [], None)
     assert result["error"] == pytest.approx(rms(command - position), rel=0.01)
     sags = np.sqrt(np.square(pendulum_gravity(command, 1.5) / STIFFNESS).mean(axis=0))
     for joint, sag in zip(result["joints"].values(), sags, strict=True):
         assert [joint["dead_band"], joint["sag"], joint["offset"]] == pytest.approx([DEAD_BAND, sag, 0], 0.2)
     assert result["off_path"] < result["tip"]["error"]
     write("path.csv", path := waves(8, 1.0), path)
-    robodyn("correct out/servo.npz path.csv -o commands.csv")
+    robodyn("correct a.npz path.csv -o commands.csv")
     delivered = rms((sticking(column("commands.csv", "command")) - column("commands.csv", "position"))[50:])
     assert delivered / 2 < result["expected_error"] < min(2 * delivered, result["shifted_error"] / 5)
 
@@ -131,9 +122,48 @@ def test_a_pure_delay_is_found_between_the_samples_and_leaves_little_to_gain(aud
     assert result["shifted_error"] == pytest.approx(2e-5, rel=0.2)
 
 
+def test_a_log_that_begins_in_motion_is_judged_as_one_that_begins_at_rest(audit):
+    result, found = audit(waves(8)[120:], late(waves(8), 0.06)[120:])
+    assert (result["verdict"], found) == ("little_to_gain", [])
+    assert max(result["shifted_error"], result["expected_error"], result["off_path"]) < 1e-4
+
+
+def test_a_stiff_servos_integrator_is_found_and_leaves_no_dead_band(robodyn):
+    """A PI loop with an error of friction * exp(-t / 0.1 s) after each reversal."""
+    path = late(command := waves(10), 0.04)
+    step = np.diff(np.sign(np.gradient(path, axis=0)), axis=0, prepend=0)
+    write("log.csv", command, path - 5e-4 * lfilter([1], [1, -np.exp(-PERIOD / 0.1)], step, axis=0))
+    joints = robodyn("audit log.csv -o stiff --json")["joints"].values()
+    assert [joint["dead_band"] for joint in joints] == pytest.approx([0, 0], abs=2e-5)
+    assert load_servo_file("stiff/servo.npz").model.forward.dynamics.integral.all()
+
+
+@pytest.mark.parametrize("wrong", [np.negative, np.gradient], ids=["reversed", "steps"])
+def test_a_command_that_is_no_position_of_its_joint_is_named(audit, wrong):
+    command = np.column_stack([wrong(waves(6)[:, 0]), waves(6)[:, 1]])
+    result, found = audit(command, linear(waves(6)))
+    assert (result["verdict"], found) == ("fix_first", [("not_followed", "shoulder")])
+
+
+def test_a_follower_that_starts_far_from_its_leader_and_a_slow_gripper_are_no_faults(robodyn):
+    Path("leader").mkdir()
+    for k in range(3):
+        command = waves(5, k)
+        # The first episode's arm rests half a radian away, until its first command arrives.
+        past = np.vstack([command[[0] * 50] + 0.5 * (k == 0), command])
+        position = np.column_stack([linear(past)[50:, 0], linear(past, 0.7)[50:, 1]])
+        write(f"leader/{k}.csv", command, position, ("wrist", "gripper"))
+    result = robodyn("audit leader -o leader/out --json")
+    assert (result["verdict"], result["findings"]) == ("helps", [])
+    assert result["joints"]["wrist"]["expected_error"] < 1e-3
+    first = robodyn("evaluate leader/out/servo.npz leader/0.csv --json")["joints"]["wrist"]
+    assert first["rmse"] < first["shifted"] / 2
+
+
 def test_a_whole_turn_between_command_and_position_changes_nothing(audit):
-    command, position = waves(6), linear(waves(6))
-    (good, _), (seam, found) = (audit(command, position + np.array([0, turn])) for turn in (0, 2 * np.pi))
+    command, position = waves(16), sticking(waves(16))
+    good = json.loads(Path("a.json").read_text())
+    seam, found = audit(command, position + np.array([0, 2 * np.pi]), "--robot arm.urdf")
     assert not found
     for key in ("error", "shifted_error", "expected_error"):
         assert seam[key] == pytest.approx(good[key], rel=0.02)
@@ -166,7 +196,8 @@ def test_commands_that_copy_the_states_give_no_model(robodyn):
     result = robodyn("audit log.csv -o copy --json")
     assert (result["verdict"], result["findings"][0]["kind"]) == ("fix_first", "command_is_copy")
     assert [path.name for path in Path("copy").iterdir()] == ["report.html"]
-    assert "no real commands" in robodyn("train log.csv --model servo -o x.npz", 1)
+    for refused in ("train log.csv --model servo -o x.npz", "evaluate a.npz log.csv"):
+        assert "no real commands" in robodyn(refused, 1)
 
 
 def test_free_drive_is_left_out(audit):
@@ -198,7 +229,7 @@ def test_an_arm_at_rest_has_too_little_motion_and_a_log_past_the_limit_is_refuse
     robodyn, audit, monkeypatch
 ):
     assert audit(np.ones((300, 2)), np.ones((300, 2)))[0]["verdict"] == "too_little_motion"
-    monkeypatch.setattr("robodyn_cli.audit.LONGEST", 10.0)
+    monkeypatch.setattr("robodyn_cli.audit.LONGEST_LOG", 10.0)
     assert "the limit is 10 s" in robodyn("audit a.csv", 1)
 
 

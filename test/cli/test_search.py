@@ -38,7 +38,7 @@ def test_pretrain_writes_a_network_for_the_law(tmp_path):
     [
         (["search", "--population", "1"], "population must be between 3 and 1000"),
         (["search", "--max-neurons", "100000"], "max-neurons must be between"),
-        (["search", "-o", "log.csv"], "must end in .npz"),
+        (["search", "-o", "log.csv"], "ends in .npz"),
         (["pretrain", "--seed", "-1"], "seed must be between"),
         (["pretrain", "--robot", "mine.yaml"], "give -o DIR"),
     ],

@@ -1,6 +1,6 @@
 """``train --model servo``, ``evaluate`` and ``correct``, on logs of a servo whose equation is known."""
 
-import json
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +11,7 @@ from scipy.io import savemat
 from servo_support import HOME, LAG, PERIOD, URDF, Arm, Servo, loop, rms
 
 from robodyn_cli.main import main
+from robodyn_control.learning.servo.servo_file import load_servo_file
 
 JOINTS = ("shoulder", "elbow")
 COUNT = 2 * np.pi / 4096
@@ -33,6 +34,7 @@ def respond(commands):
     return np.array(positions[25:])
 
 
+@cache
 def log(seed, seconds=20):
     time, commands, *_ = wander(2, seconds, seed)
     return time, HOME + 0.5 * commands, respond(HOME + 0.5 * commands)
@@ -44,21 +46,17 @@ def folder(tmp_path_factory):
     (folder / "arm.urdf").write_text(URDF)
     time, command, position = log(0)
     write(folder / "a.csv", time, command=command, position=position)
-    assert main(["train", str(folder / "a.csv"), "--model", "servo", "-o", str(folder / "bare.npz")]) == 0
+    for name, robot in (("bare.npz", []), ("arm.npz", ["--robot", str(folder / "arm.urdf")])):
+        assert (
+            main(["train", str(folder / "a.csv"), "--model", "servo", *robot, "-o", str(folder / name)]) == 0
+        )
+    time, position = loop()
+    write(folder / "loop.csv", time, position=position)
+    write(folder / "short.csv", time, command=position, position=respond(position))
+    write(folder / "back.csv", np.r_[time[:50], time[:51]], position=position)
+    (folder / "other.csv").write_text((folder / "loop.csv").read_text().replace("elbow", "wrist"))
+    np.savez(folder / "newer.npz", **dict(np.load(folder / "bare.npz")) | {"format_version": 9})
     return folder
-
-
-@pytest.fixture
-def robodyn(folder, monkeypatch, capsys):
-    monkeypatch.chdir(folder)
-
-    def robodyn(command, status=0):
-        capsys.readouterr()
-        assert main(command.split()) == status
-        printed = capsys.readouterr()
-        return json.loads(printed.out) if "--json" in command else printed.out + printed.err
-
-    return robodyn
 
 
 def replayed(time, position):
@@ -70,7 +68,7 @@ def replayed(time, position):
 
 
 def test_the_lag_is_found_and_the_score_holds_on_other_motion(robodyn):
-    trained = robodyn("train a.csv --model servo --robot arm.urdf -o arm.npz --json")
+    trained = load_servo_file("arm.npz").scores
     assert [joint["lag"] for joint in trained["joints"].values()] == pytest.approx([LAG, LAG], abs=0.01)
     time, command, position = log(1, 10)
     write("b.csv", time, command=command, position=position)
@@ -84,7 +82,6 @@ def test_the_lag_is_found_and_the_score_holds_on_other_motion(robodyn):
 def test_the_servo_follows_a_corrected_path_on_that_paths_clock(robodyn, count, gain):
     time, position = loop()
     write("path.csv", time + 7, position=np.rint(position / count) * count)
-    robodyn("train a.csv --model servo --robot arm.urdf -o arm.npz")
     robodyn("correct arm.npz path.csv -o out.csv")
     table = pd.read_csv("out.csv")
     assert table["time"].iloc[0] < 7 - LAG
@@ -107,7 +104,7 @@ def test_a_matlab_file_in_degrees_gives_the_same_model(robodyn):
     savemat("a.mat", {"t": time, "goal": np.degrees(command), "q": np.degrees(position)})
     layout = "--time t --command goal --position q --position-unit deg"
     scores = robodyn(f"train a.mat --model servo {layout} -o mat.npz --json")
-    assert scores["rmse"] == pytest.approx(robodyn("train a.csv --model servo -o x.npz --json")["rmse"], 1e-3)
+    assert scores["rmse"] == pytest.approx(load_servo_file("bare.npz").scores["rmse"], 1e-3)
 
 
 def test_position_mode_starts_from_a_file_whose_joints_are_in_another_order(robodyn):
@@ -116,8 +113,6 @@ def test_position_mode_starts_from_a_file_whose_joints_are_in_another_order(robo
 
 
 def test_only_a_robot_or_an_option_limits_the_command(robodyn):
-    time, position = loop()
-    write("path.csv", time, position=position)
     Path("tight.urdf").write_text(URDF.replace('upper="2"', 'upper="0.81"'))
     peaks = []
     for option, warning in (
@@ -125,7 +120,7 @@ def test_only_a_robot_or_an_option_limits_the_command(robodyn):
         ("--robot tight.urdf", "position"),
         ("--max-correction 0.005", "distance"),
     ):
-        printed = robodyn(f"correct bare.npz path.csv -o out.csv {option}")
+        printed = robodyn(f"correct bare.npz loop.csv -o out.csv {option}")
         assert f"{warning} limit" in printed if warning else "limit" not in printed
         peaks.append(pd.read_csv("out.csv")["shoulder/command"].max())
     assert peaks[0] > 0.82
@@ -141,9 +136,7 @@ def test_a_servo_that_is_already_perfect_gets_no_correction(robodyn):
         position=command + np.random.default_rng(0).normal(0, 1e-5, command.shape),
     )
     assert "no correction" in robodyn("train good.csv --model servo -o good.npz")
-    time, position = loop()
-    write("path.csv", time, position=position)
-    robodyn("correct good.npz path.csv -o out.csv")
+    robodyn("correct good.npz loop.csv -o out.csv")
     table = pd.read_csv("out.csv")
     assert table[columns("command")].to_numpy() == pytest.approx(
         table[columns("position")].to_numpy(), abs=1e-4
@@ -160,21 +153,15 @@ def test_far_from_its_data_the_correction_does_no_harm(robodyn):
 @pytest.mark.parametrize(
     ("command", "cause"),
     [
-        ("train path.csv --model servo -o x.npz", "command"),
+        ("train loop.csv --model servo -o x.npz", "command"),
         ("train short.csv --model servo -o x.npz", "3 s"),
         ("correct bare.npz back.csv -o x.csv", "time goes back"),
-        ("correct bare.npz path.csv -o path.csv", "path itself"),
+        ("correct bare.npz loop.csv -o loop.csv", "path itself"),
         ("correct bare.npz other.csv -o x.csv", "elbow"),
-        ("correct a.csv path.csv -o x.csv", "a.csv"),
-        ("correct newer.npz path.csv -o x.csv", "version 9"),
+        ("correct a.csv loop.csv -o x.csv", "a.csv"),
+        ("correct newer.npz loop.csv -o x.csv", "version 9"),
     ],
 )
 def test_bad_input_is_refused_with_its_cause(robodyn, command, cause):
-    time, position = loop()
-    write("path.csv", time, position=position)
-    write("short.csv", time, command=position, position=respond(position))
-    write("back.csv", np.r_[time[:50], time[:51]], position=position)
-    Path("other.csv").write_text(Path("path.csv").read_text().replace("elbow", "wrist"))
-    np.savez("newer.npz", **dict(np.load("bare.npz")) | {"format_version": 9})
     assert cause in robodyn(command, 1)
     assert not Path("x.csv").exists()

@@ -166,7 +166,7 @@ def test_a_passive_joint_has_no_nmse_but_shapes_the_model(robodyn):
         (1, 1, 10, "--robot arm6", "lacks the joints"),
         (1, 1, 10, "--effort-scale 1,2,3", "one for each of 2"),
         (1, 1, 10, "missing.csv", "no log file"),
-        (1, 1, 10, "-o a.csv", "must end in .npz"),
+        (1, 1, 10, "-o a.csv", "ends in .npz"),
     ],
 )
 def test_a_refusal_is_one_line_and_leaves_the_output_alone(

@@ -1,6 +1,5 @@
 """The time of each value: a time column in some unit, a rate, or the stamps of messages."""
 
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -24,16 +23,15 @@ def read_series(source: Source, columns: list[Column], layout: Layout) -> list[t
     names = [column.name for column in columns]
     if len(set(names)) < len(names):
         raise LogError(f"{source.path}: the same column is given for two signals")
-    own = [source.stamps(name) for name in names]
-    clocks = [] if layout.rate or own[0] is not None else find_time(source, layout, columns[0])
+    if source.stamps and not layout.rate:
+        return [(source.stamps[name], values) for name, values in source.read(names).items()]
+    clocks = [] if layout.rate else find_time(source, layout, columns[0])
     values = source.read(list(dict.fromkeys([*names, *(clock.name for clock in clocks)])))
-    time: Vector
-    if layout.rate:
-        time = np.arange(len(values[names[0]])) / layout.rate
-    elif own[0] is not None:
-        return [(stamps, values[name]) for stamps, name in zip(own, names, strict=True) if stamps is not None]
-    else:
-        time = _seconds(source, clocks, values, layout)
+    time = (
+        np.arange(len(values[names[0]])) / layout.rate
+        if layout.rate
+        else _seconds(source, clocks, values, layout)
+    )
     for name in names:
         if len(values[name]) != len(time):
             raise LogError(f"{source.path}: {name} has {len(values[name])} samples, and the time {len(time)}")
@@ -106,7 +104,7 @@ def resampled(
     stamps, values = stamps[known], values[known]
     if len(stamps) < 2 or stamps.min() >= np.nanmax(time) or stamps.max() <= np.nanmin(time):
         raise LogError(f"{path}: the signals do not overlap in time; are they on one clock?")
-    if any(later < earlier - 1 for earlier, later in pairwise(stamps[:: max(1, len(stamps) // 1000)])):
+    if (np.diff(stamps) < -1).any():
         raise LogError(f"{path}: the clock is set back, so separate signals cannot be aligned; split the log")
     stamps, first = np.unique(stamps, return_index=True)
     steps = np.diff(stamps)

@@ -11,7 +11,7 @@ from robodyn_control.arrays import Vector
 from robodyn_control.errors import LogError, one_line
 from robodyn_control.files import MAX_YAML_BYTES, read_bytes
 from robodyn_control.learning.logs.layout import Layout
-from robodyn_control.learning.logs.names import is_accessory
+from robodyn_control.learning.logs.names import is_accessory, key
 from robodyn_control.learning.logs.source import MOST_RADIANS, Source, check_length, listing
 
 _FEATURES = {
@@ -30,7 +30,7 @@ def episodes(path: Path, layout: Layout, signal: str | None) -> Iterator[Source]
         from pyarrow import parquet
     except ImportError as cause:
         raise LogError(f"reading {path} needs: pip install pyarrow") from cause
-    info, frames, notes, units = _info(path), {}, list[str](), dict[str, str]()
+    info, frames, notes, told, units = _info(path), {}, list[str](), set[str](), dict[str, str]()
     for file in sorted(path.glob("data/**/*.parquet")) if path.is_dir() else [path]:
         try:
             frames[file] = parquet.read_metadata(file).num_rows
@@ -48,16 +48,7 @@ def episodes(path: Path, layout: Layout, signal: str | None) -> Iterator[Source]
             table = parquet.read_table(
                 file, columns=list({*features, "timestamp", "episode_index"} & {*known})
             )
-            series: dict[str, Vector] = {}
-            for name in table.column_names:
-                values = table[name].combine_chunks()
-                values = np.asarray(values.flatten() if hasattr(values.type, "value_type") else values)
-                names = (
-                    _columns(info, name, features[name], len(values) // max(len(table), 1))
-                    if name in features
-                    else [name]
-                )
-                series |= dict(zip(names, values.reshape(len(table), len(names)).T, strict=True))
+            series = _series(table, features, info, notes)
         except LogError:
             raise
         except (pyarrow.ArrowException, OSError, ValueError) as cause:
@@ -66,8 +57,8 @@ def episodes(path: Path, layout: Layout, signal: str | None) -> Iterator[Source]
         index = series.pop("episode_index", np.zeros(len(table), int))
         for rows in np.split(np.arange(len(index)), np.flatnonzero(np.diff(index)) + 1) if len(index) else ():
             own = {name + units.get(name, ""): values[rows] for name, values in series.items()}
-            yield Source(file, own, f"episode {index[rows[0]]}", notes)
-            notes = []
+            yield Source(file, own, f"episode {index[rows[0]]}", [note for note in notes if note not in told])
+            told.update(notes)
 
 
 def is_lerobot(path: Path) -> bool:
@@ -103,8 +94,30 @@ def _features(file: Path, known: Sequence[str], layout: Layout, signal: str | No
     return features
 
 
-def _columns(info: dict[str, Any], feature: str, signal: str, count: int) -> list[str]:
-    """``<feature>/<joint>/<signal>`` for each entry. The names may be nested in lists and mappings."""
+def _series(
+    table: Any, features: dict[str, str], info: dict[str, Any], notes: list[str]
+) -> dict[str, Vector]:
+    """Each entry of a feature is named ``<feature>/<joint>/<signal>``."""
+    series = {name: table[name].to_numpy() for name in table.column_names if name not in features}
+    if "timestamp" not in series and isinstance(rate := info.get("fps"), int | float) and rate > 0:
+        series["timestamp"] = np.arange(len(table)) / rate
+    joints: list[str] = []
+    for feature, signal in features.items():
+        cells = table[feature].combine_chunks()
+        values = np.asarray(cells.flatten() if hasattr(cells.type, "value_type") else cells, float)
+        entries = list(_entries(info, feature, signal, len(values) // max(len(table), 1)))
+        own = [joint for joint, _ in entries]
+        if signal != "position" and len(own) == len(joints) and not {*map(key, own)} & {*map(key, joints)}:
+            notes.append(f"{feature} names its entries otherwise, and is taken to have the joints in order")
+            entries = [(joint, signal) for joint in joints]
+        joints += own * (signal == "position")
+        names = [f"{feature}/{joint}/{what}" for joint, what in entries]
+        series |= dict(zip(names, values.reshape(len(table), len(names)).T, strict=True))
+    return series
+
+
+def _entries(info: dict[str, Any], feature: str, signal: str, count: int) -> Iterator[tuple[str, str]]:
+    """Each one's joint and signal. The names may be nested in lists and mappings."""
 
     def flat(names: Any) -> list[str]:
         inner = list(names.values()) if isinstance(names, dict) else names
@@ -113,24 +126,29 @@ def _columns(info: dict[str, Any], feature: str, signal: str, count: int) -> lis
     described = info
     for part in ("features", feature, "names"):
         described = described.get(part, {}) if isinstance(described, dict) else {}
-    names, columns = flat(described or []), []
+    names = flat(described or [])
     for name in names if len(set(names)) == len(names) == count else map(str, range(1, count + 1)):
-        stem, _, ending = name.rpartition(".")
-        joint, own = (stem, _ENDINGS[ending]) if stem and ending in _ENDINGS else (name, "")
-        columns.append(f"{feature}/{joint.replace('/', '|')}/{own or signal}")
-    return columns
+        stem, _, ending = name.replace("/", "|").rpartition(".")
+        yield (
+            (stem, _ENDINGS[ending] or signal)
+            if stem and ending in _ENDINGS
+            else (name.replace("/", "|"), signal)
+        )
 
 
 def _units(file: Path, series: dict[str, Vector], layout: Layout, notes: list[str]) -> dict[str, str]:
     """What to append to each position's name. A data set states no units, so its sizes must tell."""
+    if layout.position_unit or layout.position_scale:
+        return {}
     peaks = {
         name: np.nanmax(np.abs(v), initial=0) for name, v in series.items() if name.endswith("/position")
     }
-    arm = max((peak for name, peak in peaks.items() if not is_accessory(name)), default=0)
-    if layout.position_unit or layout.position_scale:
-        return {}
-    if arm <= MOST_RADIANS:
-        return {name: " [percent]" if peak > MOST_RADIANS else "" for name, peak in peaks.items()}
+    # After an arm's five joints or more, the last entry is by custom the gripper, whatever its name.
+    own = list(peaks)[: max(len(peaks) - 1, 5)]
+    if (arm := max((peaks[name] for name in own if not is_accessory(name)), default=0)) <= MOST_RADIANS:
+        large = [name for name, peak in peaks.items() if peak > MOST_RADIANS]
+        notes += [f"{name} is taken to be in percent, and the arm in radians" for name in large]
+        return dict.fromkeys(peaks, "") | dict.fromkeys(large, " [percent]")
     if arm > 720:
         raise LogError(f"{file}: positions reach {arm:.0f}; give --position-scale in rad for each count")
     # The two units differ by a factor near 1, which matters only for a robot's kinematics and limits.

@@ -3,6 +3,9 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from robodyn_control.learning.logs.source import MAX_COLUMNS
 
 
 def _words(**groups: str) -> dict[str, str]:
@@ -63,6 +66,7 @@ class Column:
     unit: str = ""
 
 
+@lru_cache(MAX_COLUMNS)
 def key(name: str) -> str:
     """A name without its letter case and punctuation, for matching."""
     return " ".join(str(int(w)) if w.isdecimal() else w for w in re.findall(r"\d+|[^\W\d_]+", name.lower()))
@@ -73,6 +77,7 @@ def unit_of(text: str) -> str:
     return _UNITS.get(text.strip("[]() ").lower().replace(" ", ""), "")
 
 
+@lru_cache(MAX_COLUMNS)
 def parse(name: str) -> Column:
     text, unit = _without_unit(name[:300].strip().lstrip("-#% "))
     if _TIME.fullmatch(text):

@@ -4,8 +4,8 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from difflib import SequenceMatcher
-from itertools import product
+from difflib import get_close_matches
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -13,13 +13,13 @@ import numpy as np
 from robodyn_control.arrays import Mask, Matrix, Vector
 from robodyn_control.errors import LogError
 from robodyn_control.files import MAX_YAML_BYTES, read_bytes
-from robodyn_control.learning.logs.bags import BagSource, is_bag
+from robodyn_control.learning.logs.bags import is_bag, read_bag
 from robodyn_control.learning.logs.clocks import read_series, resampled, time_window
 from robodyn_control.learning.logs.layout import LENGTH_UNITS, Layout
 from robodyn_control.learning.logs.lerobot import episodes, is_lerobot
 from robodyn_control.learning.logs.matlab import read_matlab
 from robodyn_control.learning.logs.names import Column, are_names, chain_order, is_accessory, key, natural
-from robodyn_control.learning.logs.selection import find_signal, holds_commands
+from robodyn_control.learning.logs.selection import distinct, find_signal, holds_commands
 from robodyn_control.learning.logs.source import MOST_RADIANS, Source, listing
 from robodyn_control.learning.logs.text import NoTableError, TextSource
 from robodyn_control.learning.logs.wraps import signed, suspected_wrap
@@ -28,6 +28,8 @@ from robodyn_control.learning.preprocess import unwrap
 _TABLE_SUFFIXES = (".csv", ".tsv", ".mat", ".parquet")
 _DEEPEST = 3
 """Levels of subfolders that are searched, so that a home folder is not."""
+_Series = list[tuple[Vector, Vector]]
+"""Each joint's stamps and values."""
 
 
 class NoSignalError(LogError):
@@ -169,7 +171,7 @@ def _open(path: Path, layout: Layout, signal: str | None, unused: list[LogError]
     if is_lerobot(path):
         yield from episodes(path, layout, signal)
     elif is_bag(path):
-        yield BagSource(path, layout.topic, commands=signal == "command")
+        yield read_bag(path, layout.topic, commands=signal == "command")
     elif path.suffix.lower() == ".mat":
         yield read_matlab(path)
     else:
@@ -183,31 +185,22 @@ def _pair(
     position: _Part, other: _Part, layout: Layout, named: bool, notes: list[str]
 ) -> dict[str, tuple[Column, Column]]:
     """Each joint's two columns, under its name as the log spells it."""
-    selected = getattr(layout, other.signal)
-    others = {key(column.joint): column for column in other.columns}
+    selected, others = getattr(layout, other.signal), {key(column.joint): column for column in other.columns}
     labels = [column.joint.replace("|", "/") for column in position.columns]
-    matched = [key(label) in others for label in labels]
-    distinct = len(others) == len(other.columns) and len(set(map(key, labels))) == len(labels)
-    numbered = not are_names(labels) and bool(layout.position and selected)
-    if distinct and any(matched) and (all(matched) or not numbered):
-        pairs = {
-            label: (column, others[key(label)])
-            for label, column in zip(labels, position.columns, strict=True)
-            if key(label) in others
-        }
+    pairs = {
+        x: (c, others[key(x)]) for x, c in zip(labels, position.columns, strict=True) if key(x) in others
+    }
+    numbered = not are_names(labels) and layout.position and selected and len(pairs) < len(labels)
+    if pairs and distinct(position.columns) and distinct(other.columns) and not numbered:
         forms = {column.name.replace(column.joint, "") for column, _ in pairs.values()}
-        lacking = [c.joint for c in position.columns if c.name.replace(c.joint, "") in forms]
-        if not named and (lacking := [joint for joint in lacking if key(joint) not in others]):
-            _leave_out(
-                lacking,
-                [not is_accessory(joint) for joint in lacking],
-                list(pairs),
-                notes,
-                position.source.path,
-                other.signal,
-            )
-        listed = len(layout.position) > 1
-        return {label: pairs[label] for label in (pairs if listed else chain_order(list(pairs)))}
+        alike = [c.joint for c in position.columns if c.name.replace(c.joint, "") in forms]
+        lacking = {
+            joint: not is_accessory(joint) for joint in alike if not named and key(joint) not in others
+        }
+        notes += _left_out(lacking, list(pairs), position.source.path, other.signal)
+        return (
+            pairs if len(layout.position) > 1 else {label: pairs[label] for label in chain_order(list(pairs))}
+        )
     if (layout.position or selected or layout.position_file) and len(labels) == len(other.columns):
         return {str(i): pair for i, pair in enumerate(zip(position.columns, other.columns, strict=True), 1)}
     raise LogError(
@@ -245,12 +238,9 @@ def _renamed(labels: list[str], layout: Layout, path: Path) -> dict[str, str]:
     """Each label under its joint's name: from ``rename``, or for numbers, from a list beside the file."""
     names = labels
     for file in () if are_names(labels) else path.parent.glob("joint*.txt"):
-        listed = (
-            read_bytes(file, MAX_YAML_BYTES, LogError).decode("utf-8-sig", "replace").split()
-            if file != path
-            else []
-        )
-        names = listed if len(listed) == len(labels) else names
+        if file != path:
+            listed = read_bytes(file, MAX_YAML_BYTES, LogError).decode("utf-8-sig", "replace").split()
+            names = listed if len(listed) == len(labels) else names
     new = {key(logged): name.strip() for logged, name in (entry.split("=") for entry in layout.rename)}
     for logged in (logged for logged, name in new.items() if not {logged, key(name)} & {*map(key, names)}):
         raise LogError(f"{path} has no joint '{logged}' to rename; it has {listing(names, 30)}")
@@ -262,103 +252,89 @@ def _renamed(labels: list[str], layout: Layout, path: Path) -> dict[str, str]:
 
 def _likely(missing: list[str], spare: list[str]) -> dict[str, str]:
     """For each missing joint, the one with a clearly similar name; or else those of the arm, in order."""
-
-    def likeness(name: str, other: str) -> float:
-        first, second = (re.sub("joint|[^a-z0-9]", "", text.lower()) for text in (name, other))
-        return SequenceMatcher(None, first, second).ratio()
-
-    nearest = {name: max(spare, key=lambda other: likeness(name, other), default="") for name in missing}
-    if len({*nearest.values()}) == len(missing) and all(likeness(*pair) > 0.7 for pair in nearest.items()):
+    plain = {name: re.sub("joint|[^a-z0-9]", "", name.lower()) for name in (*missing, *spare)}
+    spelt = {plain[name]: name for name in spare}
+    nearest = {
+        name: spelt[near] for name in missing for near in get_close_matches(plain[name], spelt, 1, 0.7)
+    }
+    if len({*nearest.values()}) == len(missing):
         return nearest
     return dict(zip(missing, sorted(spare, key=is_accessory), strict=False))
 
 
 def _assemble(parts: list[_Part], layout: Layout, expected: Sequence[str] | None) -> Log:
     """``parts`` are the positions, and then the other signal if there is one."""
-    path, signals, notes = parts[0].source.path, [part.signal for part in parts], list[str]()
-    pairs = _pair(parts[0], parts[-1], layout, bool(layout.joints or expected), notes)
+    first, last, notes = parts[0].source, parts[-1].source, list[str]()
+    path, named = first.path, bool(layout.joints or expected)
+    pairs = _pair(parts[0], parts[-1], layout, named, notes)
     chosen = _choose(list(pairs), layout, expected, path)
-    columns = [[pairs[label][index] for label in chosen.values()] for index in range(len(parts))]
-    if parts[0].source is parts[-1].source:
-        series = read_series(parts[0].source, [column for group in columns for column in group], layout)
-    else:
-        series = [
-            s for p, group in zip(parts, columns, strict=True) for s in read_series(p.source, group, layout)
-        ]
-    names, count = list(chosen), len(chosen)
-    if "effort" in signals and not (layout.joints or expected):
-        used = _with_effort(names, series, notes, path)
-        names, series = [names[i] for i in used], [series[i + shift] for shift in (0, count) for i in used]
-        columns, count = [[group[i] for i in used] for group in columns], len(used)
-    for (signal, name), (_, values) in zip(product(signals, names), series, strict=True):
-        if not np.isfinite(values).any():
+    columns = {part.signal: [pairs[label][k] for label in chosen.values()] for k, part in enumerate(parts)}
+    series = {}
+    for source in dict.fromkeys((first, last)):
+        own = [column for part in parts if part.source is source for column in columns[part.signal]]
+        found = iter(read_series(source, own, layout))
+        series |= {part.signal: [next(found) for _ in chosen] for part in parts if part.source is source}
+    names = list(chosen)
+    if "effort" in series and not named:
+        names = list(compress(names, used := _with_effort(names, series, notes, path)))
+        for group in (*columns.values(), *series.values()):
+            group[:] = compress(group, used)
+    for signal, own_series in series.items():
+        for name in (n for n, (_, x) in zip(names, own_series, strict=True) if not np.isfinite(x).any()):
             raise LogError(f"{path}: the {signal} of {name} is empty or NaN throughout")
 
-    position_units = [
-        str(u) for u in layout.each("position_unit", count, [c.unit or "rad" for c in columns[0]])
-    ]
+    count, stated = len(names), [column.unit for column in columns["position"]]
+    position_units = layout.each("position_unit", count, [unit or "rad" for unit in stated]).tolist()
     if "percent" in layout.position_unit and not layout.position_range:
         notes.append("a percent is taken for a degree; --robot or --position-range gives the true ranges")
-    prismatic = np.isin(position_units, LENGTH_UNITS)
     # ROS messages are in radians by definition, and so are angles that wrap within a turn.
-    stated = layout.position_unit or any(c.unit for c in columns[0]) or isinstance(parts[0].source, BagSource)
-    large = not stated and any(np.any(np.abs(values) > MOST_RADIANS) for _, values in series[:count])
-    time, wraps = series[0][0], _unstated_wraps(signals, series, layout)
-    window = time_window(time, layout, path)
-    read = {}
-    for signal, group in zip(signals, columns, strict=True):
+    unclear = not (layout.position_unit or any(stated) or first.stamps)
+    unclear &= any(np.any(np.abs(values) > MOST_RADIANS) for _, values in series["position"])
+    time, wraps = series["position"][0][0], _unstated_wraps(series, layout)
+    window, read = time_window(time, layout, path), {}
+    for signal, group in columns.items():
         # A command that names no unit has the position's.
         units = layout.each(
-            "position_unit", count, [c.unit or u for c, u in zip(group, position_units, strict=True)]
+            "position_unit", count, [c.unit or position_units[j] for j, c in enumerate(group)]
         )
-        read[signal] = _at_joints(signal, series, list(units), time, window, layout, path)
-    time = time[window].copy()
-    if large and "position_wrap" not in wraps:
+        read[signal] = _at_joints(signal, series.pop(signal), list(units), time, window, layout, path)
+    time, prismatic = time[window].copy(), np.isin(position_units, LENGTH_UNITS)
+    if unclear and "position_wrap" not in wraps:
         _refuse_degrees(time, read["position"], names, path)
 
     units = ["N" if length else "Nm" for length in prismatic]
-    if "effort" in signals:
-        if not layout.effort_scale:
-            units = [
-                c.unit or ("A" if c.signal == "current" else unit)
-                for c, unit in zip(columns[1], units, strict=True)
-            ]
-        units = [str(unit) for unit in layout.each("effort_unit", count, units)]
-    name = parts[0].source.name
-    if parts[0].source is not parts[-1].source:
-        name = f"{path.absolute().parent.name}/{name} + {parts[-1].source.name}"
-    notes[:0] = dict.fromkeys(note for part in parts for note in part.source.notes)
+    for j, column in enumerate(() if layout.effort_scale else columns.get("effort", ())):
+        units[j] = column.unit or ("A" if column.signal == "current" else units[j])
+    units = layout.each("effort_unit", count, units).tolist() if "effort" in read else units
+    name = first.name if first is last else f"{path.absolute().parent.name}/{first.name} + {last.name}"
+    notes[:0] = dict.fromkeys([*first.notes, *last.notes])
     torque, command = (read.get(signal, np.empty((len(time), 0))) for signal in ("effort", "command"))
     return Log(
         name, names, time, read["position"], torque, units, prismatic, notes, command, position_units, wraps
     )
 
 
-def _unstated_wraps(
-    signals: list[str], series: list[tuple[Vector, Vector]], layout: Layout
-) -> dict[str, list[float]]:
-    count, wraps = len(series) // len(signals), {}
-    for index, signal in enumerate(signals):
-        if signal == "command":
-            continue
-        stated = layout.each(f"{signal}_wrap", count, 0.0)
-        own = series[index * count : (index + 1) * count]
-        found = [float(wrap or suspected_wrap(values)) for wrap, (_, values) in zip(stated, own, strict=True)]
-        if found != stated.tolist():
-            wraps[f"{signal}_wrap"] = found
+def _unstated_wraps(series: dict[str, _Series], layout: Layout) -> dict[str, list[float]]:
+    wraps = {}
+    for signal in (signal for signal in series if signal != "command"):
+        stated = layout.each(name := f"{signal}_wrap", len(series[signal]), 0.0).tolist()
+        found = [
+            float(wrap or suspected_wrap(x)) for wrap, (_, x) in zip(stated, series[signal], strict=True)
+        ]
+        wraps |= {name: found} if found != stated else {}
     return wraps
 
 
 def _at_joints(
     signal: str,
-    series: list[tuple[Vector, Vector]],
+    series: _Series,
     units: list[str],
     time: Vector,
     window: slice | Mask,
     layout: Layout,
     path: Path,
 ) -> Matrix:
-    """One signal by the equations of ``Layout``. It is taken off the front of ``series``, to save memory."""
+    """One signal by the equations of ``Layout``. ``series`` is emptied on the way, to save memory."""
     count, kind = len(units), "effort" if signal == "effort" else "position"
     to_si, zeros = layout.scaling(units if kind == "position" else ["rad"] * count)
     scales, wraps = to_si * layout.each(f"{kind}_scale", count, 1.0), layout.each(f"{kind}_wrap", count, 0.0)
@@ -381,43 +357,31 @@ def _at_joints(
     return result
 
 
-def _with_effort(
-    names: list[str], series: list[tuple[Vector, Vector]], notes: list[str], path: Path
-) -> list[int]:
+def _with_effort(names: list[str], series: dict[str, _Series], notes: list[str], path: Path) -> list[bool]:
     """A joint that reports no effort, such as a finger, is left out. A passive joint that swings stays."""
-    positions, efforts = (
-        [values for _, values in half] for half in (series[: len(names)], series[len(names) :])
-    )
-    filled = [bool((np.abs(effort) > 0).any()) for effort in efforts]
-    if not any(filled):
-        what = "zero" if any(np.isfinite(effort).any() for effort in efforts) else "empty or NaN"
+    positions, efforts = ([x[np.isfinite(x)] for _, x in series[signal]] for signal in ("position", "effort"))
+    if not any(effort.any() for effort in efforts):
+        what = "zero" if any(map(len, efforts)) else "empty or NaN"
         raise LogError(
             f"{path}: the effort is {what} throughout, so there is nothing to learn; record torques"
         )
-    moves = [np.ptp(q[np.isfinite(q)]) > 0.1 if np.isfinite(q).any() else False for q in positions]
-    matters = [bool(moving) and not is_accessory(name) for name, moving in zip(names, moves, strict=True)]
-    used = [i for i, effort in enumerate(efforts) if filled[i] or (matters[i] and np.isfinite(effort).any())]
-    if idle := [i for i in range(len(names)) if i not in used]:
-        _leave_out(
-            [names[i] for i in idle], [matters[i] for i in idle], [names[i] for i in used], notes, path
-        )
+    used, idle = [], {}
+    for name, position, effort in zip(names, positions, efforts, strict=True):
+        matters = bool(len(position) and np.ptp(position) > 0.1) and not is_accessory(name)
+        used.append(bool(effort.any() or (matters and len(effort))))
+        idle |= {} if used[-1] else {name: matters}
+    notes += _left_out(idle, list(compress(names, used)), path, "effort")
     return used
 
 
-def _leave_out(
-    joints: list[str],
-    matter: list[bool],
-    others: list[str],
-    notes: list[str],
-    path: Path,
-    signal: str = "effort",
-) -> None:
-    if any(matter):
+def _left_out(matter: dict[str, bool], others: list[str], path: Path, signal: str) -> list[str]:
+    """The note for joints that lack a ``signal``. Raises ``LogError`` if any of them matters."""
+    if any(matter.values()):
         raise LogError(
-            f"{path} has positions but no {signal} for {listing(joints)}; to learn the others alone, give"
-            f" --joints {listing(others, 20).replace(', ', ',')}"
+            f"{path} has positions but no {signal} for {listing(list(matter))}; to learn the others alone,"
+            f" give --joints {listing(others, 20).replace(', ', ',')}"
         )
-    notes.append(f"left out, as they report no {signal}: {listing(joints)}")
+    return [f"left out, as they report no {signal}: {listing(list(matter))}"] * bool(matter)
 
 
 def _refuse_degrees(time: Vector, position: Matrix, names: list[str], path: Path) -> None:

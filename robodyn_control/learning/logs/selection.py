@@ -72,28 +72,29 @@ def select(source: Source, selector: str) -> list[str]:
     return [name for name in source.columns if whole.fullmatch(name[:300])]
 
 
+def distinct(columns: Sequence[Column]) -> bool:
+    """Whether each is of another joint."""
+    return len({key(column.joint) for column in columns}) == len(columns)
+
+
 def _one_variant(source: Source, columns: Sequence[Column], signal: str) -> list[Column]:
     """Where a joint has several such columns, the plain ones; or else the user must choose."""
     variants = defaultdict(list)
     for column in columns:
         variants[column.variant.lower()].append(column)
-    if len({key(column.joint) for column in columns}) == len(columns):
+    if distinct(columns):
         return list(columns)
     preferred = [name for name in variants if name.strip("/") in ("", "joint_states")]
     if not preferred and signal == "position":
         preferred = [name for name, group in variants.items() if group[0].role == "measured"]
-    if len(preferred) == 1 and len({key(c.joint) for c in variants[preferred[0]]}) == len(
-        variants[preferred[0]]
-    ):
+    if len(preferred) == 1 and distinct(variants[preferred[0]]):
         return variants[preferred[0]]
     joints = [key(column.joint) for column in columns]
     rivals = [c for c in columns if key(c.joint) == max(joints, key=joints.count)]
-    if source.stamps(rivals[0].name) is not None:
-        topics = " or ".join(
-            f"--topic {topic}" for topic in sorted({column.variant for column in rivals})[:5]
-        )
+    if source.stamps:
+        topics = " or --topic ".join(sorted({column.variant for column in rivals})[:5])
         raise LogError(
-            f"{source.path} has the {signal} of {rivals[0].joint} on several topics: give {topics}"
+            f"{source.path} has the {signal} of {rivals[0].joint} on several topics: give --topic {topics}"
         )
     patterns = [
         "*".join(column.name.rsplit(column.joint, 1)) if column.joint else column.name for column in rivals

@@ -21,14 +21,12 @@ class Source:
         self.columns = list(series)
         self.notes = list(notes)
         """What was assumed or repaired."""
+        self.stamps: dict[str, Vector] = {}
+        """The seconds of each column's values, where they have clocks of their own."""
 
     def read(self, columns: Sequence[str]) -> dict[str, Vector]:
         """These columns, with NaN where there is no value."""
-        return {column: self._series[column].astype(float) for column in columns}
-
-    def stamps(self, column: str) -> Vector | None:
-        """The seconds of a column's values, if it has a clock of its own."""
-        return None
+        return {column: self._series[column].astype(float, copy=False) for column in columns}
 
 
 def check_length(path: Path, samples: float) -> None:

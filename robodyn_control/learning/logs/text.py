@@ -16,7 +16,6 @@ from robodyn_control.errors import LogError, one_line
 from robodyn_control.learning.logs.names import key, parse, unit_of
 from robodyn_control.learning.logs.source import MAX_COLUMNS, Source, check_length, listing
 
-HEAD_CHARACTERS = 1 << 19
 HEAD_LINES = 300
 """Searched for the header and the first numbers: far more than any logger's preamble."""
 CHUNK_CELLS = 2_000_000
@@ -65,14 +64,13 @@ class TextSource(Source):
     def __init__(self, path: Path) -> None:
         super().__init__(path, {})
         with path.open(encoding="utf-8-sig", errors="replace") as file:
-            head = file.read(HEAD_CHARACTERS)
-        if "\0" in head[:4096]:
+            lines = [file.readline(csv.field_size_limit()) for _ in range(HEAD_LINES)]
+        if "\0" in (head := "".join(lines))[:4096]:
             raise LogError(f"{path} is not a bag, a MATLAB file or UTF-8 text: save it as CSV in UTF-8")
-        lines = head.split("\n")[: -1 if len(head) == HEAD_CHARACTERS else None]
-        if not lines or max(map(len, lines)) > csv.field_size_limit():
+        if max(map(len, lines)) == csv.field_size_limit():
             raise LogError(f"{path} has very long lines: give one row for each sample")
+        lines = head.replace("\0", "").split("\n")
         check_length(path, path.stat().st_size * len(lines) / max(len(head), 1))
-        lines = [line.replace("\0", "") for line in lines[:HEAD_LINES]]
         self._separator = max(_SEPARATORS, key=lambda separator: self._fit(lines[-50:], separator))
         rows = [_cells(line, self._separator) for line in lines]
         self._first = self._first_data_row(rows)

@@ -18,6 +18,7 @@ from robodyn_control.models.servo.forward import (
     LEAST,
     MOST,
     SETTLING,
+    STRIDE,
     UNLIMITED,
     ForwardServo,
     SagBasis,
@@ -27,11 +28,10 @@ from robodyn_control.models.servo.forward import (
 from robodyn_control.signals import STEP, advance, steps
 
 _SPREAD = ServoDynamics(*np.array([0.1, 0.05, 3.0, 0.5, 0.1, 0.3, 0.003, 20.0, 0.03, 0.2]))
-"""How much servos differ in each parameter: the prior's standard deviations, and the units of a step. A sag's
-weights differ as friction does, and its constant, which may be a wrong zero, by a radian."""
-_STRIDE = 3
-"""Rows from one compared sample to the next. A servo's errors have little above the 16 Hz that this keeps."""
-_CORRELATION = steps(2 * SETTLING) // _STRIDE
+"""How much servos differ in each parameter: the prior's standard deviations, and the units of a step."""
+_OFFSET_SPREAD = 1.0
+"""Rad. The same for a sag's constant, which may be a wrong zero. Its weights differ as friction does."""
+_CORRELATION = steps(2 * SETTLING) // STRIDE
 """Compared samples over which a replay's errors are alike, so that they count as one against the prior."""
 _DAMPINGS = np.array([1e-7, 1e-4, 0.02, 2.0])
 """Levenberg's factors, all tried at once: from a Gauss-Newton step to a short one down the gradient."""
@@ -63,8 +63,8 @@ class Windows(NamedTuple):
         return Windows(self.command[:, chosen], self.position[:, chosen], self.scored[:, chosen], self.start)
 
     def compared(self, values: NDArray[Any]) -> NDArray[Any]:
-        """The rows of ``values`` at which a replay is compared, as (rows, joints, 1, windows)."""
-        return values[self.start :: _STRIDE].swapaxes(1, 2)[:, :, None]
+        """Every ``STRIDE``-th row, at which a replay is compared, as (rows, joints, 1, windows)."""
+        return values[self.start :: STRIDE].swapaxes(1, 2)[:, :, None]
 
 
 def fit_forward(windows: Windows, basis: SagBasis, most_steps: int = 20) -> ForwardServo:
@@ -104,7 +104,9 @@ def refit_forward(
     return _model(windows, problem, basis, _search(problem, theta, theta, most_steps, free))
 
 
-def refit_cases(model: ForwardServo, windows: Windows, cases: Mask, free: Mask | bool = True) -> ForwardServo:
+def refit_cases(
+    model: ForwardServo, windows: Windows, cases: Mask, most_steps: int = 3, free: Mask | bool = True
+) -> ForwardServo:
     """The fit to the windows that each row of ``cases`` picks, as one model with an axis of cases.
 
     ``model`` is only where they start: a sag that a case's own windows do not show goes to zero.
@@ -114,7 +116,7 @@ def refit_cases(model: ForwardServo, windows: Windows, cases: Mask, free: Mask |
     picked = cases.repeat(len(model.weights), axis=0)[:, None]
     problem = problem._replace(moving=problem.moving & picked, scored=problem.scored & picked)
     prior = theta * (np.arange(theta.shape[1]) <= _DYNAMICS)
-    each = _search(problem, theta, prior, 3, free).reshape(len(cases), len(model.weights), -1)
+    each = _search(problem, theta, prior, most_steps, free).reshape(len(cases), len(model.weights), -1)
     return replace(model, dynamics=_dynamics(each), weights=each[..., _DYNAMICS:])
 
 
@@ -127,7 +129,7 @@ def replay_windows(model: ForwardServo, windows: Windows) -> tuple[Vector, Mask]
     problem, moving = _Problem.of(windows, model.basis), _moving(windows)[:, :, 0].swapaxes(1, 2)
     errors = problem.errors(_parameters(model)[:, None])[:, :, 0].swapaxes(1, 2)
     speed = _speed(windows, model.basis.lag)[:, 0].swapaxes(1, 2)
-    sag = np.einsum("njcw,jc->nwj", problem.columns[::_STRIDE], model.weights)
+    sag = np.einsum("njcw,jc->nwj", problem.columns[::STRIDE], model.weights)
     squares = np.ma.array(np.square(errors / model.precision), mask=~moving)
     misfit = np.ma.median(squares, axis=0).filled(0.0) * (moving.sum(axis=0) > _CORRELATION)
     return misfit.max(axis=1), (np.abs(errors) <= model.tolerance(speed, sag)).min(axis=(0, 2))
@@ -180,7 +182,7 @@ class _Problem(NamedTuple):
         delayed = (row.take(which.ravel(), axis=1) for row in np.concatenate(shifted, axis=2))
         sag = map(np.ascontiguousarray(theta[..., _DYNAMICS:]).__matmul__, self.columns)
         motion = rollout(_dynamics(theta[:, :, None]), delayed, sag, *self.first)
-        errors = np.array(list(islice(motion, 0, None, _STRIDE)))
+        errors = np.array(list(islice(motion, 0, None, STRIDE)))
         errors -= self.position
         errors *= self.scored
         return errors
@@ -204,10 +206,10 @@ def _guess(windows: Windows, problem: _Problem, shift: float) -> Matrix:
     That holds only for a short lag, so u is first delayed by the rough ``shift``.
     """
     command, y, scored = windows.command, windows.position, problem.scored[:, 0, 0]
-    motion = signals.derivative(signals.smooth(y, _STRIDE * STEP)), command - y, advance(command, -shift) - y
-    velocity, pull, rest = (each[windows.start :: _STRIDE][scored] for each in motion)
+    motion = signals.derivative(signals.smooth(y, STRIDE * STEP)), command - y, advance(command, -shift) - y
+    velocity, pull, rest = (each[windows.start :: STRIDE][scored] for each in motion)
     direction = np.tanh(velocity / (0.02 * np.abs(velocity).max(axis=0) + 1e-3))
-    columns = np.moveaxis(problem.columns[::_STRIDE], 3, 1)[scored]
+    columns = np.moveaxis(problem.columns[::STRIDE], 3, 1)[scored]
     f = np.dstack([velocity, direction, columns]).transpose(1, 2, 0)
     ridge = 1e-2 * len(pull) * np.diag(np.r_[1e-4, 1e-2, 1e-6, np.ones(f.shape[1] - 3)])
     lag, friction, *sag = np.linalg.solve(f @ f.transpose(0, 2, 1) + ridge, f @ rest.T[..., None])[..., 0].T
@@ -231,7 +233,9 @@ def _search(
     """The (joints, parameters) after some steps. A joint that has converged costs no more."""
     movable = free & (theta < UNLIMITED)
     movable[:, _INTEGRAL] &= theta[:, _INTEGRAL] > 0
-    spread = movable * np.r_[_SPREAD, 1.0, np.full(theta.shape[1] - _DYNAMICS - 1, _SPREAD.friction)]
+    spread = (
+        movable * np.r_[_SPREAD, _OFFSET_SPREAD, np.full(theta.shape[1] - _DYNAMICS - 1, _SPREAD.friction)]
+    )
     theta, active = theta.copy(), np.arange(len(theta))
     usual = problem.usual(problem.errors(theta[:, None]))
     for _ in range(most_steps):

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.interpolate import CubicSpline
 from scipy.ndimage import binary_dilation, binary_opening
 from scipy.optimize import minimize_scalar
@@ -18,20 +19,19 @@ from robodyn_control.learning.logs.layout import Layout
 from robodyn_control.learning.logs.names import is_accessory
 from robodyn_control.learning.logs.reading import read_logs
 from robodyn_control.learning.preprocess import MAX_JOINTS, unbroken_stretches
+from robodyn_control.models.servo.forward import SETTLING
 from robodyn_control.signals import STEP
 
 LONGEST_LAG = 2.0
 """Seconds, up to which a time shift is searched."""
 _SHORTEST = 1.0
 """Seconds. A shorter stretch shows too little after its start."""
-_LONGEST_REPLAY = 36_000.0
-"""Seconds: a long shift. It also refuses a time in another unit."""
+LONGEST_LOG = 7200.0
+"""Seconds, in an audit or a replay. More would take many minutes, and tell nothing new."""
 _ROUNDING = 2e-7
 """Rad: that of an angle in single precision."""
 _COPIED_FRAMES = (0, 1, 2, -1)
 """How many samples ahead the state may be that a recorder has stored as the command."""
-_FREE_DRIVE = 0.3
-"""Seconds. No servo that lags matches its moving command for this long."""
 
 
 class ServoFinding(NamedTuple):
@@ -145,10 +145,8 @@ def read_commands(path: str | Path, layout: Layout, joints: Sequence[str]) -> It
             raise LogError(
                 f"{log.name} has {len(time)} commands after its first position, and needs at least 5"
             )
-        if time[-1] - time[0] > _LONGEST_REPLAY:
-            raise LogError(
-                f"{log.name} lasts {time[-1] - time[0]:g} s, and the limit is {_LONGEST_REPLAY:g} s"
-            )
+        if time[-1] - time[0] > LONGEST_LOG:
+            raise LogError(f"{log.name} lasts {time[-1] - time[0]:g} s, and the limit is {LONGEST_LOG:g} s")
         command, position = log.command[rows[first]], log.position[rows[:1]]
         position = position + whole_turns(command[0] - position[0], log.prismatic)
         yield time[0], Track(time - time[0], command, position, float(np.median(np.diff(time))))
@@ -160,27 +158,34 @@ def whole_turns(apart: Vector, prismatic: Mask) -> Vector:
     return 2 * np.pi * turns * ~prismatic * (np.abs(apart - 2 * np.pi * turns) < np.pi / 4)
 
 
-def best_shifts(tracks: Sequence[Track]) -> tuple[Vector, Vector]:
+def best_shifts(tracks: Sequence[Track], skipped: float = 0.0) -> tuple[Vector, Vector]:
     """Each joint's delay in s that best explains its position by its command, and the mean square left.
 
-    The command is interpolated by lines or by cubics, whichever leaves less.
+    The command is interpolated by lines or by cubics, whichever leaves less. Each track's first ``skipped``
+    seconds do not count.
     """
     margin = np.cumsum([0.0, *(track.time[-1] + 4 * LONGEST_LAG for track in tracks)])
     time = np.concatenate([track.time + offset for track, offset in zip(tracks, margin, strict=False)])
-    first, last = (np.repeat(ends, [len(t.time) for t in tracks]) for ends in (margin[:-1], margin[1:]))
     command, position = (np.vstack([track[k] for track in tracks]) for k in (1, 2))
+    ends = np.cumsum([0, *(len(track.time) for track in tracks)])
+    first, last = (np.repeat(rows, np.diff(ends)) for rows in (ends[:-1], ends[1:] - 1))
+    counted = np.flatnonzero(time >= time[first] + skipped)
     # Dense near zero, where a servo with feed-forward can even be ahead of its command.
-    coarse, few = (
-        np.r_[-0.1, -0.02, 0.0, np.geomspace(0.01, LONGEST_LAG, 24)],
-        slice(None, None, 1 + len(time) // 5000),
-    )
+    coarse = np.r_[-0.1, -0.02, 0.0, np.geomspace(0.01, LONGEST_LAG, 24)]
+    few = counted[:: 1 + len(counted) // 5000]
 
     def best(u: Vector, y: Vector) -> tuple[float, float]:
         cubic = CubicSpline(time, u)
 
-        def squares(shift: float, curved: bool, rows: slice = slice(None)) -> float:
-            at = np.clip(time[rows] - shift, first[rows], last[rows] - 4 * LONGEST_LAG)
-            return float(np.square((cubic(at) if curved else np.interp(at, time, u)) - y[rows]).mean())
+        def squares(shift: float, curved: bool, rows: NDArray[np.intp] = counted) -> float:
+            start = first[rows]
+            since = time[rows] - shift - time[start]
+            at = np.minimum(time[start] + np.abs(since), time[last[rows]])
+            shifted = cubic(at) if curved else np.interp(at, time, u)
+            # A log may begin in motion. The command before it is unknown, but not twice as fast as after.
+            early, own = since < 0, u[start[since < 0]]
+            shifted[early] = np.median([y[rows[early]], own, own + 2 * (own - shifted[early])], axis=0)
+            return float(np.square(shifted - y[rows]).mean())
 
         if not np.ptp(u):
             return 0.0, squares(0.0, False)
@@ -230,7 +235,8 @@ def _without_free_drive(tracks: list[Track]) -> tuple[list[Track], list[ServoFin
         if (usual > 10 * _ROUNDING).any():
             tolerances[frames] = np.where(usual > 50 * noise, 5 * noise, 0.0) + _ROUNDING
     for track in tracks:
-        width = np.ones(rows := max(round(_FREE_DRIVE / track.period), 3), bool)
+        # A servo that lags matches its moving command only while a transient passes through zero.
+        width = np.ones(rows := max(round(2 * SETTLING / track.period), 3), bool)
         led = np.zeros(len(track.time), bool)
         for frames, tolerance in tolerances.items():
             matching = binary_opening((_apart(track, frames) <= tolerance).all(axis=1), width)

@@ -40,6 +40,10 @@ _WINDOW = steps(4.0)
 """Samples. In a shorter window, a joint that sticks would be right only because it started so."""
 _SEARCHED = 24
 """The most windows in a search from the start. The last steps take more, as far as memory allows."""
+_ROUNDS = 3
+"""Of reweighting. The weights of outliers hardly change after the third."""
+_MOVED = 0.05
+"""Rad, over which a joint must move to show its lag."""
 _LEAST_OFFSET, _LARGEST_SAG = 0.03, 0.15
 """Rad. Calibrations agree to about two degrees, and the softest servos sag by about nine."""
 _ODD = 4.0
@@ -47,7 +51,10 @@ _ODD = 4.0
 
 
 def train(log: ServoLog, robot: Robot | None = None, step: Callable[[], object] = lambda: None) -> ServoFile:
-    """Fit a model. Its ``scores`` are of all samples, each replayed by a fit that had not seen it.
+    """Fit a model. Its ``scores`` are of replays by fits that had not seen that motion.
+
+    The first ``LONGEST_DELAY`` of each track is not scored, since the commands before it are unknown. A
+    follower may still be on its way to its leader then.
 
     Args:
         log: The motion. Its ``findings`` and those of the fit go into the scores.
@@ -58,7 +65,7 @@ def train(log: ServoLog, robot: Robot | None = None, step: Callable[[], object] 
         UnusableLog: The arm follows no real command, or too late, or in too little motion.
     """
     log.require_commands()
-    names, tracks = log.joint_names, list(map(caught_up, log.tracks))
+    names, tracks = log.joint_names, [part for track in log.tracks for part in _parts(track)]
     columns = Columns(len(names), Loads.of(robot) if robot else None)
     smoothing = signals.smoothing_for(
         np.median([track.noise for track in tracks], axis=0), float(np.median([t.period for t in tracks]))
@@ -67,10 +74,9 @@ def train(log: ServoLog, robot: Robot | None = None, step: Callable[[], object] 
     visited = np.concatenate([track.position for track in tracks])
     origin, pose_range = visited.mean(axis=0), np.array([visited.min(axis=0), visited.max(axis=0)])
     prismatic = robot.prismatic if robot else log.prismatic
-    lag, shifted = best_shifts(tracks)
+    lag, shifted = best_shifts(tracks, LONGEST_DELAY)
     _require_following(names, tracks, shifted)
-    # A joint that moves no further than it may stick shows no lag.
-    lags = lag[(np.ptp(pose_range, axis=0) > 2 * _LEAST_OFFSET) & (lag > 0)]
+    lags = lag[(np.ptp(pose_range, axis=0) > _MOVED) & (lag > 0)]
     basis = SagBasis(columns.loads, pose_range, float(np.median(lags)) if len(lags) else 0.0)
     forward, replays, replayed = _fit_forward(tracks, basis, lags.max(initial=0), step)
     if odd := _odd_logs(names, tracks, replays):
@@ -89,28 +95,19 @@ def train(log: ServoLog, robot: Robot | None = None, step: Callable[[], object] 
     groups = [group for group in groups if inverse_fit.samples(group).max() >= BLOCK / 10]
     _require_motion(len(groups))
     weights: Matrix = np.ones((len(groups), len(names)))
-    # The weights of outliers hardly change after three rounds.
-    for _ in range(3):
+    for _ in range(_ROUNDS):
         inverse, weights = inverse_fit.fit(columns, groups, weights, smoothing, pose_range, origin)
     model = ServoModel(forward, inverse, np.max([block.need(inverse.lag, smoothing) for block in blocks], 0))
     step()
 
-    scores = _scores(names, model, tracks, replayed)
-    _require_short_lag(scores["joints"], forward)
+    scores = _scores(names, model, tracks, replayed, LONGEST_DELAY)
+    _require_short_lag(names, scores["joints"], forward)
     findings = [*log.findings, *odd.values(), *_findings(names, forward, offset)]
     scores |= {"odd": list(odd), "findings": [finding._asdict() for finding in findings]}
     whole = [block for block in blocks if len(block.position) == BEFORE + BLOCK + AFTER]
     _require_motion(len(whole) + 1)
     motion = learner_state(whole[:: math.ceil(len(whole) / CAPACITY)], smoothing, origin)
     return ServoFile(names, model, limits_of(robot, prismatic), motion, scores, offset)
-
-
-def caught_up(track: Track) -> Track:
-    """Without its first second, if the arm starts far from its command, as a follower may."""
-    apart, first = np.abs(track.command - track.position), np.searchsorted(track.time, 1.0)
-    if track.time[-1] < 2 or (apart[0] < 2 * np.quantile(apart, 0.95, axis=0) + _LEAST_OFFSET).all():
-        return track
-    return track.part(slice(first, None))
 
 
 def limits_of(robot: Robot | None, prismatic: Mask) -> CommandLimits:
@@ -143,6 +140,13 @@ def replay(forward: ForwardServo, track: Track, cases: ForwardServo | None = Non
     )
 
 
+def _parts(track: Track) -> Iterator[Track]:
+    """As long as a search's windows are together, which bounds the memory that replays take."""
+    count = math.ceil(track.time[-1] / (_SEARCHED * _WINDOW * STEP))
+    for rows in np.array_split(np.arange(len(track.time)), count):
+        yield track.part(slice(rows[0], rows[-1] + 1))
+
+
 def _fit_forward(
     tracks: Sequence[Track], basis: SagBasis, longest_lag: float, step: Callable[[], object]
 ) -> tuple[ForwardServo, list[Matrix], list[Matrix]]:
@@ -155,7 +159,8 @@ def _fit_forward(
         padded = np.pad([command, track.on_grid(track.position)], ((0, 0), (start, length), (0, 0)), "edge")
         places.append(len(parts) + np.minimum(track.time / STEP, rows - 1).astype(int) // length)
         for first in range(0, rows, length):
-            parts.append((*padded[:, first + start + own], (own >= settling) & (first + own < rows)))
+            known = (first + own >= steps(LONGEST_DELAY)) & (first + own < rows)
+            parts.append((*padded[:, first + start + own], known & (own >= settling)))
     command, position, scored = (np.stack(each, axis=1) for each in zip(*parts, strict=True))
     windows, most = Windows(command, position, scored, start), 32 * _SEARCHED // max(command.shape[2], 7)
     forward = fit_forward(windows.some(_telling(windows, _SEARCHED)), basis)
@@ -196,7 +201,7 @@ def _offsets(forward: ForwardServo, tracks: Sequence[Track], prismatic: Mask) ->
     # An integrator leaves no error, whatever the model's sag.
     mean = np.where(forward.dynamics.integral > 0, 0.0, sag.mean(axis=0))
     load = np.minimum(np.ptp(sag, axis=0) / np.maximum(1 - np.cos(swing / 2), 1e-9), _LARGEST_SAG)
-    load = np.where(prismatic | (swing < 0.5), _LARGEST_SAG, load)
+    load = np.where(prismatic | (swing < 10 * _MOVED), _LARGEST_SAG, load)
     return mean * (np.abs(mean) > load + forward.dynamics.friction + _LEAST_OFFSET)
 
 
@@ -250,11 +255,11 @@ def _findings(names: list[str], forward: ForwardServo, offset: Vector) -> Iterat
 def _require_following(names: list[str], tracks: Sequence[Track], shifted: Vector) -> None:
     """No servo leaves half of a wide motion as its error, once its lag and its offset are taken out."""
     command, position = (np.vstack([track[k] for track in tracks]) for k in (1, 2))
-    apart, swing = (
-        (shifted - np.square((command - position).mean(axis=0))),
-        np.var([command, position], axis=1),
-    )
-    lost = (apart > np.maximum(swing.max(axis=0) / 4, _LARGEST_SAG**2)) & ~accessories(names)
+    error, swing = command - position, np.var([command, position], axis=1).max(axis=0)
+    # In motion that repeats, a reversed joint can pass for a late one.
+    opposed = (command + position).var(axis=0) < swing / 4
+    apart = np.where(opposed, error.var(axis=0), shifted - np.square(error.mean(axis=0)))
+    lost = (apart > np.maximum(swing / 4, _LARGEST_SAG**2)) & ~accessories(names)
     text = (
         "{} does not follow its command. Is that a position, with the same unit, sign and clock, and no step"
         " or velocity? Name other columns with --command, or leave the joint out with --joints"
@@ -263,12 +268,12 @@ def _require_following(names: list[str], tracks: Sequence[Track], shifted: Vecto
         raise UnusableLog(*(ServoFinding("not_followed", n, text.format(n)) for n in compress(names, lost)))
 
 
-def _require_short_lag(joints: dict[str, Any], forward: ForwardServo) -> None:
+def _require_short_lag(names: list[str], joints: dict[str, Any], forward: ForwardServo) -> None:
     findings = []
-    for (name, own), modelled in zip(joints.items(), forward.dynamics.lag, strict=True):
-        late, error = own["lag"], own["uncorrected"]
+    for name, modelled in compress(zip(names, forward.dynamics.lag, strict=True), ~accessories(names)):
+        late, error, shifted = (joints[name][key] for key in ("lag", "uncorrected", "shifted"))
         # A joint that sticks can have any best shift, but its error is small, and its model has little lag.
-        clear = error > 1.5 * own["shifted"] and (2 * modelled > late or error > _LARGEST_SAG)
+        clear = error > 1.5 * shifted and (2 * modelled > late or error > _LARGEST_SAG)
         if late > LONGEST_DELAY and clear:
             text = (
                 f"{name} lags by {late:.2f} s, and a correction can lead by at most {LONGEST_DELAY:g} s:"
@@ -301,16 +306,23 @@ def _blocks(track: Track, smoothing: float) -> Iterator[ServoBlock]:
 
 
 def _scores(
-    names: list[str], model: ServoModel, tracks: Sequence[Track], replayed: Sequence[Matrix]
+    names: list[str],
+    model: ServoModel,
+    tracks: Sequence[Track],
+    replayed: Sequence[Matrix],
+    skipped: float = 0.0,
 ) -> dict[str, Any]:
-    """Rms errors over all samples: as recorded, after each joint's best shift, and of the replay."""
+    """Rms errors as recorded, after the best shifts, and of the replay, from ``skipped`` seconds on."""
 
     def errors(three: Vector) -> dict[str, float]:
         return dict(zip(("uncorrected", "shifted", "rmse"), np.sqrt(three).tolist(), strict=True))
 
     command, position = (np.vstack([track[k] for track in tracks]) for k in (1, 2))
-    lag, shifted = best_shifts(tracks)
-    plain, ours = (np.square(each - position).mean(axis=0) for each in (command, np.vstack(replayed)))
+    lag, shifted = best_shifts(tracks, skipped)
+    counted = np.concatenate([track.time >= skipped for track in tracks])
+    plain, ours = (
+        np.square(each - position)[counted].mean(axis=0) for each in (command, np.vstack(replayed))
+    )
     squares = np.array([plain, shifted, ours])
     joints = {
         name: {"lag": float(lag[j]), "used": bool(model.inverse.used[j]), **errors(squares[:, j])}

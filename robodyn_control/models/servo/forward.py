@@ -27,10 +27,9 @@ UNLIMITED = 1e6
 """The ``speed`` or ``saturation`` of a servo that has shown none."""
 _POSE_REACH = 0.8
 """Rad. What is linear in the pose goes on beyond its data by their width, as far as a sine is straight."""
-_SAG_STRIDE = 4
-"""Samples between the poses at which the sag is computed. It follows the pose, which changes slowly."""
-_LEAST_SPAN = 0.04
-"""Seconds over which a command is differentiated, at least. Friction's steps in it move nothing."""
+STRIDE = 4
+"""Samples over which an arm hardly changes its pose, or a servo its error. Friction's steps in a command
+move nothing in that time."""
 _DEVIATIONS = 4.0
 """Of the model's own error, which an arm that is as it was does not exceed."""
 _SLOW = 0.1
@@ -163,13 +162,13 @@ class SagBasis:
     @property
     def times(self) -> Vector:
         """From now, of the three commands that give the pose, its velocity and its acceleration."""
-        span = max(self.lag, _LEAST_SPAN)
+        span = max(self.lag, STRIDE * STEP)
         return -span * np.arange(3) if self.inertial else np.full(3, -self.lag)
 
     def along(self, command: Matrix, weights: Matrix | None = None) -> Matrix:
         """The columns, on a last axis, for commands on the grid with time first; or their weighted sum."""
         rows, joints = np.arange(len(command)), command.shape[-1]
-        knots = np.union1d(rows[::_SAG_STRIDE], rows[-1])
+        knots = np.union1d(rows[::STRIDE], rows[-1])
         poses = {time: signals.advance(command, time)[knots].reshape(-1, joints) for time in {*self.times}}
         columns = self.of(*(poses[time] for time in self.times)).reshape(*command[knots].shape, -1)
         values = columns if weights is None else np.einsum("...c,...c", columns, weights)
@@ -177,7 +176,7 @@ class SagBasis:
 
     def of(self, newer: Matrix, pose: Matrix, earlier: Matrix) -> Matrix:
         """(N, joints, columns) from the (N, joints) commands at ``times``."""
-        one, span = np.ones((*pose.shape, 1)), max(self.lag, _LEAST_SPAN)
+        one, span = np.ones((*pose.shape, 1)), max(self.lag, STRIDE * STEP)
         away = near_data(pose, self.pose_range) - (self.pose_range[0] + self.pose_range[1]) / 2
         if not self.loads:
             return np.concatenate([one, one * away[:, None]], axis=-1)

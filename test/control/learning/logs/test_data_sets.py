@@ -96,6 +96,20 @@ def test_units_are_asked_for_only_where_they_are_ambiguous_and_matter(tmp_path):
     np.testing.assert_allclose(wide.command, 2 * degrees, atol=1e-6)
 
 
+def test_a_nameless_gripper_in_percent_other_names_for_the_actions_and_no_stamps(tmp_path):
+    pyarrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    values = np.outer(TIME, [1, 2, 3, -1, -2, 100])
+    file = next(lerobot(tmp_path, files=[(0,)]).glob("data/*/*"))
+    parquet.write_table(pyarrow.table({"observation.state": list(values), "action": list(2 * values)}), file)
+    names = {"observation.state": list("abcdef"), "action": list("uvwxyz")}
+    info = {"fps": 30, "features": {feature: {"names": own} for feature, own in names.items()}}
+    (tmp_path / "meta/info.json").write_text(json.dumps(info))
+    (log,) = read(tmp_path)
+    assert log.joint_names == list("abcdef") and len(log.notes) == 2
+    true = values * [1, 1, 1, 1, 1, np.pi / 180]
+    np.testing.assert_allclose(np.c_[log.time, log.position, log.command], np.c_[TIME, true, 2 * true])
+
+
 def test_a_data_set_past_the_limit_is_refused_from_its_index(tmp_path, monkeypatch):
     monkeypatch.setattr(source, "MAX_SAMPLES", 59)
     with pytest.raises(LogError, match="the limit is"):
