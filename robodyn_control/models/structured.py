@@ -130,9 +130,13 @@ class Structured(Model):
         return np.stack(columns, axis=2) - self.gravity(position)[:, :, None]
 
     def plain_friction(self, velocity: Matrix, load: Matrix) -> Matrix:
-        """Each joint's viscous and Coulomb friction that come nearest to the model's in this motion."""
-        sliding = np.tanh(velocity / self.drives.widths[0, : self.joints])
-        joints = zip(np.dstack((velocity.T, sliding.T)), self.friction(velocity, load).T, strict=True)
+        """Each joint's viscous and Coulomb friction that come nearest to the model's in this motion.
+
+        Examples count by their speed, since a log's filter rounds off the friction at a reversal.
+        """
+        weight = np.sqrt(np.abs(velocity))
+        terms = np.array([velocity, np.sign(velocity)]) * weight
+        joints = zip(terms.T, (self.friction(velocity, load) * weight).T, strict=True)
         return np.transpose([scipy.optimize.nnls(columns, torque)[0] for columns, torque in joints])
 
     def limits(self, coefficients: Vector) -> tuple[Matrix, Vector]:
