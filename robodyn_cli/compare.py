@@ -102,16 +102,19 @@ def run(arguments: argparse.Namespace) -> int:
         print(f"wrote {len(traces)} traces into {arguments.output}", file=out)
     if arguments.plot:
         figure = "cycle_s" if sweep.fastest else "path_mm" if has_task else "error_mm"
-        _draw(arguments.plot, robot, options.picture_title(robot.name, settings), rows, figure, traces)
-        missing = ", without the runs that have no result" * any(row["error_mm"] is None for _, row in rows)
-        print(f"wrote {arguments.plot}{missing}", file=out)
+        _draw(arguments.plot, robot, options.picture_title(robot.name, settings), mode, rows, figure, traces)
+        lost = not swept and any(row["error_mm"] is None for _, row in rows)
+        print(f"wrote {arguments.plot}" + ", without the runs that have no result" * lost, file=out)
     if sweep.fastest and not arguments.json:
         print(f"\n{_saving(rows, sweep.fastest)}")
     return int(any(row.get("failed") or row.get("failed_runs") for _, row in rows))
 
 
-def _draw(path: Path, robot: Robot, title: str, rows: Rows, figure: str, traces: list[Any]) -> None:
+def _draw(
+    path: Path, robot: Robot, title: str, mode: str, rows: Rows, figure: str, traces: list[Any]
+) -> None:
     """A sweep's figure against its first parameter, or else the first seed's runs over each other."""
+    from robodyn_sim.experiments.sweep import affects
     from robodyn_sim.pictures.plot import save_plot, save_sweep
 
     names, firsts = list(rows[0][1].get("parameters", ())), [t for t in traces if ", seed " not in t.label]
@@ -119,10 +122,15 @@ def _draw(path: Path, robot: Robot, title: str, rows: Rows, figure: str, traces:
         raise RobodynError("no run has a result to draw; 'robodyn simulate --plot' draws one with a fault")
     if not names:
         return save_plot(robot, firsts, path, title)
-    lines = defaultdict(list)
-    for (law, _, *others), row in rows:
-        lines[", ".join([law, *map("{}={}".format, names[1:], others)])].append(row)
-    return save_sweep(lines, names[0], figure, path, title)
+    lines: dict[str, dict[str, Any]] = defaultdict(dict)
+    for (law, first, *others), row in rows:
+        words = [
+            f"{name}={value}"
+            for name, value in zip(names[1:], others, strict=True)
+            if affects(name, law, mode)
+        ]
+        lines[", ".join([law, *words])][first] = row
+    return save_sweep({label: [*own.values()] for label, own in lines.items()}, names[0], figure, path, title)
 
 
 def _saving(rows: Rows, tolerance: float) -> str:

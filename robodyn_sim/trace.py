@@ -28,6 +28,7 @@ class Trace:
         time: (N,) in s.
         position: (N, joints), true.
         tip, reference: (N, 3) in m: where the tip was, and where it should have been.
+        torque: (N, joints), in Nm.
         load: (N, joints): the largest torque until the next sample, as a signed share of its limit.
         edges: When each repeat of a task begins, and when the last ends. Empty with no task.
         changes: When a ``payload``, a ``push`` or ``a parameter`` changed.
@@ -43,6 +44,7 @@ class Trace:
     position: Matrix
     tip: Matrix
     reference: Matrix
+    torque: Matrix
     load: Matrix
     edges: Vector
     changes: list[tuple[float, str]]
@@ -69,6 +71,7 @@ class Trace:
             run.position[rows],
             tip,
             reference,
+            run.torque[rows],
             np.where(most > -least, most, least) / np.where(limit > 0, limit, np.inf),
             task.edges if task else np.zeros(0),
             _changes(run.changes),
@@ -85,7 +88,7 @@ class Trace:
         columns |= {"off_path": self.distance_mm / 1e3} if self.tolerance else {}
         for what, points in (("tip", self.tip), ("reference", self.reference)):
             columns |= {f"{what}/{axis}": column for axis, column in zip("xyz", points.T, strict=True)}
-        for what, values in (("position", self.position), ("load", self.load)):
+        for what, values in (("position", self.position), ("effort", self.torque), ("load", self.load)):
             columns |= {f"{joint}/{what}": column for joint, column in zip(joints, values.T, strict=True)}
         write_table(path, list(columns), np.column_stack(list(columns.values())))
 

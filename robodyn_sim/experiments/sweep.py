@@ -119,10 +119,8 @@ def compare(
     source = sweep.robot if sweep.robot in BUNDLED else _absolute(sweep.robot)
     mode, keys, jobs = chosen_mode(robot, given), [], {}
     for law, point, seed in product(laws, points, sweep.seeds):
-        own, first = (
-            {name: value for name, value in point.items() if _affects(name, law, mode)},
-            seed == sweep.seeds[0],
-        )
+        own = {name: value for name, value in point.items() if affects(name, law, mode)}
+        first = seed == sweep.seeds[0]
         words = [law, *(f"{name}={value}" for name, value in own.items()), *[f"seed {seed}"] * (not first)]
         keys.append(label := ", ".join(words))
         scenario = Scenario(source, law, sweep.duration, _located(given | own))
@@ -193,7 +191,7 @@ def score(tolerance: float, timed: bool, job: tuple[Scenario, int, str]) -> Summ
     )
 
 
-def _affects(name: str, law: str, mode: str) -> bool:
+def affects(name: str, law: str, mode: str) -> bool:
     """False for a parameter of other laws alone. A plug-in or a stock controller may read any."""
     if mode != "torque" or law not in LAWS or not LAWS[law].__module__.startswith("robodyn_control."):
         return True

@@ -53,11 +53,13 @@ def magnified(trace: Trace, factor: float) -> Matrix:
     return trace.nearest + factor * (trace.tip - trace.nearest)
 
 
-def legend(figure: Figure, axes: Axes, columns: int = 3) -> None:
-    """Beneath the panels, where it hides no data."""
-    box = figure.legend(
-        *axes.get_legend_handles_labels(), loc="outside lower center", ncols=columns, frameon=False
-    )
+def legend(figure: Figure, axes: Axes) -> None:
+    """Beneath the panels, where it hides no data, in as many columns as fit."""
+    handles, labels = axes.get_legend_handles_labels()
+    # A letter is a little over half an em wide, and an entry's line and gap take five.
+    entry = (0.55 * max(map(len, labels)) + 5) * STYLE["font.size"] / 72
+    columns = max(1, int(figure.get_figwidth() / entry))
+    box = figure.legend(handles, labels, loc="outside lower center", ncols=columns, frameon=False)
     for line in box.get_lines():
         line.set_linewidth(2)
 
@@ -90,7 +92,7 @@ def draw_error(axes: Axes, traces: Sequence[Trace], labelled: bool = True) -> No
     peak = max(1e3 * traces[0].tolerance, *(trace.distance_mm.max() for trace in traces)) or 1.0
     least = max(min(np.percentile(trace.distance_mm, 5) for trace in traces) / 2, _LEAST_SHARE * peak)
     axes.set(yscale="log", ylim=(least, peak * (peak / least) ** ((1 + len(shown)) / 8)))
-    axes.set(ylabel=f"{traces[0].measure} [mm]")
+    axes.set(ylabel="off the path [mm]" if traces[0].tolerance else "error [mm]")
     plain_numbers(axes.yaxis)
     draw_clock(axes, traces)
 

@@ -15,6 +15,7 @@ from robodyn_control import Robot
 from robodyn_control.arrays import Matrix
 from robodyn_control.files import atomic_write
 from robodyn_sim.pictures import panels
+from robodyn_sim.scenario import all_parameters
 from robodyn_sim.task_figures import HEADINGS
 from robodyn_sim.trace import Trace
 
@@ -23,6 +24,8 @@ _FLAT = 0.02
 _ZOOM = 5
 """The close-up reaches this many times the worst distance, or the tolerance, from its centre."""
 _BAND = "#d9ecd9"
+_MARKERS = "os^Dv<>ph*"
+"""One for each colour, for a page in black and white."""
 
 
 @contextmanager
@@ -67,7 +70,7 @@ def save_plot(robot: Robot, traces: Sequence[Trace], path: Path, title: str = ""
             )
             _draw_worst(maps[-1], traces)
             _draw_speed(speed[0], traces)
-        panels.legend(figure, error, 2)
+        panels.legend(figure, error)
         figure.draw_without_rendering()
         for axes, times in zip(maps, [factor] * len(views) + [1.0], strict=False):
             pixels = axes.transData.transform([[0, 0], [2e3 * times * first.tolerance, 0]])[:, 0]
@@ -83,20 +86,27 @@ def save_sweep(
     places = np.array(values if numeric else range(len(values)), float)
     order = places.argsort()
     with page(path, title, (7, 5)) as canvas:
-        axes, marked = canvas.add_subplot(), []
-        for label, rows in lines.items():
+        axes = canvas.add_subplot(
+            yscale="log", xscale="log" if 0 < 10 * min(places) <= max(places) else "linear"
+        )
+        marked, top = [], axes.get_xaxis_transform()
+        for number, (label, rows) in enumerate(lines.items()):
             mean, least, most = (
                 np.array([row.get(f"{figure}{end}", row.get(figure)) for row in rows], float)[order]
                 for end in ("", "_min", "_max")
             )
-            spread = np.maximum([mean - least, most - mean], 0)
-            axes.errorbar(places[order], mean, spread, marker="o", capsize=3, label=label)
+            style: Any = {"color": f"C{number}", "marker": _MARKERS[number]}
+            axes.plot(places[order], mean, label=label, **style)
+            axes.errorbar(places[order], mean, np.maximum([mean - least, most - mean], 0), capsize=3, **style)
+            if (lost := places[order][np.isnan(mean)]).size:
+                height = np.full(len(lost), 0.97 - 0.035 * number)
+                axes.plot(lost, height, ls="", mfc="w", transform=top, label=f"{label}: no result", **style)
             marked += [(x, row[figure]) for x, row in zip(places, rows, strict=True) if _flattered(row)]
         if marked:
-            remark = "with lowered gains, or without some seeds"
-            axes.plot(*np.transpose(marked), "kx", markersize=12, zorder=3, label=remark)
-        axes.set(xscale="log" if 0 < 10 * places.min() <= places.max() else "linear", yscale="log")
-        axes.set(xlabel=name + "; the bars span the seeds" * ("seeds" in rows[0]), ylabel=HEADINGS[figure])
+            axes.plot(*np.transpose(marked), "kx", ms=12, zorder=3, label="backed off, or seeds lost")
+        unit = next(f" [{each.unit}]" * bool(each.unit) for each in all_parameters() if each.name == name)
+        axes.set_xlabel(name + unit + "; the bars span the seeds" * ("seeds" in rows[0]))
+        axes.set_ylabel(" [".join(HEADINGS[figure].split(", ")) + "]")
         axes.set_xticks(places, [f"{value:g}" if numeric else str(value) for value in values])
         axes.set_xticks([], minor=True)
         panels.plain_numbers(axes.yaxis)

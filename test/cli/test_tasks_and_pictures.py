@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -102,8 +103,18 @@ def test_a_sweep_is_drawn_in_fonts_that_journals_take_and_each_run_is_written(ca
     logs = [np.genfromtxt(file, delimiter=",", names=True) for file in sorted(tmp_path.glob("runs/*.csv"))]
     errors = [run["error_mm"] for row in rows for run in row["seeds"]]
     assert [1e3 * log["error"].mean() for log in logs] == pytest.approx(errors)
+    torque = np.sqrt(np.mean([logs[0][f"joint{joint}effort"] ** 2 for joint in (1, 2)]))
+    assert torque == pytest.approx(rows[0]["seeds"][0]["torque_nm"], rel=0.05)
     content = (tmp_path / "sweep.pdf").read_bytes()
     assert b"/FontFile2" in content and b"/Type3" not in content
+
+
+def test_a_sweeps_picture_has_units_shows_lost_runs_and_draws_no_line_twice(tmp_path):
+    sweeps = ["--sweep", "limits.tracking_error=0.001,1", "--sweep", "mba.friction=true,false"]
+    assert main(["compare", "--laws=pd,mba", "--duration=0.2", "--jobs=1", *sweeps, "--plot=sweep.svg"]) == 0
+    texts = set(re.findall("<!-- (.*) -->", (tmp_path / "sweep.svg").read_text()))
+    assert {"limits.tracking_error [rad]", "pd", "pd: no result", "mba, mba.friction=false"} <= texts
+    assert not any(text.startswith("pd, ") for text in texts)
 
 
 def test_any_arm_on_any_path_can_be_drawn_even_at_rest():

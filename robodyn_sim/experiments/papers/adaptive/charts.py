@@ -34,7 +34,7 @@ def draw(records: Records, chart: Chart) -> None:
         for name in ("wn_plus", "nn", "mba", "mba_minus", *added):
             axes.plot(*records[name].mean_error(), "--" if name in added else "-", label=VARIANTS[name].label)
         plain_numbers(axes.yaxis)
-        legend(figure, axes, 4)
+        legend(figure, axes)
 
     with chart("figure_10_wn_nodes", "Figure 10: WN, nodes by scale") as figure:
         _nodes(figure, records, "wn")
@@ -94,4 +94,4 @@ def _nodes(figure: Figure, records: Records, *names: str) -> None:
         axes.step(time, nodes.sum(axis=1), where="post", color="k", lw=2.4, label="All")
         axes.step(time, nodes, where="post", label=[f"Scale {scale}" for scale in SCALES])
         axes.set(xlabel=TIME, ylabel="Nodes", title=VARIANTS[name].label)
-    legend(figure, axes, 4)
+    legend(figure, axes)
