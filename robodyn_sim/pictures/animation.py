@@ -40,7 +40,7 @@ def save_animation(robot: Robot, trace: Trace, path: Path, title: str = "", tip:
 
 
 def animate(robot: Robot, traces: Sequence[Trace], path: Path, title: str, tip: str = "") -> None:
-    """One trace's shown part in full; or several in turn, each with its end at the true speed."""
+    """One trace's shown part, on its path. Or the ends of several in turn, each seen from its target."""
     factor, body, time = magnification(traces), robot.dynamics(tip=tip), traces[0].time[traces[0].shown]
     pace = max(1, math.ceil(np.ptp(time) / FRAME_SECONDS / _MOST_FRAMES)) if len(traces) == 1 else 1
     scenes = []
@@ -54,29 +54,35 @@ def animate(robot: Robot, traces: Sequence[Trace], path: Path, title: str, tip: 
         figure = Figure((8, 6), dpi=80, layout="constrained")
         figure.suptitle(title + f", at {pace} times the speed" * (pace > 1), size=11)
         panels = figure.subplot_mosaic([["arm", "tip"], ["error", "error"]], height_ratios=(5, 2))
-        tips = np.vstack([magnified(trace, factor)[rows] for trace, rows, _ in scenes])
-        for name, points, width in (("arm", skeletons.reshape(-1, 3), 1), ("tip", tips, 4)):
-            panels[name].plot(*(traces[0].outline @ camera).T, color="0.8", linewidth=width)
-            panels[name].update_datalim(points @ camera)
-            panels[name].margins(0.08)
-            panels[name].set_aspect("equal", adjustable="datalim")
-            panels[name].set(xticks=[], yticks=[], title=f"The {name}")
-        panels["arm"].plot(*skeletons[0, 0] @ camera, "s", color="0.4", markersize=18)
-        if factor > 1:
-            panels["tip"].set_title(f"The tip, with its {traces[0].measure} times {factor:g}")
+        arm_axes, tip_axes, outline = panels["arm"], panels["tip"], traces[0].outline @ camera
+        arm_axes.plot(*outline.T, color="0.8", linewidth=1)
+        arm_axes.plot(*skeletons[0, 0] @ camera, "s", color="0.4", markersize=18)
+        arm_axes.update_datalim(skeletons.reshape(-1, 3) @ camera)
+        arm_axes.set(xticks=[], yticks=[], title="The arm")
         draw_error(panels["error"], traces, labelled=False)
-        if len(traces) > 1:
+        if len(traces) == 1:
+            trails = [magnified(traces[0], factor)[scenes[0][1][0] :] @ camera]
+            tip_axes.plot(*outline.T, color="0.8", linewidth=4)
+            how = f", with its {traces[0].measure} times {factor:g}" * (factor > 1)
+            tip_axes.set(xticks=[], yticks=[], title=f"The tip{how}")
+        else:
+            trails = [1e3 * (trace.tip - trace.reference)[rows[0] :, :2] for trace, rows, _ in scenes]
+            tip_axes.set(title="The tip, seen from its target [mm]")
             legend(figure, panels["error"])
+        tip_axes.update_datalim(np.vstack(trails))
+        for axes in (arm_axes, tip_axes):
+            axes.margins(0.08)
+            axes.set_aspect("equal", adjustable="datalim")
         canvas = FigureCanvasAgg(figure)
         canvas.draw()
         background, frames = canvas.copy_from_bbox(figure.bbox), []
-        for (trace, rows, links), colour in zip(scenes, COLOURS, strict=False):
-            (arm,) = panels["arm"].plot([], [], "o-", color=colour, linewidth=6, markersize=8, mfc="w")
-            (trail,) = panels["tip"].plot([], [], "o-", color=colour, linewidth=1, markevery=[-1])
-            cursor, drawn = panels["error"].axvline(0, color="k"), magnified(trace, factor) @ camera
+        for (trace, rows, links), drawn, colour in zip(scenes, trails, COLOURS, strict=False):
+            (arm,) = arm_axes.plot([], [], "o-", color=colour, linewidth=6, markersize=8, mfc="w")
+            (trail,) = tip_axes.plot([], [], "o-", color=colour, linewidth=1, markevery=[-1])
+            cursor = panels["error"].axvline(0, color="k")
             for row, points in zip(rows, links, strict=True):
                 arm.set_data(*(points @ camera).T)
-                trail.set_data(*drawn[rows[0] : row + 1].T)
+                trail.set_data(*drawn[: row + 1 - rows[0]].T)
                 cursor.set_xdata([trace.time[row]])
                 canvas.restore_region(background)
                 for artist in (arm, trail, cursor):

@@ -99,6 +99,7 @@ def save_sweep(
             axes.plot(places[order], mean, label=label, **style)
             axes.errorbar(places[order], mean, np.maximum([mean - least, most - mean], 0), capsize=3, **style)
             if (lost := places[order][np.isnan(mean)]).size:
+                axes.margins(y=0.1 + 0.05 * len(lines))
                 height = np.full(len(lost), 0.97 - 0.035 * number)
                 axes.plot(lost, height, ls="", mfc="w", transform=top, label=f"{label}: no result", **style)
             marked += [(x, row[figure]) for x, row in zip(places, rows, strict=True) if _flattered(row)]
