@@ -2,7 +2,9 @@
 
 import argparse
 import os
+import re
 import shlex
+from itertools import filterfalse
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -36,6 +38,8 @@ _POSES = 200
 """Random ones, which stand for the workspace."""
 _SMALL_MOTION = 0.2
 """Rad, or a fifth of it in m: around a pose of little weight, this adds a fifth of the most at each joint."""
+_OF_TORQUE = re.compile("effort|inertia")
+"""In the notes on a description that a position servo does not mind."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -85,7 +89,8 @@ def _check(arguments: argparse.Namespace, named: str) -> int:
     if chosen_mode(robot, given) not in ("torque", "feedforward"):
         _write(arguments, robot, given, {})
         return 0
-    print("The rest is for an arm that takes torque; --mode position leaves it out.", flush=True)
+    print("The rest is for an arm that takes torque; --mode position leaves it out.")
+    _print_drives(robot)
     if arguments.log:
         given = _from_logs(robot, arguments.log, arguments.layout) | given
     try:
@@ -114,14 +119,20 @@ def _print_description(robot: Robot) -> None:
             "prismatic" if robot.prismatic[i] else "continuous" if robot.continuous[i] else "revolute",
             f"{number(robot.lower[i])} to {number(robot.upper[i])}" if np.isfinite(robot.upper[i]) else "any",
             number(robot.velocity_limit[i]),
-            number(robot.effort_limit[i]) if robot.effort_limit[i] else "missing",
-            number(robot.rotor_inertia[i]),
         )
         for i, name in enumerate(robot.joint_names)
     ]
-    print_table(("joint", "type", "range", "velocity", "effort", "rotor inertia"), rows)
-    for note in (*robot.notes, *_overloads(robot)):
+    print_table(("joint", "type", "range", "velocity"), rows)
+    for note in filterfalse(_OF_TORQUE.search, robot.notes):
         print(f"note: {note}")
+
+
+def _print_drives(robot: Robot) -> None:
+    efforts = [number(limit) if limit else "missing" for limit in robot.effort_limit]
+    rows = zip(robot.joint_names, efforts, map(number, robot.rotor_inertia), strict=True)
+    print_table(("joint", "effort", "rotor inertia"), rows)
+    for note in (*filter(_OF_TORQUE.search, robot.notes), *_overloads(robot)):
+        print(f"note: {note}", flush=True)
 
 
 def _weights(robot: Robot, poses: Matrix) -> Matrix:

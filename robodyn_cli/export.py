@@ -57,10 +57,9 @@ def _servo(arguments: argparse.Namespace, output: Path) -> None:
     content, values = servo_mjcf(file, robot, order, output.parent, notes)
     with atomic_write(output) as target:
         target.write(content)
-    print("In SI units: as written, and for domain randomisation the span over the quarters of the motion.")
-    for j, name in enumerate(robot.joint_names):
-        rows = [(key, *map(number, (x[0, j], x[:, j].min(), x[:, j].max()))) for key, x in values.items()]
-        print_table((name, "written", "least", "most"), rows)
+    print("In SI units, each with its standard deviation over the motion, for domain randomisation:")
+    cells = [[f"{number(value)} +- {spread:.2g}" for value, spread in each.T] for each in values.values()]
+    print_table(("joint", *values), zip(robot.joint_names, *cells, strict=True))
     print(f"Wrote {output}. Set ctrl {1 / file.period:.3g} times a second, as the log did.", flush=True)
     tell("note", notes)
 

@@ -15,6 +15,15 @@ from robodyn_control.learning.logs.layout import SETTINGS, Layout, load_layout
 _OF_EFFORTS = ("effort", "delay", "cutoff", "gravity", "friction")
 
 
+class _ShortUsage(argparse.HelpFormatter):
+    """The many options that describe a log stand in their groups, and not in the first lines too."""
+
+    def add_usage(self, usage: str | None, actions: Any, groups: Any, prefix: str | None = None) -> None:
+        super().add_usage(
+            usage, [each for each in actions if not each.dest.startswith("log_")], groups, prefix
+        )
+
+
 def add_logs(parser: argparse.ArgumentParser) -> None:
     about = "a bag, LeRobot data set, CSV or MATLAB file, or a folder"
     parser.add_argument("logs", nargs="+", type=Path, metavar="LOG", help=about)
@@ -23,6 +32,7 @@ def add_logs(parser: argparse.ArgumentParser) -> None:
 
 
 def add_layout(parser: argparse.ArgumentParser) -> None:
+    parser.formatter_class = _ShortUsage
     group = parser.add_argument_group(
         "what a log does not say", "Separate values by commas; before a negative one, write --option=-1,2."
     )

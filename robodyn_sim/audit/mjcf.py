@@ -13,7 +13,7 @@ import numpy as np
 
 from robodyn_control import Robot
 from robodyn_control.arrays import Mask, Matrix, Vector
-from robodyn_control.learning.servo.forward_fit import refit_cases, refit_forward
+from robodyn_control.learning.servo.forward_fit import NEEDED, refit_cases, refit_forward
 from robodyn_control.learning.servo.inverse_fit import windows_of
 from robodyn_control.learning.servo.learner import stored_blocks
 from robodyn_control.learning.servo.servo_file import ServoFile
@@ -46,7 +46,7 @@ def servo_mjcf(
     """``order`` has the robot's joints' places in the file. The last two arguments are as in ``to_mjcf``.
 
     Returns:
-        The content, and by name (1 + parts, joints) values: as written, and for each part of the motion.
+        The content, and by name (2, joints) values: as written, and their deviations over the motion.
     """
     robot.require_inertias("a twin for MuJoCo")
     source, loads = file.model.forward, Loads.of(robot)
@@ -87,9 +87,27 @@ def servo_mjcf(
     gain = np.where(sags, gain, np.maximum(gain, enough).clip(min(gain[sags], default=0)))
     model.weights[:, _WEIGHT] = loads.arrays["scale"] / gain
     model.dynamics.inertia[:] = np.maximum(model.dynamics.inertia, links / gain)
-    model = refit_forward(model, windows, basis, 8, free=free & ~np.isin(terms, ["weight", "inertia"]))
+    settled = free & ~np.isin(terms, ["weight", "inertia"])
+    model = refit_forward(model, windows, basis, 8, free=settled)
+    # After a reset, a delay gives a ctrl of zero, which kicks the arm. So damping stands in for it if it can.
+    prompt = model.dynamics._replace(delay=0 * damping, damping=model.dynamics.lag)
+    prompt_fit = refit_forward(
+        replace(model, dynamics=prompt), windows, basis, 8, free=settled & (terms != "delay")
+    )
+    delayed = NEEDED * model.error < prompt_fit.error
+    dynamics = ServoDynamics(*np.where(delayed, model.dynamics, prompt_fit.dynamics))
+    model = replace(
+        model, dynamics=dynamics, weights=np.where(delayed[:, None], model.weights, prompt_fit.weights)
+    )
+    if delayed.any():
+        notes.append("after a reset, a delay starts from a ctrl of 0: fill it with mujoco.mj_initCtrlHistory")
     quarter = np.arange(len(poses)) * FOLDS // len(poses)
-    parts = refit_cases(model, windows, quarter == np.unique(quarter)[:, None], free=free)
+    parts = refit_cases(
+        model,
+        windows,
+        quarter != np.unique(quarter)[:, None],
+        free=free & ((terms != "delay") | delayed[:, None]),
+    )
 
     def in_si(fit: ForwardServo) -> dict[str, Matrix]:
         k, p = np.where(sags & gains(fit)[1], gains(fit)[0], gain), fit.dynamics
@@ -102,7 +120,9 @@ def servo_mjcf(
             "delay": p.delay,
         }
 
-    values = {name: np.vstack([own, in_si(parts)[name]]) for name, own in in_si(model).items()}
+    # By the jackknife. A quarter alone may have too few poses to tell a gain from a bias.
+    spread = {name: np.sqrt(len(each) - 1) * each.std(axis=0) for name, each in in_si(parts).items()}
+    values = {name: np.array([own, spread[name]]) for name, own in in_si(model).items()}
     drives = (values[name][0] for name in ("armature", "damping", "frictionloss"))
     document = minidom.parseString(to_mjcf(robot, Identified(robot.inertias, *drives), folder, notes))
     limit = np.where(model.dynamics.saturation < UNLIMITED, gain * model.dynamics.saturation, 0)

@@ -38,6 +38,8 @@ def sentences(summary: Mapping[str, Any]) -> Iterator[str]:
     """The figures behind the verdict, and what the efforts and a later log say."""
     if summary["error"] is not None:
         yield f"In {summary['seconds']:.0f} s, the joints miss their commands by {_errors(summary, 'mrad')}."
+    if summary["arm"]:
+        yield f"Without grippers, as in the verdict, they miss by {_errors(summary['arm'], 'mrad')}."
     if tip := summary.get("tip"):
         yield f"The tip misses by {_errors(tip, 'mm')}."
     if "off_path" in summary:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robodyn_control import Robot, signals
-from robodyn_control.arrays import Matrix, Vector
+from robodyn_control.arrays import Mask, Matrix, Vector
 from robodyn_control.laws.servo import offline
 from robodyn_control.laws.servo.structure import ArmStructure
 from robodyn_control.learning.servo import training
@@ -149,10 +149,16 @@ def _summary(
         | {key: float(each[j]) if np.isfinite(each[j]) else None for key, each in columns.items()}
         for j, name in enumerate(log.joint_names)
     }
+    arm = ~training.accessories(log.joint_names)
+
+    def errors(chosen: Mask | slice) -> dict[str, float | None]:
+        return {key: float(_rms(columns[key][chosen])) if key in columns else None for key in ERRORS}
+
     return {
         "verdict": verdict,
         "seconds": float(sum(track.time[-1] for track in log.tracks)),
-        **{key: float(_rms(columns[key])) if key in columns else None for key in ERRORS},
+        **errors(slice(None)),
+        "arm": None if arm.all() else errors(arm),
         "joints": joints,
         "findings": [finding._asdict() for finding in findings],
     }

@@ -155,7 +155,7 @@ def test_a_follower_that_starts_far_from_its_leader_and_a_slow_gripper_are_no_fa
         write(f"leader/{k}.csv", command, position, ("wrist", "gripper"))
     result = robodyn("audit leader -o leader/out --json")
     assert (result["verdict"], result["findings"]) == ("helps", [])
-    assert result["joints"]["wrist"]["expected_error"] < 1e-3
+    assert result["arm"]["expected_error"] == result["joints"]["wrist"]["expected_error"] < 1e-3
     first = robodyn("evaluate leader/out/servo.npz leader/0.csv --json")["joints"]["wrist"]
     assert first["rmse"] < first["shifted"] / 2
 
@@ -303,4 +303,4 @@ def test_the_exported_servo_moves_as_the_arm_in_plain_mujoco(robodyn):
 
 def test_check_gives_an_arm_that_takes_positions_no_torque_gains(robodyn):
     printed = robodyn("check arm.urdf --mode position")
-    assert "robodyn audit" in printed and "K_D" not in printed
+    assert "robodyn audit" in printed and not re.search("K_D|effort|rotor", printed)

@@ -120,7 +120,7 @@ def _paired(files: list[Path], layout: Layout, signal: str | None) -> Iterator[l
             split |= parts[0].source is not parts[-1].source
             yield parts
     if unused and not split:
-        raise unused[0]
+        raise type(unused[0])(". ".join(map(str, unused[:3])))
     for part in (part for parts in waiting.values() for part in parts):
         raise _missing(part.source, [name for name in waiting if name != part.signal], list(waiting))
 
@@ -198,6 +198,8 @@ def _pair(
             joint: not is_accessory(joint) for joint in alike if not named and key(joint) not in others
         }
         notes += _left_out(lacking, list(pairs), position.source.path, other.signal)
+        unplaced = [c.joint for c in other.columns if not named and key(c.joint) not in map(key, labels)]
+        notes += _left_out(dict.fromkeys(unplaced, False), [], position.source.path, "position")
         return (
             pairs if len(layout.position) > 1 else {label: pairs[label] for label in chain_order(list(pairs))}
         )

@@ -22,7 +22,8 @@ CHUNK_CELLS = 2_000_000
 """Parsed at once, which bounds the memory that a long log's text takes."""
 _SEPARATORS = (";", "\t", ",", "|", " ")
 _NUMBER = re.compile(r"[-+\u2212]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?")
-_LIST = re.compile(r"[\[(][-+.,\deEnaN\s]*\d[-+.,\deEnaN\s]*[\])]")
+_LIST = re.compile(r"(?:\[|\((?=[^)]*,))[-+.,\deEnaN\s]*\d[-+.,\deEnaN\s]*[\])]")
+"""A tuple has a comma. One number in round brackets is how some spreadsheets show a negative one."""
 _MISSING = ("", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "-", "inf", "-inf", "#div/0!", "#value!")
 _CLOCK = r"\d{1,2}:\d\d:\d\d(?:[.,]\d+)?"
 
@@ -112,10 +113,13 @@ class TextSource(Source):
         # A preamble such as "rate, 500" has fewer numbers than the table's rows, or the header below it.
         length = Counter(len(rows[i]) for i in data).most_common(1)[0][0]
         usual = np.median([_numbers(rows[i]) for i in data])
-        full = [i for i in data if len(rows[i]) >= length - 1 and _numbers(rows[i]) >= min(usual, 2)] or data
-        named = (i for i, row in enumerate(rows[:50]) if sum(bool(parse(c).signal) for c in row[:50]) > 1)
-        header = next(named, -1)
-        return next((i for i in full if i > header), full[0])
+        wide = [i for i, row in enumerate(rows) if len(row) >= length - 1 and _numbers(row)]
+        full = [i for i in data if i in wide and _numbers(rows[i]) >= min(usual, 2)] or data
+        named = [i for i, row in enumerate(rows[:50]) if sum(bool(parse(c).signal) for c in row[:50]) > 1]
+        first = next((i for i in full if i > min(named, default=-1)), full[0])
+        # Below the header, even a row with a spoilt cell belongs to the table.
+        header = max((i for i in named if i < first), default=first)
+        return next((i for i in wide if header < i < first), first)
 
     def _header(self, above: Sequence[list[str]], width: int) -> list[str]:
         if width > MAX_COLUMNS:

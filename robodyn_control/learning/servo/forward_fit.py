@@ -39,8 +39,8 @@ _OUTLIER = 4.0
 """The scale of the Cauchy loss, in rms errors."""
 _MOVING = 0.02
 """Rad/s. A joint that is pressed into a fixture creeps more slowly."""
-_NEEDED = 1.1
-"""An integrator or a limit stays in the model only if the mean square error grows this much without it."""
+NEEDED = 1.1
+"""An integrator, a limit or a delay stays in a model only if its error grows this much without it."""
 _CONVERGED = 0.003
 """A joint's search ends with a step that gains less than this share of its cost."""
 FINEST = 1e-6
@@ -76,7 +76,7 @@ def fit_forward(windows: Windows, basis: SagBasis, most_steps: int = 20) -> Forw
     both = problem.of_joints(np.tile(joints, 2))
     theta = _search(both, guess, guess, most_steps // 2)
     plain, integrating = np.split(both.squares(both.errors(theta[:, None]))[:, 0], 2)
-    better = joints + len(joints) * (_NEEDED * integrating < plain)
+    better = joints + len(joints) * (NEEDED * integrating < plain)
     theta = _search(
         problem, _without_idle_limits(windows, problem, theta[better]), guess[better], most_steps // 2
     )
@@ -116,6 +116,7 @@ def refit_cases(
     picked = cases.repeat(len(model.weights), axis=0)[:, None]
     problem = problem._replace(moving=problem.moving & picked, scored=problem.scored & picked)
     prior = theta * (np.arange(theta.shape[1]) <= _DYNAMICS)
+    free = np.broadcast_to(free, _parameters(model).shape)[joints]
     each = _search(problem, theta, prior, most_steps, free).reshape(len(cases), len(model.weights), -1)
     return replace(model, dynamics=_dynamics(each), weights=each[..., _DYNAMICS:])
 
@@ -294,14 +295,14 @@ def _without_idle_limits(windows: Windows, problem: _Problem, theta: Matrix) -> 
     variants, joints = np.repeat(theta[:, None], 4, axis=1), np.arange(len(theta))
     variants[:, [0, 1], _SPEED] = variants[:, [0, 2], _SATURATION] = UNLIMITED
     squares = problem.squares(problem.errors(variants))
-    simplest = (squares <= _NEEDED * squares.min(axis=1, keepdims=True)).argmax(axis=1)
+    simplest = (squares <= NEEDED * squares.min(axis=1, keepdims=True)).argmax(axis=1)
     top = _dynamics(variants[joints, simplest]).top_speed
     asked, reached = (
         np.abs(signals.derivative(signals.smooth(each, 5 * STEP)))[windows.scored] for each in windows[:2]
     )
     fastest = reached.max(axis=0, initial=_MOVING)
-    outrun = STEP * (asked > _NEEDED * np.maximum(top, fastest)).sum(axis=0) > SETTLING
-    return variants[joints, simplest * (outrun & (_NEEDED**2 * top > fastest))]
+    outrun = STEP * (asked > NEEDED * np.maximum(top, fastest)).sum(axis=0) > SETTLING
+    return variants[joints, simplest * (outrun & (NEEDED**2 * top > fastest))]
 
 
 def _model(windows: Windows, problem: _Problem, basis: SagBasis, theta: Matrix) -> ForwardServo:

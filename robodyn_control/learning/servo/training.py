@@ -207,7 +207,7 @@ def _offsets(forward: ForwardServo, tracks: Sequence[Track], prismatic: Mask) ->
 
 def accessories(names: Sequence[str]) -> Mask:
     """Grippers and the like, beside an arm. Their error is mostly what they hold, so nothing judges them."""
-    found = np.array([is_accessory(name) for name in names])
+    found = np.array([is_accessory(name) for name in names], bool)
     return found & ~found.all()
 
 

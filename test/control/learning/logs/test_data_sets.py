@@ -149,6 +149,15 @@ def test_a_list_of_another_length_is_refused_and_one_that_was_cut_is_skipped(tmp
         read(file.parent)
 
 
+def test_a_spoilt_first_row_is_no_header_and_an_empty_file_is_named(tmp_path):
+    file = motion(tmp_path / "a", 0.1) / "state_motor.csv"
+    file.write_text(file.read_text().replace("ROW,0.0,", "ROW,n/a,"))
+    np.testing.assert_allclose(read(file.parent)[0].position, COMMAND - 0.1)
+    file.write_text("")
+    with pytest.raises(LogError, match=r"state_motor\.csv has no rows"):
+        read(file.parent)
+
+
 @pytest.mark.parametrize(
     "names", [["Rotation", "Pitch", "Jaw"], ["kRightShoulderPan", "kRightElbowFlex", "kHead"]]
 )

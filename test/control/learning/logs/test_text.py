@@ -51,6 +51,7 @@ SAVED = {
     "windows": "\ufeff" + text().replace("\n", "\r\n"),
     "upper case": text().upper(),
     "title": 'Run 7, 12 May 2024\n"rate",100,,,\n\n' + text(),
+    "preamble that names signals": "position in rad,torque in Nm,,,\nrate,100,,,\n" + text(),
     "excel's separator line": "sep=;\n" + text().replace(",", ";"),
     "empty rows": text().replace("\n", "\n\n,,,,\n"),
     "trailing separator": text().replace("\n", ",\n"),
@@ -199,6 +200,7 @@ def test_other_joints_are_refused_by_name_until_the_user_maps_them(read):
         (text().replace(".", ","), "separate the cells by semicolons"),
         (text().replace("1203.500000", '"1,203.5"'), "line 5: '1,203.5' under shoulder/effort"),
         (text().replace(",", ";").replace(".", ",").replace("1203,500000", "1.203"), "line 5: '1.203'"),
+        (re.sub(r"-([\d.]+)", r"(\1)", text()), r"'\(0.010000\)' under shoulder/position"),
         (text().replace("time", "index"), "--rate"),
         (text(table=TABLE * [1000, 1, 1, 1, 1]), "--time-unit"),
         (text(table=TABLE * [0, 1, 1, 1, 1]), "does not advance"),
@@ -253,6 +255,11 @@ def test_libfranka_names_give_the_measured_signals(read, form):
     header = ",".join(["time", *(form.format(name, i) for name in fields for i in (0, 1))])
     table = np.column_stack((TIME, *[TORQUE + 1] * 6, POSITION, TORQUE))
     assert_clean(read(text(header, table)))
+
+
+def test_a_joint_with_no_position_is_left_out_with_a_note(read):
+    log = read(text(HEADER.replace("elbow/position", "voltage")))
+    assert (log.joint_names, log.notes) == (["shoulder"], ["left out, as they report no position: elbow"])
 
 
 def test_a_joint_may_still_be_named_j1(read):
