@@ -2,6 +2,7 @@
 
 python benchmarks/stream_mode.py servos G1_FOLDER G1_SERVO.npz --robot panda.urdf
 python benchmarks/stream_mode.py twin G1_FOLDER G1_SERVO.npz
+python benchmarks/stream_mode.py cycle G1_FOLDER G1_SERVO.npz --robot panda.urdf
 python benchmarks/stream_mode.py generated G1_FOLDER G1_SERVO.npz --cases 200
 
 The servo file is of the G1's right arm, and names the joints. Errors are rms, with no time shift.
@@ -78,14 +79,15 @@ def play(arm, targets, mode=None, chunks=False, spent=None):
     return np.swapaxes(rows, 0, 1)
 
 
-def learnt(robot, arm, targets, spent=None):
+def learnt(robot, arm, targets):
     """What makes a mode that has learnt from ``targets``; its lag; and the first 10 s over the bare arm's."""
     mode, first = make_mode("stream", robot, {"rate": RATE}), targets[: 10 * RATE]
-    mode.connect(background=True)
-    positions = play(arm, targets, mode, spent=spent)[1]
+    mode.connect(background=False)
+    positions = play(arm, targets, mode)[1]
 
     def frozen(parameters=None):
         other = make_mode("stream", robot, {"rate": RATE, "position.learn": False, **(parameters or {})})
+        other.connect(background=False)
         other.restore(mode.state())
         return other
 
@@ -140,13 +142,10 @@ def twin(arguments, file, practice, targets):
 
         return slower
 
-    robot, spent = named(file.joint_names), []
-    frozen, lag, early = learnt(robot, arm, practice, spent)
+    robot, rows = named(file.joint_names), []
+    frozen, lag, early = learnt(robot, arm, practice)
     bare = compare("G1 twin", arm, targets, frozen, lag, early)
-    cycle = f"{1e3 * np.median(spent):.2f}, {1e3 * max(spent):.2f}"
-    print(cycle, "ms", flush=True)
     compare("G1 twin, hand twice as fast", arm, faster(targets, 2), frozen, lag)
-    rows = [[f"A cycle while it learns, over {len(spent) / RATE:.0f} s: median and longest, ms", cycle]]
     for speed in (2, 4):
         quick = faster(targets, speed)
         error = rms(play(arm, quick, frozen(), True)[1] - quick)
@@ -155,7 +154,20 @@ def twin(arguments, file, practice, targets):
     recorded = play(arm, targets)[1]
     apart = [rms(play(changed, targets, mode)[1] - recorded) for mode in (imitating, None)]
     rows.append(["Imitation: distance from the recorded arm, over the bare arm's", apart[0] / apart[1]])
-    record("stream twin", ["Figure", "Value"], rows)
+    record("stream-twin", ["Figure", "Value"], rows)
+
+
+def cycle(arguments, file, practice, targets):
+    """On the twin, while the mode learns. The Panda's description gives the sag the form that a node has."""
+    panda = load_robot(arguments.robot)
+    panda = replace(panda, lower=np.full(7, -9.0), upper=np.full(7, 9.0))
+    motion = joined([practice, targets] * 10)[: 600 * RATE]
+    for name, robot, rows in (("Joint names", named(file.joint_names), motion), ("URDF", panda, practice)):
+        mode, spent = make_mode("stream", robot, {"rate": RATE}), []
+        mode.connect(background=True)
+        play(lambda start: Twin(file, start, 1 / RATE).step, rows, mode, spent=spent)
+        row = [name, len(rows) / RATE, 1e3 * np.median(spent), 1e3 * max(spent)]
+        record("stream-cycle", ["Robot", "Over, s", "Median, ms", "Longest, ms"], [row])
 
 
 class Generated:
@@ -186,7 +198,7 @@ class Generated:
 
 
 def generated(arguments, file, practice, targets):
-    robot, cycles, ratios = named(["a", "b"]), arguments.seconds * RATE, []
+    robot, cycles, ratios = named(["a", "b"]), arguments.seconds * RATE, {}
     for seed in range(arguments.cases):
         random = np.random.default_rng([seed, 1])
         part = practice[random.integers(len(practice) - cycles) :][:cycles, random.permutation(7)[:2]]
@@ -195,15 +207,18 @@ def generated(arguments, file, practice, targets):
             return Generated(seed, cycles, start)
 
         mode = make_mode("stream", robot, {"rate": RATE})
-        ratios.append(rms(play(arm, part, mode)[1] - part) / rms(play(arm, part)[1] - part))
-        print(f"{seed}, {FAULTS[seed % len(FAULTS)]}: {ratios[-1]:.3f}", flush=True)
-    row = [len(ratios), float(np.median(ratios)), max(ratios)]
-    record("stream generated", ["Cases", "Median error over the bare stream's", "Worst"], [row])
+        mode.connect(background=False)
+        ours, bare = (rms(play(arm, part, each)[1] - part) for each in (mode, None))
+        ratios.setdefault(fault := FAULTS[seed % len(FAULTS)], []).append(ours / bare)
+        if ours > 1.05 * bare:
+            print(f"{seed}, {fault}: {ours / bare:.3f}", flush=True)
+    rows = [[k, len(v), np.median(v), max(v), sum(np.greater(v, 1.05))] for k, v in ratios.items()]
+    record("stream-generated", ["Fault", "Cases", "Median", "Worst", "Over 5% worse"], rows)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    jobs = {job.__name__: job for job in (servos, twin, generated)}
+    jobs = {job.__name__: job for job in (servos, twin, cycle, generated)}
     parser.add_argument("job", choices=jobs)
     parser.add_argument("data")
     parser.add_argument("servo")

@@ -147,10 +147,14 @@ def quick_move(arm):
 
 
 def ringing(run):
-    """The tip's widest swing about its mean over a period of 15 Hz, from 0.15 s after the last move."""
-    tips = run.tips(run.position)
+    """The tip's widest swing about its mean over a period of 15 Hz, from 0.15 s after a move.
+
+    Joints stick and slip by chance, so each direction has the mean of its last four moves.
+    """
+    tips, ends = run.tips(run.position), run.time[-1] - 1.25 * np.arange(8)[::-1]
     swing = np.linalg.norm(tips - uniform_filter1d(tips, 9, axis=0), axis=1)
-    return [1e3 * swing[(run.tip_time > run.time[-1] - 0.85) & (run.tip_time < run.time[-1] - 0.1)].max()]
+    widest = [swing[(run.tip_time > end - 0.85) & (run.tip_time < end - 0.1)].max() for end in ends]
+    return (1e3 * np.reshape(widest, (-1, 2)).mean(axis=0)).tolist()
 
 
 def payload(arm):

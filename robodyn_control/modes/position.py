@@ -12,7 +12,7 @@ import numpy as np
 from robodyn_control.arrays import Vector
 from robodyn_control.errors import TrajectoryError
 from robodyn_control.laws.servo.law import ServoLaw
-from robodyn_control.laws.servo.planner import BLEND, Leg, Planner, Treatment
+from robodyn_control.laws.servo.planner import BLEND, LONGEST_PATH, Leg, Planner, Treatment
 from robodyn_control.learning import repeats
 from robodyn_control.models.servo.inverse import CONTEXT
 from robodyn_control.models.servo.model import ServoModel
@@ -31,8 +31,6 @@ from robodyn_control.trajectories.joining import brake, ends_in_motion
 from robodyn_control.trajectories.spline import Spline
 from robodyn_control.trajectories.waypoints import SAME_TIME, Refusal, Waypoints
 
-LONGEST_GOAL = 3600.0
-"""Seconds. A goal is corrected whole, which takes about 2 MB for each minute and joint."""
 _AT_THE_ARM = 0.01
 """Rad. MoveIt's own tolerance between a plan's first point and the measured pose."""
 _MOVED = 1e-3
@@ -284,8 +282,8 @@ class PositionMode(ServoMode):
         return self.points()
 
     def _add(self, start: float, waypoints: Waypoints) -> None:
-        if (duration := float(waypoints.times[-1])) > LONGEST_GOAL:
-            raise Refusal(f"the goal lasts {duration:g} s, and the limit is {LONGEST_GOAL:g} s: split it")
+        if (duration := float(waypoints.times[-1])) > LONGEST_PATH:
+            raise Refusal(f"the goal lasts {duration:g} s, and the limit is {LONGEST_PATH:g} s: split it")
         self._align()
         now, draft = self.time, copy.copy(self.buffer)
         stamp = 0.0 if now <= start <= now + self.lead else start

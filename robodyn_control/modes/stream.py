@@ -140,6 +140,12 @@ class StreamMode(ServoMode):
             self._wanted = None
             super().stop()
 
+    def between_states(self) -> Vector:
+        """The newest target with the last correction: what to send if the next state is too long to await."""
+        if not isinstance(self._wanted, np.ndarray):
+            return self._sent.copy()
+        return self._within_limits(self._wanted + self._addition, self._wanted, self._period)
+
     def _take(self, wanted: Vector | Chunk, values: Vector) -> None:
         with self.lock:
             self._accepts()
@@ -188,7 +194,7 @@ class StreamMode(ServoMode):
     def _repeat(self) -> Vector:
         """With no usable state, the stream goes on with the last correction."""
         if isinstance(self._wanted, np.ndarray):
-            self._bare, self._sent = self._wanted, self._sent + self._wanted - self._bare
+            self._sent, self._bare = self.between_states(), self._wanted
         return self._sent.copy()
 
     def _points(self, state: State) -> Vector:

@@ -10,8 +10,6 @@ from robodyn_control.models.servo.forward import SETTLING, ForwardServo, ServoMo
 from robodyn_control.models.servo.inverse import CONTEXT
 from robodyn_control.signals import STEP, steps
 
-_NEVER = -1e30
-"""A time before any state."""
 _RESTING = 0.005
 """Rad/s. An arm that is predicted to be slower counts as at rest."""
 _FILTER = 0.02
@@ -42,7 +40,7 @@ class Judge:
         """The joints that were out of tolerance when the model last failed."""
         self._model: ForwardServo | None = None
         self._motion: ServoMotion | None = None
-        self._times: Vector = np.full(steps(CONTEXT), _NEVER)
+        self._times: Vector = np.full(steps(CONTEXT), np.nan)
         self._commands: Matrix = np.zeros((len(self._times), joints))
         self._position: Vector = self.residual
         self._joints = np.arange(joints)

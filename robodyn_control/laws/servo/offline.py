@@ -11,7 +11,7 @@ from scipy.interpolate import CubicSpline
 from robodyn_control import signals
 from robodyn_control.arrays import Mask, Matrix, Vector
 from robodyn_control.errors import LogError, TrajectoryError
-from robodyn_control.laws.servo.planner import BLEND, TAIL
+from robodyn_control.laws.servo.planner import BLEND, LONGEST_PATH, TAIL
 from robodyn_control.laws.servo.structure import ArmStructure
 from robodyn_control.learning.logs.layout import Layout
 from robodyn_control.learning.logs.reading import read_logs
@@ -22,8 +22,6 @@ from robodyn_control.models.servo.model import ServoModel
 from robodyn_control.signals import STEP, rise, steps
 from robodyn_control.trajectories.joining import POSITION_SLACK, VELOCITY_SLACK
 
-LONGEST_PATH = 3600.0
-"""Seconds. A path is corrected whole, which takes about 2 MB for each minute and joint."""
 _LONGEST_GAP = 0.25
 """Seconds. Over a longer gap in a recorded path, the motion is not known."""
 _LONGEST_STICK = 1.0

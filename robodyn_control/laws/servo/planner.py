@@ -12,7 +12,7 @@ from robodyn_control.laws.servo.structure import ArmStructure
 from robodyn_control.learning import repeats
 from robodyn_control.learning.repeats import KnownGoal
 from robodyn_control.models.servo.inverse import CONTEXT
-from robodyn_control.models.servo.limits import CommandLimits, either, keep_feasible, keep_near
+from robodyn_control.models.servo.limits import ROUNDING, CommandLimits, either, keep_feasible, keep_near
 from robodyn_control.models.servo.model import ServoModel
 from robodyn_control.robot import Robot
 from robodyn_control.signals import STEP, rise, steps
@@ -23,12 +23,10 @@ BLEND = 0.2
 """Seconds, at least, in which the command moves from one correction to another."""
 TAIL = 0.15
 """Seconds that a corrected command goes on after the path. With the lead-in it fits MoveIt's half second."""
+LONGEST_PATH = 3600.0
+"""Seconds. A path is corrected whole, which takes about 2 MB for each minute and joint."""
 _BLEND_SHARE = 0.5
 """Of the velocity and acceleration limits, which a wider gap is closed with."""
-_EARLY, _HANDOVER = 0.4, 0.1
-"""Seconds. A goal's own correction takes over this long before its start, and within this time."""
-_LEAST_GAP = 1e-9
-"""Rounding: a smaller gap between two commands needs no transition."""
 _RETIMING = 1.0
 """Seconds in which a moving command takes up another lead, by running faster or slower along its path."""
 
@@ -180,7 +178,7 @@ class Planner:
         """Each joint's friction along ``path``, from -1 to 1. The directions are kept for the next plan."""
         past = steps(CONTEXT)
         # A path that was moved to the arm has lost its past.
-        before = np.where(np.ptp(path[:past], axis=0) > _LEAST_GAP, *map(self.direction, times[[0, past]]))
+        before = np.where(np.ptp(path[:past], axis=0) > ROUNDING, *map(self.direction, times[[0, past]]))
         direction = signals.path_direction(path, before, noise, smoothing)
         self._times, self._directions = times, np.sign(direction).astype(np.int8)
         for leg in legs:
@@ -203,7 +201,7 @@ class Planner:
     def _blend(self, position: Vector, velocity: Vector, acceleration: Vector) -> Spline:
         """From a gap to none. Without its acceleration, a blend that is planned again and again runs away."""
         robot, zero = self._robot, np.zeros_like(position)
-        if max(np.abs(position).max(), np.abs(velocity).max()) < _LEAST_GAP:
+        if max(np.abs(position).max(), np.abs(velocity).max()) < ROUNDING:
             return Spline.constant(zero)
         # A quintic's peaks: 1.9 times the mean speed, and 5.8 distances over the time squared.
         by_speed = 1.9 * np.abs(position) / (_BLEND_SHARE * robot.velocity_limit)
@@ -214,12 +212,15 @@ class Planner:
 
 
 def _repeated(legs: Sequence[Leg], times: Vector) -> Matrix | float:
-    """Iterative learning's part. Each goal's holds at its end, until the next goal's takes over."""
+    """Iterative learning's part. Each goal's holds at its end, until the next goal's takes over.
+
+    That is done before the next command's lead-in, half way through the rows that precede its goal.
+    """
     total: Matrix | float = 0.0
     for start, duration, repeat, *_ in legs:
         if repeat:
             own = repeats.stretch(repeat.correction, repeat.duration, times - start, duration)
-            total = total + rise((times - start + _EARLY) / _HANDOVER)[:, None] * (own - total)
+            total = total + rise((times - start + repeats.BEFORE / 2) / (BLEND / 2))[:, None] * (own - total)
         elif np.ndim(total):
             total = total * (1 - rise((times - start) / BLEND))[:, None]
     return total

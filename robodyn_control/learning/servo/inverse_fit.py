@@ -38,7 +38,7 @@ OUTLIER = 6.0
 
 _FOLDS = 5
 """Each fit then has four fifths of the motion, and is judged on the rest."""
-_RIDGES = (1e-2, 1e-4, 1e-6, 1e-8)
+_RIDGES = (1e-2, 1e-5, 1e-8)
 """For each sample, on columns of size one: from a hobby servo's noise to an industrial one's."""
 _SIMPLER = 0.95
 """A freer model must lower the held-out mean square to this share."""
@@ -47,8 +47,6 @@ _BEATS = 0.8
 _LEAST_MOTION = 1e-3
 """The integral of a joint's squared speed, in rad^2/s: a move of 2 degrees in 1 s. At rest, sag and friction
 cannot be told apart."""
-_RESTING_WEIGHT = 0.02
-"""Of a joint that rests while others move. It shows the sag, but only to within its friction."""
 _PLAIN_RIDGE = 1e-3
 """Of the fit that serves away from the data, and of the sag and friction that the lag is found beside."""
 _CAPPED = 0.9
@@ -136,17 +134,15 @@ class ServoBlock:
         moving = np.abs(velocity) > signals.sticking_speed(velocity, self.noise, smoothing)
         sliding = minimum_filter1d(moving, 2 * steps(smoothing) + 1, axis=0)
         driven = maximum_filter1d(np.abs(signals.derivative(u)) > resting, 2 * AFTER, axis=0)
-        weight = np.where(sliding, 1.0, _RESTING_WEIGHT * (~driven & moving.any(axis=1, keepdims=True)))
         # About half of a servo's lag is a true delay.
         pull = signals.advance(self.command, np.full(len(origin), -self.lag * STEP / 2)) - y
         friction, winding = _static_friction(
             self.directions(smoothing), pull, moving, sliding, self.integrates
         )
-        weight[winding & driven] = 1.0
-        weight[maximum_filter1d(np.abs(velocity) > _CAPPED * top_speed, 2 * AFTER, axis=0)] = 0.0
-        root = np.sqrt(weight[own].T)[..., None]
-        fs = root * columns(y, friction, y - origin, smoothing)[own].transpose(1, 0, 2)
-        zs = root * (u[own[:, None] - DELAYS] - y[own, None]).transpose(2, 0, 1)
+        capped = maximum_filter1d(np.abs(velocity) > _CAPPED * top_speed, 2 * AFTER, axis=0)
+        counted = ((sliding | (winding & driven)) & ~capped)[own].T[..., None]
+        fs = counted * columns(y, friction, y - origin, smoothing)[own].transpose(1, 0, 2)
+        zs = counted * (u[own[:, None] - DELAYS] - y[own, None]).transpose(2, 0, 1)
         sums = ((f.T @ f, f.T @ z, np.square(z).sum(axis=0)) for f, z in zip(fs, zs, strict=True))
         return np.array([Normal(ff, fz, zz, ff[CONSTANT, CONSTANT]) for ff, fz, zz in sums])
 
@@ -241,7 +237,7 @@ def fit(
     return ServoFit(model, robustness(np.maximum(ratio, ratio.mean(axis=0)).T))
 
 
-class _Candidate(NamedTuple):
+class _Validated(NamedTuple):
     spread: Vector
     """Of the prior, for each column; zero leaves it out."""
     delay: int
@@ -250,7 +246,7 @@ class _Candidate(NamedTuple):
     error: float
 
 
-class _JointFit(NamedTuple):
+class _JointInverse(NamedTuple):
     full: tuple[Vector, Matrix, float]
     plain: tuple[Vector, Matrix, float]
     """Both as in a ``Regression``."""
@@ -263,14 +259,14 @@ class _JointFit(NamedTuple):
     """Each block's mean square error over the usual one."""
 
 
-def _fit_joint(blocks: Moments, weights: Vector, sets: Matrix, prior: Normal | None) -> _JointFit:
+def _fit_joint(blocks: Moments, weights: Vector, sets: Matrix, prior: Normal | None) -> _JointInverse:
     fold_of = np.arange(len(blocks)) * min(_FOLDS, len(blocks)) // len(blocks)
     folds = [(blocks[fold_of == k] * weights[fold_of == k]).sum() for k in range(fold_of.max() + 1)]
     data = sum(folds[1:], folds[0])
     total, count = data + prior if prior else data, max(data.count, 1.0)
     trained = [total - fold for fold in folds]
 
-    def validated(mask: Vector, ridges: Sequence[float], delays: Sequence[int]) -> list[_Candidate]:
+    def validated(mask: Vector, ridges: Sequence[float], delays: Sequence[int]) -> list[_Validated]:
         kept, found = np.flatnonzero(mask), []
         whole, *parts = (normal.only(kept) for normal in (total, *trained))
         for spread in (mask / np.sqrt(ridge * count) for ridge in ridges):
@@ -278,10 +274,10 @@ def _fit_joint(blocks: Moments, weights: Vector, sets: Matrix, prior: Normal | N
             thetas = np.zeros((len(folds), len(mask)))
             thetas[:, kept] = [_at(part, delay).solve(spread[kept]).mean for part in parts]
             score = sum(_at(fold, delay).misfit(theta) for fold, theta in zip(folds, thetas, strict=True))
-            found.append(_Candidate(spread, delay, list(thetas), np.sqrt(score / count) + FINEST))
+            found.append(_Validated(spread, delay, list(thetas), np.sqrt(score / count) + FINEST))
         return found
 
-    def regression(chosen: _Candidate) -> tuple[Vector, Matrix, float]:
+    def regression(chosen: _Validated) -> tuple[Vector, Matrix, float]:
         posterior = _at(total, best.delay).solve(chosen.spread)
         root = posterior.root(np.eye(len(chosen.spread)))
         covariance = root.T @ root
@@ -300,7 +296,7 @@ def _fit_joint(blocks: Moments, weights: Vector, sets: Matrix, prior: Normal | N
     ratio = [block.misfit(full[0]) for block in own] / sizes / np.clip(best.error**2, usual, 4 * usual)
     moved = count > steps(0.5) and data.gram[VELOCITY, VELOCITY] * STEP > _LEAST_MOTION
     shifted = max(float(CubicSpline(DELAYS * STEP, data.square)(lag)), 0.0) / count
-    return _JointFit(full, plain, best.delay * STEP, lag, shifted, moved, ratio)
+    return _JointInverse(full, plain, best.delay * STEP, lag, shifted, moved, ratio)
 
 
 def _left(normal: Normal, spread: Vector) -> Vector:
@@ -328,13 +324,7 @@ def _column_sets(columns: Columns) -> list[Matrix]:
     # An integrator leaves no steady error, whatever the load.
     integrating = groups.lag + groups.memory + 0 * own_pose
     integrating[:, CONSTANT] = 0
-    return [
-        simplest,
-        static,
-        integrating,
-        static + groups.memory,
-        np.maximum(static + groups.memory, groups.pose),
-    ]
+    return [simplest, integrating, static + groups.memory, np.maximum(static + groups.memory, groups.pose)]
 
 
 def _weighted_median(values: Vector, weights: Vector) -> float:

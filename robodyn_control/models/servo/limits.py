@@ -14,8 +14,8 @@ from robodyn_control.robot import Robot
 
 _EASE = 9
 """Samples. A clamp of the distance sets in over twice as many."""
-_SMOOTHINGS = (0.012, 0.025, 0.05, 0.1, 0.2)
-"""Seconds, tried on a correction that passes an acceleration limit."""
+_SMOOTHINGS = signals.STEP * np.geomspace(0.8, 20, 10)
+"""Seconds, tried on a correction that is too harsh: from what friction's steps need, to what a sag's does."""
 _MARGIN = 0.995
 """Of the velocity limit. A spline through the samples is a little faster than they are."""
 _ACCELERATION_MARGIN = 0.85
@@ -23,12 +23,10 @@ _ACCELERATION_MARGIN = 0.85
 _HARSHEST, _GENTLE = 6.0, 8.0
 """A correction is smoothed until the command accelerates at most this many times as hard as the path's
 fastest joint, or by this many rad/s^2. Sharper steps for friction gain little, and shake the arm."""
-_TEMPERINGS = (0.008, 0.012, 0.016, 0.022, 0.03, 0.045)
-"""Seconds, tried for that. Beyond the last, a correction is no longer friction's."""
 _FURTHEST, _FURTHEST_SLIDE = 0.25, 0.02
 """Rad and m: how far a command may be from the path by default. A hobby servo sags by up to 0.15 rad."""
-_SLACK = 1e-7
-"""Radians of rounding, which must not be reported as a clamp."""
+ROUNDING = 1e-7
+"""Radians that are no clamp, no motion and no gap between two commands."""
 
 
 class CommandLimits(NamedTuple):
@@ -80,23 +78,26 @@ def keep_near(
     Returns:
         The command, and under each limit's name the joints that it held back.
     """
-    correction, clamped = _tempered(command - path, path, step), {}
-    command = path + correction
-    gentle = _acceleration_bound(path, limits, step)
-    clamped["acceleration"] = np.abs(np.diff(command, 2, axis=0)).max(axis=0) / step**2 > gentle + 1e-3
-    for j in np.flatnonzero(clamped["acceleration"]):
-        correction[:, j] = _soften(correction[:, j], path[:, j], gentle[j] * step**2)
+    correction, own = command - path, np.diff(path, 2, axis=0)
+    peak, usual = np.abs(np.diff(command, 2, axis=0)).max(axis=0) / step**2, np.abs(own).max() / step**2
+    stated, harshest = _acceleration_bound(path, limits, step), max(_HARSHEST * usual, _GENTLE)
+    clamped, bound = (
+        {"acceleration": np.minimum(peak, harshest) > stated + 1e-3},
+        np.minimum(stated, harshest),
+    )
+    for j in np.flatnonzero(peak > bound + 1e-3):
+        correction[:, j] = _soften(correction[:, j], own[:, j], bound[j] * step**2)
     room = np.maximum(np.where(correction > 0, limits.upper - path, path - limits.lower), 0)
     size = np.abs(correction)
-    clamped["distance"] = (size > limits.distance + _SLACK).any(axis=0)
-    clamped["position"] = (size > room + _SLACK).any(axis=0)
+    clamped["distance"] = (size > limits.distance + ROUNDING).any(axis=0)
+    clamped["position"] = (size > room + ROUNDING).any(axis=0)
     return path + share_within(size, np.minimum(room, limits.distance)) * correction, clamped
 
 
 def share_within(size: Matrix, bound: Matrix) -> Matrix:
     """A smooth factor of at most one that keeps ``size`` within ``bound``."""
     # The mean of a minimum over a wider window never exceeds what each sample allows.
-    share = minimum_filter1d(np.minimum((bound + _SLACK) / np.maximum(size, _SLACK), 1), 2 * _EASE, 0)
+    share = minimum_filter1d(np.minimum((bound + ROUNDING) / np.maximum(size, ROUNDING), 1), 2 * _EASE, 0)
     for _ in range(2):
         share = uniform_filter1d(share, _EASE, axis=0, mode="nearest")
     return share
@@ -115,7 +116,7 @@ def keep_feasible(
     peak = np.abs(np.diff(speeds, axis=0)).max(axis=0) / step
     fastest, gentle = _MARGIN * limits.velocity, _acceleration_bound(path, limits, step)
     clamped = {
-        "position": ((command < lower - _SLACK) | (command > upper + _SLACK)).any(axis=0),
+        "position": ((command < lower - ROUNDING) | (command > upper + ROUNDING)).any(axis=0),
         "velocity": np.abs(speeds).max(axis=0) > fastest,
         "acceleration": peak > gentle + 1e-3,
     }
@@ -149,26 +150,18 @@ def _acceleration_bound(path: Matrix, limits: CommandLimits, step: float) -> Vec
     return np.clip(own, _ACCELERATION_MARGIN * limits.acceleration, limits.acceleration)
 
 
-def _tempered(correction: Matrix, path: Matrix, step: float) -> Matrix:
-    """Each joint's correction with the least smoothing that keeps the command's acceleration in bounds."""
-    own, result = np.diff(path, 2, axis=0), correction.copy()
-    bound = max(_HARSHEST * np.abs(own).max(), _GENTLE * step**2)
-    for seconds in _TEMPERINGS:
-        harsh = np.abs(own + np.diff(result, 2, axis=0)).max(axis=0) > bound
-        result[:, harsh] = signals.smooth_unbiased(correction[:, harsh], seconds)
-    return result
-
-
-def _soften(correction: Vector, path: Vector, bound: float) -> Vector:
-    """The nearest smoothed and scaled copy whose second differences fit beside the path's."""
-    own, options = np.diff(path, 2), []
+def _soften(correction: Vector, own: Vector, bound: float) -> Vector:
+    """The nearest smoothed and scaled copy whose second differences fit beside the path's ``own``."""
+    options = []
     for seconds in _SMOOTHINGS:
-        smooth = signals.smooth(correction, seconds)
+        smooth = signals.smooth_unbiased(correction, seconds)
         bend = np.diff(smooth, 2)
         # The tracker that follows removes the last few percent.
         room = np.maximum(1.03 * bound - own * np.sign(bend), 0.03 * bound)
         share = min(1.0, float((room / np.maximum(np.abs(bend), 1e-15)).min()))
         options.append(smooth[-1] + share * (smooth - smooth[-1]))
+        if share == 1:
+            break
     return min(options, key=lambda option: float(np.square(option - correction).sum()))
 
 

@@ -35,13 +35,18 @@ class Inbox:
         self.topic: str = subscription.topic_name
         self._kind, self._raw = kind, raw
         self._handle = subscription.handle
-        self._wait_set = bindings.WaitSet(1, 0, 0, 0, 0, 0, node.context.handle)
+        self._wait_set = bindings.WaitSet(2, 0, 0, 0, 0, 0, node.context.handle)
 
-    def take(self, timeout: float = 0.0) -> tuple[Any, int] | None:
-        """The oldest message and when it arrived, as by ``time.time_ns``; None after ``timeout`` seconds."""
+    def take(self, timeout: float = 0.0, other: "Inbox | None" = None) -> tuple[Any, int] | None:
+        """The oldest message and when it arrived, as by ``time.time_ns``.
+
+        None after ``timeout`` seconds, or as soon as the ``other`` has a message.
+        """
         if timeout > 0:
             self._wait_set.clear_entities()
             self._wait_set.add_subscription(self._handle)
+            if other:
+                self._wait_set.add_subscription(other._handle)
             self._wait_set.wait(int(timeout * 1e9))
         taken = self._handle.take_message(self._kind, self._raw)
         return taken and (taken[0], taken[1]["received_timestamp"])

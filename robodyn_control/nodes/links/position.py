@@ -16,14 +16,10 @@ from robodyn_control.modes import Points, State
 from robodyn_control.modes.position import PositionMode
 from robodyn_control.nodes.common.messages import write_trajectory
 from robodyn_control.nodes.common.running import serve
-from robodyn_control.nodes.common.settings import DRIVER_PARAMETERS
+from robodyn_control.nodes.common.settings import DISCOVERY, DRIVER_PARAMETERS, POLL
 from robodyn_control.nodes.goals.driver import Driver
 from robodyn_control.nodes.goals.relay import Relay
 from robodyn_control.nodes.links.stock import STOCK_POINTS, StockLink
-
-_DISCOVERY = 3.0
-"""Seconds that a driver's ``controller_state`` may be found later than its action or topic."""
-_PAUSE = 0.05
 
 
 class TopicPort:
@@ -66,7 +62,7 @@ class DriverLink(StockLink):
             self.commands = port.publisher
         while not stop.is_set() and (obstacle := port.obstacle()):
             self.node.get_logger().info(f"waiting: {obstacle}", throttle_duration_sec=10.0, skip_first=True)
-            time.sleep(_PAUSE)
+            time.sleep(POLL)
         if topic or action:
             self.source = self._find_states(topic or action, stop)
         driver = Driver(
@@ -91,12 +87,12 @@ class DriverLink(StockLink):
 
     def _find_states(self, name: str, stop: Event) -> tuple[type, str]:
         topic = name[: name.rfind("/") + 1] + "controller_state"
-        deadline = time.monotonic() + _DISCOVERY
+        deadline = time.monotonic() + DISCOVERY
         while find_spec("control_msgs") and not stop.is_set() and time.monotonic() < deadline:
             if self.node.count_publishers(self.node.resolve_topic_name(topic)):
                 from control_msgs.msg import JointTrajectoryControllerState
 
                 return JointTrajectoryControllerState, topic
-            time.sleep(_PAUSE)
+            time.sleep(POLL)
         self.node.get_logger().info(f"nothing publishes {topic}, so the command is taken to be what was sent")
         return JointState, "joint_states"

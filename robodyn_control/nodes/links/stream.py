@@ -84,12 +84,7 @@ class StreamLink(StockLink):
             self._wanted = True
 
     def select(self, states: list[State]) -> list[State]:
-        """The newest target and the newest state. Older ones would only make the command late."""
-        for message, _ in list(iter(self._targets.take, None))[-1:]:
-            try:
-                self.follow(0.0, self._order, [0.0], [message.data])
-            except TrajectoryError as error:
-                self.node.get_logger().warning(f"refused a target: {error}", throttle_duration_sec=0.5)
+        """The newest state. Older ones would only make the command late."""
         state = states[-1]
         known = self._in_command(state.time) and self.commands.get_subscription_count()
         return [
@@ -112,7 +107,18 @@ class StreamLink(StockLink):
             self.commands.publish(Float64MultiArray(data=positions))
 
     def _batch(self, timeout: float) -> list[tuple[Any, int]]:
-        return [first, *self._waiting()] if (first := self.states.take(timeout)) else []
+        """The newest target goes on at once. With the next state, it would reach the driver a cycle later."""
+        first = self.states.take(timeout, self._targets)
+        for message, _ in list(iter(self._targets.take, None))[-1:]:
+            try:
+                self.follow(0.0, self._order, [0.0], [message.data])
+            except TrajectoryError as error:
+                self.node.get_logger().warning(f"refused a target: {error}", throttle_duration_sec=0.5)
+        if self._wanted and not first:
+            with self.mode.lock:
+                command = self.mode.between_states()
+            self.send(command)
+        return [first, *self._waiting()] if first else []
 
     def _in_command(self, time: float) -> bool:
         return abs(time - self._sent_at) < _SILENT
