@@ -75,6 +75,11 @@ class StreamMode(ServoMode):
     def lead(self) -> float:  # type: ignore[override]
         return 0.0
 
+    @property
+    def aim(self) -> Vector:
+        """Where the stream wants the arm now: the newest target, or the last cycle's point of a chunk."""
+        return self._wanted if isinstance(self._wanted, np.ndarray) else self._bare
+
     def target(self, position: ArrayLike) -> None:
         """Give the newest wanted position, with no preview. One that is not finite is skipped, and reported.
 
@@ -124,13 +129,13 @@ class StreamMode(ServoMode):
             return
         times = (start or self.time) + times
         if times[0] > self.time + _LATE * self._period:
-            times, table = np.r_[self.time, times], np.vstack([self._bare, table])
+            times, table = np.r_[self.time, times], np.vstack([self.aim, table])
         self._take(Chunk(times, table) if len(times) > 1 else table[0], table)
 
     def add(self, start: float, waypoints: Waypoints) -> None:
         """Joints that the waypoints do not name keep their target."""
         if self.started:
-            self.follow(start, waypoints.times, np.where(waypoints.named, waypoints.positions, self._bare))
+            self.follow(start, waypoints.times, np.where(waypoints.named, waypoints.positions, self.aim))
         else:
             self._early = partial(self.add, start, waypoints)
 
@@ -183,9 +188,7 @@ class StreamMode(ServoMode):
 
     def _reference(self, state: State, given: Setpoint | None) -> Setpoint:
         wanted = self._wanted
-        bare = (
-            wanted.at(state.time) if isinstance(wanted, Chunk) else self._bare if wanted is None else wanted
-        )
+        bare = wanted.at(state.time) if isinstance(wanted, Chunk) else self.aim
         return Setpoint(bare, self._zero, self._zero)
 
     def _sent_for(self, time: float) -> Vector:

@@ -1,7 +1,7 @@
 """Learns a servo model while the arm works, in bounded memory, and starts again when the arm has changed."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from itertools import compress
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -36,8 +36,8 @@ _HALF_LIFE, _OLDEST_WEIGHT = 40, 0.1
 """Forgetting, in blocks, which follows slow drift. A rare motion keeps some weight."""
 _FITS = 0.5**2
 """A block fits if its median error is under half of the forward model's precision."""
-_EXPLAINED = 0.4
-"""A new payload must leave this share of the held-out mean square that the old one leaves, fitted again."""
+_EXPLAINED = 1 / 3
+"""A new payload must leave this share of the rms error, and of the mean square of a refit with the old."""
 _PRIOR_DECAY = 0.85
 """For each block. What was known before a change of payload is gone after about 20 s."""
 _STREAK = 4
@@ -252,6 +252,8 @@ class ServoLearner:
         )
         for entry, weight in zip(entries, robustness, strict=True):
             entry.robustness = weight
+        # No trial could show that a correction within the forward model's own error does harm.
+        inverse = replace(inverse, used=inverse.used & (inverse.size > 2 * forward.error))
         need = np.max([entry.block.need(inverse.lag, self._smoothing) for entry in entries], axis=0)
         self.model, self._unfitted = ServoModel(forward, inverse, need), 0
 
@@ -302,8 +304,9 @@ class ServoLearner:
         ones, rest = np.ones((len(blocks), len(known))), (self._smoothing, before.pose_range, self._origin)
         after, weights = inverse_fit.fit(self.columns, moments, ones, *rest, prior)
         same = inverse_fit.fit(self.columns, moments, ones, *rest, known).model
-        scale = sum(map(inverse_fit.samples, moments)) / before.full.error**2
-        explained = after.full.error**2 @ scale < _EXPLAINED * same.full.error**2 @ scale
+        total, scale = sum(moments[1:], moments[0]), before.full.error**-2
+        new, old = (inverse_fit.samples(total) * each.full.error**2 @ scale for each in (after, same))
+        explained = new < _EXPLAINED * min(old, _EXPLAINED * inverse_fit.misfit(before, total) @ scale)
         return prior if explained and weights[-1].mean() > 1 / 4 else None
 
     def _start_again(

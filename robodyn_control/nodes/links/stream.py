@@ -72,8 +72,8 @@ class StreamLink(StockLink):
             raise TrajectoryError("a position is not finite")
         given = dict(zip(names, np.array(positions).T, strict=True))
         with mode.lock:
-            now, last = mode.time, mode.observer.last
-            present = self._last | self._named(last.reference.position if self._in_command(now) else last.q)
+            now = mode.time
+            present = self._last | self._named(mode.aim if self._in_command(now) else mode.observer.last.q)
             times = times + (start or now)
             if times[0] > now + _SOON * (len(times) == 1):
                 times = np.append(now, times)

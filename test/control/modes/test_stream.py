@@ -7,7 +7,7 @@ import pandas as pd
 import psutil
 import pytest
 from logs_support import wander
-from servo_support import HOME, IDEAL, LAG, PERIOD, URDF, Servo, rms, trained
+from servo_support import HOME, IDEAL, LAG, PERIOD, URDF, Servo, ease, rms, trained
 
 from robodyn_cli.main import main
 from robodyn_control import State, load_robot, make_mode
@@ -201,6 +201,21 @@ def test_a_single_point_ahead_is_approached_and_other_joints_stay():
     assert commands[:, 0] == pytest.approx(HOME[0])
     assert commands[[0, 50, 109], 1] == pytest.approx(HOME[1] + np.array([0, 0.5, 1]))
     assert all(mode.update(State(k * PERIOD, HOME)) == pytest.approx(commands[-1]) for k in range(10))
+
+
+def test_a_target_between_two_states_goes_on_with_the_last_correction():
+    loop, targets = ready(), hand(1)
+    loop.play(targets[:100])
+    loop.mode.target(targets[100])
+    correction = loop.commands[-1] - targets[99]
+    assert np.abs(correction).max() > 0.01
+    assert loop.mode.between_states() == pytest.approx(targets[100] + correction)
+
+
+def test_a_quick_hand_that_slows_to_a_stop_is_hardly_passed():
+    loop = Loop(trained(**IDEAL), {"position.learn": False}, **IDEAL)
+    positions = loop.play(HOME + 0.5 * ease(np.arange(80) * PERIOD / 0.6)[:, None])
+    assert (positions - HOME).max() < 0.503
 
 
 @pytest.mark.parametrize("how", ["pause", "measured pose"])
