@@ -36,8 +36,8 @@ _HALF_LIFE, _OLDEST_WEIGHT = 40, 0.1
 """Forgetting, in blocks, which follows slow drift. A rare motion keeps some weight."""
 _FITS = 0.5**2
 """A block fits if its median error is under half of the forward model's precision."""
-_EXPLAINED = 1 / 3
-"""A new payload must leave this share of the rms error, and of the mean square of a refit with the old."""
+_EXPLAINED = 0.4
+"""A new payload must leave this share of the held-out mean square that the old one leaves, fitted again."""
 _PRIOR_DECAY = 0.85
 """For each block. What was known before a change of payload is gone after about 20 s."""
 _STREAK = 4
@@ -76,6 +76,11 @@ def stored_blocks(stored: Stored, joints: int, order: list[int] | slice = slice(
         stored.numbers("integrates", count, joints)[:, order].clip(0, 1),
     ]
     return list(map(ServoBlock, *parts))
+
+
+def _late(before: Vector, after: Vector) -> bool:
+    """Whether the joints' lags have changed by more than a few seconds of motion leave open."""
+    return bool(np.median(np.abs(after - before)) > before.max() / 4)
 
 
 class ServoLearner:
@@ -283,7 +288,7 @@ class ServoLearner:
         need = signals.rms(np.array([block.need(before.dynamics.lag, self._smoothing) for block in blocks]))
         if other and OUTLIER * left(other) < same:
             capped = np.isfinite(other.dynamics.top_speed) & np.isinf(before.dynamics.top_speed)
-            late = np.abs(other.dynamics.lag - before.dynamics.lag).max() > before.dynamics.lag.max() / 4
+            late = _late(before.dynamics.lag, other.dynamics.lag)
             cause = "a drive's speed is capped" if capped.any() else "the servos have changed" if late else ""
             self._start_again(blocks, other, None, cause or "the arm has changed")
         elif self._streak > _STREAK and (not other or OUTLIER * np.linalg.norm(other.error) < need):
@@ -304,10 +309,12 @@ class ServoLearner:
         ones, rest = np.ones((len(blocks), len(known))), (self._smoothing, before.pose_range, self._origin)
         after, weights = inverse_fit.fit(self.columns, moments, ones, *rest, prior)
         same = inverse_fit.fit(self.columns, moments, ones, *rest, known).model
-        total, scale = sum(moments[1:], moments[0]), before.full.error**-2
-        new, old = (inverse_fit.samples(total) * each.full.error**2 @ scale for each in (after, same))
-        explained = new < _EXPLAINED * min(old, _EXPLAINED * inverse_fit.misfit(before, total) @ scale)
-        return prior if explained and weights[-1].mean() > 1 / 4 else None
+        scale = sum(map(inverse_fit.samples, moments)) / before.full.error**2
+        explained = after.full.error**2 @ scale < _EXPLAINED * same.full.error**2 @ scale
+        # On one path, a payload's columns can also mimic another lag.
+        return (
+            prior if explained and weights[-1].mean() > 1 / 4 and not _late(before.lag, after.lag) else None
+        )
 
     def _start_again(
         self, blocks: Sequence[ServoBlock], forward: ForwardServo, prior: Moments | None, cause: str

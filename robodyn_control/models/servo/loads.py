@@ -109,10 +109,12 @@ class Loads:
 
     def torques(self, position: Matrix, velocity: Matrix, acceleration: Matrix) -> Matrix:
         """(N, joints, count), without unit: the links' weight, their whole torque, each link, the payload."""
-        body, result = self._body, np.empty((*position.shape, self.count))
-        motion = [np.ascontiguousarray(each) for each in (position, velocity, acceleration)]
-        result[..., 0] = [*map(body.gravity, motion[0])]
-        result[..., 1:] = body.regressors(*motion) @ self.arrays["loads"]
+        body, loads = self._body, self.arrays["loads"]
+        result = np.empty((*position.shape, self.count))
+        motion = (np.ascontiguousarray(each) for each in (position, velocity, acceleration))
+        for row, q, qd, qdd in zip(result, *motion, strict=True):
+            row[:, 0] = body.gravity(q)
+            row[:, 1:] = body.regressor(q, qd, qdd) @ loads
         return result / self.arrays["scale"][:, None]
 
 
