@@ -1,8 +1,15 @@
-"""The audit's promise against what is delivered, its findings on generated logs, and its time.
+"""The servo's model and the audit: on real logs, and on generated ones.
 
-python benchmarks/audit.py promise|findings|growth [COUNT]
+python benchmarks/audit.py promise [COUNT [FIRST_SEED]]
+python benchmarks/audit.py findings [COUNT]
+python benchmarks/audit.py growth
+python benchmarks/audit.py replay SAGE_FOLDER G1_FOLDER A.mat C.mat
+python benchmarks/audit.py real LOG...
 """
 
+import json
+import os
+import subprocess
 import sys
 import time
 from collections import Counter
@@ -12,14 +19,16 @@ from typing import Any
 
 import numpy as np
 from results import record
-from servo_logs import JOINTS, KINDS, draw_servo, goals, respond
+from servo_logs import JOINTS, KINDS, SAGE_SPLIT, draw_servo, goals, respond
 
 from robodyn_cli.servo import write_motion
 from robodyn_control.laws.servo import offline
 from robodyn_control.laws.servo.structure import ArmStructure
 from robodyn_control.learning.logs.layout import Layout
+from robodyn_control.learning.logs.reading import read_logs
+from robodyn_control.learning.servo import training
 from robodyn_control.learning.servo.tracks import Track, best_shifts, read_tracks
-from robodyn_sim.audit.verdict import Audit, audit
+from robodyn_sim.audit.verdict import ERRORS, Audit, audit
 
 FAULTS = ("offset", "command_is_copy", "free_drive", "speed_cap", "odd_episode")
 SECONDS, EPISODES = 24, 4
@@ -63,14 +72,16 @@ def promise(count: int = 30, first: int = 500) -> None:
             *np.round([1e3 * shifted, 1e3 * delivered, 1e3 * promised], 3),
         )
     ratio, left, helps = np.transpose(rows)
-    header = "Servos", "Within a factor of 2", "Promised over delivered", "`helps`", "Of those, under a fifth"
-    span, wrong = f"{ratio.min():.2g} to {ratio.max():.2g}", int(helps @ (left > 0.8))
-    record(
-        "audit promise",
-        header,
-        [(count, (abs(np.log2(ratio)) < 1).sum(), span, int(helps.sum()), wrong)],
-        write=False,
+    header = (
+        "Seeds",
+        "Within a factor of 2",
+        "Promised over delivered",
+        "`helps`",
+        "Of those, gain under a fifth",
     )
+    span, wrong = f"{ratio.min():.2g} to {ratio.max():.2g}", int(helps @ (left > 0.8))
+    row = f"{first} to {first + count - 1}", (abs(np.log2(ratio)) < 1).sum(), span, int(helps.sum()), wrong
+    record("audit-promise", header, [row], write=count == 30)
 
 
 def findings(count: int = 100) -> None:
@@ -109,7 +120,7 @@ def findings(count: int = 100) -> None:
         if right != [True] * (fault != "none"):
             print(k, KINDS[k % 5], fault, joint, [each["text"][:90] for each in found], flush=True)
     rows = [(fault, *(own[key] for key in ("logs", "named", "false"))) for fault, own in totals.items()]
-    record("audit findings", ("Fault", "Logs", "Named", "False findings"), rows, write=False)
+    record("audit-findings", ("Fault", "Logs", "Named", "False findings"), rows, write=count == 100)
 
 
 def growth(seconds: int = 120) -> None:
@@ -121,8 +132,64 @@ def growth(seconds: int = 120) -> None:
         began = time.process_time()
         length = audited(servo, *(x[: len(x) // share] for x in (command, position))).summary["seconds"]
         rows.append((round(length), time.process_time() - began))
-    record("audit time", ("Log, s", "CPU, s"), rows, write=False)
+    record("audit-growth", ("Log, s", "CPU, s"), rows)
+
+
+def replay(sage: Path, g1: Path, *kuka: Path) -> None:
+    """The forward model of real servos, with no description, on motion that it was not fitted to."""
+    names = {"position": ("rec.act_pos_mot_deg",), "command": ("rec.ref_pos_deg",), "position_unit": ("deg",)}
+    episodes, rows = sorted(g1.glob("data/*/*.parquet")), []
+    right = next(read_logs(episodes[:1], signal="command")).joint_names[7:14]
+    for name, fitted, scored, layout, joints in (
+        ("SO-101", *([sage / each for each in part] for part in SAGE_SPLIT), Layout(), None),
+        ("Unitree G1", episodes[10:25], episodes[25:40], Layout(), right),
+        ("KUKA KR300", kuka[:1], kuka[1:], Layout(time="rec.time_cont", **names), None),
+    ):
+        log, before = read_tracks(fitted, layout, joints), time.process_time()
+        file, spent = training.train(log), time.process_time() - before
+        scores, _ = training.evaluate(file, read_tracks(scored, layout, log.joint_names).tracks)
+        errors = [1e3 * scores[name] for name in ("uncorrected", "shifted", "rmse")]
+        rows.append([name, *errors, scores["ratio"], file.scores["ratio"], file.scores["seconds"], spent])
+    header = (
+        "Arm",
+        "As recorded",
+        "Best shifts",
+        "Replay",
+        "Over the shifts",
+        "In `train`",
+        "Log, s",
+        "Fit, s",
+    )
+    record("servo-replay", header, rows)
+
+
+def real(*logs: Path) -> None:
+    """The whole command, with its report."""
+    rows = []
+    for log in logs:
+        with TemporaryDirectory() as folder:
+            command = [sys.executable, "-m", "robodyn_cli", "audit", log, "-o", folder, "--json"]
+            process = subprocess.Popen(command, stdout=subprocess.PIPE)
+            result, cost = json.load(process.stdout), os.wait4(process.pid, 0)[2]
+        errors = (1e3 * (result["arm"] or result)[key] for key in ERRORS)
+        spent = cost.ru_utime + cost.ru_stime, cost.ru_maxrss // 1024
+        rows.append(
+            (log.name, result["seconds"], result["verdict"], *errors, len(result["findings"]), *spent)
+        )
+    header = (
+        "Log",
+        "Seconds",
+        "Verdict",
+        "As recorded",
+        "Less the lag",
+        "Promised",
+        "Findings",
+        "CPU, s",
+        "MiB",
+    )
+    record("audit-real", header, rows)
 
 
 if __name__ == "__main__":
-    {"promise": promise, "findings": findings, "growth": growth}[sys.argv[1]](*map(int, sys.argv[2:]))
+    part = {each.__name__: each for each in (promise, findings, growth, replay, real)}[sys.argv[1]]
+    part(*map(Path if part in (replay, real) else int, sys.argv[2:]))

@@ -6,6 +6,11 @@ import numpy as np
 
 KINDS = ("sticking", "soft", "compliant", "industrial", "delay")
 JOINTS = ("pan", "lift", "elbow")
+SAGE_SPLIT = (
+    ("random_waypoints", "pick_place", "fast_transitions", "lissajous_pattern"),
+    ("reach_and_return", "figure_eight", "square_pattern", "staircase_motion"),
+)
+"""Of the real SO-101's motions, those that are fitted and those that are scored."""
 _STEP = 0.002
 
 

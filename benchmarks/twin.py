@@ -15,6 +15,7 @@ from typing import Any
 import mujoco
 import numpy as np
 from results import record
+from servo_logs import SAGE_SPLIT
 
 from robodyn_control import Robot, load_robot
 from robodyn_control.learning.logs.layout import Layout
@@ -22,8 +23,6 @@ from robodyn_control.learning.servo.tracks import ServoLog, Track, best_shifts, 
 from robodyn_control.learning.servo.training import train
 from robodyn_sim.audit.mjcf import servo_mjcf
 
-TRAINED = "random_waypoints", "pick_place", "fast_transitions", "lissajous_pattern"
-SCORED = "reach_and_return", "figure_eight", "square_pattern", "staircase_motion"
 LOGGED = "Rotation", "Pitch", "Elbow", "Wrist_Pitch", "Wrist_Roll"
 
 
@@ -86,7 +85,7 @@ def main(logs: str, descriptions: str, iterations: str = "") -> None:
     urdf, mjcf = (Path(descriptions, f"so101_new_calib.{ending}") for ending in ("urdf", "xml"))
     names = (robot := load_robot(urdf)).joint_names
     layout = Layout(rename=tuple(f"{old}={new}" for old, new in zip(LOGGED, names, strict=True)))
-    log, scored = (read_tracks([Path(logs, x) for x in xs], layout, names).tracks for xs in (TRAINED, SCORED))
+    log, scored = (read_tracks([Path(logs, x) for x in xs], layout, names).tracks for xs in SAGE_SPLIT)
     shifted, rows = np.sqrt(best_shifts(scored)[1].mean()), []
 
     def score(name: str, model: Any, seconds: float | str = "") -> None:
@@ -107,9 +106,7 @@ def main(logs: str, descriptions: str, iterations: str = "") -> None:
         began = time.process_time()
         model = fit_by_sysid(content, names, log, int(iterations))
         score(f"`mujoco.sysid`, {iterations} iterations", model, time.process_time() - began)
-    record(
-        "twin", ("MJCF", "Held-out error, mrad", "Over the best shifts", "CPU to fit, s"), rows, write=False
-    )
+    record("twin", ("MJCF", "Held-out error, mrad", "Over the best shifts", "CPU to fit, s"), rows)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from robodyn_control import Robot
+from robodyn_control.learning.servo.training import MOVED
 from robodyn_control.signals import STEP
 from robodyn_sim.audit.verdict import ERRORS, Audit, places
 from robodyn_sim.pictures.document import table, write_document
@@ -24,12 +25,12 @@ HEADLINES = {
 }
 _MOTIONS = "as recorded", "less the lag", "with robodyn"
 _COLUMNS = {"lag": "lag, ms", "dead_band": "dead band", "sag": "sag", "offset": "offset"}
-_COLUMNS |= {"speed_limit": "speed limit, /s", **dict(zip(ERRORS, _MOTIONS, strict=True))}
+_COLUMNS |= {"speed_limit": "speed limit, per s", **dict(zip(ERRORS, _MOTIONS, strict=True))}
 _COLUMNS |= {"tip_error": "at the tip, mm"}
 KEY = (
-    "In mrad, or mm for a slide; errors are rms. Lag: how late the joint follows. Dead band: how far the"
-    " command must be from it before it moves. Sag: how far its load pulls it away. Offset: between the zeros"
-    " of its command and its encoder."
+    "In mrad, or mm for a slide; errors are rms. Lag: how late the joint follows (? if it hardly moves)."
+    " Dead band: how far the command must be from it before it moves. Sag: how far its load pulls it away."
+    " Offset: between the zeros of its command and its encoder. At the tip: from this joint, less its lag."
 )
 _SHOWN_JOINTS = 3
 
@@ -63,6 +64,8 @@ def joint_rows(summary: Mapping[str, Any]) -> list[dict[str, str]]:
     for name, joint in joints.items():
         both = [joint, later[name]] if later else [joint]
         cells = {_COLUMNS[key]: " -> ".join(_size(each.get(key)) for each in both) for key in keys}
+        # Its best shift then only fits the way in which it sticks.
+        cells[_COLUMNS["lag"]] += "?" * any(each["motion"] < MOVED for each in both)
         rows.append({"joint": name} | cells)
     return rows if keys else []
 
@@ -86,6 +89,8 @@ def write_audit(path: Path, result: Audit, robot: Robot | None, source: str) -> 
         )
     if rows := joint_rows(summary):
         parts += [table("Each joint", rows), f"<p>{KEY}</p>"]
+    if summary["notes"]:
+        parts.append(table("How the log was read", ({"note": note} for note in summary["notes"])))
     write_document(path, f"robodyn: an audit of {source}", "\n".join(parts))
 
 
@@ -99,14 +104,17 @@ def draw(path: Path, result: Audit, robot: Robot | None) -> None:
     factor = round_magnification(np.ptp(wanted, axis=0).max(), np.abs(motions[0] - wanted).mean())
     plane = np.linalg.svd(wanted - middle, full_matrices=False)[2][:2].T
     worst = np.argsort(-(piece.shifted - piece.path).std(axis=0))[:_SHOWN_JOINTS]
-    with page(path, f"{time[-1]:.0f} s of the log, and what robodyn would leave", (10, 4.8)) as figure:
+    with page(
+        path, f"{time[-1]:.0f} s of the log, and a prediction of what robodyn would leave", (10, 4.8)
+    ) as figure:
         panels = figure.subplot_mosaic([["path", str(j)] for j in worst], width_ratios=(1, 1.2))
         lines = (wanted + factor * (each - wanted) for each in (wanted, *motions))
         for line, colour in zip(lines, ("k", *COLOURS), strict=False):
             flat = (line - middle) @ plane
             panels["path"].plot(*(flat.T if plane.shape[1] > 1 else (time, flat)), color=colour, linewidth=1)
         what, unit = ("The tip's", "mm") if robot else ("The joints'", "mrad")
-        panels["path"].set(title=f"{what} path (black), with errors \N{MULTIPLICATION SIGN} {factor:g}")
+        how = f"with errors magnified {factor:g} times" if factor > 1 else "to scale"
+        panels["path"].set(title=f"{what} path (black), {how}")
         panels["path"].set(xlabel=unit if plane.shape[1] > 1 else "time [s]", ylabel=unit)
         panels["path"].set_aspect("equal" if plane.shape[1] > 1 else "auto", "datalim")
         for j in worst:

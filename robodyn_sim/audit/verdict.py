@@ -143,7 +143,8 @@ def _summary(
     if log.tracks:
         lag, squares = best_shifts(log.tracks)
         error = _rms(np.vstack([track.command - track.position for track in log.tracks]))
-        columns = {"lag": lag, "error": error, "shifted_error": np.sqrt(squares)} | columns
+        motion = _rms(np.vstack([track.position - track.position.mean(axis=0) for track in log.tracks]))
+        columns = {"lag": lag, "motion": motion, "error": error, "shifted_error": np.sqrt(squares)} | columns
     joints = {
         name: dict.fromkeys(("lag", "dead_band", "sag", "offset"))
         | {key: float(each[j]) if np.isfinite(each[j]) else None for key, each in columns.items()}
@@ -161,6 +162,7 @@ def _summary(
         "arm": None if arm.all() else errors(arm),
         "joints": joints,
         "findings": [finding._asdict() for finding in findings],
+        "notes": log.notes,
     }
 
 

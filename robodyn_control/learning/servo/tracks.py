@@ -1,6 +1,7 @@
 """Logs of commands and positions, as the unbroken stretches in which a servo did follow a real command."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import compress
 from pathlib import Path
@@ -106,6 +107,7 @@ def read_tracks(
         LogError: A log cannot be read, none has an unbroken second, or they pass ``longest`` seconds.
     """
     tracks, notes, prismatic, seconds = list[Track](), [], np.zeros(0, bool), 0.0
+    noted = defaultdict(list)
     for log in read_logs(paths, layout, joints, "command"):
         kept = np.array([len(log.joint_names) <= MAX_JOINTS or not is_accessory(x) for x in log.joint_names])
         joints, prismatic = list(compress(log.joint_names, kept)), log.prismatic[kept]
@@ -123,7 +125,9 @@ def read_tracks(
                 )
             position = position + whole_turns(np.median(command - position, axis=0), prismatic)
             tracks.append(Track(time, command, position, period, log.name))
-        notes += [f"{log.name}: {note}" for note in log.notes]
+        for note in log.notes:
+            noted[note].append(log.name)
+    notes += [f"{logs[0] if len(logs) == 1 else f'{len(logs)} logs'}: {note}" for note, logs in noted.items()]
     names, tracks = list(joints or ()), [track for track in tracks if track.time[-1] >= _SHORTEST]
     if not tracks:
         raise LogError("no log has an unbroken second of commands and positions")

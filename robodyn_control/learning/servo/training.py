@@ -42,7 +42,7 @@ _SEARCHED = 24
 """The most windows in a search from the start. The last steps take more, as far as memory allows."""
 _ROUNDS = 3
 """Of reweighting. The weights of outliers hardly change after the third."""
-_MOVED = 0.05
+MOVED = 0.05
 """Rad, over which a joint must move to show its lag."""
 _LEAST_OFFSET, _LARGEST_SAG = 0.03, 0.15
 """Rad. Calibrations agree to about two degrees, and the softest servos sag by about nine."""
@@ -76,7 +76,7 @@ def train(log: ServoLog, robot: Robot | None = None, step: Callable[[], object] 
     prismatic = robot.prismatic if robot else log.prismatic
     lag, shifted = best_shifts(tracks, LONGEST_DELAY)
     _require_following(names, tracks, shifted)
-    lags = lag[(np.ptp(pose_range, axis=0) > _MOVED) & (lag > 0)]
+    lags = lag[(np.ptp(pose_range, axis=0) > MOVED) & (lag > 0)]
     basis = SagBasis(columns.loads, pose_range, float(np.median(lags)) if len(lags) else 0.0)
     forward, replays, replayed = _fit_forward(tracks, basis, lags.max(initial=0), step)
     if odd := _odd_logs(names, tracks, replays):
@@ -201,7 +201,7 @@ def _offsets(forward: ForwardServo, tracks: Sequence[Track], prismatic: Mask) ->
     # An integrator leaves no error, whatever the model's sag.
     mean = np.where(forward.dynamics.integral > 0, 0.0, sag.mean(axis=0))
     load = np.minimum(np.ptp(sag, axis=0) / np.maximum(1 - np.cos(swing / 2), 1e-9), _LARGEST_SAG)
-    load = np.where(prismatic | (swing < 10 * _MOVED), _LARGEST_SAG, load)
+    load = np.where(prismatic | (swing < 10 * MOVED), _LARGEST_SAG, load)
     return mean * (np.abs(mean) > load + forward.dynamics.friction + _LEAST_OFFSET)
 
 
