@@ -24,6 +24,8 @@ from robodyn_control.learning.servo.training import train
 from robodyn_sim.audit.mjcf import servo_mjcf
 
 LOGGED = "Rotation", "Pitch", "Elbow", "Wrist_Pitch", "Wrist_Roll"
+RIVALS = {"scipy": {"diff_step": 0.02, "x_scale": "jac"}, "mujoco": {"eps": 0.005, "x_scale": "jac"}}
+"""Two optimizers of the rival, with differences as wide as robodyn's: friction makes narrow ones erratic."""
 
 
 def replay(model: Any, names: list[str], track: Track) -> Any:
@@ -39,10 +41,10 @@ def replay(model: Any, names: list[str], track: Track) -> Any:
     return np.array(result)
 
 
-def fit_by_sysid(content: str, names: list[str], tracks: list[Track], iterations: int) -> Any:
+def fit_by_sysid(content: str, names: list[str], tracks: list[Track], **options: Any) -> Any:
     """On the same logs and links, with the same stiff friction and a bias, from a usual STS3215's values.
 
-    It has no delay, which is no parameter of its models. Its time step is longer, to be quick.
+    It has no delay, and on these logs neither has the export. Its time step is longer, to be quick.
     """
     from mujoco import sysid
 
@@ -76,8 +78,6 @@ def fit_by_sysid(content: str, names: list[str], tracks: list[Track], iterations
         [sysid.TimeSeries.from_names(track.time, track.position, model) for track in tracks],
     )
     residual = sysid.build_residual_fn(models_sequences=[sequences], n_threads=1)
-    # Differences as wide as robodyn's: friction makes narrow ones erratic. SciPy needs fewest replays.
-    options = {"optimizer": "scipy", "max_iters": iterations, "diff_step": 0.02, "x_scale": "jac"}
     return sysid.apply_param_modifiers(sysid.optimize(parameters, residual, **options)[0], spec)
 
 
@@ -102,10 +102,10 @@ def main(logs: str, descriptions: str, iterations: str = "") -> None:
     content = export(robot)
     score("robodyn, from the URDF", mujoco.MjModel.from_xml_string(content), time.process_time() - began)
     score("robodyn, into the maker's", mujoco.MjModel.from_xml_string(export(load_robot(mjcf, names))))
-    if iterations:
+    for optimizer, options in RIVALS.items() if iterations else ():
         began = time.process_time()
-        model = fit_by_sysid(content, names, log, int(iterations))
-        score(f"`mujoco.sysid`, {iterations} iterations", model, time.process_time() - began)
+        model = fit_by_sysid(content, names, log, optimizer=optimizer, max_iters=int(iterations), **options)
+        score(f"`mujoco.sysid`, by `{optimizer}`", model, time.process_time() - began)
     record("twin", ("MJCF", "Held-out error, mrad", "Over the best shifts", "CPU to fit, s"), rows)
 
 

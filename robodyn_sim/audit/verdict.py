@@ -65,11 +65,12 @@ def audit(log: ServoLog, robot: Robot | None = None, step: Callable[[], object] 
     # may have none, so this is the rms of a Gaussian with the same mean size.
     typical = share * np.sqrt(np.pi / 2) * np.abs(left).mean(axis=0)
     # Position mode drops a correction that loses to a shift.
-    expected = np.maximum(np.minimum(np.hypot(typical, held_out), shifted), held_out)
+    arm = ~training.accessories(log.joint_names)
+    expected = np.maximum(np.where(arm, np.minimum(np.hypot(typical, held_out), shifted), shifted), held_out)
     growth = expected / (share * _rms(left + missed))
     pieces = [Piece(u, y, shift, u + growth * (own + other)) for u, y, shift, own, other in trials]
 
-    before, after = (_rms(each[~training.accessories(log.joint_names)]) for each in (shifted, expected))
+    before, after = (_rms(each[arm]) for each in (shifted, expected))
     helps = _NEGLIGIBLE < before > after / _WORTHWHILE
     capped = any(finding.kind == "speed_cap" for finding in findings)
     verdict = "helps" if helps else "fix_first" if capped else "little_to_gain"
@@ -111,10 +112,12 @@ def _trials(file: ServoFile, tracks: Sequence[Track], lag: Vector, robot: Robot 
     forward, limits = file.model.forward, training.limits_of(None, np.zeros(len(lag), bool))
     for index in np.unique(np.linspace(0, len(parts) - 1, _PIECES).round().astype(int)):
         path, recorded = parts[index]
-        plan = offline.correct(file.model, limits, STEP * np.arange(len(path)), path, ArmStructure(robot))
+        # A gripper is told to snap shut, and no arm's goal does that.
+        goal = np.where(training.accessories(file.joint_names), path.mean(axis=0), path)
+        plan = offline.correct(file.model, limits, STEP * np.arange(len(path)), goal, ArmStructure(robot))
         corrected = forward.replay(plan.command, plan.command[0])[plan.time > -STEP / 2][: len(path)]
         missed = recorded - forward.replay(path, recorded[0])
-        piece = np.array([path, recorded, signals.advance(recorded, lag), corrected - path, missed])
+        piece = np.array([path, recorded, signals.advance(recorded, lag), corrected - goal, missed])
         # The replay starts from rest, and the shift runs out of samples at the end.
         margin = min(steps(0.2 + max(lag.max(), 0)), len(path) // 3)
         yield piece[:, margin:-margin]

@@ -145,13 +145,19 @@ def test_a_command_that_is_no_position_of_its_joint_is_named(audit, wrong):
     assert (result["verdict"], found) == ("fix_first", [("not_followed", "shoulder")])
 
 
-def test_a_follower_that_starts_far_from_its_leader_and_a_slow_gripper_are_no_faults(robodyn):
+def test_positions_that_lead_their_commands_are_named(audit):
+    result, found = audit(linear(waves(6)), waves(6))
+    assert (result["verdict"], found) == ("fix_first", [("not_followed", joint) for joint in JOINTS])
+
+
+def test_a_follower_that_starts_far_from_its_leader_and_a_slow_binary_gripper_are_no_faults(robodyn):
     Path("leader").mkdir()
     for k in range(3):
         command = waves(5, k)
+        command[:, 1] = command[:, 1] > 0.8
         # The first episode's arm rests half a radian away, until its first command arrives.
         past = np.vstack([command[[0] * 50] + 0.5 * (k == 0), command])
-        position = np.column_stack([linear(past)[50:, 0], linear(past, 0.7)[50:, 1]])
+        position = np.column_stack([linear(past)[50:, 0], sticking(late(past, 0.5), 2.0)[50:, 1]])
         write(f"leader/{k}.csv", command, position, ("wrist", "gripper"))
     result = robodyn("audit leader -o leader/out --json")
     assert (result["verdict"], result["findings"]) == ("helps", [])

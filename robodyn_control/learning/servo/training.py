@@ -101,7 +101,7 @@ def train(log: ServoLog, robot: Robot | None = None, step: Callable[[], object] 
     step()
 
     scores = _scores(names, model, tracks, replayed, LONGEST_DELAY)
-    _require_short_lag(names, scores["joints"], forward)
+    _require_short_lag(names, scores["joints"], forward, smoothing)
     findings = [*log.findings, *odd.values(), *_findings(names, forward, offset)]
     scores |= {"odd": list(odd), "findings": [finding._asdict() for finding in findings]}
     whole = [block for block in blocks if len(block.position) == BEFORE + BLOCK + AFTER]
@@ -268,7 +268,8 @@ def _require_following(names: list[str], tracks: Sequence[Track], shifted: Vecto
         raise UnusableLog(*(ServoFinding("not_followed", n, text.format(n)) for n in compress(names, lost)))
 
 
-def _require_short_lag(names: list[str], joints: dict[str, Any], forward: ForwardServo) -> None:
+def _require_short_lag(names: list[str], joints: dict[str, Any], forward: ForwardServo, blur: float) -> None:
+    """A time is known only to about ``blur`` seconds."""
     findings = []
     for name, modelled in compress(zip(names, forward.dynamics.lag, strict=True), ~accessories(names)):
         late, error, shifted = (joints[name][key] for key in ("lag", "uncorrected", "shifted"))
@@ -280,6 +281,11 @@ def _require_short_lag(names: list[str], joints: dict[str, Any], forward: Forwar
                 " do the commands and positions share a clock?"
             )
             findings.append(ServoFinding("long_lag", name, text))
+        elif late < -2 * blur and error > 1.5 * shifted:
+            text = (
+                f"{name} moves {-late:.2g} s before its command: are the two swapped, or on different clocks?"
+            )
+            findings.append(ServoFinding("not_followed", name, text))
     if findings:
         raise UnusableLog(*findings)
 
