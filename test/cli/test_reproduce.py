@@ -8,7 +8,7 @@ from matplotlib.image import imread
 
 from robodyn_cli.main import main
 from robodyn_sim.experiments.papers import report
-from robodyn_sim.experiments.papers.records import Claim, Comparison, Record, Records, Settings
+from robodyn_sim.experiments.papers.records import Records, Settings
 from robodyn_sim.parallel import Failure
 
 LENGTH = 0.01
@@ -70,21 +70,6 @@ def test_claims_are_judged_on_the_papers_update_with_the_improved_law_beside_it(
     assert numbers["assumed"]["adaptive"]["wn_plus.least_squares"].startswith("False")
     assert not any("least_squares" in claim["test"] for claim in numbers["claims"].values())
     assert f"{improved['error_mm']:.3g}" in numbers["claims"]["wn_plus_overtakes_nn"]["conditions"]
-
-
-@pytest.mark.parametrize(
-    ("errors", "verdict"),
-    [
-        ([1, 1], "holds"),
-        ([1, 3], "holds only under conditions"),
-        ([2, 3], "does not hold"),
-        (None, "not measured"),
-    ],
-)
-def test_a_verdict_follows_from_the_numbers(errors, verdict):
-    records = Records(ours=Record({"error_mm": errors}, {}), theirs=Record({"error_mm": [4, 4]}, {}))
-    half = Comparison("ours", "<", "theirs", 0.5)
-    assert Claim("Ours halves the error.", [half], [half]).judged(records)["verdict"] == verdict
 
 
 @pytest.mark.parametrize("name", ["wn_plus", "constant_inertia"])

@@ -56,7 +56,7 @@ def test_a_run_lasts_as_long_as_its_task_and_draws_itself(capsys):
     ("mode", "laws"), [("torque", "pd,pid"), ("feedforward", "pid"), ("position", "servo")]
 )
 def test_compare_gives_the_last_repeats_figures_and_overlays_the_laws(mode, laws, capsys):
-    arguments = ["--mode", mode, "--laws", laws, "--task", "$job^{.yaml", "--set", "rate=500", "--jobs", "1"]
+    arguments = ["--mode", mode, "--laws", laws, "--task", "$job^{.yaml", "--set", "rate=250", "--jobs", "1"]
     assert main(["compare", *arguments, "--json", "--plot", "both.png"]) == 0
     for summary in json.loads(capsys.readouterr().out)["laws"].values():
         assert [summary[name] for name in FIGURES] == [summary["repeats"][1][name] for name in FIGURES]

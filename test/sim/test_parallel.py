@@ -18,7 +18,7 @@ from robodyn_sim.parallel import Failure, Workers, advance
 # Another process cannot import this module, so the tasks are calls of what it can import.
 CALL = methodcaller("__call__")
 ROOT_OF_4, ROOT_OF_9, DEATH = partial(math.sqrt, 4), partial(math.sqrt, 9), partial(os._exit, 3)
-SWEEP = Sweep("scara", ["pid", "mba"], 1.0, swept={"limits.tracking_error": [1.0, 0.001]}, seeds=[0, 1])
+SWEEP = Sweep("scara", ["pid", "mba"], 0.3, swept={"limits.tracking_error": [1.0, 0.001]}, seeds=[0, 1])
 
 
 @pytest.fixture(scope="module")

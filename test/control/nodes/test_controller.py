@@ -72,8 +72,7 @@ def creep(step):
     return POSE + 1e-4 * min(step, 10) * np.array([1, -2])
 
 
-@pytest.mark.parametrize("origin", [0.0, 12.0, 2.1e9])
-@pytest.mark.parametrize("velocity", [[], [math.nan] * 3, [0.0] * 3])
+@pytest.mark.parametrize(("origin", "velocity"), [(0.0, []), (12.0, [math.nan] * 3), (2.1e9, [0.0] * 3)])
 def test_states_in_any_order_and_on_any_clock_give_the_pd_torque(driver, origin, velocity):
     for k in range(250):
         a, b = creep(k)

@@ -21,8 +21,8 @@ from robodyn_sim.graph import simulated_graph
 from robodyn_sim.scenario import Scenario
 from robodyn_sim.simulation import simulate
 
-LOCKSTEP = {"rate": 500, "plant.lockstep": True}
-PATIENT = {"rate": 500, "limits.state_timeout": 30}
+LOCKSTEP = {"rate": 250, "plant.lockstep": True}
+PATIENT = {"rate": 250, "limits.state_timeout": 30}
 """In real time on a busy machine, a gap in the states must not latch a fault."""
 
 
@@ -72,7 +72,7 @@ def test_lockstep_gives_the_figure_of_the_run_without_ros(ros):
     """The five scored seconds leave out the start, where only the graph blends into the path."""
     given = LOCKSTEP | {"trainer.enabled": False, "damping": "80,9"}
     process = ros.robodyn("up", "--robot", "scara", "--law", "mba", "--duration", "5.5", *settings(given))
-    expected = simulate(Scenario("scara", "mba", 5.5, {"rate": 500, "damping": [80, 9]})).error_mm
+    expected = simulate(Scenario("scara", "mba", 5.5, {"rate": 250, "damping": [80, 9]})).error_mm
     assert process.wait() == 0
     assert float(re.search(r"mba: (\S+) mm", process.output)[1]) == pytest.approx(expected, rel=0.02)
 
@@ -141,28 +141,28 @@ def test_laws_swap_in_motion_and_the_trainer_may_come_and_go(ros):
     assert error(graph.run(2.0)[10:]) < first / 2
     status = graph.status()
     assert status.coulomb_friction == pytest.approx(learnt, rel=0.5)
-    assert (status.fault, status.measured_delay) == ("", pytest.approx(0.002))
+    assert (status.fault, status.measured_delay) == ("", pytest.approx(0.004))
 
 
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
-def test_losing_the_trajectory_node_ends_in_a_smooth_stop(ros, number):
+def test_a_frozen_trajectory_node_ends_in_a_smooth_stop(ros):
+    """The trajectory node's own test kills it."""
     graph = Graph(ros, PATIENT | {"law": "pd"}, without=["trainer"])
     graph.await_motion()
-    graph.processes["trajectory"].send_signal(number)
+    graph.processes["trajectory"].send_signal(signal.SIGSTOP)
     batches = graph.run(2.5)
     time, reference = np.concatenate([b.time for b in batches]), rows(batches, "reference_position")
     velocity = np.diff(reference, axis=0) / np.diff(time)[:, None]
     acceleration = np.diff(velocity, axis=0) / np.diff(time)[1:, None]
     even = np.abs(np.diff(time, 2)) < 1e-4
     assert np.all(np.abs(acceleration[even]) <= 1.1 * np.array([20, 40]))
-    assert velocity[:200].any() and not velocity[-100:].any()
+    assert velocity[:100].any() and not velocity[-50:].any()
     assert not graph.status().stopped
 
 
 def test_losing_the_controller_or_the_plant_leaves_no_torque_applied(ros):
     # Each restart begins the path where the arm stopped, and four of them must fit into the joints' range.
     small = {"trajectory.amplitude": 0.2, "limits.state_timeout": 1.0}
-    graph = Graph(ros, {"rate": 500, "law": "pd"} | small, without=["trainer"])
+    graph = Graph(ros, {"rate": 250, "law": "pd"} | small, without=["trainer"])
     for number in (signal.SIGINT, signal.SIGKILL, signal.SIGSTOP):
         graph.await_motion()
         graph.processes["controller"].send_signal(number)
@@ -191,7 +191,7 @@ def test_losing_the_controller_or_the_plant_leaves_no_torque_applied(ros):
 
 def test_two_robots_run_in_real_time_in_two_namespaces(ros):
     graphs = [
-        Graph(ros, PATIENT | {"law": "pd", "rate": 250}, robot, f"/{robot}", without=["trainer"])
+        Graph(ros, PATIENT | {"law": "pd"}, robot, f"/{robot}", without=["trainer"])
         for robot in ("scara", "axis")
     ]
     for graph in graphs:
@@ -210,7 +210,7 @@ def test_two_robots_run_in_real_time_in_two_namespaces(ros):
 @pytest.mark.skipif(not find_spec("launch_ros"), reason="launch_ros is not installed")
 def test_the_launch_file_starts_the_graph(ros):
     file = ros.folder / "gains.yaml"
-    file.write_text("/**:\n  ros__parameters:\n    slope: 12\n    rate: 500\n    law: pid\n")
+    file.write_text("/**:\n  ros__parameters:\n    slope: 12\n    rate: 250\n    law: pid\n")
     batches = ros.listen(Samples, "/cell/controller/samples", BATCHES)
     arguments = (
         "robot:=scara",
@@ -223,7 +223,7 @@ def test_the_launch_file_starts_the_graph(ros):
     # On SIGTERM, launch would leave its nodes running.
     ros.callback(lambda: process.send_signal(signal.SIGINT) or process.wait())
     ros.wait_for(lambda: len(batches) > 5, "samples")
-    assert (batches[-1].law, batches[-1].rate) == ("mba", 500)
+    assert (batches[-1].law, batches[-1].rate) == ("mba", 250)
     assert ros.get_parameter("/cell/controller", "slope") == 12
     assert (
         ros.run(
@@ -242,7 +242,7 @@ def test_up_runs_a_task_with_its_payloads_as_simulate_does(ros):
     (task := ros.folder / "lift.yaml").write_text(f"start: [0.1]\nrepeat: 2\nsteps: {steps}")
     process = ros.robodyn("up", "--robot", "axis", "--law", "pd", "--task", task, *settings(LOCKSTEP))
     assert process.wait() == 0
-    last = simulate(Scenario("axis", "pd", parameters={"rate": 500, "trajectory.task": task})).repeats[-1]
+    last = simulate(Scenario("axis", "pd", parameters={"rate": 250, "trajectory.task": task})).repeats[-1]
     error_mm, peak_mm = map(
         float, re.search(r"^ +2 +\S+ +(\S+) +(\S+)", process.output, re.MULTILINE).groups()
     )

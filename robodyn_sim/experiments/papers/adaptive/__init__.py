@@ -38,7 +38,10 @@ CLAIMS = {
         "WN+ overtakes NN in a short time.",
         [Comparison("wn_plus", "<", "nn")],
         [Comparison(ours, "<", theirs) for ours, theirs in MATCHES.values()],
-        [Comparison(IMPROVED, "<", "nn")],
+        [
+            Comparison(IMPROVED, "<", "nn"),
+            *(Comparison("wn_plus", "<", nn) for nn in ("nn_dense", "nn_frozen")),
+        ],
     ),
     "wn_plus_beats_mba_minus": Claim(
         "WN+ is more accurate than MBA-, which in the paper has no friction terms.",

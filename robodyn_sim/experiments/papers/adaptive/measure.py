@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robodyn_control.laws.nn.network import PRETRAINED
+from robodyn_control.laws.wavelet.wn_plus import WaveletPlus
 from robodyn_sim.experiments.papers.records import Record, Settings
 from robodyn_sim.experiments.runs import run_watched
 from robodyn_sim.scenario import Scenario
@@ -22,9 +23,10 @@ FROM_PAPER = {
     "trajectory.amplitude": math.pi / 4,
     "trajectory.frequency": (0.5, 0.7),
     "wn_plus.error_threshold": 1e-2,
+    "wn_plus.insertion_threshold": 0.175,
     "wn_plus.least_squares": False,
 }
-"""What the paper states. It holds here whatever the defaults are."""
+"""What the paper states, and an insertion threshold for about its nodes. These hold whatever the defaults."""
 IMPROVED = "wn_plus_least_squares"
 """The run of ``wn_plus`` as robodyn ships it."""
 GAINS = (10.0, 50.0)
@@ -69,7 +71,9 @@ VARIANTS = {
     "wn": Variant("WN", "wn"),
     "wn_plus": Variant("WN+", "wn_plus", detailed=True),
     "wn_plus_tight": Variant("WN+, half the Error Threshold", "wn_plus", {"wn_plus.error_threshold": 5e-3}),
-    IMPROVED: Variant("WN+ by least squares", "wn_plus", {"wn_plus.least_squares": True}),
+    IMPROVED: Variant(
+        "WN+ by least squares", "wn_plus", {each.name: each.default for each in WaveletPlus.parameters}
+    ),
     "mba_frictionless": Variant("MBA, no friction terms", "mba", _FRICTIONLESS),
     "mba_minus_frictionless": Variant("MBA-, no friction terms", "mba_minus", _FRICTIONLESS),
     "nn_dense": Variant("NN, fully connected", "nn", {"nn.network": str(PRETRAINED / "scara_dense.npz")}),
