@@ -5,7 +5,7 @@ import pinocchio as pin
 
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.robot import Robot
-from robodyn_control.robot.inertia import LINK_PARAMETERS, pseudo_inertia, tightest_constraint
+from robodyn_control.robot.inertia import LINK_PARAMETERS, tightest_constraint
 from robodyn_control.robot.regressor import STRIBECK_SPEEDS, GearedRegressor
 from robodyn_control.tuning import Tuning
 
@@ -24,9 +24,6 @@ _LOAD = 0.3
 """Of the weakest joint's effort limit: about a rated payload."""
 _LOAD_SIZE = 0.1
 """Of the arm's length, on each axis: a gripper with its part."""
-
-_LOAD_RADIUS = 0.35
-"""Of the arm's length. No payload's mass lies further than this from the tip, as a root mean square."""
 _LOADS = 200
 """Random loads whose covariance is the prior's. It then has an error of a tenth."""
 
@@ -65,13 +62,7 @@ class Prior:
         self.kilogram = np.zeros(regressor.size)
         self.kilogram[last], self.kilogram[weight] = loads.mean(axis=0), loads.mean(axis=0)[:moments]
         self.heaviest = 1 / max(share(kilogram(0.0)), share(loads.mean(axis=0)) / 10)
-
-        # The mass integral of |r - tip|^2 is linear in a link's parameters, as its mass is.
-        shift = np.c_[np.eye(3), -tip.translation]
-        extent = np.trace(shift @ pseudo_inertia(np.eye(LINK_PARAMETERS)) @ shift.T, axis1=1, axis2=2)
-        mass, described = np.eye(LINK_PARAMETERS)[0], regressor.described[last]
-        self._payload_rows = np.array([-mass, (_LOAD_RADIUS * length) ** 2 * mass - extent])
-        self._payload_bounds = -np.array([described[0] + self.heaviest, 2 * extent.dot(described)])
+        self._most = regressor.described[last.start] + self.heaviest
         indices = np.arange(regressor.size)
         self._positive = np.r_[
             indices[regressor.viscous.start : regressor.rotor.stop], indices[regressor.load_friction]
@@ -80,7 +71,7 @@ class Prior:
     def project(self, p: Vector, P: Matrix) -> None:
         """Move ``p`` in the metric of P towards what is possible, by one plane of each kind of constraint.
 
-        The last link is a body whose payload is near the tip, and no heavier than the arm can carry.
+        The last link is a body whose payload is no heavier than the arm can carry.
         Friction and rotors are not negative, and friction is no less at rest than in motion. The other
         links, which change slowly, take turns.
         """
@@ -94,8 +85,7 @@ class Prior:
         self._link = (self._link + LINK_PARAMETERS) % regressor.links.stop
         for link in (slice(self._link, self._link + LINK_PARAMETERS), last):
             _meet(p, P, link, tightest_constraint(p[link]), 0.0)
-        for row, bound in zip(self._payload_rows, self._payload_bounds, strict=True):
-            _meet(p, P, last, row, bound)
+        _meet(p, P, slice(last.start, last.start + 1), -np.ones(1), -self._most)
         if regressor.weight.stop > regressor.weight.start:
             mass = slice(regressor.weight.start, regressor.weight.start + 1)
             _meet(p, P, mass, -np.sign(p[mass]), -self.heaviest)

@@ -25,8 +25,8 @@ from robodyn_control.tuning import INTEGRAL_GAIN, Tuning, gear_twist
 
 _LOADED = 2.0
 """Times B: the inertia under a rated payload. With B alone, a loaded arm rings after each reversal."""
-_RETURN = 4.0
-"""In bandwidths: how fast z gives way to a new payload. With Lambda = w / 4, it adds a spring of w^2 B."""
+_RETURN = 5.0
+"""r, in bandwidths: how fast z gives way to a new payload. Much more would overshoot on an unloaded arm."""
 _SLOWEST = 0.014
 """Rad/s. Below this the Stribeck curve is taken as flat. Its fitted peak is an extrapolation, and with no
 feedback of ours it would throw a joint past its path. Half or twice this is clearly worse."""
@@ -41,8 +41,8 @@ class Composite(ModelBased):
     p is a Kalman filter's estimate, and B the described inertia. No estimate multiplies the error,
     and z cancels each change of p. So whatever the filter concludes, a push meets a loop like ``pid``'s.
     Only in the moment after a possible payload has explained a sudden error does z give way to it, and
-    pull the arm back: dz/dt = -4 w (z + 4 w Lambda B e), where w is the bandwidth. Friction then has the
-    direction of that return, which may be against the reference's.
+    pull the arm back: dz/dt = -r (z + r Lambda B e). Friction then has the direction of that return, which
+    may be against the reference's.
 
     Raise ``composite.forgetting`` if the arm itself changes quickly; lower it for steadier estimates.
 
@@ -167,10 +167,11 @@ class Composite(ModelBased):
             step = self._Y.dot(estimator.p - self.p)
             self.integral, self._cancelled = self.integral - step, self._cancelled - step
             self.p = estimator.p
-        if estimator.learning_payload:
+        if estimator.learning_payload and (window := estimator.innovation):
             rate = _RETURN * self.tuning.bandwidth
-            target = -rate * self.tuning.slope * self._B.dot(tracking.error) * free
-            self.integral = target + (self.integral - target) * np.exp(-dt * rate)
+            excess = self.integral + rate * self.tuning.slope * self._B.dot(tracking.error) * free
+            # Of a joint that sticks, the filter cannot tell how much of z is still needed.
+            self.integral = self.integral + np.expm1(-dt * rate) * (1 - window.gears.stuck) * excess
         if self.with_wavelets and not estimator.change:
             self.wavelets.adapt(tracking, dt)
 
