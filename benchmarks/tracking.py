@@ -199,7 +199,7 @@ TABLES = {
     "square": Table(square, ("servo", "none"), off_path, by_case),
     "ringing": Table(quick_move, ("servo", "none"), ringing, by_case, ("arm6",)),
     "payload": Table(payload, ("composite", "mba"), recovery, by_case, ("scara",)),
-    "hour": Table(one_hour, ("pid", *LEARNING), partial(drift, 2), arms=("scara",)),
+    "hour": Table(one_hour, ("composite", "wn_plus"), partial(drift, 2), arms=("scara",)),
     "drift": Table(
         slow_path, ("wn_plus", "wn_plus networks.measured_inputs=true"), partial(drift, 1), arms=("scara",)
     ),

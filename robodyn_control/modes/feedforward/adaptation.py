@@ -23,8 +23,6 @@ from robodyn_control.tuning import Tuning
 
 _SPANS, _SPAN = 3, 0.3
 """An error lasts if its mean has one sign in so many spans of these seconds. A PID's ringing does not."""
-_LEAST_INTEGRAL = 0.5
-"""i / p, in 1/s. A slower integral takes longer than a slew."""
 _MOST_HELD, _HELD_SECONDS = 0.25, 20.0
 """What is left to the integral: a share of the effort limit, and its time constant in motion. The effort
 needs room below its clamp, and the integral would kick the arm if another sender dropped ours."""
@@ -34,8 +32,6 @@ _KNOCK = 0.12
 """Seconds. A knock passes for a payload while it lasts, and for the estimator's window after that."""
 LOAD_SLEW = 0.3
 """Seconds in which a new payload's torque comes on. Much less would add to the PID's ringing."""
-_DETECTION = 0.05
-"""Seconds from a load's coming to its detection: half of the estimator's window."""
 _COMPARED = 6
 """Blocks in one comparison: about a move, since errors vary tenfold within one."""
 _FIRST_PAUSE = 60.0
@@ -119,10 +115,10 @@ class Adaptation:
         errors = np.array_split(self._observer.nearest(recent.position - recent.reference), _SPANS)
         (p, _), (i, spread), sign = fit.sum_of(P), fit.sum_of(INTEGRAL), np.sign(excess)
         lasting = np.min([sign * part.mean(axis=0) for part in errors], axis=0)
-        integrates = (p > 0) & (i - 2 * spread > _LEAST_INTEGRAL * p)
+        integrates = (p > 0) & (i > 2 * spread)
         held = sign * np.maximum(kept * np.abs(excess) - np.maximum(p * lasting, 0), 0)
         if new and change:
-            unanswered = _DETECTION + change.age + lead + LOAD_SLEW / 2
+            unanswered = change.age + lead + LOAD_SLEW / 2
             left = np.exp(-unanswered * integrates * i / np.where(integrates, p, 1))
             held = excess + left * (self._held - excess)
         most = _MOST_HELD * self._tuning.effort_limit
