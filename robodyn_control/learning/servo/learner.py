@@ -257,8 +257,9 @@ class ServoLearner:
         )
         for entry, weight in zip(entries, robustness, strict=True):
             entry.robustness = weight
-        # No trial could show that a correction within the forward model's own error does harm.
-        inverse = replace(inverse, used=inverse.used & (inverse.size > 2 * forward.error))
+        # An integrator may hunt. No trial could show that a correction within that error does harm.
+        hunts = (forward.dynamics.integral > 0) & (2 * forward.error > inverse.size)
+        inverse = replace(inverse, used=inverse.used & ~hunts)
         need = np.max([entry.block.need(inverse.lag, self._smoothing) for entry in entries], axis=0)
         self.model, self._unfitted = ServoModel(forward, inverse, need), 0
 
@@ -271,19 +272,24 @@ class ServoLearner:
         if not alike[-1] or len(blocks := list(compress(misfits, alike))) < LEAST_BLOCKS:
             return
         windows, known = windows_of(blocks), [entry.block for entry in self._entries]
-        prior = self._payload_prior(blocks, [each for each in self._entries if each.block not in misfits])
-        if prior is not None:
-            forward = refit_forward(before, windows, self._basis(known + blocks), 6, load_only=True)
-            self._start_again(blocks, forward, prior, "the payload has changed")
-            return
+        earlier = [self._moments(e.block) * e.robustness for e in self._entries if e.block not in misfits]
+        same_load = sum(earlier, self._moments(blocks[0]) * 0.0 if self._prior is None else self._prior)
+        # A covariance reset: what the earlier motion says whatever its payload.
+        prior = np.array([inverse_fit.without(each, self.columns.groups.payload) for each in same_load])
 
         def left(model: ForwardServo) -> float:
             """Of the usual block, or of the latest if that is more: the change must still stand."""
             misfit = replay_windows(model.widened(before.error / model.error), windows)[0]
             return float(max(np.median(misfit), misfit[-1]))
 
-        other = None
-        if (same := left(self._joined(before, blocks))) > _FITS:
+        same, other = left(self._joined(before, blocks)), None
+        loaded = refit_forward(before, windows, self._basis(known + blocks), 6, load_only=True)
+        if OUTLIER * left(loaded) < same > _FITS > left(loaded) or self._payload_explains(
+            blocks, same_load, prior
+        ):
+            self._start_again(blocks, loaded, prior, "the payload has changed")
+            return
+        if same > _FITS:
             other = fit_forward(windows, self._basis(blocks), 12)
         need = signals.rms(np.array([block.need(before.dynamics.lag, self._smoothing) for block in blocks]))
         if other and OUTLIER * left(other) < same:
@@ -295,26 +301,18 @@ class ServoLearner:
             # What lasts, and is small beside the correction, is the arm's own: cogging, say.
             self._admit(blocks)
 
-    def _payload_prior(self, blocks: Sequence[ServoBlock], earlier: Sequence[_Entry]) -> Moments | None:
-        """What ``earlier`` motion says whatever its payload, if a new one then explains ``blocks``.
-
-        This is a covariance reset. The inverse judges, since it sees a smaller load than the forward model.
-        """
+    def _payload_explains(self, blocks: Sequence[ServoBlock], same_load: Moments, any_load: Moments) -> bool:
+        """The inverse judges under these two priors, since it sees a smaller load than the forward model."""
         assert self.model
-        parts = [self._moments(entry.block) * entry.robustness for entry in earlier]
-        if not (parts := parts + ([] if self._prior is None else [self._prior])):
-            return None
-        known, before, moments = sum(parts[1:], parts[0]), self.model.inverse, [*map(self._moments, blocks)]
-        prior = np.array([inverse_fit.without(each, self.columns.groups.payload) for each in known])
-        ones, rest = np.ones((len(blocks), len(known))), (self._smoothing, before.pose_range, self._origin)
-        after, weights = inverse_fit.fit(self.columns, moments, ones, *rest, prior)
-        same = inverse_fit.fit(self.columns, moments, ones, *rest, known).model
-        scale = sum(map(inverse_fit.samples, moments)) / before.full.error**2
-        explained = after.full.error**2 @ scale < _EXPLAINED * same.full.error**2 @ scale
-        # On one path, a payload's columns can also mimic another lag.
-        return (
-            prior if explained and weights[-1].mean() > 1 / 4 and not _late(before.lag, after.lag) else None
+        before, moments = self.model.inverse, [*map(self._moments, blocks)]
+        rest = np.ones((len(blocks), len(any_load))), self._smoothing, before.pose_range, self._origin
+        same, (after, weights) = (
+            inverse_fit.fit(self.columns, moments, *rest, p) for p in (same_load, any_load)
         )
+        # By the geometric mean, so that one joint that saturates does not decide.
+        explained = 2 * np.log(after.full.error / same.model.full.error).mean() < np.log(_EXPLAINED)
+        # On one path, a payload's columns can also mimic another lag.
+        return explained and weights[-1].mean() > 1 / 4 and not _late(before.lag, after.lag)
 
     def _start_again(
         self, blocks: Sequence[ServoBlock], forward: ForwardServo, prior: Moments | None, cause: str
