@@ -271,28 +271,31 @@ class ServoLearner:
         alike = (np.array(sizes) < OUTLIER * np.median(sizes)) & (np.arange(len(sizes)) > 0)
         if not alike[-1] or len(blocks := list(compress(misfits, alike))) < LEAST_BLOCKS:
             return
-        windows, known = windows_of(blocks), [entry.block for entry in self._entries]
+        windows, basis = windows_of(blocks), self._basis([*(entry.block for entry in self._entries), *blocks])
+
+        def replayed(model: ForwardServo) -> tuple[float, list[ServoBlock]]:
+            """The usual block's misfit, or the latest's if that is more; and the blocks in which it holds."""
+            misfit, holds = replay_windows(model.widened(before.error / model.error), windows)
+            return float(max(np.median(misfit), misfit[-1])), list(compress(blocks, holds))
+
         earlier = [self._moments(e.block) * e.robustness for e in self._entries if e.block not in misfits]
         same_load = sum(earlier, self._moments(blocks[0]) * 0.0 if self._prior is None else self._prior)
         # A covariance reset: what the earlier motion says whatever its payload.
         prior = np.array([inverse_fit.without(each, self.columns.groups.payload) for each in same_load])
-
-        def left(model: ForwardServo) -> float:
-            """Of the usual block, or of the latest if that is more: the change must still stand."""
-            misfit = replay_windows(model.widened(before.error / model.error), windows)[0]
-            return float(max(np.median(misfit), misfit[-1]))
-
-        same, other = left(self._joined(before, blocks)), None
-        loaded = refit_forward(before, windows, self._basis(known + blocks), 6, load_only=True)
-        if OUTLIER * left(loaded) < same > _FITS > left(loaded) or self._payload_explains(
-            blocks, same_load, prior
+        same, other = replayed(self._joined(before, blocks))[0], None
+        left, held = replayed(loaded := refit_forward(before, windows, basis, 6, load_only=True))
+        # A heavier arm may saturate in some blocks, and a few seconds of motion could not outvote those.
+        if len(held) >= LEAST_BLOCKS and (
+            (left < min(_FITS, same / OUTLIER) and same > _FITS)
+            or self._payload_explains(held, same_load, prior)
         ):
-            self._start_again(blocks, loaded, prior, "the payload has changed")
+            loaded = refit_forward(loaded, windows_of(held), basis, load_only=True)
+            self._start_again(held, loaded, prior, "the payload has changed")
             return
         if same > _FITS:
             other = fit_forward(windows, self._basis(blocks), 12)
         need = signals.rms(np.array([block.need(before.dynamics.lag, self._smoothing) for block in blocks]))
-        if other and OUTLIER * left(other) < same:
+        if other and OUTLIER * replayed(other)[0] < same:
             capped = np.isfinite(other.dynamics.top_speed) & np.isinf(before.dynamics.top_speed)
             late = _late(before.dynamics.lag, other.dynamics.lag)
             cause = "a drive's speed is capped" if capped.any() else "the servos have changed" if late else ""
