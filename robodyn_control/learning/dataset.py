@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -16,15 +17,14 @@ from robodyn_control.learning.preprocess import (
     FEWEST_EXAMPLES,
     HIGHEST_CUTOFF,
     MAX_JOINTS,
+    SMALLEST_MOVE,
     Examples,
     join_examples,
     make_examples,
 )
 
-STILL = 0.01
-"""A joint whose whole range is less than this, in rad, does not move. For a slide it is a tenth, in m."""
 HARDLY = 0.15
-"""Likewise, for one that is hardly excited."""
+"""A joint whose whole range is less than this, in rad, is hardly excited. For a slide it is a tenth, in m."""
 SPIKE = 30.0
 """An effort this many times the 99th percentile is no measurement."""
 COARSEST = 0.5
@@ -61,10 +61,8 @@ class Dataset:
         """The same logs, with some settings of the layout changed. With none, it raises ``LogError``."""
         if not self.paths:
             raise LogError("these examples were read from no file")
-        changes: dict[str, Any] = {
-            name: tuple(v) if isinstance(v, list) else v for name, v in settings.items()
-        }
-        return load_dataset(self.paths, replace(self.layout, **changes), self.joint_names, self.prismatic)
+        settings |= {name: tuple(value) for name, value in settings.items() if isinstance(value, list)}
+        return load_dataset(self.paths, replace(self.layout, **settings), self.joint_names, self.prismatic)
 
     def effort_noise(self) -> Vector:
         """The standard deviation of the noise that is left in each joint's filtered effort.
@@ -124,23 +122,16 @@ def load_dataset(
     """
     layout = layout or Layout()
     cutoff = layout.cutoff or DEFAULT_CUTOFF
-    parts: list[Examples] = []
-    starts: dict[str, int] = {}
-    units: list[str] = []
+    parts: dict[str, Examples] = {}
     wraps: dict[str, list[float]] = {}
-    notes, refusals, warnings, used = [], [], [], cutoff
+    notes, refusals, warnings, units, used = [], [], [], None, cutoff
     for log in read_logs(paths, layout, joints):
-        if len(log.joint_names) > MAX_JOINTS:
-            raise LogError(
-                f"{log.name} has {len(log.joint_names)} joints: pick up to {MAX_JOINTS} with --joints"
-            )
-        joints, prismatic = log.joint_names, log.prismatic if prismatic is None else prismatic
-        position_units = log.position_units
+        joints, position_units = log.joint_names, log.position_units
+        if len(joints) > MAX_JOINTS:
+            raise LogError(f"{log.name} has {len(joints)} joints: pick up to {MAX_JOINTS} with --joints")
+        prismatic = log.prismatic if prismatic is None else prismatic
         wraps |= {name: np.maximum(found, wraps.get(name, 0)).tolist() for name, found in log.wraps.items()}
-        own = [
-            "N" if unit == "Nm" and slides else unit
-            for unit, slides in zip(log.units, prismatic, strict=True)
-        ]
+        own = np.where(prismatic & (np.array(log.units) == "Nm"), "N", log.units).tolist()
         if own != (units := units or own):
             raise LogError(f"{log.name} has efforts in {own[0]}, and the logs before it in {units[0]}")
         try:
@@ -148,10 +139,7 @@ def load_dataset(
         except LogError as refusal:
             refusals.append(refusal)
         else:
-            starts[log.name if log.name not in starts else f"{log.name} ({len(parts) + 1})"] = sum(
-                map(len, parts)
-            )
-            parts.append(examples)
+            parts[f"{log.name} ({len(parts) + 1})" if log.name in parts else log.name] = examples
             notes += [f"{log.name}: {note}" for note in log.notes]
             step = float(np.nanmedian(np.abs(np.diff(log.time))))
             used = min(used, round(HIGHEST_CUTOFF / step, 3)) if step else used
@@ -165,21 +153,20 @@ def load_dataset(
         del log
     if not parts:
         raise refusals[0]
-    assert joints is not None and prismatic is not None
-    notes += [f"skipped {refusal}" for refusal in refusals]
-    transmission = layout.transmission(len(joints))
-    rows = [] if transmission is None else [row / np.abs(row).max() for row in transmission]
+    assert joints and units and prismatic is not None
+    motors = layout.transmission(len(joints))
+    rows = [] if motors is None else [row / np.abs(row).max() for row in motors if np.count_nonzero(row) > 1]
     return Dataset(
         list(joints),
         units,
         prismatic,
-        join_examples(parts),
+        join_examples(list(parts.values())),
         used,
-        starts,
-        [row for row in rows if np.count_nonzero(row) > 1] or None,
+        dict(zip(parts, accumulate(map(len, parts.values()), initial=0), strict=False)),
+        rows or None,
         not layout.gravity_compensated,
         not layout.friction_compensated,
-        notes,
+        notes + [f"skipped {refusal}" for refusal in refusals],
         list(paths),
         layout,
         position_units,
@@ -208,7 +195,7 @@ def _examples(log: Log, cutoff: float, delay: float, prismatic: Mask) -> Example
             f"{log.name}: too short, with {len(log.time)} samples and no unbroken stretch of more than"
             f" {4 / cutoff:.2g} s{repairs}"
         )
-    if np.all(np.ptp(examples.position, axis=0) < STILL * np.where(prismatic, 0.1, 1)):
+    if np.all(np.ptp(examples.position, axis=0) < SMALLEST_MOVE * np.where(prismatic, 0.1, 1)):
         raise LogError(f"{log.name}: no joint moves, so there is nothing to learn; record the arm in motion")
     if np.all(np.ptp(examples.torque, axis=0) <= 1e-6 * np.abs(examples.torque).max(axis=0)):
         what = "constant" if examples.torque.any() else "zero"

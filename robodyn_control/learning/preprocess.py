@@ -32,8 +32,8 @@ SHORTEST_GAP = 0.05
 """Seconds. A shorter pause in the stamps is a driver's jitter."""
 JUMP_RATIO = 20.0
 """A step this many times the size of the steps about it is not motion."""
-SMALLEST_JUMP = 0.02
-"""In rad or m, so that an encoder's single count at rest is no jump."""
+SMALLEST_MOVE = 0.02
+"""In rad or m. Less may be a few counts of a coarse encoder at rest: neither motion nor a jump."""
 
 
 @dataclass(frozen=True)
@@ -138,7 +138,7 @@ def _jumps(series: Vector) -> tuple[NDArray[np.intp], Vector]:
     """Which steps of a position are far larger than those about them, and all the steps."""
     step = np.diff(unwrap(series))
     size = np.abs(step)
-    large = np.flatnonzero(size > max(SMALLEST_JUMP, 3 * size.mean())) if len(step) else np.empty(0, np.intp)
+    large = np.flatnonzero(size > max(SMALLEST_MOVE, 3 * size.mean())) if len(step) else np.empty(0, np.intp)
     about = size[np.clip(large[:, None] + np.r_[-4:0, 1:5], 0, len(step) - 1)]
     return large[size[large] > JUMP_RATIO * np.median(about, axis=1)], step
 

@@ -24,7 +24,7 @@ from robodyn_control.robot.inertia import (
     tightest_constraints,
 )
 from robodyn_control.robot.loading import listing
-from robodyn_control.robot.masses import arm_size
+from robodyn_control.robot.masses import ball
 from robodyn_control.robot.uncertainty import (
     at_tip,
     links_uncertainty,
@@ -82,8 +82,8 @@ def _inertias(robot: Robot, motion: list[Matrix], torque: Matrix, gravity: bool)
     if not gravity:
         torque = torque + [body.gravity(q) for q in motion[0]]
     mass, described = moving_mass(robot, torque), body.parameters
-    ball = pin.Inertia.FromSphere(KEPT_SHARE**2 * mass, 0.01 * arm_size(robot.model)).toDynamicParameters()
-    floor = KEPT_SHARE * described + np.outer(described[::LINK_PARAMETERS] <= 0, ball).ravel()
+    least = ball(robot.model, KEPT_SHARE**2 * mass).toDynamicParameters()
+    floor = KEPT_SHARE * described + np.outer(described[::LINK_PARAMETERS] <= 0, least).ravel()
     # Each parameter varies alone, so that one which no torque depends on does not move with another.
     root = np.diag(np.linalg.norm(links_uncertainty(robot, mass), axis=1))
     root = np.hstack((root, at_tip(robot) * payload_uncertainty(robot, mass)))

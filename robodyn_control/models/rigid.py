@@ -21,6 +21,7 @@ from robodyn_control.robot.inertia import (
     nearest_possible,
     tightest_constraints,
 )
+from robodyn_control.robot.masses import LEAST_SIZE
 from robodyn_control.robot.regressor import STRIBECK_SPEEDS
 from robodyn_control.robot.urdf import MAX_LINKS
 
@@ -235,7 +236,7 @@ class Rigid(Structured):
         chain, torque = Chain.of(robot, gravity), sizes[0]
         links = nearest_possible(robot.dynamics().parameters).reshape(-1, LINK_PARAMETERS)
         steps = np.linalg.norm(chain.arrays()["placements"][1:, :3, 3], axis=1)
-        reach = max(steps.sum(), 0.3)
+        reach = max(steps.sum(), LEAST_SIZE)
         length = np.maximum(np.r_[steps, 0.0], 0.2 * reach)
         # Any link may carry what the URDF leaves out: as much as the joints up to it seem to hold.
         held = torque[robot.dynamics().leaders] / np.where(chain.prismatic, GRAVITY, GRAVITY * length)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import chain
 
 from robodyn_control.robot.urdf import Joint, Urdf
 
@@ -18,14 +19,12 @@ class Tree:
     """The movable joints of ``urdf``."""
 
     def __init__(self, urdf: Urdf) -> None:
-        self._joints = {joint.name: joint for joint in urdf.joints}
-        self._path_to = urdf.path_to
-        self._independent = urdf.independent_joints()
+        self._urdf, self._joints = urdf, urdf.joints
 
     def without_grippers(self) -> list[str]:
         """The joints that neither mimic another nor belong to a gripper; all, if it is only a gripper."""
-        arms = [name for name in self._independent if not self._is_gripper(self._joints[name])]
-        return arms or self._independent
+        arms = [name for name in self._urdf.independent if not self._is_gripper(self._joints[name])]
+        return arms or self._urdf.independent
 
     def chains(self, names: Sequence[str]) -> list[list[str]]:
         """``names`` as paths from the base to each end, the longest first."""
@@ -35,7 +34,7 @@ class Tree:
 
     def leading_to(self, link: str, names: Sequence[str]) -> list[str]:
         """Those of ``names`` that move ``link``, from the base on."""
-        return [joint.name for joint in self._path_to(link) if joint.name in names]
+        return [joint.name for joint in self._urdf.path_to(link) if joint.name in names]
 
     def arm(self, names: Sequence[str]) -> list[str]:
         """The longest chain of ``names`` if the others are clearly side branches, or else all of them."""
@@ -66,11 +65,10 @@ class Tree:
 
     def _branches(self, link: str) -> list[Joint]:
         """The first movable joint of each branch beyond ``link``."""
-        branches = []
-        for joint in self._joints.values():
-            if joint.parent == link:
-                branches += [joint] if joint.movable else self._branches(joint.child)
-        return branches
+        below = (
+            [joint] if joint.movable else self._branches(joint.child) for joint in self._urdf.below(link)
+        )
+        return list(chain.from_iterable(below))
 
     def _depth(self, joint: Joint) -> int:
         """The independent joints on the longest way from this one outwards."""

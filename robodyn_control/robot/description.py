@@ -86,11 +86,11 @@ class Robot:
         if not gravity:
             model.gravity = pin.Motion.Zero()
         frames = [frame.name for frame in model.frames if frame.type == pin.FrameType.BODY]
-        if tip and tip not in frames:
+        if (tip := tip or self.tip) not in frames:
             raise RobotError(f"the tip '{tip}' is not a link of {self.name}; {suggest(tip, frames)}")
         rules = (self.followers.get(name, Mimic(name)) for name in list(model.names)[1:])
         gearing = [rule.multiplier * (np.array(self.joint_names) == rule.leader) for rule in rules]
-        return rigid_body(model, tip or self.tip, np.array(gearing))
+        return rigid_body(model, tip, np.array(gearing))
 
     def changed(
         self,

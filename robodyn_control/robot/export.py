@@ -62,20 +62,14 @@ def to_urdf(robot: Robot, identified: Identified, source: Path) -> bytes:
     )
     for name, inertia in identified.changed_links(robot).items():
         put(links[name], inertial_element(inertia, DIGITS))
-    if identified.viscous is not None and identified.coulomb is not None:
-        for name, viscous, coulomb in zip(
-            robot.joint_names, identified.viscous, identified.coulomb, strict=True
-        ):
+    for i, name in enumerate(robot.joint_names):
+        if identified.viscous is not None and identified.coulomb is not None:
             dynamics = children(joints[name], "dynamics") or [put(joints[name], ET.Element("dynamics"))]
-            set_numbers(dynamics[0], damping=viscous, friction=coulomb)
-    if robot.mjcf:
-        # An MJCF has no velocity limit, and programs take a URDF's zero at its word.
-        for name, velocity, effort in zip(
-            robot.joint_names, robot.velocity_limit, robot.effort_limit, strict=True
-        ):
-            set_numbers(children(joints[name], "limit")[0], velocity=velocity, effort=effort)
-        return document.toprettyxml("  ", encoding="utf-8")
-    return content_of(document)
+            set_numbers(dynamics[0], damping=identified.viscous[i], friction=identified.coulomb[i])
+        if robot.mjcf:  # It has no velocity limit, and programs take a URDF's zero at its word.
+            limit = children(joints[name], "limit")[0]
+            set_numbers(limit, velocity=robot.velocity_limit[i], effort=robot.effort_limit[i])
+    return document.toprettyxml("  ", encoding="utf-8") if robot.mjcf else content_of(document)
 
 
 def children(parent: Any, tag: str) -> list[Any]:

@@ -14,12 +14,10 @@ from robodyn_control.errors import one_line
 from robodyn_control.robot.description import Robot
 from robodyn_control.robot.export import DIGITS, Identified, children, content_of, put, set_numbers
 from robodyn_control.robot.inertia import solid
-from robodyn_control.robot.masses import arm_size
+from robodyn_control.robot.masses import LINK_RADIUS, arm_size
 from robodyn_control.robot.mjcf import compile_mjcf
 from robodyn_control.robot.urdf import Urdf, attribute_text
 
-STICK_RADIUS = 0.025
-"""As a share of the arm's size, for the capsules that stand for a URDF's meshes."""
 RIGID_TIE = (0.9999, 0.9999, 0.001)
 """The ``solimp`` of a mimic joint: the hardest that MuJoCo allows. With its default, a linkage sags."""
 _ASSET_FOLDERS = {"mesh": "meshdir", "hfield": "meshdir", "skin": "meshdir", "texture": "texturedir"}
@@ -52,18 +50,16 @@ def _from_links(robot: Robot, identified: Identified, notes: list[str]) -> bytes
     root, urdf = ET.Element("mujoco", model=robot.name), Urdf(robot.urdf, robot.name)
     ET.SubElement(root, "compiler", angle="radian", inertiafromgeom="false", autolimits="true")
     ET.SubElement(root, "option", gravity=_text(robot.model.gravity.linear), integrator="implicitfast")
-    size = _text(round(STICK_RADIUS * arm_size(robot.model), 3))
-    ET.SubElement(
-        ET.SubElement(root, "default"), "geom", type="capsule", size=size, contype="0", conaffinity="0"
-    )
-    (base,) = identified.inertias.keys() - {joint.child for joint in urdf.joints}
-    moving = list(robot.model.names)[1:]
+    size = _text(round(LINK_RADIUS * arm_size(robot.model), 3))
+    defaults = ET.SubElement(root, "default")
+    ET.SubElement(defaults, "geom", type="capsule", size=size, contype="0", conaffinity="0")
+    base, moving = urdf.base, list(robot.model.names)[1:]
     world = ET.SubElement(root, "worldbody")
     reached = [(base, world if base == "world" else ET.SubElement(world, "body", name=base))]
     for link, body in reached:
         if body is not world and identified.inertias[link].mass > 0:
             body.append(_inertial(identified.inertias[link]))
-        for joint in (joint for joint in urdf.joints if joint.parent == link):
+        for joint in urdf.below(link):
             origin, axis = urdf.geometry(joint)
             if body is not world and origin.translation.round(4).any():
                 ET.SubElement(body, "geom", fromto=_text(np.r_[0, 0, 0, origin.translation]))
@@ -78,22 +74,18 @@ def _from_links(robot: Robot, identified: Identified, notes: list[str]) -> bytes
             if joint.name in moving:
                 named = {"name": joint.name, "type": "slide" if joint.type == "prismatic" else "hinge"}
                 ET.SubElement(child, "joint", named | {key: _text(x) for key, x in numbers.items()})
-    if welded := [joint.name for joint in urdf.joints if joint.movable and joint.name not in moving]:
+    if welded := [name for name, joint in urdf.joints.items() if joint.movable and name not in moving]:
         notes.append(f"welded, as in the model: {', '.join(welded)}")
     for name, rule in robot.followers.items():
         tie = {"joint1": name, "joint2": rule.leader, "polycoef": _text([0, rule.multiplier, 0, 0, 0])}
         ET.SubElement(ET.SubElement(root, "equality"), "joint", tie, solimp=_text(RIGID_TIE))
     actuators = ET.SubElement(root, "actuator")
     for name, limit in zip(robot.joint_names, robot.effort_limit, strict=True):
-        ET.SubElement(
-            actuators,
-            "motor",
-            {"name": name, "joint": name} | ({"ctrlrange": _text([-limit, limit])} if limit else {}),
-        )
-    home = (robot.dynamics().gearing @ robot.home)[
-        [moving.index(j.attrib["name"]) for j in world.iter("joint")]
-    ]
-    ET.SubElement(ET.SubElement(root, "keyframe"), "key", name="home", qpos=_text(home))
+        span = {"ctrlrange": _text([-limit, limit])} if limit else {}
+        ET.SubElement(actuators, "motor", span, name=name, joint=name)
+    home = dict(zip(moving, robot.dynamics().gearing @ robot.home, strict=True))
+    qpos = _text([home[joint.get("name")] for joint in world.iter("joint")])
+    ET.SubElement(ET.SubElement(root, "keyframe"), "key", name="home", qpos=qpos)
     ET.indent(root)
     return ET.tostring(root, encoding="utf-8") + b"\n"
 
@@ -105,12 +97,9 @@ def _into_mjcf(robot: Robot, identified: Identified, source: Path, folder: Path,
     origins: dict[Any, Path] = {}
     document = _with_includes(source, source.parent, origins)
     root, links = document.documentElement, identified.changed_links(robot)
-    bodies = {body.getAttribute("name"): body for body in root.getElementsByTagName("body")}
-    joints = {
-        j.getAttribute("name"): j
-        for body in root.getElementsByTagName("body")
-        for j in children(body, "joint")
-    }
+    elements = root.getElementsByTagName("body")
+    bodies = {body.getAttribute("name"): body for body in elements}
+    joints = {joint.getAttribute("name"): joint for body in elements for joint in children(body, "joint")}
     if missing := sorted((links.keys() - bodies.keys()) | ({*robot.joint_names} - joints.keys())):
         raise ValueError(f"it has no element named {missing[0]}")
     for name, inertia in links.items():

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 import pinocchio as pin
 
-from robodyn_control.arrays import Vector
+from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.errors import ParameterError, RobotError
 from robodyn_control.files import read_yaml
 from robodyn_control.parameters import Parameter, flatten, suggest
 from robodyn_control.robot.chains import Tree
 from robodyn_control.robot.description import Robot
-from robodyn_control.robot.dynamics import TCP, RigidBody
+from robodyn_control.robot.dynamics import TCP
 from robodyn_control.robot.inertia import is_possible, solid
 from robodyn_control.robot.masses import inspect_masses, oversized_inertias
-from robodyn_control.robot.mjcf import is_mjcf, read_mjcf
+from robodyn_control.robot.mjcf import read_mjcf
 from robodyn_control.robot.urdf import Joint, Urdf, read_urdf
 
 BUNDLED_FOLDER = Path(__file__).parent / "bundled"
@@ -48,20 +48,18 @@ _NUMBERS = {
         Parameter("base_rpy", (0.0, 0.0, 0.0), "rad", "How the base is mounted.", -7, 7),
         Parameter("tcp", (), "m or rad", "The tool's centre, in the tip's frame.", -7, 7),
         Parameter("mass_scale", 1.0, "", "Multiplies every mass and inertia.", 1e-9, 1e9),
+        Parameter("inertia_scale", 1.0, "", "Turns the URDF's inertias into kg m^2.", 1e-12, 1e12),
     )
 }
-_KEYS = (
-    "format_version",
-    "urdf",
-    "xacro_arguments",
-    "packages",
-    "joints",
-    "tip",
-    *_NUMBERS,
-    "inertia_scale",
-    "parameters",
-)
-_INERTIA_SCALE = Parameter("inertia_scale", 1.0, "", "Turns the URDF's inertias into kg m^2.", 1e-12, 1e12)
+_TEXTS = {
+    "urdf": (str, "a path"),
+    "xacro_arguments": (dict, "'name: value' lines"),
+    "packages": (dict, "'name: folder' lines"),
+    "joints": (list, "a list of names"),
+    "tip": (str, "a link's name"),
+    "parameters": (dict, "'name: value' lines"),
+}
+_KEYS = ("format_version", *_TEXTS, *_NUMBERS)
 
 
 def load_robot(robot: str | Path, joints: Sequence[str] | None = None) -> Robot:
@@ -80,25 +78,19 @@ def load_robot(robot: str | Path, joints: Sequence[str] | None = None) -> Robot:
     source = str(robot)
     if source.lstrip().startswith("<"):
         return _describe(source, "the robot description", {}, joints)
-    settings = robot_settings(source)
-    if settings["urdf"] in BUNDLED:
-        base = _read_settings(BUNDLED_FOLDER / f"{settings['urdf']}.yaml")
-        parameters = flatten(base.get("parameters", {})) | flatten(settings.get("parameters", {}))
-        text = read_urdf(BUNDLED_FOLDER / base["urdf"], {})
-        return replace(
-            _describe(text, source, base | settings | {"parameters": parameters}, joints), bundled=True
-        )
+    settings, path = robot_settings(source), description_path(source)
     arguments = {
         str(name): str(value).lower() if isinstance(value, bool) else str(value)
         for name, value in settings.get("xacro_arguments", {}).items()
     }
     packages = {str(name): Path(folder) for name, folder in settings.get("packages", {}).items()}
-    text = read_urdf(Path(settings["urdf"]), arguments, packages)
-    if not is_mjcf(text):
-        return _describe(text, source, settings, joints)
-    arm = read_mjcf(Path(settings["urdf"]), joints or settings.get("joints"))
-    parameters = arm.parameters | flatten(settings.get("parameters", {}))
-    settings = arm.settings | settings | {"parameters": parameters}
+    text, bundled = read_urdf(path, arguments, packages), settings["urdf"] in BUNDLED
+    arm = read_mjcf(path, joints or settings.get("joints")) if text.startswith("<mujoco") else None
+    base = arm.settings if arm else _read_settings(path.with_suffix(".yaml")) if bundled else {}
+    parameters = flatten(base.get("parameters", {})) | flatten(settings.get("parameters", {}))
+    settings = base | settings | {"parameters": parameters}
+    if not arm:
+        return replace(_describe(text, source, settings, joints), bundled=bundled)
     described = _describe(arm.urdf, source, settings, joints, MJCF_HEADROOM)
     if not np.any(settings.get("base_rpy", 0)):
         described.model.gravity.linear = arm.gravity
@@ -129,11 +121,7 @@ def robot_settings(source: str) -> dict[str, Any]:
 def description_path(source: str) -> Path:
     """The URDF, xacro or MJCF file behind a robot's name or YAML."""
     urdf = robot_settings(source)["urdf"]
-    return (
-        BUNDLED_FOLDER / _read_settings(BUNDLED_FOLDER / f"{urdf}.yaml")["urdf"]
-        if urdf in BUNDLED
-        else Path(urdf)
-    )
+    return BUNDLED_FOLDER / f"{urdf}.urdf" if urdf in BUNDLED else Path(urdf)
 
 
 def _read_settings(path: Path) -> dict[str, Any]:
@@ -147,14 +135,7 @@ def _read_settings(path: Path) -> dict[str, Any]:
         raise RobotError(f"{path} must name a URDF, xacro or MJCF file under 'urdf'")
     if isinstance(settings.get("joints"), str):
         settings["joints"] = settings["joints"].replace(",", " ").split()
-    for key, kind, wording in (
-        ("urdf", str, "a path"),
-        ("tip", str, "a link's name"),
-        ("joints", list, "a list of names"),
-        ("xacro_arguments", dict, "'name: value' lines"),
-        ("packages", dict, "'name: folder' lines"),
-        ("parameters", dict, "'name: value' lines"),
-    ):
+    for key, (kind, wording) in _TEXTS.items():
         if not isinstance(settings.get(key, kind()), kind):
             raise RobotError(f"{path}: '{key}' must be {wording}")
     if not all(isinstance(name, str | int) for name in settings.get("joints", [])):
@@ -165,110 +146,89 @@ def _read_settings(path: Path) -> dict[str, Any]:
 def _describe(
     text: str, source: str, settings: Mapping[str, Any], wanted: Sequence[str] | None, headroom: float = 1.0
 ) -> Robot:
-    urdf, notes = Urdf(text, source, _inertia_scale(settings, source)), list[str]()
+    urdf, notes = Urdf(text, source, _number(settings, "inertia_scale", 1, source)), list[str]()
     if impossible := {name: solid(link) for name, link in urdf.inertias.items() if not is_possible(link)}:
         notes.append(f"no real body has the inertia given for {', '.join(impossible)}; took the nearest")
         urdf.inertias |= impossible
-    listed = [str(name) for name in settings["joints"]] if "joints" in settings else None
-    controlled, chains = listed if wanted is None else wanted, list[list[str]]()
-    if controlled is None:
-        controlled, chains = _arm(Tree(urdf), settings.get("tip", ""), notes)
-    model, followers = (
-        urdf.model(urdf.checked(controlled), settings.get("tip", "")),
-        urdf.followers(controlled),
-    )
-    names = [name for name in list(model.names)[1:] if name not in followers]
-    if listed is not None and wanted is None and listed != names:
+    tip, listed = settings.get("tip", ""), settings.get("joints") if wanted is None else wanted
+    controlled, chains = _arm(Tree(urdf), tip, notes) if listed is None else (list(map(str, listed)), [])
+    model, followers = urdf.model(urdf.checked(controlled), tip), urdf.followers(controlled)
+    moving = [urdf.joints[name] for name in list(model.names)[1:]]
+    joints = [joint for joint in moving if joint.name not in followers]
+    names = [joint.name for joint in joints]
+    if wanted is None and listed is not None and controlled != names:
         raise RobotError(f"{source}: list the joints in the order of the chain: {', '.join(names)}")
-    by_name = {joint.name: joint for joint in urdf.joints}
-    joints = [by_name[name] for name in names]
-    try:
-        given = {key: _NUMBERS[key].check(settings[key], len(names)) for key in _NUMBERS if key in settings}
-    except ParameterError as cause:
-        raise RobotError(f"{source}: {cause}") from cause
-    if "base_rpy" in given:
-        model.gravity.linear = pin.rpy.rpyToMatrix(given["base_rpy"]).T @ model.gravity.linear
-
-    if locked := [
-        joint.name
-        for joint in urdf.joints
-        if joint.type != "fixed" and joint.name not in (*names, *followers)
-    ]:
-        notes.append(f"locked at zero, with their mass kept: {', '.join(locked)}")
+    given = {key: _number(settings, key, len(names), source) for key in _NUMBERS}
+    if locked := [joint for joint in urdf.joints.values() if joint.type != "fixed" and joint not in moving]:
+        notes.append(f"locked at zero, with their mass kept: {', '.join(joint.name for joint in locked)}")
     if followers:
         notes.append(f"moved by the joints that they mimic: {', '.join(followers)}")
-    lower, upper = _position_limits(joints, notes)
-    velocity = _limit(given.get("velocity_limit"), [joint.velocity for joint in joints])
+
+    lower, upper, middle = _ranges(joints, notes)
     prismatic = np.array([joint.type == "prismatic" for joint in joints])
-    velocity_stated = velocity > 0
-    if not velocity.all():
-        velocity = np.where(velocity > 0, velocity, ASSUMED_VELOCITY / np.where(prismatic, 4, 1))
+    effort = _limit(given["effort_limit"], [joint.effort for joint in joints])
+    stated = _limit(given["velocity_limit"], [joint.velocity for joint in joints])
+    velocity = _limit(stated, ASSUMED_VELOCITY / np.where(prismatic, 4, 1))
+    if not stated.all():
         notes.append(f"a velocity limit is missing; assumed {listing(velocity)}")
-    home = given.get("home", _home(lower, upper))
+    home = given["home"] if "home" in settings else middle
     if np.any((home < lower) | (home > upper)):
         raise RobotError(f"{source}: home {listing(home)} is outside the position limits")
-    links = [by_name[name].child for name in list(model.names)[1:]]
     robot = Robot(
         name=urdf.name,
         joint_names=names,
         lower=lower,
         upper=upper,
         velocity_limit=velocity,
-        acceleration_limit=_limit(given.get("acceleration_limit"), velocity / RISE_TIME),
-        effort_limit=_limit(given.get("effort_limit"), [joint.effort for joint in joints]),
-        rated_effort=np.zeros(len(names)),
-        rotor_inertia=np.zeros(len(names)),
+        acceleration_limit=_limit(given["acceleration_limit"], velocity / RISE_TIME),
+        effort_limit=effort,
+        rated_effort=effort,
+        rotor_inertia=given["rotor_inertia"],
         continuous=np.array([joint.type == "continuous" for joint in joints]),
         prismatic=prismatic,
         home=home,
-        tip=_furthest_frame(model, {joint.child for joint in urdf.joints if joint.name in locked}),
+        tip=tip or _furthest_frame(model, {joint.child for joint in locked}),
         urdf=text,
         model=model,
-        parameters=flatten(settings.get("parameters", {})),
-        massless_links=inspect_masses(model, urdf.inertias, links, list(followers), notes),
+        parameters=settings.get("parameters", {}),
+        massless_links=inspect_masses(model, urdf.inertias, moving, notes),
         inertias=urdf.inertias,
         oversized_links=oversized_inertias(model, urdf.inertias, notes),
         chains=chains,
         followers=followers,
         notes=notes,
-        effort_stated=_limit(given.get("effort_limit"), [joint.effort for joint in joints]) > 0,
-        velocity_stated=velocity_stated,
-        acceleration_stated=given.get("acceleration_limit", np.zeros(len(names))) > 0,
-    )
-    robot = robot.changed(mass_scale=given.get("mass_scale"))
-    robot.dynamics(tip=settings.get("tip", ""))
+        effort_stated=effort > 0,
+        velocity_stated=stated > 0,
+        acceleration_stated=given["acceleration_limit"] > 0,
+    ).changed(given["base_rpy"], given["mass_scale"])
+    flange = robot.dynamics(tip=tip).tip_frame
+    if "tcp" in settings:
+        _add_tool(robot.model, flange, given["tcp"], source)
     effort, rated = _efforts(robot, notes, headroom)
-    if "rotor_inertia" not in given:
+    if "rotor_inertia" not in settings:
         notes.append("no rotor_inertia is given; assumed a geared arm (give 0 for direct drives)")
-    if "tcp" in given:
-        _add_tool(robot.model, settings.get("tip", robot.tip), given["tcp"], source)
-    rotor = given.get("rotor_inertia", ROTOR_PER_EFFORT * rated)
-    return replace(
-        robot,
-        effort_limit=effort,
-        rated_effort=rated,
-        rotor_inertia=rotor,
-        tip=settings.get("tip", robot.tip),
-    )
+        robot = replace(robot, rotor_inertia=ROTOR_PER_EFFORT * rated)
+    return replace(robot, effort_limit=effort, rated_effort=rated)
 
 
-def _add_tool(model: pin.Model, tip: str, tcp: Vector, source: str) -> None:
-    if len(tcp) not in (3, 6):
-        raise RobotError(f"{source}: tcp must be x, y and z in m, and optionally roll, pitch and yaw")
-    index, rpy = RigidBody(model, tip).tip_frame, tcp[3:] if len(tcp) == 6 else np.zeros(3)
-    flange = model.frames[index]
-    placement = flange.placement * pin.SE3(pin.rpy.rpyToMatrix(rpy), tcp[:3])
-    model.addFrame(pin.Frame(tip + TCP, flange.parentJoint, index, placement, pin.FrameType.OP_FRAME))
-
-
-def _inertia_scale(settings: Mapping[str, Any], source: str) -> dict[str, float] | float:
-    scale = settings.get("inertia_scale", 1.0)
+def _number(settings: Mapping[str, Any], key: str, joints: int, source: str) -> Any:
+    """The checked value, or its default. ``inertia_scale`` may also have one for each of some links."""
+    declaration = _NUMBERS[key]
+    value = settings.get(key, declaration.default)
     try:
-        if isinstance(scale, dict):
-            return {str(link): _INERTIA_SCALE.check(factor, 1) for link, factor in scale.items()}
-        return _INERTIA_SCALE.check(scale, 1)
+        if key == "inertia_scale" and isinstance(value, dict):
+            return {str(link): declaration.check(factor, joints) for link, factor in value.items()}
+        return declaration.check(value, joints)
     except ParameterError as cause:
         raise RobotError(f"{source}: {cause}") from cause
+
+
+def _add_tool(model: pin.Model, tip: int, tcp: Vector, source: str) -> None:
+    if len(tcp) not in (3, 6):
+        raise RobotError(f"{source}: tcp must be x, y and z in m, and optionally roll, pitch and yaw")
+    flange, rpy = model.frames[tip], tcp[3:] if len(tcp) == 6 else np.zeros(3)
+    placement = flange.placement * pin.SE3(pin.rpy.rpyToMatrix(rpy), tcp[:3])
+    model.addFrame(pin.Frame(flange.name + TCP, flange.parentJoint, tip, placement, pin.FrameType.OP_FRAME))
 
 
 def _arm(tree: Tree, tip: str, notes: list[str]) -> tuple[list[str], list[list[str]]]:
@@ -285,27 +245,22 @@ def _arm(tree: Tree, tip: str, notes: list[str]) -> tuple[list[str], list[list[s
     return arm, chains
 
 
-def _limit(given: Vector | None, published: Sequence[float] | Vector) -> Vector:
-    """The YAML's value where it is positive, else the URDF's; zero where neither is usable."""
-    limit = np.array([value if 0 < value < 1e7 else 0.0 for value in published])
-    return limit if given is None else np.where(given > 0, given, limit)
+def _limit(given: Vector, other: Sequence[float] | Vector) -> Vector:
+    """``given`` where it is positive, else ``other``; zero where neither is usable."""
+    return np.where(given > 0, given, [value if 0 < value < 1e7 else 0.0 for value in other])
 
 
-def _position_limits(joints: Sequence[Joint], notes: list[str]) -> tuple[Vector, Vector]:
-    free = [j.type == "continuous" or j.lower >= j.upper or min(-j.lower, j.upper) > ENDLESS for j in joints]
-    if empty := [
-        j.name for j, unlimited in zip(joints, free, strict=True) if unlimited and j.type != "continuous"
-    ]:
+def _ranges(joints: Sequence[Joint], notes: list[str]) -> Matrix:
+    """The lower position limits, the upper ones, and the middle between them."""
+    free = [
+        j for j in joints if j.type == "continuous" or j.lower >= j.upper or min(-j.lower, j.upper) > ENDLESS
+    ]
+    if empty := [joint.name for joint in free if joint.type != "continuous"]:
         notes.append(f"no usable position limits, so none are enforced: {', '.join(empty)}")
-    return np.where(free, -np.inf, [j.lower for j in joints]), np.where(
-        free, np.inf, [j.upper for j in joints]
-    )
-
-
-def _home(lower: Vector, upper: Vector) -> Vector:
-    """The middle of each joint's range."""
-    bounded = np.isfinite(lower) & np.isfinite(upper)
-    return np.clip((np.where(bounded, lower, 0) + np.where(bounded, upper, 0)) / 2, lower, upper)
+    ends = np.array(
+        [(-np.inf, np.inf) if joint in free else (joint.lower, joint.upper) for joint in joints]
+    ).T
+    return np.array([*ends, np.where(np.isfinite(ends).all(axis=0), ends, 0).mean(axis=0).clip(*ends)])
 
 
 def _furthest_frame(model: pin.Model, locked_links: set[str]) -> str:

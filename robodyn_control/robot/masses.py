@@ -5,9 +5,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pinocchio as pin
 
-END_LINK_SHARE, END_LINK_RADIUS = 0.1, 0.05
-"""An end link with no inertia is taken for a flange: a ball with this share of the link before it, and with
-this share of the arm's size as its radius."""
+from robodyn_control.robot.urdf import Joint
+
+END_LINK_SHARE = 0.1
+"""An end link with no inertia is taken for a flange: a ball with this share of the link before it."""
+LINK_RADIUS = 0.05
+"""As a share of the arm's size, for a link whose shape is not known."""
 LEAST_SIZE = 0.3
 """M. A single axis has no length between joints, and still carries something."""
 MOST_GYRATION = 2.0
@@ -26,33 +29,32 @@ def arm_size(model: pin.Model) -> float:
     return max(float(sum(map(np.linalg.norm, steps)) + end), LEAST_SIZE)
 
 
+def ball(model: pin.Model, mass: float) -> pin.Inertia:
+    """Stands for a link that has no inertia."""
+    return pin.Inertia.FromSphere(mass, LINK_RADIUS * arm_size(model))
+
+
 def inspect_masses(
-    model: pin.Model,
-    own: dict[str, pin.Inertia],
-    links: Sequence[str],
-    followers: Sequence[str],
-    notes: list[str],
+    model: pin.Model, own: dict[str, pin.Inertia], joints: Sequence[Joint], notes: list[str]
 ) -> list[str]:
     """Give a single massless end link a small inertia.
 
     Args:
         model: It is changed.
         own: Each link's own inertia. It is changed too.
-        links: The name of the link that each joint moves.
-        followers: The mimic joints, which need move no mass.
+        joints: The model's. A mimic joint need move no mass.
         notes: Gets what was found and assumed.
 
     Returns:
         The links whose joint still moves no mass at all.
     """
     inertias = list(model.inertias)
-    joints = [joint for joint in range(1, model.njoints) if model.names[joint] not in followers]
-    empty = [joint for joint in joints if sum(inertias[link].mass for link in model.subtrees[joint]) <= 0]
-    massless = [links[joint - 1] for joint in empty]
+    leaders = [index for index, joint in enumerate(joints, 1) if not joint.leader]
+    empty = [index for index in leaders if sum(inertias[link].mass for link in model.subtrees[index]) <= 0]
+    massless = [joints[index - 1].child for index in empty]
     if len(empty) == 1 and model.parents[empty[0]]:
         mass = END_LINK_SHARE * inertias[model.parents[empty[0]]].mass
-        own[massless[0]] = pin.Inertia.FromSphere(mass, END_LINK_RADIUS * arm_size(model))
-        model.inertias[empty[0]] = own[massless[0]]
+        model.inertias[empty[0]] = own[massless[0]] = ball(model, mass)
         notes.append(
             f"no inertia for {massless[0]}; assumed {mass:.2g} kg, and the adaptive laws learn the rest"
         )

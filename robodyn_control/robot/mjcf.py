@@ -33,15 +33,9 @@ class MjcfArm:
 
     urdf: str
     settings: dict[str, Any]
-    parameters: dict[str, Any]
     gravity: Vector
     notes: list[str]
     source: Mjcf
-
-
-def is_mjcf(text: str) -> bool:
-    """Whether XML without its prologue, as ``read_urdf`` returns it, is an MJCF."""
-    return text.startswith("<mujoco")
 
 
 def read_mjcf(path: Path, wanted: Sequence[str] | None) -> MjcfArm:
@@ -86,15 +80,15 @@ def read_mjcf(path: Path, wanted: Sequence[str] | None) -> MjcfArm:
         "tip": tip,
         "home": home[model.jnt_qposadr[joints]].clip(lower, upper),
         "rotor_inertia": rotor,
+        "parameters": {"gravity_compensated": True} if floats(model, links) else {},
     }
     if direct := [name for name, inertia in zip(names, rotor, strict=True) if not inertia]:
         notes.append(
             f"no armature, so taken as direct drives (if geared, give rotor_inertia): {', '.join(direct)}"
         )
-    parameters = {"gravity_compensated": True} if floats(model, links) else {}
     source = Mjcf(path.resolve(), damping, friction)
     urdf = urdf_text(model, spec.modelname, joints, home)
-    return MjcfArm(urdf, settings, parameters, model.opt.gravity.copy(), notes, source)
+    return MjcfArm(urdf, settings, model.opt.gravity.copy(), notes, source)
 
 
 def compile_mjcf(path: Path) -> tuple[Any, Any, list[str]]:
@@ -111,9 +105,8 @@ def compile_mjcf(path: Path) -> tuple[Any, Any, list[str]]:
         except ValueError as cause:
             if "opening file" not in str(cause):
                 raise
-            return *_compile(path, meshes=False), [
-                f"no mesh collides, since one is missing: {one_line(cause)}"
-            ]
+            note = f"no mesh collides, since one is missing: {one_line(cause)}"
+            return *_compile(path, meshes=False), [note]
     except ValueError as cause:
         raise RobotError(f"MuJoCo cannot load {path}: {one_line(cause)}") from cause
 
@@ -216,10 +209,8 @@ def _drives(model: Any, names: Sequence[str], followers: dict[str, Mimic]) -> Ma
         for actuator, joint in actuated_joints(model).items():
             at_motor = np.array([model.actuator_armature[actuator], model.actuator_damping[actuator]])
             own[:2, joint] += at_motor * model.actuator_gear[actuator, 0] ** 2
-    for name, (leader, multiplier, _) in followers.items():
-        own[:, model.joint(leader).id] += own[:, model.joint(name).id] * abs(multiplier) ** np.array(
-            [2, 2, 1]
-        )
+    for name, (leader, ratio, _) in followers.items():
+        own[:, model.joint(leader).id] += own[:, model.joint(name).id] * [ratio**2, ratio**2, abs(ratio)]
     return own[:, [model.joint(name).id for name in names]]
 
 

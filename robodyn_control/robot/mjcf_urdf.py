@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from robodyn_control.arrays import Vector
 from robodyn_control.robot.inertia import body_of
-from robodyn_control.robot.urdf import Mimic, attribute_text, displacement, inertial_element, origin_element
+from robodyn_control.robot.urdf import Mimic, add_joint, attribute_text, displacement, inertial_element
 
 
 def urdf_text(model: Any, name: str, joints: Sequence[int], pose: Vector) -> str:
@@ -38,7 +38,7 @@ def urdf_text(model: Any, name: str, joints: Sequence[int], pose: Vector) -> str
         for site in (site for site in sites if model.site_bodyid[site] == body):
             ET.SubElement(root, "link", name=sites[site])
             origin = _placement(model.site_pos[site], model.site_quat[site])
-            _add_joint(root, f"{sites[site]}_fixed", "fixed", bodies[body], sites[site], origin)
+            add_joint(root, f"{sites[site]}_fixed", "fixed", bodies[body], sites[site], origin)
     for joint in root.findall("joint"):
         if rule := followers.get(joint.attrib["name"]):
             numbers = {"multiplier": attribute_text(rule.multiplier), "offset": attribute_text(rule.offset)}
@@ -101,40 +101,23 @@ def _add_body(root: ET.Element, model: Any, body: int, moving: Sequence[int], po
             if not last:
                 ET.SubElement(root, "link", name=child)
             kind = "prismatic" if slides else "revolute" if model.jnt_limited[joint] else "continuous"
-            _add_motion(_add_joint(root, model.joint(joint).name, kind, parent, child, origin), model, joint)
+            _add_motion(add_joint(root, model.joint(joint).name, kind, parent, child, origin), model, joint)
             parent, origin = child, pin.SE3.Identity()
         origin = origin * anchor.inverse()
     if parent != name:
-        _add_joint(root, f"{name}_fixed", "fixed", parent, name, origin)
+        add_joint(root, f"{name}_fixed", "fixed", parent, name, origin)
     axes = _placement(np.zeros(3), model.body_iquat[body]).rotation
     inertia = axes * model.body_inertia[body] @ axes.T
     link = body_of(model.body_mass[body], model.body_ipos[body], inertia)
     ET.SubElement(root, "link", name=name).append(inertial_element(link))
 
 
-def _add_joint(
-    root: ET.Element, name: str, kind: str, parent: str, child: str, origin: pin.SE3
-) -> ET.Element:
-    joint = ET.SubElement(root, "joint", name=name, type=kind)
-    ET.SubElement(joint, "parent", link=parent)
-    ET.SubElement(joint, "child", link=child)
-    joint.append(origin_element(origin))
-    return joint
-
-
 def _add_motion(element: ET.Element, model: Any, joint: int) -> None:
     """The axis and the limits. An MJCF has no velocity limit, and a URDF's zero says that it is missing."""
     ET.SubElement(element, "axis", xyz=attribute_text(model.jnt_axis[joint]))
     lower, upper = model.jnt_range[joint] * model.jnt_limited[joint]
-    effort = attribute_text(_effort_limit(model, joint))
-    ET.SubElement(
-        element,
-        "limit",
-        lower=attribute_text(lower),
-        upper=attribute_text(upper),
-        effort=effort,
-        velocity="0",
-    )
+    limits = {"lower": lower, "upper": upper, "effort": _effort_limit(model, joint), "velocity": 0}
+    ET.SubElement(element, "limit", {name: attribute_text(value) for name, value in limits.items()})
 
 
 def _effort_limit(model: Any, joint: int) -> float:

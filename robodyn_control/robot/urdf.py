@@ -4,7 +4,7 @@ import math
 import xml.etree.ElementTree as ET
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -97,10 +97,14 @@ def inertial_element(inertia: pin.Inertia, digits: int = 17) -> ET.Element:
     return inertial
 
 
-def origin_element(placement: pin.SE3) -> ET.Element:
-    """A joint's ``<origin>``."""
-    rpy = attribute_text(pin.rpy.matrixToRpy(placement.rotation))
-    return ET.Element("origin", xyz=attribute_text(placement.translation), rpy=rpy)
+def add_joint(root: ET.Element, name: str, kind: str, parent: str, child: str, origin: pin.SE3) -> ET.Element:
+    """A new ``<joint>`` in a URDF's root."""
+    joint = ET.SubElement(root, "joint", name=name, type=kind)
+    ET.SubElement(joint, "parent", link=parent)
+    ET.SubElement(joint, "child", link=child)
+    rpy = attribute_text(pin.rpy.matrixToRpy(origin.rotation))
+    ET.SubElement(joint, "origin", xyz=attribute_text(origin.translation), rpy=rpy)
+    return joint
 
 
 def displacement(travel: Vector, slides: bool) -> pin.SE3:
@@ -121,6 +125,11 @@ def _parse(content: str | bytes, source: str) -> ET.Element:
         raise RobotError(f"{source} is not valid XML: {one_line(cause)}") from cause
 
 
+def _attribute(parent: ET.Element, tag: str, name: str, default: str = "") -> str:
+    found = parent.find(tag)
+    return default if found is None else found.get(name, default)
+
+
 class Urdf:
     """The tree of links and joints. Shapes and meshes play no part in the dynamics, and are ignored."""
 
@@ -132,35 +141,36 @@ class Urdf:
         if root.tag != "robot":
             raise RobotError(f"{source} is not a URDF: its root element is <{root.tag}>, not <robot>")
         self.name = root.get("name") or "robot"
-        self.joints = [self._joint(element) for element in root.findall("joint")]
-        links = root.findall("link")
-        if max(len(links), len(self.joints)) > MAX_LINKS:
+        links, joints = root.findall("link"), [self._joint(element) for element in root.findall("joint")]
+        if max(len(links), len(joints)) > MAX_LINKS:
             raise RobotError(f"{source} has more than the limit of {MAX_LINKS} links")
         self._once("link", [link.get("name", "") for link in links])
-        self._once("joint", [joint.name for joint in self.joints])
-        self._once("child link", [joint.child for joint in self.joints])
-        self._inertials = {link.get("name", ""): link.find("inertial") for link in links}
-        self._check_tree()
-        self._above = {joint.child: joint for joint in self.joints}
+        self._once("joint", [joint.name for joint in joints])
+        self._once("child link", [joint.child for joint in joints])
+        self.joints, self._above = {j.name: j for j in joints}, {j.child: j for j in joints}
+        self.independent = [joint.name for joint in joints if joint.movable and not joint.leader]
+        """The movable joints that mimic no other."""
+        inertials = {link.get("name", ""): link.find("inertial") for link in links}
+        if any(joint.parent == "world" for joint in joints):
+            inertials.setdefault("world", None)
+        self.base = self._base(set(inertials))
         scales = (
-            inertia_scale
-            if isinstance(inertia_scale, Mapping)
-            else dict.fromkeys(self._inertials, inertia_scale)
+            inertia_scale if isinstance(inertia_scale, Mapping) else dict.fromkeys(inertials, inertia_scale)
         )
-        for name in scales.keys() - self._inertials.keys():
-            raise RobotError(
-                f"{source}: inertia_scale names no link '{name}'; {suggest(name, self._inertials)}"
-            )
-        self.inertias = {name: self._inertia(name, scales.get(name, 1.0)) for name in self._inertials}
+        for name in scales.keys() - inertials.keys():
+            raise RobotError(f"{source}: inertia_scale names no link '{name}'; {suggest(name, inertials)}")
+        self.inertias = {
+            name: self._inertia(name, own, scales.get(name, 1.0)) for name, own in inertials.items()
+        }
         """Each link's own, in its frame."""
 
-    def independent_joints(self) -> list[str]:
-        """The movable joints that mimic no other."""
-        return [joint.name for joint in self.joints if joint.movable and not joint.leader]
+    def below(self, link: str) -> list[Joint]:
+        """The joints that hang on ``link``."""
+        return [joint for joint in self.joints.values() if joint.parent == link]
 
     def checked(self, wanted: Sequence[str]) -> list[str]:
         """``wanted``, if those joints can be controlled."""
-        names = self.independent_joints()
+        names = self.independent
         for name in wanted:
             if name not in names:
                 raise RobotError(f"{self._source} has no independent joint '{name}'; {suggest(name, names)}")
@@ -174,7 +184,9 @@ class Urdf:
 
     def followers(self, controlled: Sequence[str]) -> dict[str, Mimic]:
         """The mimic joints that ``controlled`` move."""
-        rules = {joint.name: self._mimic(joint) for joint in self.joints if joint.movable and joint.leader}
+        rules = {
+            name: self._mimic(joint) for name, joint in self.joints.items() if joint.movable and joint.leader
+        }
         return {name: rule for name, rule in rules.items() if rule.leader in controlled and rule.multiplier}
 
     def model(self, controlled: Sequence[str], tip: str = "") -> pin.Model:
@@ -186,21 +198,19 @@ class Urdf:
         root, followers = ET.Element("robot", name=self.name), self.followers(controlled)
         for name, inertia in self.inertias.items():
             ET.SubElement(root, "link", name=name).append(inertial_element(inertia))
-        ends = [tip, *(joint.child for joint in self.joints if joint.name in controlled)]
+        ends = [tip, *(self.joints[name].child for name in controlled)]
         trunk = {joint.name for link in ends for joint in self.path_to(link)}
-        rods = {j.name for f in self.joints if f.name in followers for j in self.path_to(f.child)} - trunk
-        for joint in self.joints:
+        rods = {joint.name for name in followers for joint in self.path_to(self.joints[name].child)} - trunk
+        for joint in self.joints.values():
             moves, (origin, axis) = joint.name in (*controlled, *followers), self.geometry(joint)
             if moves and not any(axis):
                 raise RobotError(f"{self._source}: the axis of {joint.name} is zero")
             kind = joint.type.replace("continuous", "revolute") if moves else "fixed"
             # Pinocchio takes a link's joints in the order of their names.
-            copy = ET.SubElement(root, "joint", name=_FIRST * (joint.name in rods) + joint.name, type=kind)
-            ET.SubElement(copy, "parent", link=joint.parent)
-            ET.SubElement(copy, "child", link=joint.child)
+            name = _FIRST * (joint.name in rods) + joint.name
+            copy = add_joint(root, name, kind, joint.parent, joint.child, origin)
             ET.SubElement(copy, "limit", effort="1", velocity="1")
             ET.SubElement(copy, "axis", xyz=attribute_text(axis if moves else [1, 0, 0]))
-            copy.append(origin_element(origin))
         model = pin.buildModelFromXML(ET.tostring(root, encoding="unicode"))
         for index, name in enumerate(list(model.names)):
             model.names[index] = name.removeprefix(_FIRST)
@@ -224,9 +234,9 @@ class Urdf:
 
     def _mimic(self, joint: Joint) -> Mimic:
         """Through any followers of followers, to the joint that is free."""
-        rule, by_name = Mimic(joint.name), {other.name: other for other in self.joints}
+        rule = Mimic(joint.name)
         for _ in self.joints:
-            if not (link := by_name.get(rule.leader)) or not link.leader:
+            if not (link := self.joints.get(rule.leader)) or not link.leader:
                 return rule
             factor, offset = self._read(link.element, "mimic", {"multiplier": "1", "offset": "0"}, link.name)
             rule = Mimic(link.leader, rule.multiplier * factor, rule.offset + rule.multiplier * offset)
@@ -236,38 +246,33 @@ class Urdf:
         numbers = self._read(element, "origin", {"xyz": "0 0 0", "rpy": "0 0 0"}, owner)
         return pin.SE3(pin.rpy.rpyToMatrix(numbers[3:]), numbers[:3])
 
-    def _inertia(self, link: str, scale: float) -> pin.Inertia:
-        if (inertial := self._inertials[link]) is None:
+    def _inertia(self, link: str, inertial: ET.Element | None, scale: float) -> pin.Inertia:
+        if inertial is None:
             return pin.Inertia.Zero()
         origin, (mass,) = self._origin(inertial, link), self._read(inertial, "mass", {"value": "0"}, link)
         xx, xy, xz, yy, yz, zz = scale * self._read(inertial, "inertia", dict.fromkeys(_INERTIA, "0"), link)
         inertia = origin.rotation @ [[xx, xy, xz], [xy, yy, yz], [xz, yz, zz]] @ origin.rotation.T
         return body_of(mass, origin.translation, inertia)
 
-    def _check_tree(self) -> None:
-        if any(joint.parent == "world" for joint in self.joints):
-            self._inertials.setdefault("world", None)
-        for joint in self.joints:
-            for link in {joint.parent, joint.child} - self._inertials.keys():
+    def _base(self, links: set[str]) -> str:
+        """The root, if ``links`` are one tree."""
+        for joint in self.joints.values():
+            for link in {joint.parent, joint.child} - links:
                 raise RobotError(f"{self._source}: joint {joint.name} names the undeclared link '{link}'")
-        roots = self._inertials.keys() - {joint.child for joint in self.joints}
-        reached = sorted(roots)[:1]
-        for link in reached:
-            reached += [joint.child for joint in self.joints if joint.parent == link]
-        if not self._inertials:
+        if not links:
             raise RobotError(
                 f"{self._source} has no links. If it is, or was made from, a xacro file that only defines a"
                 " macro, give the file that calls the macro"
             )
-        if len(reached) != len(self._inertials):
-            apart = ", ".join(sorted(self._inertials.keys() - set(reached))[:5])
+        reached = sorted(links - self._above.keys())[:1]
+        for link in reached:
+            reached += [joint.child for joint in self.below(link)]
+        if apart := ", ".join(sorted(links - set(reached))[:5]):
             raise RobotError(f"{self._source} is not one tree of links; not connected to the base: {apart}")
+        return reached[0]
 
     def _joint(self, element: ET.Element) -> Joint:
-        def attribute(tag: str, name: str, default: str = "") -> str:
-            found = element.find(tag)
-            return default if found is None else found.get(name, default)
-
+        attribute = partial(_attribute, element)
         name, kind = element.get("name", ""), element.get("type", "").strip().lower()
         if kind not in _TYPES:
             raise RobotError(f"{self._source}: joint {name} has type '{kind}'; {suggest(kind, _TYPES)}")
@@ -280,9 +285,9 @@ class Urdf:
 
     def _read(self, parent: ET.Element, tag: str, defaults: dict[str, str], owner: str) -> Vector:
         """The numbers in some attributes of one child element."""
-        found, numbers = parent.find(tag), list[float]()
+        numbers = list[float]()
         for name, default in defaults.items():
-            text = default if found is None else found.get(name, default)
+            text = _attribute(parent, tag, name, default)
             numbers += self._numbers(text, len(default.split()), f"<{tag} {name}> of {owner}")
             if not all(map(math.isfinite, numbers)):
                 raise RobotError(f"{self._source}: <{tag} {name}> of {owner} is not finite")

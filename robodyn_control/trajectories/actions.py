@@ -8,11 +8,9 @@ from robodyn_control.errors import TrajectoryError
 from robodyn_control.parameters import Parameter, Parameters
 from robodyn_control.robot import Robot
 from robodyn_control.tracking import Setpoint
-from robodyn_control.trajectories.base import Trajectory
+from robodyn_control.trajectories.base import LONGEST_RECORDING, Trajectory
 from robodyn_control.trajectories.tasks.file import warn_once
 
-_SECONDS = 3600.0
-"""Later episodes are not read."""
 _JOINING_SPEED = 0.5
 """Rad/s, on the way to the next episode. That takes a second more."""
 
@@ -36,9 +34,8 @@ class Actions(Trajectory):
         times, rows = [np.zeros(1)], [start[None]]
 
         def join(time: Vector, positions: Vector) -> None:
-            times.append(
-                times[-1][-1] + 1 + np.abs(positions[0] - rows[-1][-1]).max() / _JOINING_SPEED + time
-            )
+            way = np.abs(positions[0] - rows[-1][-1]).max()
+            times.append(times[-1][-1] + 1 + way / _JOINING_SPEED + time)
             rows.append(positions)
 
         # The readers bring pandas, which no node should have to load.
@@ -49,7 +46,7 @@ class Actions(Trajectory):
             time, first = np.unique(log.time[whole], return_index=True)
             if len(time):
                 join(time - time[0], log.command[whole][first])
-            if times[-1][-1] > _SECONDS:
+            if times[-1][-1] > LONGEST_RECORDING:
                 break
         join(np.zeros(1), start[None])
         given = np.vstack(rows)

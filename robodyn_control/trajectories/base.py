@@ -11,6 +11,11 @@ from robodyn_control.parameters import Parameter, Parameters
 from robodyn_control.robot import Robot
 from robodyn_control.tracking import Setpoint
 
+CLEARANCE = 0.05
+"""The share of a joint's range that a generated path keeps clear at each limit, for tracking error."""
+LONGEST_RECORDING = 3600.0
+"""Seconds of a file that are played."""
+
 PARAMETERS = (
     Parameter(
         "trajectory.amplitude",

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from robodyn_control.robot import Robot
 from robodyn_control.tracking import Setpoint
 from robodyn_control.trajectories.joining import brake, join
-from robodyn_control.trajectories.spline import Spline
+from robodyn_control.trajectories.spline import FACTORIALS, TAYLOR, Spline
 from robodyn_control.trajectories.waypoints import (
     MAX_POINTS,
     SAME_TIME,
@@ -29,10 +29,6 @@ MAX_QUEUED = 2 * MAX_POINTS
 _LONGEST_DELAY = 2.0
 """Seconds. A busy computer can make a trajectory this late; more comes from another clock."""
 _CLOCK_HINT = "do the sender and the joint states use one clock (use_sim_time)? A stamp of 0 starts at once"
-# [d, k, j]: what coefficient j contributes to the k-th power of time in the d-th derivative.
-_DERIVATIVES = np.array(
-    [[[math.perm(j, d) * (j - d == k) for j in range(6)] for k in range(6)] for d in range(3)], dtype=float
-)
 
 
 class TrajectoryBuffer:
@@ -163,4 +159,4 @@ class TrajectoryBuffer:
 
     def _select(self, piece: int) -> None:
         self._from, self._until = self._breaks[piece], self._breaks[piece + 1]
-        self._table = _DERIVATIVES @ self.spline.coefficients[piece]
+        self._table = (TAYLOR[:, :3] @ self.spline.coefficients[piece] * FACTORIALS).swapaxes(0, 1).copy()

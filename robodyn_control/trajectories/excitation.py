@@ -12,18 +12,14 @@ from robodyn_control.errors import TrajectoryError
 from robodyn_control.parameters import Parameter, Parameters
 from robodyn_control.robot import Robot
 from robodyn_control.tracking import Setpoint
-from robodyn_control.trajectories.base import Trajectory
-from robodyn_control.trajectories.spline import Spline
+from robodyn_control.trajectories.base import CLEARANCE, Trajectory
+from robodyn_control.trajectories.spline import Spline, move_time
 from robodyn_control.tuning import given_or
 
-CLEARANCE = 0.05
-"""The share of a joint's range that is kept clear at each position limit, as room for tracking error."""
 TOLERANCE = 0.002
 """How far outside the box, in rad or m, the start may be. A measured pose is never exactly on an edge."""
 SHORTEST_MOVE = 0.5
 """Seconds. The limits alone would let a tiny move be a jolt."""
-# The peaks of a quintic that goes from rest to rest over a unit distance in unit time.
-_PEAK_VELOCITY, _PEAK_ACCELERATION = 15 / 8, 10 / 3**0.5
 
 
 class Excitation(Trajectory):
@@ -47,9 +43,7 @@ class Excitation(Trajectory):
 
     def move_time(self, distance: Matrix) -> Vector:
         """The seconds that each row of ``distance`` takes, from rest to rest within the limits."""
-        by_velocity = _PEAK_VELOCITY * np.abs(distance) / self.velocity_limit
-        by_acceleration = np.sqrt(_PEAK_ACCELERATION * np.abs(distance) / self.acceleration_limit)
-        return np.maximum(np.maximum(by_velocity, by_acceleration).max(axis=-1), SHORTEST_MOVE)
+        return np.maximum(move_time(distance, self.velocity_limit, self.acceleration_limit), SHORTEST_MOVE)
 
     def too_short(self, needed: float) -> TrajectoryError:
         return TrajectoryError(
@@ -101,11 +95,7 @@ class RandomMoves(Excitation):
         if not last:
             raise self.too_short(3 * float(self.move_time(self.upper - self.lower)))
         times = np.r_[arrivals[: last + 1], home[last]] * self.duration / home[last]
-        self._spline = rest_to_rest(times, np.vstack((poses[: last + 1], start)))
+        self._spline = Spline.rest_to_rest(times, np.vstack((poses[: last + 1], start)))
 
     def sample(self, times: Vector) -> Setpoint:
         return self._spline.sample(times)
-
-
-def rest_to_rest(times: Vector, poses: Matrix) -> Spline:
-    return Spline.through(times, Setpoint(poses, 0 * poses, 0 * poses))

@@ -6,19 +6,15 @@ from scipy.linalg import null_space
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.parameters import Parameter, Parameters
 from robodyn_control.robot import Robot
+from robodyn_control.robot.regressor import STRIBECK_SPEEDS
 from robodyn_control.tracking import Setpoint
-from robodyn_control.trajectories.excitation import Excitation, rest_to_rest
+from robodyn_control.trajectories.excitation import Excitation
+from robodyn_control.trajectories.spline import Spline
 
 MOST_SERIES = 6
 """Each costs a search, so a longer path repeats them."""
 _POINTS_PER_HARMONIC = 48
-"""Where limits are checked. A sinusoid's peak is at most 0.2% above the nearest such point."""
-_MARGIN = 0.995
-"""Covers a peak between two of those points."""
-_REGRESSOR_POINTS = 60
-"""Samples of a series for its condition number: twelve for each of five harmonics."""
-_SIGN_SPEED = 0.02
-"""rad/s. The width of Coulomb friction's smooth sign, so that a small change of a series changes little."""
+"""Where limits are checked. A series is shrunk by what a peak between two such points can add: 0.2%."""
 
 
 class Identification:
@@ -27,10 +23,8 @@ class Identification:
     def __init__(self, robot: Robot, lower: Vector, upper: Vector) -> None:
         self._body = robot.dynamics()
         random, moves = np.random.default_rng(0), upper - lower > 1e-9
-        q, (v, a) = (
-            random.uniform(lower, upper, (200, robot.joints)),
-            random.normal(size=(2, 200, robot.joints)),
-        )
+        q = random.uniform(lower, upper, (200, robot.joints))
+        v, a = random.normal(size=(2, *q.shape))
         rows = self._regressor(Setpoint(q, v * moves, a * moves))
         values, vectors = np.linalg.eigh(rows.T @ rows)
         self._basis = vectors[:, values > 1e-12 * values[-1]]
@@ -45,8 +39,9 @@ class Identification:
 
     def _regressor(self, motion: Setpoint) -> Matrix:
         _, v, a = motion
-        links = np.array([self._body.regressor(*state) for state in zip(*motion, strict=True)])
-        own = [values[:, :, None] * np.eye(v.shape[1]) for values in (a, v, np.tanh(v / _SIGN_SPEED))]
+        links = self._body.regressors(*motion)
+        # The sign is smooth, so that a small change of a series changes little.
+        own = [values[:, :, None] * np.eye(v.shape[1]) for values in (a, v, np.tanh(v / STRIBECK_SPEEDS[0]))]
         return np.concatenate((links, *own), axis=2).reshape(v.size, -1)
 
 
@@ -81,7 +76,7 @@ class Fourier(Excitation):
         poses = (self._grid[0, 0] @ self._series)[np.arange(self._count) % len(self._series)]
         ends = (self._move + self._period) * np.arange(self._count + 1)
         times = np.stack((ends, ends + move), axis=1).ravel()
-        self._moves = rest_to_rest(times, np.vstack((start, np.repeat(poses, 2, axis=0), start)))
+        self._moves = Spline.rest_to_rest(times, np.vstack((start, np.repeat(poses, 2, axis=0), start)))
 
     def sample(self, times: Vector) -> Setpoint:
         turn, elapsed = np.divmod(times, self._move + self._period)
@@ -104,14 +99,14 @@ class Fourier(Excitation):
         q, v, a = self._grid[:, :, 1:] @ waves
         rooms = (self.upper - self.lower, self.velocity_limit, self.acceleration_limit)
         needs = (np.ptp(q, axis=0), np.abs(v).max(axis=0), np.abs(a).max(axis=0))
-        scale = _MARGIN * np.min(np.divide(rooms, needs), axis=0)
+        scale = np.cos(np.pi / (_POINTS_PER_HARMONIC - 1)) * np.min(np.divide(rooms, needs), axis=0)
         centre = (self.lower + self.upper - scale * (q.min(axis=0) + q.max(axis=0))) / 2
         return np.vstack((centre, scale * waves))
 
     def _search(self, iterations: int) -> Matrix:
         """The coefficients of each series, as (series, terms, joints)."""
         identification = Identification(self.robot, self.lower, self.upper)
-        points = max(_REGRESSOR_POINTS, 6 * len(self._omega))
+        points = _POINTS_PER_HARMONIC // 4 * max(len(self._omega), 5)
         waves = self._waves((np.arange(points) + 0.5) / points * self._period)
         shapes = self.random.normal(size=(MOST_SERIES, self._at_rest.shape[1], self.robot.joints))
         chosen = []

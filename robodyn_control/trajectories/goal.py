@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
-from robodyn_control.tracking import Setpoint
-from robodyn_control.trajectories.joining import AT_REST, ends_in_motion
+from robodyn_control.tracking import AT_REST, Setpoint
+from robodyn_control.trajectories.joining import ends_in_motion
 from robodyn_control.trajectories.spline import Spline
 from robodyn_control.trajectories.waypoints import Code, Refusal, Rows, joint_columns, read_waypoints
 
@@ -110,11 +110,8 @@ class Goal:
         if progress.time < self.start:
             return None
         if progress.time < self._end:
-            errors = (
-                progress.position - progress.reference.position,
-                progress.velocity - progress.reference.velocity,
-            )
-            excess = self._excess(np.array(errors), self._on_path)
+            errors = np.subtract([progress.position, progress.velocity], progress.reference[:2])
+            excess = self._excess(errors, self._on_path)
             when = f"{progress.time - self.start:.2f} s into the path"
             return Outcome(Code.PATH_TOLERANCE_VIOLATED, f"{excess}, {when}") if excess else None
         remaining = np.array([progress.position - self._path.final_position, progress.velocity])

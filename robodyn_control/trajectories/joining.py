@@ -4,13 +4,11 @@ import numpy as np
 
 from robodyn_control.arrays import Mask, Matrix, Vector
 from robodyn_control.robot import Robot
-from robodyn_control.tracking import Setpoint
-from robodyn_control.trajectories.spline import Spline, smooth_accelerations, smooth_velocities
+from robodyn_control.tracking import AT_REST, Setpoint
+from robodyn_control.trajectories.spline import Spline, move_time, smooth_accelerations, smooth_velocities
 from robodyn_control.trajectories.waypoints import SAME_TIME, Refusal, Waypoints
 from robodyn_control.tuning import top_speed
 
-AT_REST = 1e-3
-"""An end velocity below this, in rad/s, counts as zero. Planners leave rounding errors there."""
 RAMP = 0.04
 """Seconds in which braking builds up, and eases off. A step in acceleration would be a step in torque."""
 CATCH_UP = 0.25
@@ -24,8 +22,6 @@ VELOCITY_SLACK = 1.1
 
 _NEGLIGIBLE = np.array([[5e-6], [1e-4], [1e-2]])
 """Gaps in position, velocity and acceleration that are only the error of resampling a path."""
-# Peak velocity and acceleration of the quintic that goes from rest to rest by 1 in 1 s.
-_PEAK_VELOCITY, _PEAK_ACCELERATION = 15 / 8, 10 / 3**0.5
 
 
 def brake(robot: Robot, state: Setpoint) -> Spline:
@@ -169,13 +165,8 @@ def _fade(robot: Robot, gap: Setpoint, limit: Vector) -> Spline:
 
 def _shift(robot: Robot, distance: Vector) -> Spline:
     """From rest at zero to rest at ``distance``."""
-    duration = max(
-        (_PEAK_VELOCITY * np.abs(distance) / (CATCH_UP * robot.velocity_limit)).max(),
-        np.sqrt(_PEAK_ACCELERATION * np.abs(distance) / (CATCH_UP * robot.acceleration_limit)).max(),
-        RAMP,
-    )
-    flat = np.zeros((2, robot.joints))
-    return Spline.through([0.0, duration], Setpoint(np.array([0 * distance, distance]), flat, flat))
+    duration = move_time(distance, CATCH_UP * robot.velocity_limit, CATCH_UP * robot.acceleration_limit)
+    return Spline.rest_to_rest([0.0, max(float(duration), RAMP)], np.array([0 * distance, distance]))
 
 
 def _decelerate(state: Setpoint, limit: Vector, at_rest: float = AT_REST) -> Spline:

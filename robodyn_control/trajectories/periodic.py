@@ -7,11 +7,9 @@ from robodyn_control.errors import TrajectoryError
 from robodyn_control.parameters import Parameter, Parameters
 from robodyn_control.robot import Robot
 from robodyn_control.tracking import Setpoint
-from robodyn_control.trajectories.base import Trajectory
+from robodyn_control.trajectories.base import CLEARANCE, Trajectory
+from robodyn_control.trajectories.spline import Spline
 from robodyn_control.tuning import given_or
-
-_CLEARANCE = 0.9
-"""The share of the way to a position limit that a derived path uses. The rest is for tracking error."""
 
 
 def _usual_amplitude(robot: Robot) -> Vector:
@@ -44,19 +42,16 @@ class Cosine(Trajectory):
     def __init__(self, robot: Robot, parameters: Parameters, start: Vector) -> None:
         super().__init__(robot, parameters, start)
         up, down = robot.upper - start, start - robot.lower
-        usual = _usual_amplitude(robot)
-        room = np.where(up >= np.minimum(down, 2 * usual / _CLEARANCE), up, -down) * _CLEARANCE / 2
+        usual, share = _usual_amplitude(robot), 0.5 - CLEARANCE
+        room = np.where(up >= np.minimum(down, usual / share), up, -down) * share
         self._amplitude = given_or(parameters["trajectory.amplitude"], np.clip(room, -usual, usual))
         # Tenths of a hertz, and unequal, so that the joints move apart and the path repeats every 10 s.
         most = np.minimum(_fastest(robot, self._amplitude, parameters["trajectory.speed"]) / (2 * np.pi), 0.6)
         unequal = most * (1 - 0.25 * (np.arange(robot.joints) % 3))
         derived = np.where(unequal >= 0.1, np.floor(10 * unequal + 1e-9) / 10, unequal)
         self._omega = 2 * np.pi * given_or(parameters["trajectory.frequency"], derived)
-        _require(
-            robot,
-            (2 * self._amplitude <= np.maximum(up, 0)) & (-2 * self._amplitude <= np.maximum(down, 0)),
-            "position",
-        )
+        swing = 2 * self._amplitude
+        _require(robot, (swing <= np.maximum(up, 0)) & (-swing <= np.maximum(down, 0)), "position")
         _require(robot, np.abs(self._amplitude) * self._omega <= robot.velocity_limit, "velocity")
 
     def sample(self, times: Vector) -> Setpoint:
@@ -75,13 +70,11 @@ class Wander(Trajectory):
     def __init__(self, robot: Robot, parameters: Parameters, start: Vector) -> None:
         super().__init__(robot, parameters, start)
         random = np.random.default_rng(parameters["trajectory.seed"])
-        most = _CLEARANCE * (robot.upper - robot.lower) / 2
-        amplitude = np.abs(
-            given_or(parameters["trajectory.amplitude"], np.minimum(_usual_amplitude(robot), most))
-        )
-        _require(robot, amplitude <= most / _CLEARANCE, "position")
-        margin = amplitude / _CLEARANCE
-        margin = np.minimum(margin, (robot.upper - robot.lower) / 2)
+        half, share = (robot.upper - robot.lower) / 2, 1 - 2 * CLEARANCE
+        usual = np.minimum(_usual_amplitude(robot), share * half)
+        amplitude = np.abs(given_or(parameters["trajectory.amplitude"], usual))
+        _require(robot, amplitude <= half, "position")
+        margin = np.minimum(amplitude / share, half)
         self._shift = np.clip(start, robot.lower + margin, robot.upper - margin) - start
         self._amplitude = amplitude / 3
         shares = np.array([[0.5], [0.9], [1.3]]) + random.uniform(-0.1, 0.1, (3, robot.joints))
@@ -89,17 +82,12 @@ class Wander(Trajectory):
         self._omega = shares * np.minimum(_fastest(robot, amplitude, speed), 2 * np.pi * 0.6)
         self._phase = random.uniform(0, 2 * np.pi, (3, robot.joints))
         reach = (np.abs(self._shift) + amplitude) / (speed * robot.velocity_limit)
-        self._rise = max(self._RISE, 2 * float(reach.max()))
+        self._fade = Spline.rest_to_rest([0, max(self._RISE, 2 * reach.max())], np.array([[0.0], [1.0]]))
 
     def sample(self, times: Vector) -> Setpoint:
         A, w = self._amplitude, self._omega
         angle = times[:, None, None] * w + self._phase
         q = self._shift + A * np.sin(angle).sum(axis=1)
         qd, qdd = A * (w * np.cos(angle)).sum(axis=1), -A * (w**2 * np.sin(angle)).sum(axis=1)
-        x = np.clip(times / self._rise, 0, 1)[:, None]
-        fade = x**3 * (10 - 15 * x + 6 * x**2)
-        fade_d = 30 * x**2 * (1 - x) ** 2 / self._rise
-        fade_dd = 60 * x * (1 - x) * (1 - 2 * x) / self._rise**2
-        return Setpoint(
-            self.start + fade * q, fade * qd + fade_d * q, fade * qdd + 2 * fade_d * qd + fade_dd * q
-        )
+        f, fd, fdd = self._fade.sample(times)
+        return Setpoint(self.start + f * q, f * qd + fd * q, f * qdd + 2 * fd * qd + fdd * q)

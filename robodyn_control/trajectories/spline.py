@@ -14,12 +14,14 @@ SPARSE = 0.25
 """Waypoints more than this many seconds apart are places to visit, not samples of a curve."""
 
 _POWERS = np.arange(6)
-_BINOMIALS = np.array([[math.comb(j, k) for j in range(6)] for k in range(6)], dtype=float)
-_EXPONENTS = np.maximum(_POWERS - _POWERS[:, None], 0)
-_FACTORIALS = np.array([1.0, 1.0, 2.0])[:, None]
+TAYLOR = np.array(
+    [[[math.comb(j, d) * (j - d == k) for j in range(6)] for d in range(6)] for k in range(6)], float
+)
+"""[k, d, j]: what coefficient j, times t^k, adds to coefficient d about the time t."""
+FACTORIALS = np.array([1.0, 1.0, 2.0])[:, None]
+"""From the first three coefficients to position, velocity and acceleration."""
 # The three highest coefficients on [0, 1], from what the three lowest leave to do at 1.
 _CLOSING = np.array([[10.0, -4.0, 0.5], [-15.0, 7.0, -1.0], [6.0, -3.0, 0.5]])
-_PROBES = np.linspace(0, 1, 9)[:, None]
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,10 @@ class Spline:
         coefficients[0, 0] = position
         return cls(np.zeros(1), coefficients)
 
+    @classmethod
+    def rest_to_rest(cls, times: ArrayLike, poses: Matrix) -> "Spline":
+        return cls.through(times, Setpoint(poses, 0 * poses, 0 * poses))
+
     @property
     def end(self) -> float:
         """When the motion ends."""
@@ -65,22 +71,21 @@ class Spline:
 
     def sample(self, times: ArrayLike) -> Setpoint:
         """(N, joints) arrays at N times. Before the first break the values are those at it."""
-        return Setpoint(*(self._expansions(times)[:, :3] * _FACTORIALS).transpose(1, 0, 2))
+        return Setpoint(*(self._expansions(times)[:, :3] * FACTORIALS).transpose(1, 0, 2))
 
     def at(self, time: float) -> Setpoint:
-        return Setpoint(*self._expansions([time])[0, :3] * _FACTORIALS)
+        return Setpoint(*self._expansions([time])[0, :3] * FACTORIALS)
 
     def probe(self) -> tuple[Vector, Matrix, Matrix]:
         """Times, positions and velocities at nine points of every piece: enough to find their extremes."""
-        h = np.diff(self.breaks, append=self.end)[:, None]
+        h, shares = np.diff(self.breaks, append=self.end)[:, None], np.linspace(0, 1, 9)
         scaled = self.coefficients * (h**_POWERS)[:, :, None]
         slopes = self.coefficients[:, 1:] * (_POWERS[1:] * h ** _POWERS[:5])[:, :, None]
-        basis, joints = _PROBES**_POWERS, scaled.shape[2]
-        times = self.breaks[:, None] + h * _PROBES.T
+        basis, times = shares[:, None] ** _POWERS, (self.breaks[:, None] + h * shares).ravel()
         return (
-            times.ravel(),
-            (basis @ scaled).reshape(-1, joints),
-            (basis[:, :5] @ slopes).reshape(-1, joints),
+            times,
+            (basis @ scaled).reshape(len(times), -1),
+            (basis[:, :5] @ slopes).reshape(len(times), -1),
         )
 
     def delayed(self, seconds: float) -> "Spline":
@@ -112,7 +117,18 @@ class Spline:
         clipped = np.maximum(times, self.breaks[0])
         pieces = np.searchsorted(self.breaks, clipped, side="right") - 1
         powers = (clipped - self.breaks[pieces])[:, None] ** _POWERS
-        return (_BINOMIALS * powers[:, _EXPONENTS]) @ self.coefficients[pieces]
+        return powers.dot(TAYLOR.reshape(6, 36)).reshape(-1, 6, 6) @ self.coefficients[pieces]
+
+
+def move_time(distance: Matrix, velocity: Vector, acceleration: Vector) -> Vector:
+    """The seconds that a quintic from rest to rest needs for each row of ``distance``, within these limits.
+
+    Over a unit distance in unit time, its peak velocity is 15 / 8 and its peak acceleration 10 / sqrt(3).
+    """
+    distance = np.abs(distance)
+    return np.maximum(15 / 8 * distance / velocity, np.sqrt(10 / 3**0.5 * distance / acceleration)).max(
+        axis=-1
+    )
 
 
 def smooth_velocities(times: Vector, positions: Matrix, first: Vector, last: Vector) -> Matrix:

@@ -17,10 +17,10 @@ from robodyn_control.robot import Robot
 MAX_POINTS = 100_000
 MAX_DURATION = 86_400.0
 MAX_MAGNITUDE = 1e6
-# Points this close, in s and rad, differ only by rounding.
 SAME_TIME = 1e-6
-SAME_POSITION = 1e-6
-"""Radians: the rounding of a single-precision angle."""
+"""Seconds. Points this close differ only by rounding."""
+SAME_POSE = 1e-6
+"""Rad or m: the rounding of a single-precision angle, and below any encoder's count."""
 
 Rows: TypeAlias = Sequence[Any] | Matrix | None
 """One list of numbers for each point. An empty list, or no lists at all, means "not given"."""
@@ -74,12 +74,8 @@ def read_waypoints(
     for index in np.flatnonzero(~((seconds >= 0) & (seconds <= MAX_DURATION))):
         raise Refusal(f"point {index} has the time {seconds[index]:g} s, outside 0 to {MAX_DURATION:g} s")
     values = np.full((3, len(seconds), robot.joints), np.nan)
-    for table, rows, what in zip(
-        values,
-        (positions, velocities, accelerations),
-        ("positions", "velocities", "accelerations"),
-        strict=True,
-    ):
+    given = {"positions": positions, "velocities": velocities, "accelerations": accelerations}
+    for table, (what, rows) in zip(values, given.items(), strict=True):
         table[:, columns] = _table(rows, (len(seconds), len(columns)), what)
     has_position, has_velocity = ~np.isnan(values[:2, :, columns[0]])
     if has_position.any() or not has_velocity.all():
@@ -134,7 +130,7 @@ def _distinct(times: Vector, values: Matrix) -> Mask:
     for index in np.flatnonzero(steps <= -SAME_TIME):
         raise Refusal(f"point {index + 1} ({times[index + 1]:g} s) is earlier than point {index}")
     repeats = steps < SAME_TIME
-    for index in np.flatnonzero(repeats & (np.abs(np.diff(values, axis=0)) > SAME_POSITION).any(axis=1)):
+    for index in np.flatnonzero(repeats & (np.abs(np.diff(values, axis=0)) > SAME_POSE).any(axis=1)):
         raise Refusal(
             f"point {index + 1} differs from point {index} but has the same time, {times[index]:g} s:"
             " give the points a rising time_from_start"

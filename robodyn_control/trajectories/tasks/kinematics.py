@@ -17,9 +17,10 @@ _ROOMY = 0.15
 """That value at a pose from which the tip can go a fifth of the reach in any direction, on usual arms."""
 _STRETCHED = 0.8
 """In reaches from the base. The last fifth is left for the task."""
-_RANK = 1e-4
-"""Smaller singular values are the rounding of a description's right angles, and no freedom."""
-_CONVERGED, _REACHED, _ITERATIONS = 1e-8, 1e-4, 300
+_ROUNDING = 1e-4
+"""Of a description's right angles. A smaller singular value is no freedom, and a smaller gap is no miss."""
+_ITERATIONS = 300
+"""Many, since the pull towards the posture converges only linearly."""
 _POSTURE_GAIN = 0.5
 """Of the pull towards the posture. At 1 it overshoots where the self-motion is curved."""
 
@@ -42,7 +43,7 @@ class Kinematics:
         self._rows = 6
         jacobians = np.array([self._jacobian(q) for q in poses[:20]])
         whole, moving, turning = (
-            int(np.linalg.matrix_rank(jacobians[:, rows], _RANK).max())
+            int(np.linalg.matrix_rank(jacobians[:, rows], _ROUNDING).max())
             for rows in (slice(6), slice(3), slice(3, 6))
         )
         self._rows, self._rank = (6, whole) if keep_orientation and whole - turning == moving else (3, moving)
@@ -114,15 +115,15 @@ class Kinematics:
             change = error @ u[:, :rank] / values[:rank] @ vt[:rank]
             change += _POSTURE_GAIN * (spare @ ((posture - q) / self._columns)) @ spare
             q = q + self._columns * change
-            if np.abs(change).max() < _CONVERGED:
-                return q if np.abs(error).max() < _REACHED else None
+            if np.abs(change).max() < _ROUNDING**2:
+                return q if np.abs(error).max() < _ROUNDING else None
         return None
 
     def _obstacle(self, points: Matrix, rotations: Matrix, near: Vector) -> str:
         """Why the tip got no further than the first of ``points``."""
         for rows in sorted({3, self._rows}):
             for k in np.linspace(len(points) - 1, 0, 6).astype(int):
-                if (gap := self._gap(point := points[k], rotations[k], rows, near)) > _REACHED:
+                if (gap := self._gap(point := points[k], rotations[k], rows, near)) > _ROUNDING:
                     how = f"by {gap * self.reach:.3g} m" if rows == 3 else "in that orientation"
                     return (
                         f"the point {_listing(point)} is unreachable: it is out of reach {how}."
@@ -137,7 +138,7 @@ class Kinematics:
             found = scipy.optimize.least_squares(
                 lambda q: self._error(q, point, rotation)[:rows], q, max_nfev=60
             )
-            if (gap := min(gap, math.hypot(*found.fun))) < _REACHED:
+            if (gap := min(gap, math.hypot(*found.fun))) < _ROUNDING:
                 break
         return gap
 

@@ -22,10 +22,11 @@ from robodyn_control.learning.logs.selection import find_signal, find_time
 from robodyn_control.learning.logs.source import listing
 from robodyn_control.learning.logs.text import TextSource
 from robodyn_control.robot import Robot
+from robodyn_control.trajectories.base import LONGEST_RECORDING
 from robodyn_control.trajectories.spline import SPARSE, smooth_velocities
 from robodyn_control.trajectories.tasks.file import warn_once
 
-MAX_SECONDS, MAX_TIP_SECONDS = 3600.0, 600.0
+MAX_TIP_SECONDS = 600.0
 """Each knot of the tip's path takes a solution of the inverse kinematics."""
 _CUTOFF = 10.0
 """In Hz: above an arm's motion, and below the encoder steps that a recording holds."""
@@ -102,7 +103,7 @@ def read_path(path: Path, layout: Layout, robot: Robot) -> RecordedPath:
         _require_whole_rows(table, layout)
     if len(times) < 2:
         raise TrajectoryError(f"{path} must have two whole rows or more")
-    if times[-1] - times[0] > (most := MAX_TIP_SECONDS if of_tip else MAX_SECONDS):
+    if times[-1] - times[0] > (most := MAX_TIP_SECONDS if of_tip else LONGEST_RECORDING):
         length = f"{most:g} s" if timed else f"{most * _UNTIMED_SPEED:g} {'m' if of_tip else 'rad'}"
         raise TrajectoryError(f"{path} is longer than the limit of {length}; are its values in m and rad?")
     if (np.diff(first) < 0).any():

@@ -13,7 +13,7 @@ from robodyn_control.errors import TrajectoryError
 from robodyn_control.robot import Robot
 from robodyn_control.tracking import Setpoint
 from robodyn_control.trajectories.joining import POSITION_SLACK
-from robodyn_control.tuning import given_or, top_speed
+from robodyn_control.tuning import top_speed
 
 _GRID = 0.02
 """Derived times are whole multiples of this, in s, so that every repeat meets the cycles alike."""
@@ -24,7 +24,7 @@ _BELOW_STOP = 0.8
 
 
 class Pace(NamedTuple):
-    """``trajectory.speed``, ``trajectory.override``, and ``limits.velocity``, which is 0 unless set."""
+    """``trajectory.speed``, ``trajectory.override``, and ``limits.velocity``, which may be infinite."""
 
     share: float
     override: float
@@ -121,33 +121,24 @@ class Segment:
         needs = _needs(robot, motion, pace)
         if not seconds:
             velocity, acceleration = (np.abs(values).max(axis=0) for values in motion[1:])
-            stop = given_or(pace.stop, np.full(robot.joints, np.inf))
-            bending = max(np.sqrt(acceleration / robot.acceleration_limit).max(), needs[2].max())
-            usual, least = (
-                max(
-                    (velocity / np.minimum(share * robot.velocity_limit, _BELOW_STOP * stop)).max(),
-                    bending / share**0.5,
-                )
-                for share in (pace.share, 1.0)
-            )
+            shares = np.array([[pace.share], [1.0]])
+            cruising = velocity / np.minimum(shares * robot.velocity_limit, _BELOW_STOP * pace.stop)
+            bending = np.maximum(np.sqrt(acceleration / robot.acceleration_limit), needs[2]) / shares**0.5
+            usual, least = np.maximum(cruising, bending).max(axis=1).tolist()
             return max(usual / pace.override, least), usual / least
         if needs.max() <= seconds / pace.override:
             return seconds / pace.override, seconds / max(needs.max(), _GRID)
         limit, joint = np.unravel_index(needs.argmax(), needs.shape)
         name = ("velocity", "acceleration", "effort")[limit]
-        stated = (robot.velocity_stated | (pace.stop > 0), True, robot.effort_stated)[limit]
-        asked, possible = (
-            f"a time of {seconds / pace.override:g} s is too short",
-            f"needs {math.ceil(100 * needs.max()) / 100:g} s",
-        )
+        stated = (robot.velocity_stated | (pace.stop < np.inf), True, robot.effort_stated)[limit]
+        asked = f"a time of {seconds / pace.override:g} s is too short"
+        possible = f"needs {math.ceil(100 * needs.max()) / 100:g} s"
         if self.speed:
             asked = f"a speed of {self.speed * pace.override:g} m/s is too high"
             possible = f"allows {0.995 * self.speed * seconds / needs.max():.3g} m/s"  # Never rounded up.
-        raise TrajectoryError(
-            f"{asked}: the {name} limit of {robot.joint_names[joint]} {possible}"
-            + f". That limit is only assumed: give {name}_limit in a robot YAML"
-            * (not np.broadcast_to(stated, robot.joints)[joint])
-        )
+        if not np.broadcast_to(stated, robot.joints)[joint]:
+            possible += f". That limit is only assumed: give {name}_limit in a robot YAML"
+        raise TrajectoryError(f"{asked}: the {name} limit of {robot.joint_names[joint]} {possible}")
 
 
 def _on_grid(seconds: float) -> float:
@@ -157,7 +148,7 @@ def _on_grid(seconds: float) -> float:
 def _needs(robot: Robot, in_one_second: Setpoint, pace: Pace) -> Matrix:
     """The seconds that each joint needs for its velocity, any stated acceleration, and its effort limit."""
     velocity, acceleration = (np.abs(values).max(axis=0) for values in in_one_second[1:])
-    fastest = np.minimum(top_speed(robot), given_or(pace.stop, np.full(robot.joints, np.inf)))
+    fastest = np.minimum(top_speed(robot), pace.stop)
     bending = np.sqrt(acceleration / robot.acceleration_limit) * robot.acceleration_stated
     return np.array([velocity / fastest, bending, _time_for_torque(robot, in_one_second)])
 

@@ -13,9 +13,8 @@ from scipy.interpolate import BPoly
 
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.errors import TrajectoryError
+from robodyn_control.trajectories.waypoints import SAME_POSE
 
-SAME_POSE = 1e-6
-"""Radians or metres: above what the inverse kinematics leave, and below any encoder's count."""
 _KNOT_SPACING, _KNOT_ANGLE, _FEWEST_KNOTS = 0.005, 0.05, 16
 """In reaches and rad. Between such knots the tip strays from its line or circle by well under a micron."""
 _ENTERED = BPoly(np.array([[0, 0, 0, 0.4, 0.7, 1]]).T, [0, 1])

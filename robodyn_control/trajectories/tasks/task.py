@@ -19,9 +19,9 @@ from robodyn_control.trajectories.base import Trajectory
 from robodyn_control.trajectories.tasks.file import MAX_STEPS, Step, read_task, warn_once
 from robodyn_control.trajectories.tasks.kinematics import Kinematics
 from robodyn_control.trajectories.tasks.segment import Pace, Segment, require_within
-from robodyn_control.trajectories.tasks.strokes import SAME_POSE, Poses, Stroke, blended
-from robodyn_control.trajectories.waypoints import MAX_DURATION
-from robodyn_control.tuning import TIP, VELOCITY_LIMIT
+from robodyn_control.trajectories.tasks.strokes import Poses, Stroke, blended
+from robodyn_control.trajectories.waypoints import MAX_DURATION, SAME_POSE
+from robodyn_control.tuning import TIP, VELOCITY_LIMIT, given_or
 
 OVERRIDE = Parameter("trajectory.override", 1.0, "", "Multiplies the speed of a task's motions.", 0.01, 100)
 
@@ -72,9 +72,8 @@ class Task(Trajectory):
 
     def __init__(self, robot: Robot, parameters: Parameters, start: Vector | None) -> None:
         self._file = file = read_task(parameters["trajectory.task"], robot)
-        self._pace = Pace(
-            *(parameters[name] for name in ("trajectory.speed", "trajectory.override", "limits.velocity"))
-        )
+        stop = given_or(parameters["limits.velocity"], np.full(robot.joints, np.inf))
+        self._pace = Pace(parameters["trajectory.speed"], parameters["trajectory.override"], stop)
         settings = file.settings
         self._arm = arm = Kinematics(robot, parameters["tip"], settings["keep_orientation"])
         self.tolerance: float = settings["tolerance"]
