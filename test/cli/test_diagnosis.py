@@ -73,15 +73,15 @@ def test_a_log_that_contradicts_the_gravity_flag_is_noticed(robodyn, has_gravity
     write("log.csv", *record(gravity=(0, 0, -9.81 * has_gravity)))
     printed = robodyn(f"{TRAIN} {wrong}")
     assert f"give {right}" in printed and "Do not deploy" in printed
+    assert "gravity-compensated" not in robodyn(f"{TRAIN} {right}")
 
+    # With no URDF it takes crossed axes to tell.
     arm, (time, q, v, a) = load_robot("arm6"), wander(6, 15)
     torque = list(map(arm.dynamics(has_gravity).torque, q, v, a)) + 3 * np.tanh(v / 0.05)
     dataset = load_dataset([write_csv("log.csv", time, q, torque, arm.joint_names)])
-    for robot in (None, arm):
-        (found,) = diagnose(dataset.read_again(gravity_compensated=has_gravity), robot).explanations
-        assert right in found.options and found.harmful
-        left = diagnose(dataset.read_again(gravity_compensated=not has_gravity), robot).explanations
-        assert "gravity_compensated" not in str(left)
+    (found,) = diagnose(dataset.read_again(gravity_compensated=has_gravity)).explanations
+    assert found.options == [right] and found.harmful
+    assert not diagnose(dataset.read_again(gravity_compensated=not has_gravity)).explanations
 
 
 def test_an_arm_on_a_wall_gets_its_base_rpy(robodyn):

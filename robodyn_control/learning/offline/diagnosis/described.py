@@ -58,7 +58,7 @@ class DescribedFit:
 
     def __init__(self, robot: Robot, dataset: Dataset, informative: Mask) -> None:
         self.robot, self.dataset, self.informative = robot, dataset, informative
-        self.excerpt = Excerpt(dataset.examples, 5 * MOST_FACTS)
+        self.excerpt = Excerpt(dataset.examples, 3 * MOST_FACTS)
         self.facts, examples = min(self.excerpt.facts, MOST_FACTS), self.excerpt.examples
         self._weights = speed_weights(examples)
         self._body, self._gravity = robot.dynamics(), np.linalg.norm(robot.model.gravity.linear)
