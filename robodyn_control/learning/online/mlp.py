@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from robodyn_control.arrays import Mask, Matrix, Vector
 from robodyn_control.learning import friction_units
@@ -14,31 +13,21 @@ from robodyn_control.learning.rmsprop import BATCH, RmsProp, flat, random_layers
 from robodyn_control.models.coverage import Coverage
 from robodyn_control.models.mlp import Mlp, Scaling
 
-FIRST_GAINS = (0.3, 1.0, 0.0)
-"""On each layer's random weights: the network starts smooth, and with no torque of its own."""
-WARM_UP = 10
-"""Steps over which a round's rate rises. RMSprop's mean squared gradient settles in about as many."""
 LASTING_DECAY, EARLY_DECAY, EARLY_SECONDS = 0.3, 2.0, 5.0
 """Weight decay, per unit of learning rate. It is stronger while there are few examples to go by."""
 AHEAD = 2.5
 """Widens the reach, as a network runs up to one period further from its examples than it was judged.
 A share that dips at the end of each round would itself disturb the arm."""
-INHERITED_AGE = 30.0
-"""Seconds. Examples made from the starting model count as this old, so measured ones outweigh them."""
 CONTRADICTION = 0.05
 """A mean squared error, in standardised units, that shows that the arm is not the one a model was made on."""
-SKILL_KEPT = 0.8
-"""Of the evidence in each round, so that a few moves count."""
+KEPT = 0.8
+"""Of the evidence on a network in each round, so that a few moves count."""
 FULL_SKILL, LEAST_SKILL = 0.85, 0.01
 """A network above the first is used whole, since a weight that wanders would itself disturb the arm."""
 SAME = 0.25
 """Examples nearer than this, in standard deviations, show the same state."""
 SAME_PASS = 2.0
 """Seconds. A younger example is from the same pass through that state."""
-RECENT = 5.0
-"""The age in seconds at which an example is drawn half as often as a new one."""
-LEAST_WEIGHT = 0.02
-"""Of an old example beside a new one. Above zero, so that motion which has not recurred is not forgotten."""
 
 
 class Replay:
@@ -48,29 +37,23 @@ class Replay:
     motion that repeats for hours does not push out what was seen elsewhere.
     """
 
-    def __init__(self, motion: Matrix, torque: Matrix, age: float) -> None:
-        """``motion`` has position, velocity and acceleration side by side."""
-        self.motion, self.torque, self.age = motion, torque, np.full(len(motion), age)
+    def __init__(self, motion: Matrix, torque: Matrix) -> None:
+        """``motion`` has position, velocity and acceleration side by side. These count as infinitely old."""
+        self.motion, self.torque, self.age = motion, torque, np.full(len(motion), np.inf)
 
     def __len__(self) -> int:
         return len(self.age)
 
-    def add(self, motion: Matrix, torque: Matrix, seconds: float, scaling: Scaling, size: int) -> None:
-        self.age = self.age + seconds
+    def add(self, examples: Examples, seconds: float, scaling: Scaling, size: int) -> None:
+        self.age, motion = self.age + seconds, np.hstack(examples.motion)
         apart = Coverage(scaling.inputs(motion), 0.0).distance(scaling.inputs(self.motion))
         self.keep((self.age < SAME_PASS) | (apart > SAME))
         self.motion = np.vstack((self.motion, motion))[-size:]
-        self.torque = np.vstack((self.torque, torque))[-size:]
+        self.torque = np.vstack((self.torque, examples.torque))[-size:]
         self.age = np.r_[self.age, np.zeros(len(motion))][-size:]
 
     def keep(self, rows: Mask) -> None:
         self.motion, self.torque, self.age = self.motion[rows], self.torque[rows], self.age[rows]
-
-    def draw(self, count: int, rng: np.random.Generator) -> NDArray[np.intp]:
-        """Rows in a random order, each about as often as its age deserves."""
-        weights = np.cumsum(np.maximum(1 / (1 + self.age / RECENT), LEAST_WEIGHT))
-        marks = (np.arange(count) + rng.random()) / count * weights[-1]
-        return rng.permutation(np.minimum(np.searchsorted(weights, marks), len(self) - 1))
 
 
 class OnlineMlp:
@@ -91,41 +74,39 @@ class OnlineMlp:
         joints = len(joint_names)
         self._products = np.zeros((2, joints))
         if start is None:
-            layers = [gain * w for gain, w in zip(FIRST_GAINS, random_layers(joints, self._rng), strict=True)]
+            layers = random_layers(joints, self._rng)
+            layers[-1][:] = 0  # It starts with no torque of its own.
             self._scaling = Scaling.of(np.zeros((1, 3 * joints)), np.zeros((1, joints)), continuous)
-            self.replay = Replay(np.empty((0, 3 * joints)), np.empty((0, joints)), 0.0)
+            self.replay = Replay(np.empty((0, 3 * joints)), np.empty((0, joints)))
         else:
             layers = friction_units.make_room(start.layers, start.coverage.anchors)
             self._scaling = start.scaling
             motion = start.coverage.anchors * start.scaling.input_scale + start.scaling.input_mean
-            self.replay = Replay(motion, start.predict(*np.hsplit(motion, 3)), INHERITED_AGE)
+            self.replay = Replay(motion, start.predict(*np.hsplit(motion, 3)))
         self._optimiser = RmsProp(layers, friction_units.trainable(layers), friction_units.decaying(layers))
 
     def learn(self, examples: Examples, seconds: float, held_out: Examples, effort: float) -> Mlp:
         """One round, of ``effort`` times the full length. ``held_out`` only sets how far it is trusted."""
         given, replay, optimiser = self._parameters, self.replay, self._optimiser
         self._seconds += seconds
-        replay.add(
-            np.hstack(examples.motion), examples.torque, seconds, self._scaling, given["trainer.buffer"]
-        )
+        replay.add(examples, seconds, self._scaling, given["trainer.buffer"])
         if self._inherited and self._contradicts(self._inherited, examples):
             self._inherited = None
-            replay.keep(replay.age < self._seconds + INHERITED_AGE / 2)
+            replay.keep(replay.age < np.inf)
         self._rescale(Scaling.of(replay.motion, replay.torque, self._scaling.continuous))
         inputs = self._scaling.inputs(replay.motion)
         rows = table(inputs, self._scaling.outputs(replay.torque))
 
         decay = LASTING_DECAY + (0 if self._inherited else EARLY_DECAY / (1 + self._seconds / EARLY_SECONDS))
         steps = max(1, round(effort * given["trainer.steps"]))
-        for step, batch in enumerate(replay.draw(steps * BATCH, self._rng).reshape(steps, BATCH)):
-            rate = given["trainer.learning_rate"] * min(1, (step + 1) / WARM_UP) * (1 - step / steps)
+        evenly = np.resize(self._rng.permutation(len(rows)), steps * BATCH)
+        for step, batch in enumerate(self._rng.permutation(evenly).reshape(steps, BATCH)):
+            rate = given["trainer.learning_rate"] * (1 - step / steps)
             optimiser.step(rows.take(batch, axis=0), rate, decay)
 
         coverage = Coverage.of(inputs, self._scaling.inputs(np.hstack(held_out.motion)), AHEAD)
-        network = Mlp(self._joint_names, optimiser.layers, self._scaling, coverage)
-        scaling = replace(
-            self._scaling, output_scale=self._skill(network, held_out) * self._scaling.output_scale
-        )
+        skill = self._skill(Mlp(self._joint_names, optimiser.layers, self._scaling, coverage), held_out)
+        scaling = replace(self._scaling, output_scale=skill * self._scaling.output_scale)
         return Mlp(self._joint_names, optimiser.layers, scaling, coverage)
 
     def _skill(self, network: Mlp, held_out: Examples) -> Vector:
@@ -135,7 +116,7 @@ class OnlineMlp:
         to the feedback than no network would.
         """
         predicted, true = (u - u.mean(axis=0) for u in (network.predict(*held_out.motion), held_out.torque))
-        self._products = SKILL_KEPT * self._products + (predicted * [true, predicted]).sum(axis=1)
+        self._products = KEPT * self._products + (predicted * [true, predicted]).sum(axis=1)
         explained, claimed = self._products
         return np.clip(explained / (FULL_SKILL * claimed + 1e-30), LEAST_SKILL, 1.0)
 
@@ -144,7 +125,7 @@ class OnlineMlp:
         known = examples[model.distance(*examples.motion) <= model.coverage.reach]
         if len(known):
             error = (model.predict(*known.motion) - known.torque) / model.scaling.output_scale
-            self._disagreement += 0.3 * (np.mean(error**2) - self._disagreement)
+            self._disagreement += (1 - KEPT) * (np.mean(error**2) - self._disagreement)
         return self._disagreement > CONTRADICTION
 
     def _rescale(self, scaling: Scaling) -> None:

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.errors import LogError
 from robodyn_control.learning.online.mlp import OnlineMlp
+from robodyn_control.learning.online.pushes import PushTest
 from robodyn_control.learning.preprocess import EDGE_PERIODS, HIGHEST_CUTOFF, Examples, make_examples
 from robodyn_control.models import Mlp, Model
 from robodyn_control.models.base import torque_units
@@ -43,7 +44,6 @@ BACKLOG = 10.0
 """Seconds of samples beyond one period that are kept for a late round."""
 DETECTION = 0.3
 """Seconds that a monitor takes to see a stall. That much before a masked sample is not learnt either."""
-LEAST_EXAMPLES = 3
 ABSURD = 1e7
 """In SI units, beyond any arm's position or torque. It stands in where the description has no limit."""
 LEAST_EFFORT = 0.2
@@ -101,8 +101,8 @@ class Trainer(Learner):
     """Learns inverse dynamics from measured positions and commanded torques.
 
     Each round learns the previous period of motion, and is judged on the newest, which neither the
-    candidate nor the running model has seen. Time at rest counts for nothing. The same samples and calls
-    always give the same models.
+    candidate nor the running model has seen. Time at rest counts for nothing, and neither does a push. The
+    same samples and calls always give the same models.
 
     Args:
         robot: The arm.
@@ -130,6 +130,10 @@ class Trainer(Learner):
         self._losses = (np.nan, np.nan)
         self._start: Model | None = None
         self._network: OnlineMlp | None = None
+        self._spacing = max(1, int(SPACING * self.parameters["rate"] + 1e-6)) / self.parameters["rate"]
+        self._pushes: PushTest | None = None
+        if not (robot.massless_links or robot.oversized_links) and robot.effort_limit.all():
+            self._pushes = PushTest(robot, self.parameters["gravity_compensated"], self._spacing)
         self._begin(model)
 
     def set_model(self, model: Model | None) -> None:
@@ -204,11 +208,15 @@ class Trainer(Learner):
         """Run a round if a period of samples has come. Returns a model only if it beats the running one."""
         if self._unread < self.parameters["trainer.period"] - 1e-6 or not self.parameters["trainer.enabled"]:
             return None
-        held_out, masked, self._masked = self._take_examples(), self._masked, []
-        held_out = _clear_of(held_out, masked)
+        examples = self._take_examples()
+        masked, self._masked = self._masked, []
+        if self._pushes and self._moves(examples):
+            masked.extend(examples.time[self._pushes.pushed(examples)])
+        examples = _clear_of(examples, masked)
         self._waiting = self._waiting and (_clear_of(self._waiting, masked) or None)
-        if not self._moves(held_out):
+        if not self._moves(examples):
             return None
+        held_out = self._as_modelled(examples)
         training, self._waiting = self._waiting, held_out
         if training is None:
             return None
@@ -234,10 +242,10 @@ class Trainer(Learner):
     def _moves(self, examples: Examples) -> bool:
         """Whether a joint went anywhere. An encoder that flickers at rest has speed, but no travel."""
         least = self.parameters["trainer.rest_speed"] * self.parameters["trainer.period"]
-        return len(examples) >= LEAST_EXAMPLES and bool(np.ptp(examples.position, axis=0).max() > least)
+        return len(examples) > 1 and bool(np.ptp(examples.position, axis=0).max() > least)
 
     def _take_examples(self) -> Examples:
-        """The moving examples that no round has had, in the model's joint order and with its torque."""
+        """The moving examples that no round has had."""
         given = self.parameters
         rows = np.vstack(self._chunks)
         rows = rows[(np.abs(rows) < self._possible).all(axis=1)]
@@ -256,37 +264,30 @@ class Trainer(Learner):
         overlap = 3 * EDGE_PERIODS / min(given["trainer.cutoff"], HIGHEST_CUTOFF * given["rate"])
         self._chunks = deque([rows[time > self._latest - overlap]])
         self._samples, self._unread = len(self._chunks[0]), 0.0
+        return examples[(np.abs(examples.velocity) > given["trainer.rest_speed"]).any(axis=1)]
 
-        examples = examples[(np.abs(examples.velocity) > given["trainer.rest_speed"]).any(axis=1)]
-        if not len(examples):
-            return examples
-        torque = examples.torque
+    def _as_modelled(self, examples: Examples) -> Examples:
+        """In the model's joint order. What the arm adds itself is the first model's, so it cannot drift."""
+        given, start, torque = self.parameters, self._start, examples.torque
         if not self._includes_gravity and not given["gravity_compensated"]:
             torque = torque - np.array([self._body.gravity(q) for q in examples.position])
         q, v, a, u = (values[:, self._columns] for values in (*examples.motion, torque))
-        return replace(examples, position=q, velocity=v, acceleration=a, torque=u + self._arms_share(q, v, a))
-
-    def _arms_share(self, q: Matrix, v: Matrix, a: Matrix) -> Matrix:
-        """What the model includes and the commands lack. It is the first model's, so it cannot drift."""
-        start, share = self._start, np.zeros_like(q)
-        if start and start.includes_gravity and self.parameters["gravity_compensated"]:
-            share = share + start.predict(q, 0 * v, 0 * a)
-        if start and start.includes_friction and self.parameters["friction_compensated"]:
-            share = share + (start.predict(q, v, a) - start.predict(q, -v, a)) / 2
-        return share
+        if start and start.includes_gravity and given["gravity_compensated"]:
+            u += start.predict(q, 0 * v, 0 * a)
+        if start and start.includes_friction and given["friction_compensated"]:
+            u += (start.predict(q, v, a) - start.predict(q, -v, a)) / 2
+        return replace(examples, position=q, velocity=v, acceleration=a, torque=u)
 
     def _learn(self, training: Examples, held_out: Examples) -> Model:
-        seconds = len(training) * max(SPACING, 1 / self.parameters["rate"])
+        seconds = len(training) * self._spacing
         if self._network:
             candidate: Model = self._network.learn(training, seconds, held_out, self._effort)
         else:
             assert self._candidate
             keep = float(np.exp(-seconds / self.parameters["trainer.memory"]))
             candidate = self._candidate = self._candidate.updated(*training.motion, training.torque, keep)
-        candidate.includes_gravity, candidate.includes_friction = (
-            self._includes_gravity,
-            self._includes_friction,
-        )
+        candidate.includes_gravity = self._includes_gravity
+        candidate.includes_friction = self._includes_friction
         candidate.units = torque_units(self.robot.prismatic[self._columns])
         return candidate
 

@@ -1,4 +1,7 @@
+from functools import partial
+
 import numpy as np
+import pinocchio as pin
 import pytest
 from mlp_support import NAMES, motion, random_mlp, true_torque
 
@@ -87,14 +90,16 @@ def test_nothing_is_offered_unless_it_beats_the_running_model():
 
 
 def test_an_hour_at_rest_changes_nothing(learnt):
-    trainer, rng = Trainer(SCARA, learnt, QUICK), np.random.default_rng(0)
-    for time in np.arange(3600 * RATE).reshape(-1, 10 * RATE) / RATE:
-        flicker = 3.3e-4 * np.sign(np.sin(np.outer(time, [20, 50])))
-        trainer.add(time, flicker, 5 * rng.normal(size=flicker.shape))
-        assert trainer.train() is None
-    assert trainer.status().rounds == 0
-    after, fresh = feed(trainer, 3601, 3604), feed(Trainer(SCARA, learnt, QUICK), 3601, 3604)
-    assert [error(model) for model in after] == pytest.approx([error(model) for model in fresh])
+    def offered_after(rest):
+        trainer, rng = Trainer(SCARA, learnt, QUICK), np.random.default_rng(0)
+        for time in np.arange((3600 - rest) * RATE, 3600 * RATE).reshape(-1, 10 * RATE) / RATE:
+            flicker = 3.3e-4 * np.sign(np.sin(np.outer(time, [20, 50])))
+            trainer.add(time, flicker, 5 * rng.normal(size=flicker.shape))
+            assert trainer.train() is None
+        assert trainer.status().rounds == 0
+        return [error(model) for model in feed(trainer, 3601, 3604, torque=lambda *x: 1.1 * true_torque(*x))]
+
+    assert offered_after(3600) == pytest.approx(offered_after(10)) != []
 
 
 def test_the_buffer_is_bounded():
@@ -149,6 +154,20 @@ def test_a_rigid_model_starts_from_the_description_and_learns_friction():
 
     model = feed(Trainer(SCARA, None, QUICK | {"trainer.kind": "rigid"}), 0, 8, torque=torque)[-1]
     assert model.kind == "rigid" and error(model, torque) < 0.002
+
+
+@pytest.mark.parametrize(("force", "mass"), [([30, 10, 0], 0), ([0, 0, 0], 3)])
+def test_a_push_that_nobody_has_marked_is_not_learnt_and_a_payload_is(force, mass):
+    bare, loaded = (SCARA.changed(payload=pin.Inertia.FromSphere(kg, 0.05)).dynamics() for kg in (0, mass))
+
+    def torque(q, v, a, body=bare, force=(0, 0, 0)):
+        pushes = [force @ body.tip_jacobian(row) for row in q]
+        return list(map(body.torque, q, v, a)) + SCARA.rotor_inertia * a + [4.0, 1.0] * v - pushes
+
+    trainer = Trainer(SCARA, None, QUICK | {"trainer.kind": "rigid", "trainer.memory": 1})
+    feed(trainer, 0, 4, torque=torque)
+    feed(trainer, 4, 10, torque=partial(torque, body=loaded, force=force))
+    assert error(trainer.model, partial(torque, body=loaded)) < 0.002
 
 
 def test_bad_samples_and_a_clock_set_back_teach_nothing_wrong():
