@@ -86,17 +86,14 @@ def train(log: ServoLog, robot: Robot | None = None, step: Callable[[], object] 
         tracks = [track._replace(command=track.command - offset) for track in tracks]
         forward, _, replayed = _fit_forward(tracks, basis, lags.max(initial=0), lambda: None)
     blocks = [block for track in tracks for block in _blocks(track, smoothing)]
-    size, top_speed = math.ceil(len(blocks) / CAPACITY), forward.dynamics.top_speed
-    # Neighbours are summed, so that a long log needs no more memory.
-    groups = [
-        np.sum([block.moments(columns, smoothing, origin, top_speed) for block in blocks[k : k + size]], 0)
-        for k in range(0, len(blocks), size)
-    ]
-    groups = [group for group in groups if inverse_fit.samples(group).max() >= BLOCK / 10]
-    _require_motion(len(groups))
-    weights: Matrix = np.ones((len(groups), len(names)))
+    # The inverse has the motion that position mode will start from, and no more.
+    blocks = [blocks[round(k)] for k in np.linspace(0, len(blocks) - 1, min(len(blocks), CAPACITY))]
+    moments = [block.moments(columns, smoothing, origin, forward.dynamics.top_speed) for block in blocks]
+    moments = [each for each in moments if inverse_fit.samples(each).max() >= BLOCK / 10]
+    _require_motion(len(moments))
+    weights: Matrix = np.ones((len(moments), len(names)))
     for _ in range(_ROUNDS):
-        inverse, weights = inverse_fit.fit(columns, groups, weights, smoothing, pose_range, origin)
+        inverse, weights = inverse_fit.fit(columns, moments, weights, smoothing, pose_range, origin)
     model = ServoModel(forward, inverse, np.max([block.need(inverse.lag, smoothing) for block in blocks], 0))
     step()
 
@@ -104,9 +101,7 @@ def train(log: ServoLog, robot: Robot | None = None, step: Callable[[], object] 
     _require_short_lag(names, scores["joints"], forward, smoothing)
     findings = [*log.findings, *odd.values(), *_findings(names, forward, offset)]
     scores |= {"odd": list(odd), "findings": [finding._asdict() for finding in findings]}
-    whole = [block for block in blocks if len(block.position) == BEFORE + BLOCK + AFTER]
-    _require_motion(len(whole) + 1)
-    motion = learner_state(whole[:: math.ceil(len(whole) / CAPACITY)], smoothing, origin)
+    motion = learner_state(blocks, smoothing, origin)
     return ServoFile(names, model, limits_of(robot, prismatic), motion, scores, offset)
 
 
@@ -300,12 +295,12 @@ def _require_motion(seconds: int) -> None:
 
 
 def _blocks(track: Track, smoothing: float) -> Iterator[ServoBlock]:
-    """Those in which a command moves. The last may be short."""
+    """Those in which a command moves."""
     # The start of a block's past may be made up, since no delay reaches it.
     u, y = (np.pad(track.on_grid(each), ((BEFORE - DELAYS[-1], 0), (0, 0)), "edge") for each in track[1:3])
     noise, none = track.noise, 0 * y[0]
     directions = np.sign(ServoBlock(u, y, none, noise, track.period, none).directions(smoothing))
-    for first in range(0, len(y) - BEFORE - AFTER - BLOCK // 5, BLOCK):
+    for first in range(0, len(y) - BEFORE - AFTER - BLOCK + 1, BLOCK):
         rows = slice(first, first + BEFORE + BLOCK + AFTER)
         if np.ptp(u[rows][BEFORE:-AFTER], axis=0).any():
             yield ServoBlock(u[rows], y[rows], directions[first], noise, track.period, none)
