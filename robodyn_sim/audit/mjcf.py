@@ -50,6 +50,7 @@ def servo_mjcf(
     """
     robot.require_inertias("a twin for MuJoCo")
     source, loads = file.model.forward, Loads.of(robot)
+    assert loads, "only a description with no masses can lack them"
     windows = windows_of(stored_blocks(Stored(file.motion, "the servo file"), len(file.joint_names), order))
     # A ctrl that is held for a period is late by half of it already.
     windows = windows._replace(command=advance(windows.command, -file.period / 2))

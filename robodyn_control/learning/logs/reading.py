@@ -317,7 +317,7 @@ def _assemble(parts: list[_Part], layout: Layout, expected: Sequence[str] | None
 
 
 def _unstated_wraps(series: dict[str, _Series], layout: Layout) -> dict[str, list[float]]:
-    wraps = {}
+    wraps: dict[str, list[float]] = {}
     for signal in (signal for signal in series if signal != "command"):
         stated = layout.each(name := f"{signal}_wrap", len(series[signal]), 0.0).tolist()
         found = [
@@ -367,7 +367,7 @@ def _with_effort(names: list[str], series: dict[str, _Series], notes: list[str],
         raise LogError(
             f"{path}: the effort is {what} throughout, so there is nothing to learn; record torques"
         )
-    used, idle = [], {}
+    used, idle = [], dict[str, bool]()
     for name, position, effort in zip(names, positions, efforts, strict=True):
         matters = bool(len(position) and np.ptp(position) > 0.1) and not is_accessory(name)
         used.append(bool(effort.any() or (matters and len(effort))))

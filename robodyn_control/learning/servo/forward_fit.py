@@ -171,10 +171,10 @@ class _Problem(NamedTuple):
         first = np.array([y[start], (y[start + 2] - y[start - 2]) / (4 * STEP)])
         sampled = command[..., None], first[..., None], basis.along(command)[start:]
         arrays = *(np.moveaxis(each, 1, 3) for each in sampled), windows.compared(y), moving, scored
-        return cls(*map(np.ascontiguousarray, arrays))
+        return cls._make(map(np.ascontiguousarray, arrays))
 
     def of_joints(self, joints: NDArray[np.intp]) -> "_Problem":
-        return _Problem(*(each.take(joints, axis=1) for each in self))
+        return self._make(each.take(joints, axis=1) for each in self)
 
     def errors(self, theta: Matrix) -> Matrix:
         """Replayed minus measured, for (joints, variants, parameters). Zero where a sample is not scored."""

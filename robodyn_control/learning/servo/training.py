@@ -148,7 +148,7 @@ def _fit_forward(
     """The model; each track's replays by the fits that lack a fold; and each sample's held-out one."""
     length = min(_WINDOW, max(sum(steps(track.time[-1]) for track in tracks) // (2 * FOLDS), BLOCK))
     start, settling = steps(max(1.2 * longest_lag, 0.1)), steps(0.1)
-    parts, places, own = list[tuple[Matrix, ...]](), [], np.arange(-start, length)
+    parts, places, own = list[tuple[Any, ...]](), [], np.arange(-start, length)
     for track in tracks:
         rows = len(command := track.on_grid(track.command))
         padded = np.pad([command, track.on_grid(track.position)], ((0, 0), (start, length), (0, 0)), "edge")
@@ -222,7 +222,7 @@ def _odd_logs(
         errors[k] = np.quantile(np.abs(apart), 0.8, axis=0).min(axis=0) * arm
         paces[k] = np.vstack([np.diff(t.command, axis=0) / t.period for t, _ in own]).std(axis=0)[arm].max()
     worst, found = errors.max(axis=1), {}
-    for k in np.flatnonzero(worst):
+    for k in np.flatnonzero(worst).tolist():
         usual, joint = np.quantile(np.delete(worst, k), 0.75), names[errors[k].argmax()]
         if worst[k] > HARMLESS + _ODD * usual * max(paces[k] / max(np.median(paces), 1e-9), 1):
             text = (
