@@ -6,6 +6,7 @@ from scipy.ndimage import gaussian_filter1d, uniform_filter1d
 from scipy.spatial import KDTree
 
 from robodyn_control.arrays import Mask, Matrix, Vector
+from robodyn_control.tracking import AT_REST
 
 STEP = 0.01
 """Seconds between samples. A position servo passes little above 10 Hz."""
@@ -13,8 +14,6 @@ LEAST_SMOOTHING, MOST_SMOOTHING = 0.012, 0.08
 """Seconds: the standard deviation of the Gaussian filter. Less would turn friction into a kick."""
 _ACCELERATION_NOISE = 0.2
 """Rad/s^2, roughly, that noise may leave after the filter. It gives 40 ms for 12 bits at 50 Hz."""
-_SLOWEST = 1e-3
-"""Rad/s. A joint below this counts as resting, however clean the signal."""
 _ONSET = 0.003
 """The share of a joint's top speed at which a slow, clean path counts as moving."""
 _CREEP, _CREEP_SHARE = 0.005, 0.05
@@ -97,7 +96,7 @@ def smoothing_for(noise: Vector, period: float = 0.0) -> float:
     return float(np.clip(needed, LEAST_SMOOTHING, MOST_SMOOTHING))
 
 
-def resting_speed(noise: Vector, smoothing: float, slowest: float = _SLOWEST) -> Vector:
+def resting_speed(noise: Vector, smoothing: float, slowest: float = AT_REST) -> Vector:
     """The speed that noise alone does not reach: four standard deviations after ``smooth``."""
     return np.maximum(4 * 0.375 * noise / smoothing**1.5, slowest)
 
@@ -132,10 +131,10 @@ def last_direction(velocity: Matrix, resting: Vector, before: Vector) -> Matrix:
 def path_direction(path: Matrix, before: Vector, noise: Vector, smoothing: float) -> Matrix:
     """``last_direction`` along a path with this ``noise_density``."""
     velocity = derivative(smooth_unbiased(path, smoothing))
-    # A slow move takes long to pass _SLOWEST. By then an integrator has broken the joint away by itself, and
+    # A slow move takes long to pass AT_REST. By then an integrator has broken the joint away by itself, and
     # a correction for friction would kick it.
     peak = np.abs(velocity).max(axis=0)
-    slowest = np.where(peak > _SLOWEST, np.minimum(_ONSET * peak, _SLOWEST), _SLOWEST)
+    slowest = np.where(peak > AT_REST, np.minimum(_ONSET * peak, AT_REST), AT_REST)
     return last_direction(
         velocity, np.maximum(_TWICED_NOISE * resting_speed(noise, smoothing, 0), slowest), before
     )

@@ -10,6 +10,7 @@ from robodyn_control.estimation.innovation import Innovation
 from robodyn_control.estimation.kalman import NIS_LIMIT, KalmanFilter
 from robodyn_control.estimation.prior import Prior
 from robodyn_control.estimation.push import PushFilter
+from robodyn_control.robot.inertia import GRAVITY
 from robodyn_control.robot.regressor import GearedRegressor
 
 
@@ -64,7 +65,7 @@ class Change:
 
     def __init__(self, before: KalmanFilter, prior: Prior, regressor: GearedRegressor) -> None:
         self._before, self._prior, self._regressor = before, prior, regressor
-        self.push = PushFilter(before, regressor, 9.81 * prior.heaviest)
+        self.push = PushFilter(before, regressor, GRAVITY * prior.heaviest)
         self._resets = {Cause.PAYLOAD: prior.load, Cause.ARM: prior.description + prior.load}
         self._filters = {cause: self._reset(cause) for cause in self._resets}
         self._ages = dict.fromkeys(self._resets, 0.0)

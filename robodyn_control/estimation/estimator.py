@@ -15,6 +15,7 @@ from robodyn_control.estimation.prior import Prior
 from robodyn_control.estimation.rest import RestTest
 from robodyn_control.estimation.window import Average, Window
 from robodyn_control.robot import Robot
+from robodyn_control.robot.inertia import GRAVITY
 from robodyn_control.robot.regressor import STRIBECK_SPEEDS, GearedRegressor
 from robodyn_control.tracking import Tracking
 from robodyn_control.tuning import Tuning
@@ -114,7 +115,7 @@ class KalmanEstimator:
         """What pushes on the arm: as a force at the tip, in the base's axes, and as each joint's torque."""
         if self.change is None and self.innovation and (torque := self.pushed_at_rest) is not None:
             jacobian = self._body.tip_jacobian(self.innovation.position) / self.rest.band
-            damped = jacobian.dot(jacobian.T) + np.eye(3) / (9.81 * self.prior.heaviest) ** 2
+            damped = jacobian.dot(jacobian.T) + np.eye(3) / (GRAVITY * self.prior.heaviest) ** 2
             return np.linalg.solve(damped, jacobian.dot(torque / self.rest.band)), torque.copy()
         if self.change and self.change.push.torque.any():
             return self.change.push.force.copy(), self.change.push.torque.copy()

@@ -8,15 +8,13 @@ from robodyn_control.arrays import Vector
 from robodyn_control.estimation.innovation import Gears
 from robodyn_control.estimation.kalman import Measurement
 from robodyn_control.estimation.prior import FRICTION, LOAD_FRICTION
-from robodyn_control.tracking import AT_REST, Tracking
+from robodyn_control.tracking import AT_REST, ON_PATH, Tracking
 from robodyn_control.tuning import Tuning
 
 _STICTION = 1.5
 """Times its sliding friction: the most that a gear holds at rest."""
 _RISE = 0.5
 """Seconds in which a hand builds up its push. An integral winds through the friction more slowly."""
-_ON_PATH = 2e-3
-"""Radians. A joint that is further from its reference has not settled."""
 
 
 class RestTest:
@@ -60,6 +58,6 @@ class RestTest:
             if pushed.any():
                 return before - now
         due = not earlier or abs(tracking.time - earlier[-1][0]) > _RISE
-        if due and (gears.stuck > 0.5).all() and np.abs(tracking.error).max() < _ON_PATH:
+        if due and (gears.stuck > 0.5).all() and np.abs(tracking.error).max() < ON_PATH:
             earlier.append((tracking.time, measurement))
         return None

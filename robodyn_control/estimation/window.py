@@ -7,14 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robodyn_control.arrays import Mask, Matrix, Vector
+from robodyn_control.tracking import CREEP
 from robodyn_control.tuning import LONGEST_STEP, Tuning
 
 SEGMENTS = 9
 """Stretches of a window, each with one velocity: short enough for a reversal, and longer than one count."""
 _LENGTH = 3.0
 """In units of 1 / bandwidth. A window averages out a 17-bit encoder's counts and a gear's first mode."""
-_CREEP = 0.004
-"""Rad/s. A joint that is slower, or within its encoder's noise, may be stuck."""
 _SLIDING = 0.05
 """A joint that may have stuck for less than this share of a window slid all through it."""
 
@@ -106,7 +105,7 @@ class Window:
         rough = dq[2:] - 2 * dq[1:-1] + dq[:-2]
         jitter = np.sqrt(np.square(rough).sum(axis=0) * (2 / 20 / len(rough))) * (len(edges) / seconds)
         velocities, shares = spans[:, 1:] / spans[:, :1], np.add.reduceat(weight, edges)
-        signs = np.sign(velocities) * (np.abs(velocities) > _CREEP + 2 * jitter)
+        signs = np.sign(velocities) * (np.abs(velocities) > CREEP + 2 * jitter)
         motion = positions, weight, velocities, shares, jitter, signs, shares.dot(signs == 0)
         return Average(weight.dot(positions), qd, qdd, torque[:n], rate[:n], rate[n:], seconds, *motion)
 

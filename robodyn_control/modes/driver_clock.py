@@ -7,15 +7,12 @@ import numpy as np
 
 from robodyn_control.arrays import Vector
 from robodyn_control.robot import Robot
+from robodyn_control.tracking import CREEP, SLIDING
 from robodyn_control.trajectories.buffer import TrajectoryBuffer
 from robodyn_control.trajectories.spline import Spline
 
 _RESPONSE = 0.01
 """Seconds in which the estimate follows the reference. It averages out a cycle of jitter."""
-_CREEP = 0.004
-"""Rad/s. A command slower than this says little about the time."""
-_VISIBLE = 0.02
-"""Rad/s. By the time the command is this fast, the driver's delay in starting is known."""
 _SPEED_FILTER = 0.05
 """Seconds."""
 _HALTED = 0.05
@@ -96,10 +93,10 @@ class DriverClock:
         behind, self.position = self.position - reference, reference
         square = float(velocity @ velocity)
         # One damped Gauss-Newton step. A command never runs backwards, nor starts before it is sent.
-        late = float(velocity @ behind) / (square + _CREEP**2) * min(dt / _RESPONSE, 1.0)
+        late = float(velocity @ behind) / (square + CREEP**2) * min(dt / _RESPONSE, 1.0)
         slip = min(max(late, -dt, -self.slip - self.latency), dt)
         self.slip += slip
-        if square > _VISIBLE**2:
+        if square > SLIDING**2:
             self._slip_in_motion += slip
         if dt > 0:
             self._speed += min(dt / _SPEED_FILTER, 1.0) * (1 - slip / dt - self._speed)

@@ -23,7 +23,6 @@ _LARGEST = 1e9
 """No position, velocity or acceleration in SI units comes near this."""
 _LATEST = 1e12
 """Seconds. A stamp in nanoseconds is past this."""
-TURN = 2 * np.pi
 
 # A sample is an outlier when it is further from the prediction than the sum of these three explains.
 _ALLOWANCE = 1e-3
@@ -122,7 +121,7 @@ class MotionFilter:
     def __init__(self, robot: Robot, report: Callable[[str], None]) -> None:
         self._robot = robot
         self._report = report
-        self._turns = robot.continuous * TURN if robot.continuous.any() else None
+        self._turns = robot.continuous * math.tau if robot.continuous.any() else None
         self.smoothing = 0.0
         self.spread = np.zeros(robot.joints)
         self.restart(robot.home, None)
@@ -143,7 +142,7 @@ class MotionFilter:
 
     def nearest(self, angle: Vector) -> Vector:
         """``angle``, with each continuous joint shifted by whole turns to lie within half a turn of zero."""
-        return angle if self._turns is None else angle - self._turns * np.rint(angle / TURN)
+        return angle if self._turns is None else angle - self._turns * np.rint(angle / math.tau)
 
     def update(self, position: Vector, velocity: Vector | None, dt: float) -> Reading:
         moved = self.nearest(position - self.position)

@@ -13,7 +13,7 @@ from robodyn_control.robot.dynamics import RigidBody
 from robodyn_control.safety.contact import ContactMonitor
 from robodyn_control.safety.oscillation import OscillationMonitor
 from robodyn_control.safety.verdict import OK, Fault, Monitor, Signals, TorqueMonitor, Verdict
-from robodyn_control.tracking import AT_REST
+from robodyn_control.tracking import AT_REST, ON_PATH
 from robodyn_control.tuning import VELOCITY_LIMIT, Tuning, given_or, top_speed
 
 PARAMETERS = (
@@ -53,8 +53,6 @@ _DIVERGENCE = 0.2
 _SETTLED = 0.1
 """Below this much feedback, a law's state is good enough to return to."""
 
-_STILL = 2e-3
-"""Radians: more than one count of a 12-bit encoder."""
 _FROZEN_TRAVEL, _FROZEN_SECONDS = 0.01, 0.08
 """Further and longer than a joint sticks at a reversal."""
 _HELD_SECONDS = 0.1
@@ -162,7 +160,7 @@ class StallMonitor(TorqueMonitor):
 
     def check(self, signals: Signals) -> Verdict:
         now, q, error = signals.tracking.time, signals.tracking.q, signals.tracking.error
-        on_path = np.abs(error) < _STILL
+        on_path = np.abs(error) < ON_PATH
         if signals.torque is None or (np.count_nonzero(on_path) == len(q) and now >= self._returned):
             self._free = signals
             return OK
@@ -174,7 +172,7 @@ class StallMonitor(TorqueMonitor):
         self._frozen_time[changed] = now
         self._frozen_reference = np.where(changed, q - error, self._frozen_reference)
         self._touched = (self._touched | changed) & signals.verdict.contact
-        free = (np.abs(q - self._rest_position) > _STILL) | on_path
+        free = (np.abs(q - self._rest_position) > ON_PATH) | on_path
         self._rest_time[free] = now
         self._rest_position = np.where(free, q, self._rest_position)
         self._rest_torque[free] = share[free]

@@ -4,11 +4,9 @@ import numpy as np
 
 from robodyn_control.arrays import Mask, Vector
 from robodyn_control.robot import Robot
-from robodyn_control.tracking import AT_REST, Tracking
+from robodyn_control.tracking import AT_REST, CREEP, Tracking
 from robodyn_control.tuning import Tuning
 
-_REVERSING = 0.004
-"""Rad/s, above which the error has no say. With too high a friction, it would drive a limit cycle."""
 _AT_TIP, _WIDEST = 1e-4, 5e-4
 """The first band moves the tip this many metres, an arm's usual repeatability, up to these radians."""
 _WIDENING, _WIDENINGS = 1.5, 6
@@ -40,9 +38,10 @@ class DeadBand:
     def direction(self, tracking: Tracking, velocity: Vector, reversal_speed: float, pull: float) -> Vector:
         """The sign of the friction to supply: that of ``velocity``, or at rest the way back into the band.
 
-        Near a reversal the error decides. ``pull``, in 1/s, turns it into a speed.
+        Near a reversal the error decides. ``pull``, in 1/s, turns it into a speed, of at most ``CREEP``:
+        with too high a friction, more would drive a limit cycle.
         """
-        back = np.minimum(np.maximum(pull * tracking.error, -_REVERSING), _REVERSING)
+        back = np.minimum(np.maximum(pull * tracking.error, -CREEP), CREEP)
         if not self._rested:
             return np.tanh((velocity - back) / reversal_speed)
         back = np.where(self._resting, self._tuning.slope * tracking.error * self._outside, back)

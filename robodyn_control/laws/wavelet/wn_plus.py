@@ -75,7 +75,8 @@ class WaveletPlus(WaveletLaw):
         self._start_fit()
 
     def _start_fit(self) -> None:
-        self._fit = LeastSquares(self.network, self._shares, self.tuning, MIN_AGE)
+        if self._alone:
+            self._fit = LeastSquares(self.network, self._shares, self.tuning, MIN_AGE)
         self._work: Iterator[None] = iter(())
         self._cycles = 0
 

@@ -26,6 +26,7 @@ from robodyn_control.models.servo.forward import (
     rollout,
 )
 from robodyn_control.signals import STEP, advance, steps
+from robodyn_control.tracking import SLIDING
 
 _SPREAD = ServoDynamics(*np.array([0.1, 0.05, 3.0, 0.5, 0.1, 0.3, 0.003, 20.0, 0.03, 0.2]))
 """How much servos differ in each parameter: the prior's standard deviations, and the units of a step."""
@@ -37,8 +38,6 @@ _DAMPINGS = np.array([1e-7, 1e-4, 0.02, 2.0])
 """Levenberg's factors, all tried at once: from a Gauss-Newton step to a short one down the gradient."""
 _OUTLIER = 4.0
 """The scale of the Cauchy loss, in rms errors."""
-_MOVING = 0.02
-"""Rad/s. A joint that is pressed into a fixture creeps more slowly."""
 NEEDED = 1.1
 """An integrator, a limit or a delay stays in a model only if its error grows this much without it."""
 _CONVERGED = 0.003
@@ -138,7 +137,7 @@ def replay_windows(model: ForwardServo, windows: Windows) -> tuple[Vector, Mask]
 
 def _moving(windows: Windows) -> Mask:
     """The scored samples in the midst of a joint's motion."""
-    moving = np.abs(signals.derivative(signals.smooth(windows.position, 2 * STEP))) > _MOVING
+    moving = np.abs(signals.derivative(signals.smooth(windows.position, 2 * STEP))) > SLIDING
     return windows.compared(minimum_filter1d(moving & windows.scored[..., None], 9, axis=0))
 
 
@@ -300,7 +299,7 @@ def _without_idle_limits(windows: Windows, problem: _Problem, theta: Matrix) -> 
     asked, reached = (
         np.abs(signals.derivative(signals.smooth(each, 5 * STEP)))[windows.scored] for each in windows[:2]
     )
-    fastest = reached.max(axis=0, initial=_MOVING)
+    fastest = reached.max(axis=0, initial=SLIDING)
     outrun = STEP * (asked > NEEDED * np.maximum(top, fastest)).sum(axis=0) > SETTLING
     return variants[joints, simplest * (outrun & (NEEDED**2 * top > fastest))]
 

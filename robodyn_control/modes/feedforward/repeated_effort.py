@@ -25,7 +25,7 @@ from robodyn_control.signals import (
     rms,
     smooth_unbiased,
 )
-from robodyn_control.tracking import AT_REST
+from robodyn_control.tracking import AT_REST, SLIDING
 from robodyn_control.trajectories.spline import Spline
 
 CAPACITY = 12_000
@@ -43,8 +43,6 @@ _WORSE = 1.3
 nothing is learnt, w is halved, and the gain falls until runs are good again."""
 _LEAST_GAIN = 0.1
 """The gain rises by a share of itself, so from here a few dozen good runs restore it."""
-_SLIDING = 0.02
-"""Rad/s. Slower than this a joint may stick, and then w would grow with no effect until it kicks."""
 _ONSET = np.hanning(11)[1:-1] / 5
 """The slope of W in each step. An error that sticking has left is removed in this time."""
 _KEPT = 0.98
@@ -109,7 +107,8 @@ class RepeatedEffort:
 
     def _cause(self, block: LoopBlock, fit: LoopEstimate, inertia: Matrix) -> Matrix:
         """The torque that would cause W e, on the joints that slide and whose gains are known."""
-        sliding = np.abs(block.reference.velocity) > _SLIDING
+        # On a joint that sticks, w would grow with no effect until it kicks.
+        sliding = np.abs(block.reference.velocity) > SLIDING
         onset = convolve1d(sliding * 1.0, _ONSET, axis=0, mode="nearest", origin=-(len(_ONSET) // 2))
         error = onset * block.error
         integral = leaky_sum(STEP * error, self._integral)
