@@ -1,4 +1,4 @@
-"""Position mode on simulated servos, and its servo model on a real log.
+"""Position mode on simulated servos.
 
 python benchmarks/position_mode.py servos industrial=kr10.urdf compliant=panda.urdf soft=jaco2.urdf
 python benchmarks/position_mode.py goals so101.urdf
@@ -6,7 +6,6 @@ python benchmarks/position_mode.py stop kr10.urdf
 python benchmarks/position_mode.py gears kr10.urdf
 python benchmarks/position_mode.py cost
 python benchmarks/position_mode.py memory
-python benchmarks/position_mode.py logs SAGE_FOLDER G1_FOLDER A.mat C.mat
 """
 
 import argparse
@@ -23,21 +22,12 @@ from results import record
 from servo_rig import GoalRun, JointPath, ServoRig, circle, move
 
 from robodyn_control import Robot, State, load_robot, make_mode
-from robodyn_control.learning.logs.layout import Layout
-from robodyn_control.learning.logs.reading import read_logs
-from robodyn_control.learning.servo import training
-from robodyn_control.learning.servo.tracks import read_tracks
 from robodyn_sim.plant import default_parameters
 
 WORK = 45.0
 """Seconds of other goals before the circle."""
 SLOWEST = 2.0
 """Rad/s. An arm with lower speed limits, such as the Jaco2, cannot run the circle, so it gets these."""
-SAGE = (
-    "random_waypoints pick_place fast_transitions lissajous_pattern",
-    "reach_and_return figure_eight square_pattern staircase_motion",
-)
-"""The motions that are fitted, and those that are scored."""
 UNCORRECTED = {"law": "none", "position.learn": False}
 
 
@@ -199,52 +189,17 @@ def size_of(root: object) -> int:
     return sum(map(sys.getsizeof, found.values()))
 
 
-def logs(arguments: argparse.Namespace) -> None:
-    kuka = Layout(
-        time="rec.time_cont",
-        position=("rec.act_pos_mot_deg",),
-        command=("rec.ref_pos_deg",),
-        position_unit=("deg",),
-    )
-    episodes, rows = sorted(arguments.g1.glob("data/*/*.parquet")), []
-    right = next(read_logs(episodes[:1], signal="command")).joint_names[7:14]
-    for name, fitted, scored, layout, joints in (
-        ("SO-101", *([arguments.sage / each for each in part.split()] for part in SAGE), Layout(), None),
-        ("Unitree G1", episodes[10:25], episodes[25:40], Layout(), right),
-        ("KUKA KR300", arguments.kuka[:1], arguments.kuka[1:], kuka, None),
-    ):
-        log, before = read_tracks(fitted, layout, joints), time.process_time()
-        file, spent = training.train(log), time.process_time() - before
-        scores, _ = training.evaluate(file, read_tracks(scored, layout, log.joint_names).tracks)
-        errors = [1e3 * scores[name] for name in ("uncorrected", "shifted", "rmse")]
-        rows.append([name, *errors, scores["ratio"], file.scores["ratio"], file.scores["seconds"], spent])
-    header = [
-        "Arm",
-        "As recorded",
-        "Best shifts",
-        "Replay",
-        "Over the shifts",
-        "In `train`",
-        "Log, s",
-        "Fit, s",
-    ]
-    record("position-logs", header, rows)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     commands = parser.add_subparsers(required=True)
     parts = {}
-    for part in (goals, servos, stop, gears, cost, memory, logs):
+    for part in (goals, servos, stop, gears, cost, memory):
         parts[part] = commands.add_parser(part.__name__)
         parts[part].set_defaults(part=part)
     parts[servos].add_argument("pairs", nargs="+", metavar="SERVO=ROBOT")
     parts[goals].add_argument("robots", nargs="+")
     parts[stop].add_argument("robot")
     parts[gears].add_argument("robot")
-    parts[logs].add_argument("sage", type=Path)
-    parts[logs].add_argument("g1", type=Path)
-    parts[logs].add_argument("kuka", type=Path, nargs=2)
     arguments = parser.parse_args()
     arguments.part(arguments)
 

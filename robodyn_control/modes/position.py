@@ -341,8 +341,8 @@ class PositionMode(ServoMode):
         self._align()
         soonest = self.time + self._driver.latency + self._handover * self._stamps
         if (model := self._leading) and not self._driver.idle:
-            dynamics = model.forward.dynamics
-            soonest += float((dynamics.delay + dynamics.filter if self._model else model.inverse.lag).max())
+            lag, delay = model.inverse.lag, model.inverse.delay
+            soonest += float((np.minimum(delay, lag) if self._model else lag).max())
         return soonest, brake(self.robot, self.buffer.spline.at(soonest))
 
     def _brake(self) -> None:

@@ -266,7 +266,7 @@ def _fit_joint(blocks: Moments, weights: Vector, sets: Matrix, prior: Normal | N
     total, count = data + prior if prior else data, max(data.count, 1.0)
     trained = [total - fold for fold in folds]
 
-    def validated(mask: Vector, ridges: Sequence[float], delays: Sequence[int]) -> list[_Validated]:
+    def validated(mask: Vector, ridges: Sequence[float], delays: list[int]) -> list[_Validated]:
         kept, found = np.flatnonzero(mask), []
         whole, *parts = (normal.only(kept) for normal in (total, *trained))
         for spread in (mask / np.sqrt(ridge * count) for ridge in ridges):
