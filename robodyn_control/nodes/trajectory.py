@@ -13,6 +13,7 @@ from robodyn_control.modes import SERVO_MODES, Points
 from robodyn_control.nodes.common.messages import (
     GOALS,
     LATCHED,
+    PIECES,
     TASK_TOPIC,
     seconds,
     write_points,
@@ -36,7 +37,7 @@ class TrajectoryNode(RobotNode):
         self._epoch: int | None = None
         self._goal_runs = False
         self._tasks = self.create_publisher(String, TASK_TOPIC, LATCHED)
-        self._pieces = self.create_publisher(JointTrajectory, "controller/joint_trajectory", 10)
+        self._pieces = self.create_publisher(JointTrajectory, PIECES, 10)
         self.create_subscription(ControllerStatus, "controller/status", self._on_status, 1)
         self.create_subscription(GoalStatusArray, f"{GOALS}/_action/status", self._on_goals, ACTION_STATUS)
 

@@ -18,7 +18,11 @@ from robodyn_sim.plant import PARAMETERS, Plant
 
 
 class ArmNode(RobotNode):
-    """Hold ``lock``, and call ``follow_task``, around each step of ``plant``."""
+    """Hold ``lock``, and call ``follow_task``, around each step of ``plant``.
+
+    Attributes:
+        scheduled: Whether the trajectory node has told of a path.
+    """
 
     plant: Plant
 
@@ -26,7 +30,7 @@ class ArmNode(RobotNode):
         super().__init__(name)
         self.lock = Lock()
         self._pending: deque[tuple[float, dict[str, Any]]] = deque()
-        self._pushes = False
+        self._pushes = self.scheduled = False
         self.create_subscription(String, TASK_TOPIC, self._on_schedule, LATCHED)
 
     def change(self, changes: dict[str, Any]) -> None:
@@ -52,4 +56,4 @@ class ArmNode(RobotNode):
         """A task that is cut short leaves its payload on the arm, but stops pushing."""
         changes = json.loads(message.data)["changes"]
         self._pending = deque([(0.0, {"plant.push": [0.0, 0.0, 0.0]})] * self._pushes + changes)
-        self._pushes = any("plant.push" in change for _, change in changes)
+        self._pushes, self.scheduled = any("plant.push" in change for _, change in changes), True

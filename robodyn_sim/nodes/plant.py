@@ -14,7 +14,16 @@ from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
 from robodyn_control.modes import chosen_mode
 from robodyn_control.nodes.common.inbox import Inbox, prepare_loop
-from robodyn_control.nodes.common.messages import BATCHES, COMMANDS, doubles, read_points, seconds, to_stamp
+from robodyn_control.nodes.common.messages import (
+    BATCHES,
+    COMMANDS,
+    PIECES,
+    TASK_TOPIC,
+    doubles,
+    read_points,
+    seconds,
+    to_stamp,
+)
 from robodyn_control.nodes.common.running import run_node
 from robodyn_control.nodes.common.settings import BATCH_SECONDS, DISCOVERY, POLL, STARTUP
 from robodyn_control.nodes.links.stock import STOCK_POINTS, STOCK_STATES
@@ -122,14 +131,19 @@ class PlantNode(ArmNode):
         deadline, lead = time.monotonic() + timeout, 2 * LEAD if self._stock else LEAD
         while not stop.is_set():
             horizon = self._horizon or (0, 0.0)
-            if horizon[1] > self.plant.time + lead or horizon == self._given_up:
+            ahead = horizon[1] > self.plant.time + lead
+            if horizon == self._given_up or (ahead and (timeout != STARTUP or self._knows_task())):
                 return
-            expected = timeout == STARTUP or self.count_publishers("controller/joint_trajectory")
+            expected = timeout == STARTUP or self.count_publishers(PIECES)
             if not expected or time.monotonic() > deadline:
                 self._given_up = horizon
                 return
             # The controller reports its trajectory with the next status, which it repeats while idle.
             time.sleep(0.002)
+
+    def _knows_task(self) -> bool:
+        """The controller may discover the sender of a path before this node, which needs its payloads."""
+        return self.scheduled or bool(self.count_publishers(PIECES) and not self.count_publishers(TASK_TOPIC))
 
     def _on_status(self, status: ControllerStatus) -> None:
         self._horizon = status.epoch, seconds(status.trajectory_end)

@@ -22,6 +22,7 @@ from robodyn_msgs.msg import Samples
 
 GOALS = "trajectory/follow_joint_trajectory"
 """The action that robodyn serves."""
+PIECES = "controller/joint_trajectory"
 TASK_TOPIC = "trajectory/task"
 """Says when a task runs, so that a simulated arm can take its payloads and pushes."""
 

@@ -12,10 +12,21 @@ import pytest
 pytest.importorskip("rclpy", reason="no ROS 2")
 
 from sensor_msgs.msg import JointState
+from std_msgs.msg import String
 from std_srvs.srv import Trigger
+from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
 from robodyn_control.nodes.common.inbox import Inbox
-from robodyn_control.nodes.common.messages import BATCHES, STATES, seconds
+from robodyn_control.nodes.common.messages import (
+    BATCHES,
+    LATCHED,
+    PIECES,
+    STATES,
+    TASK_TOPIC,
+    seconds,
+    to_duration,
+    write_schedule,
+)
 from robodyn_msgs.msg import ControllerStatus, Samples, TrainerStatus
 from robodyn_sim.graph import simulated_graph
 from robodyn_sim.scenario import Scenario
@@ -70,9 +81,9 @@ def settings(values):
 
 def test_lockstep_gives_the_figure_of_the_run_without_ros(ros):
     """The five scored seconds leave out the start, where only the graph blends into the path."""
-    given = LOCKSTEP | {"trainer.enabled": False, "damping": "80,9"}
+    given = LOCKSTEP | {"rate": 500, "trainer.enabled": False, "damping": "80,9"}
     process = ros.robodyn("up", "--robot", "scara", "--law", "mba", "--duration", "5.5", *settings(given))
-    expected = simulate(Scenario("scara", "mba", 5.5, {"rate": 250, "damping": [80, 9]})).error_mm
+    expected = simulate(Scenario("scara", "mba", 5.5, {"rate": 500, "damping": [80, 9]})).error_mm
     assert process.wait() == 0
     assert float(re.search(r"mba: (\S+) mm", process.output)[1]) == pytest.approx(expected, rel=0.02)
 
@@ -235,6 +246,19 @@ def test_the_launch_file_starts_the_graph(ros):
     process.send_signal(signal.SIGINT)
     assert process.wait() == 0
     assert process.output.count("process has finished cleanly") >= 4
+
+
+def test_in_lockstep_the_plant_waits_for_a_tasks_payloads_as_for_its_path(ros):
+    tasks = ros.node.create_publisher(String, TASK_TOPIC, LATCHED)
+    graph = Graph(ros, LOCKSTEP | {"law": "pd"}, without=["trainer", "trajectory"])
+    pieces = ros.publisher(JointTrajectory, PIECES)
+    ros.wait_for(lambda: graph.status().position, "the first state")
+    point = JointTrajectoryPoint(positions=[0.1, 0.1], time_from_start=to_duration(2.0))
+    pieces.publish(JointTrajectory(joint_names=["joint1", "joint2"], points=[point]))
+    ros.wait_for(lambda: seconds(graph.status().trajectory_end), "the path")
+    assert [seconds(graph.status().header.stamp) for _ in range(3)] == [0, 0, 0]
+    tasks.publish(write_schedule(None, 0.0))
+    ros.wait_for(lambda: seconds(graph.status().header.stamp), "the plant to go on", patience=20)
 
 
 def test_up_runs_a_task_with_its_payloads_as_simulate_does(ros):

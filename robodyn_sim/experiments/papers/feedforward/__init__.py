@@ -58,8 +58,8 @@ def _assumed(settings: Settings) -> dict[str, str]:
         "Movements": f"Random moves from rest to rest. The test is another {measure.TEST_SECONDS:g} s, less"
         f" its first {measure.SETTLING:g} s. Positions and torques pass a {measure.CUTOFF:g} Hz zero-phase"
         " filter before central differences.",
-        "Decay and stopping": f"The learning rate halves after {mlp_training.DECAY_PATIENCE} epochs without a"
-        f" better validation loss, and training stops after {mlp_training.STOP_PATIENCE}.",
+        "Decay and stopping": f"The learning rate halves after {mlp_training.PATIENCE} epochs without a"
+        " better validation loss, and three halvings in vain end the training.",
         "Standard model": "Each joint's inertia, viscous and Coulomb friction and offset, by least squares.",
         "Online adaptation": "The paper claims it, and shows no experiment. Here the six axes start from the"
         f" network of the unloaded arm. Friction doubles between {measure.CHANGE_STARTS} and"
