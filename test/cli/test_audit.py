@@ -145,9 +145,12 @@ def test_a_command_that_is_no_position_of_its_joint_is_named(audit, wrong):
     assert (result["verdict"], found) == ("fix_first", [("not_followed", "shoulder")])
 
 
-def test_positions_that_lead_their_commands_are_named(audit):
+def test_positions_that_lead_their_commands_are_named_unless_it_is_one_joints(audit):
     result, found = audit(linear(waves(6)), waves(6))
-    assert (result["verdict"], found) == ("fix_first", [("not_followed", joint) for joint in JOINTS])
+    assert (result["verdict"], found) == ("fix_first", [("not_followed", "")])
+    assert not audit(
+        np.c_[linear(waves(6))[:, 0], waves(6)[:, 1]], np.c_[waves(6)[:, 0], linear(waves(6))[:, 1]]
+    )[1]
 
 
 def test_a_follower_that_starts_far_from_its_leader_and_a_slow_binary_gripper_are_no_faults(robodyn):

@@ -79,7 +79,7 @@ def train(log: ServoLog, robot: Robot | None = None, step: Callable[[], object] 
     lags = lag[(np.ptp(pose_range, axis=0) > MOVED) & (lag > 0)]
     basis = SagBasis(columns.loads, pose_range, float(np.median(lags)) if len(lags) else 0.0)
     forward, replays, replayed = _fit_forward(tracks, basis, lags.max(initial=0), step)
-    if odd := _odd_logs(names, tracks, replays):
+    if odd := _odd_logs(names, tracks, replays, np.isfinite(forward.dynamics.top_speed)):
         tracks = [track for track in tracks if track.name not in odd]
         forward, _, replayed = _fit_forward(tracks, basis, lags.max(initial=0), lambda: None)
     if (offset := _offsets(forward, tracks, prismatic) * ~accessories(names)).any():
@@ -207,11 +207,12 @@ def accessories(names: Sequence[str]) -> Mask:
 
 
 def _odd_logs(
-    names: list[str], tracks: Sequence[Track], replays: Sequence[Matrix]
+    names: list[str], tracks: Sequence[Track], replays: Sequence[Matrix], capped: Mask
 ) -> dict[str, ServoFinding]:
     """Those that every fit replays far worse than the best one does the others, and not for their speed.
 
-    A fit that has seen a log is not surprised by its poses. A bump in under a fifth of a log does not count.
+    A fit that has seen a log is not surprised by its poses. A bump in under a fifth of a log does not count,
+    and nor does a ``capped`` joint, whose error is that of a log's fastest move.
     """
     logs, arm = list(dict.fromkeys(track.name for track in tracks)), ~accessories(names)
     errors, paces = np.zeros((len(logs), len(names))), np.zeros(len(logs))
@@ -219,7 +220,7 @@ def _odd_logs(
         own = [(track, each) for track, each in zip(tracks, replays, strict=True) if track.name == log]
         # Where the bare command predicts better than the model, the fault is the model's.
         apart = np.vstack([np.hstack([each, t.command[:, None]]) - t.position[:, None] for t, each in own])
-        errors[k] = np.quantile(np.abs(apart), 0.8, axis=0).min(axis=0) * arm
+        errors[k] = np.quantile(np.abs(apart), 0.8, axis=0).min(axis=0) * arm * ~capped
         paces[k] = np.vstack([np.diff(t.command, axis=0) / t.period for t, _ in own]).std(axis=0)[arm].max()
     worst, found = errors.max(axis=1), {}
     for k in np.flatnonzero(worst).tolist():
@@ -265,22 +266,21 @@ def _require_following(names: list[str], tracks: Sequence[Track], shifted: Vecto
 
 def _require_short_lag(names: list[str], joints: dict[str, Any], forward: ForwardServo, blur: float) -> None:
     """A time is known only to about ``blur`` seconds."""
-    findings = []
-    for name, modelled in compress(zip(names, forward.dynamics.lag, strict=True), ~accessories(names)):
-        late, error, shifted = (joints[name][key] for key in ("lag", "uncorrected", "shifted"))
-        # A joint that sticks can have any best shift, but its error is small, and its model has little lag.
-        clear = error > 1.5 * shifted and (2 * modelled > late or error > _LARGEST_SAG)
-        if late > LONGEST_DELAY and clear:
-            text = (
-                f"{name} lags by {late:.2f} s, and a correction can lead by at most {LONGEST_DELAY:g} s:"
-                " do the commands and positions share a clock?"
-            )
-            findings.append(ServoFinding("long_lag", name, text))
-        elif late < -2 * blur and error > 1.5 * shifted:
-            text = (
-                f"{name} moves {-late:.2g} s before its command: are the two swapped, or on different clocks?"
-            )
-            findings.append(ServoFinding("not_followed", name, text))
+    lag, error, shifted = (
+        np.array([joints[n][key] for n in names]) for key in ("lag", "uncorrected", "shifted")
+    )
+    # A joint that sticks can have any best shift, but its error is small, and its model has little lag.
+    clear = (error > 1.5 * shifted) & ~accessories(names)
+    late = clear & (lag > LONGEST_DELAY) & ((2 * forward.dynamics.lag > lag) | (error > _LARGEST_SAG))
+    limit = f"a correction can lead by at most {LONGEST_DELAY:g} s: do commands and positions share a clock?"
+    findings = [
+        ServoFinding("long_lag", name, f"{name} lags by {own:.2f} s, and {limit}")
+        for name, own in zip(compress(names, late), lag[late], strict=True)
+    ]
+    # One joint alone may be carried ahead by another, as in a coupled wrist.
+    if (clear & (lag < -2 * blur)).mean() > 0.5:
+        text = f"the arm moves {-np.median(lag):.2g} s before its commands: swapped, or on another clock?"
+        findings.append(ServoFinding("not_followed", "", text))
     if findings:
         raise UnusableLog(*findings)
 
