@@ -5,6 +5,7 @@ rotor. That is the forward model without some terms, so the rest are fitted agai
 """
 
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 from xml.dom import minidom
@@ -60,6 +61,10 @@ def servo_mjcf(
     if lacking := lacking + ["speed limit of the command"] * bool((own.speed < UNLIMITED).any()):
         notes.append(f"MuJoCo has no place for the {', '.join(lacking)}; the rest was fitted again without")
 
+    lowest, highest = basis.pose_range
+    if beyond := list(compress(robot.joint_names, (lowest < robot.lower) | (highest > robot.upper))):
+        notes.append(f"the log passes the described range of {', '.join(beyond)}: check its units and zeros")
+
     body, poses = robot.dynamics(), windows.position[windows.start]
     weight = np.sqrt(np.mean([body.gravity(q) ** 2 for q in poses], axis=0))
     links = np.mean([body.inertia(q).diagonal().copy() for q in poses], axis=0)
@@ -86,6 +91,8 @@ def servo_mjcf(
     # The others show only ratios. They borrow a gain, which must be enough for their links' inertia.
     enough = links / np.maximum(model.dynamics.inertia, damping**2 / 20)
     gain = np.where(sags, gain, np.maximum(gain, enough).clip(min(gain[sags], default=0)))
+    if borrowed := list(compress(robot.joint_names, ~sags)):
+        notes.append(f"no sag shows the gain of {', '.join(borrowed)}, so only the ratios to kp are measured")
     model.weights[:, _WEIGHT] = loads.arrays["scale"] / gain
     model.dynamics.inertia[:] = np.maximum(model.dynamics.inertia, links / gain)
     settled = free & ~np.isin(terms, ["weight", "inertia"])
@@ -116,7 +123,7 @@ def servo_mjcf(
             "kp": k,
             "damping": k * p.damping,
             "frictionloss": k * p.friction,
-            "armature": np.maximum(k * p.inertia - links, 0),
+            "armature": np.maximum(k * p.inertia - links, 0).round(12),
             "bias": -k * (fit.weights[..., _CONSTANT] + file.offset[order]),
             "delay": p.delay,
         }

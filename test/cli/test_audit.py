@@ -297,7 +297,9 @@ def test_robodyn_is_tried_on_the_twin_which_says_what_it_cannot_feel(robodyn):
 def test_the_exported_servo_moves_as_the_arm_in_plain_mujoco(robodyn):
     mujoco = pytest.importorskip("mujoco")
     assert "frictionloss" in robodyn("export a.npz --robot arm.urdf -o first.xml")
-    robodyn("export a.npz --robot first.xml -o second.xml")
+    assert "passes" not in robodyn("export a.npz --robot first.xml -o second.xml")
+    Path("tight.urdf").write_text(URDF.replace('upper="2"', 'upper="1"'))
+    assert "passes the described range of shoulder, elbow" in robodyn("export a.npz --robot tight.urdf")
     command = waves(8, 2.0)
     for path in ("first.xml", "second.xml"):
         model = mujoco.MjModel.from_xml_path(path)
