@@ -21,6 +21,7 @@ from typing import Any, TypeVar
 
 from robodyn_control.errors import ParameterError, RobodynError, one_line
 from robodyn_control.laws.registry import LAWS, describe, report
+from robodyn_control.nodes.common.settings import STARTUP
 
 __all__ = ["Failure", "Workers"]
 
@@ -28,8 +29,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MAX_JOBS = 1024
-CONNECT_SECONDS, WORKER_SECONDS = 10.0, 30.0
-"""How long a scheduler may take to answer, and to show its first worker."""
+CONNECT_SECONDS = 10.0
+"""How long a scheduler may take to answer."""
 
 _running = threading.local()
 """The ``index`` of this thread's item, and how to ``tell`` the caller of its progress, if there is a way."""
@@ -225,7 +226,7 @@ def _connect(address: str) -> Any:
     with ExitStack() as unless_usable:
         unless_usable.callback(client.close)
         try:
-            client.wait_for_workers(1, timeout=WORKER_SECONDS)
+            client.wait_for_workers(1, timeout=STARTUP)
         except TimeoutError as cause:
             raise RobodynError(f"the Dask scheduler {address} has no workers") from cause
         found = (

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -48,7 +49,9 @@ def split_turns(run: Run, turn: float) -> list[Trace]:
     traces = []
     for number, law in enumerate(LAWS):
         rows = slice(*np.searchsorted(run.time, [number * turn, (number + 1) * turn]))
-        arrays = {name: value[rows] for name, value in vars(run).items() if isinstance(value, np.ndarray)}
+        arrays: Any = {
+            name: value[rows] for name, value in vars(run).items() if isinstance(value, np.ndarray)
+        }
         traces.append(Trace.of(Run(run.robot, period=run.period, **arrays), law))
     return traces
 

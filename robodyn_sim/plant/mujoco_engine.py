@@ -9,11 +9,9 @@ import numpy as np
 from robodyn_control import Robot
 from robodyn_control.arrays import Vector
 from robodyn_control.errors import RobodynError
+from robodyn_control.robot.export_mjcf import RIGID_TIE
 from robodyn_sim.plant.engine import Engine
 from robodyn_sim.plant.mujoco_model import PAYLOAD, Actuators, build_model
-
-_BRAKE_IMPEDANCE = 0.9999
-"""MuJoCo's friction is soft, so a held joint creeps. This is the hardest that it allows."""
 
 
 class MujocoEngine(Engine):
@@ -59,8 +57,8 @@ class MujocoEngine(Engine):
         if braked != self._braked:
             self._braked = braked
             model.dof_solimp[dofs], model.dof_solref[dofs] = self._softness
-            if braked:
-                model.dof_solimp[dofs, :2], model.dof_solref[dofs, 0] = _BRAKE_IMPEDANCE, 2 * self.step
+            if braked:  # MuJoCo's friction is soft, so a held joint would creep.
+                model.dof_solimp[dofs, :2], model.dof_solref[dofs, 0] = RIGID_TIE[:2], 2 * self.step
         model.dof_frictionloss[dofs] = friction
         data.qfrc_applied[dofs] = torque + external
         before = data.time

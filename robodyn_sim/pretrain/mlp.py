@@ -8,6 +8,7 @@ import numpy as np
 
 from robodyn_control import load_robot
 from robodyn_control.errors import RobodynError
+from robodyn_control.learning import online
 from robodyn_control.learning.mlp_training import fit_mlp
 from robodyn_control.learning.preprocess import Examples, make_examples
 from robodyn_control.models import Mlp
@@ -16,7 +17,7 @@ from robodyn_sim.scenario import Scenario
 from robodyn_sim.simulation import Simulation
 
 SECONDS = 300.0
-CUTOFF = 15.0
+CUTOFF = next(each.default for each in online.PARAMETERS if each.name == "trainer.cutoff")
 """Hz. The online trainer's default, so that both learn from the same kind of example."""
 SPACING = 0.008
 """Seconds between examples: eight in a period of the cutoff. Closer ones would repeat each other."""

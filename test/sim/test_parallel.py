@@ -135,7 +135,7 @@ def test_a_scheduler_without_workers_is_named(monkeypatch):
     with distributed.LocalCluster(
         n_workers=0, host="127.0.0.1", dashboard_address=None, scheduler_kwargs=options
     ) as empty:
-        monkeypatch.setattr(parallel, "WORKER_SECONDS", 0.1)
+        monkeypatch.setattr(parallel, "STARTUP", 0.1)
         with pytest.raises(RobodynError, match="has no workers"):
             Workers(scheduler=empty.scheduler_address)
 
