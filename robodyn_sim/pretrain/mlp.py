@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from robodyn_sim.scenario import Scenario
 from robodyn_sim.simulation import Simulation
 
 SECONDS = 300.0
-CUTOFF = next(each.default for each in online.PARAMETERS if each.name == "trainer.cutoff")
+CUTOFF: Any = next(each.default for each in online.PARAMETERS if each.name == "trainer.cutoff")
 """Hz. The online trainer's default, so that both learn from the same kind of example."""
 SPACING = 0.008
 """Seconds between examples: eight in a period of the cutoff. Closer ones would repeat each other."""
