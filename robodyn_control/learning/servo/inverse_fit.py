@@ -38,7 +38,7 @@ OUTLIER = 6.0
 
 _FOLDS = 5
 """Each fit then has four fifths of the motion, and is judged on the rest."""
-_RIDGES = (1e-2, 1e-5, 1e-8)
+_RIDGES = (1e-2, 1e-4, 1e-6, 1e-8)
 """For each sample, on columns of size one: from a hobby servo's noise to an industrial one's."""
 _SIMPLER = 0.95
 """A freer model must lower the held-out mean square to this share."""
@@ -47,6 +47,8 @@ _BEATS = 0.8
 _LEAST_MOTION = 1e-3
 """The integral of a joint's squared speed, in rad^2/s: a move of 2 degrees in 1 s. At rest, sag and friction
 cannot be told apart."""
+_RESTING_WEIGHT = 0.02
+"""Of a joint that rests while others move. It shows the sag, but only to within its friction."""
 _PLAIN_RIDGE = 1e-3
 """Of the fit that serves away from the data, and of the sag and friction that the lag is found beside."""
 _CAPPED = 0.9
@@ -140,9 +142,10 @@ class ServoBlock:
             self.directions(smoothing), pull, moving, sliding, self.integrates
         )
         capped = maximum_filter1d(np.abs(velocity) > _CAPPED * top_speed, 2 * AFTER, axis=0)
-        counted = ((sliding | (winding & driven)) & ~capped)[own].T[..., None]
-        fs = counted * columns(y, friction, y - origin, smoothing)[own].transpose(1, 0, 2)
-        zs = counted * (u[own[:, None] - DELAYS] - y[own, None]).transpose(2, 0, 1)
+        still = _RESTING_WEIGHT * (~driven & moving.any(axis=1, keepdims=True))
+        root = np.sqrt(np.where(sliding | (winding & driven), 1.0, still) * ~capped)[own].T[..., None]
+        fs = root * columns(y, friction, y - origin, smoothing)[own].transpose(1, 0, 2)
+        zs = root * (u[own[:, None] - DELAYS] - y[own, None]).transpose(2, 0, 1)
         sums = ((f.T @ f, f.T @ z, np.square(z).sum(axis=0)) for f, z in zip(fs, zs, strict=True))
         return np.array([Normal(ff, fz, zz, ff[CONSTANT, CONSTANT]) for ff, fz, zz in sums])
 
