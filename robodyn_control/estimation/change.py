@@ -77,8 +77,10 @@ class Change:
 
     @property
     def p(self) -> Vector:
-        """The parameters to use meanwhile."""
-        return (self._filters[self.cause] if self.cause is Cause.PAYLOAD else self._before).p
+        """The parameters to use meanwhile: at most a new payload's, since a push can pass for friction."""
+        if self.cause is not Cause.PAYLOAD:
+            return self._before.p
+        return np.where(self._prior.kilogram != 0, self._filters[self.cause].p, self._before.p)
 
     @property
     def new_payload(self) -> bool:

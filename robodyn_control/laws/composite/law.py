@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from robodyn_control.arrays import Arrays, Matrix, Vector
+from robodyn_control.arrays import Arrays, Mask, Matrix, Vector
 from robodyn_control.estimation.estimator import FORGETTING, KalmanEstimator
 from robodyn_control.laws.base import Law
 from robodyn_control.laws.composite.rest import DeadBand
@@ -25,8 +25,11 @@ from robodyn_control.tuning import INTEGRAL_GAIN, Tuning, gear_twist
 
 _LOADED = 2.0
 """Times B: the inertia under a rated payload. With B alone, a loaded arm rings after each reversal."""
-_RETURN = 5.0
-"""r, in bandwidths: how fast z gives way to a new payload. Much more would overshoot on an unloaded arm."""
+_RETURN, _SLOW = 5.0, 0.03
+"""r in bandwidths, below this share of each velocity limit. Loads are picked up there. Above it obstacles are
+hit, and r is one bandwidth."""
+_PULL = 0.1
+"""Of the effort limit: the most that then pulls the arm back, since a push can pass for a payload."""
 _SLOWEST = 0.014
 """Rad/s. Below this the Stribeck curve is taken as flat. Its fitted peak is an extrapolation, and with no
 feedback of ours it would throw a joint past its path. Half or twice this is clearly worse."""
@@ -40,9 +43,12 @@ class Composite(ModelBased):
 
     p is a Kalman filter's estimate, and B the described inertia. No estimate multiplies the error,
     and z cancels each change of p. So whatever the filter concludes, a push meets a loop like ``pid``'s.
-    Only in the moment after a possible payload has explained a sudden error does z give way to it, and
-    pull the arm back: dz/dt = -r (z + r Lambda B e). Friction then has the direction of that return, which
-    may be against the reference's.
+    Only in the moment after a possible payload has explained a sudden error does z give way to it. It then
+    observes the torque that is still unexplained, and a spring f, which u loses, pulls the arm back:
+
+        dz/dt = r (y - W p - z),  df/dt = r (sat(r Lambda B e) - f)
+
+    Friction meanwhile has the direction of that return, which may be against the reference's.
 
     Raise ``composite.forgetting`` if the arm itself changes quickly; lower it for steadier estimates.
 
@@ -131,8 +137,9 @@ class Composite(ModelBased):
     def reset(self) -> None:
         self.wavelets.reset()
         self.integral = np.zeros(self.robot.joints)
-        self._cancelled = np.zeros(self.robot.joints)
+        self._spring = self._cancelled = np.zeros(self.robot.joints)
         """The sum of the steps that changes of p would have made."""
+        self._rate = 0.0
         self._load: Vector | None = None
         self._dead_band.reset()
 
@@ -152,7 +159,7 @@ class Composite(ModelBased):
         self._planned = self._Y.dot(self.p) - regressor.held + estimator.cogging.torque(q)
         self._B = self._shares * (self._body.inertia(t.q) + self._rotors)
         feedback = self.tuning.damping * t.s + self._B.dot(_LOADED * self.tuning.slope * rate)
-        torque = self._planned + self.integral - feedback
+        torque = self._planned + self.integral - self._spring - feedback
         return torque + self.wavelets.compensation(tracking) if self.with_wavelets else torque
 
     def adapt(self, tracking: Tracking, dt: float) -> None:
@@ -167,18 +174,30 @@ class Composite(ModelBased):
             step = self._Y.dot(estimator.p - self.p)
             self.integral, self._cancelled = self.integral - step, self._cancelled - step
             self.p = estimator.p
-        if estimator.learning_payload and (window := estimator.innovation):
-            rate = _RETURN * self.tuning.bandwidth
-            excess = self.integral + rate * self.tuning.slope * self._B.dot(tracking.error) * free
-            # Of a joint that sticks, the filter cannot tell how much of z is still needed.
-            self.integral = self.integral + np.expm1(-dt * rate) * (1 - window.gears.stuck) * excess
+        self._give_way(tracking, free, dt)
         if self.with_wavelets and not estimator.change:
             self.wavelets.adapt(tracking, dt)
+
+    def _give_way(self, tracking: Tracking, free: Mask | bool, dt: float) -> None:
+        """To a new payload. The spring lets go once that is no longer new, or was a push after all."""
+        estimator, tuning = self.estimator, self.tuning
+        if not (estimator.learning_payload and estimator.innovation):
+            self._spring, self._rate = self._spring * (1 - dt * tuning.bandwidth), 0.0
+            return
+        if not self._rate:
+            slow = np.abs(tracking.reference.velocity) < _SLOW * self.robot.velocity_limit
+            self._rate = tuning.bandwidth * (_RETURN if slow.all() else 1)
+        (W, y, *_), most = estimator.innovation.measurement, _PULL * tuning.effort_scale
+        pull = np.clip(self._rate * tuning.slope * self._B.dot(tracking.error) * free, -most, most)
+        share = -np.expm1(-dt * self._rate)
+        self.integral = self.integral + share * (y - W.dot(self.p) - self.integral)
+        self._spring = self._spring + share * (pull - self._spring)
 
     def pause(self, tracking: Tracking, dt: float) -> None:
         """Anti-windup: z may shrink, so that it lets go when the push does."""
         z = self.integral
         self.integral = np.clip(z - dt * self.tracking_gain * tracking.s, np.minimum(z, 0), np.maximum(z, 0))
+        self._spring = self._spring * (1 - dt * self.tuning.bandwidth)
         self.estimator.observe(tracking, learn=False)
 
     def link_torque(self) -> Vector | None:

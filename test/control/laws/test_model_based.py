@@ -117,6 +117,15 @@ def test_a_steady_push_leaves_no_error_at_rest(law):
     assert loop.error(0.2) < 1e-3
 
 
+@pytest.mark.parametrize("push", np.random.default_rng(0).uniform(-1, 1, (4, 2)) * [30, 7])
+def test_a_push_on_a_cold_arm_passes_for_no_friction_that_would_throw_it(push):
+    loop = Loop("composite", path={"trajectory.kind": "none"})
+    loop.run(0.5, push=lambda: push)
+    first = loop.error(0.5)
+    loop.run(1.0, push=lambda: push)
+    assert loop.error(1.0) <= first and loop.error(0.3) < 3e-3
+
+
 def test_a_slide_and_an_endless_joint_track_with_no_tuning():
     text, wander = chain("continuous", "revolute", "prismatic"), {"trajectory.kind": "wander"}
     assert error(text, "composite", 6, **wander) < error(text, "pid", 6, **wander) / 10
