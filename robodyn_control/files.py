@@ -118,10 +118,12 @@ def _plain_entries(node: yaml.Node) -> list[tuple[yaml.ScalarNode, yaml.Node]]:
 
 def read_yaml(path: str | Path, error: type[RobodynError] = RobodynError) -> dict[str, Any]:
     """The mapping in a YAML file."""
+    text = read_bytes(path, MAX_YAML_BYTES, error)
     try:
-        content = yaml.load(read_bytes(path, MAX_YAML_BYTES, error), _PlainLoader)
+        content = yaml.load(text, _PlainLoader)
     except (yaml.YAMLError, RecursionError) as cause:
-        raise error(f"{path} is not valid YAML: {one_line(cause)}") from cause
+        unseen = "it has no-break spaces, as text from a web page does; " * ("\u00a0".encode() in text)
+        raise error(f"{path} is not valid YAML: {unseen}{one_line(cause)}") from cause
     if not isinstance(content, dict):
         raise error(f"{path} must hold 'name: value' lines")
     return {str(name): value for name, value in content.items()}

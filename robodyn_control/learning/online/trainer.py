@@ -254,14 +254,12 @@ class Trainer(Learner):
             rows, self._read_until = rows[set_back[-1] + 1 :], -np.inf
         time, (position, torque) = rows[:, 0], np.hsplit(rows[:, 1:], 2)
         # A command is held for one period, so on average it acts half a period later still.
-        delay = given["delay"] + 0.5 / given["rate"]
-        examples = make_examples(
-            time, position, torque, given["trainer.cutoff"], delay=delay, spacing=SPACING
-        )
+        delay, cutoff = given["delay"] + 0.5 / given["rate"], given["trainer.cutoff"]
+        examples = make_examples(time, position, torque, cutoff, delay=delay, spacing=SPACING)
         examples = examples[examples.time > self._read_until]
         self._read_until = examples.time.max(initial=self._read_until)
         # The filter's transient is cut from both ends, so the next round needs an overlap.
-        overlap = 3 * EDGE_PERIODS / min(given["trainer.cutoff"], HIGHEST_CUTOFF * given["rate"])
+        overlap = 3 * EDGE_PERIODS / min(cutoff, HIGHEST_CUTOFF * given["rate"])
         self._chunks = deque([rows[time > self._latest - overlap]])
         self._samples, self._unread = len(self._chunks[0]), 0.0
         return examples[(np.abs(examples.velocity) > given["trainer.rest_speed"]).any(axis=1)]

@@ -182,6 +182,7 @@ def test_yaml_extends_a_bundled_robot(tmp_path):
         ("a.urdf", chain(*["revolute"] * 65), "1 to 64"),
         ("a.xacro", "<robot>${nothing}</robot>", "cannot expand"),
         ("a.yaml", "urdf: [", "not valid YAML"),
+        ("a.yaml", "urdf:\u00a0scara\nhome: 0", "no-break spaces"),
         ("a.yaml", "urdf: gone.urdf", "cannot read .*gone.urdf"),
         ("a.yaml", "urdf: scara\nurdf: arm6", "given twice"),
         ("a.yaml", "urdf: scara\neffort_limits: 3", "did you mean effort_limit"),
@@ -194,7 +195,7 @@ def test_yaml_extends_a_bundled_robot(tmp_path):
     ids=lambda value: value[:24],
 )
 def test_a_bad_file_gets_one_line_with_the_cause(tmp_path, name, content, cause):
-    (tmp_path / name).write_text(content)
+    (tmp_path / name).write_text(content, encoding="utf-8")
     with pytest.raises(RobotError, match=cause) as refusal:
         load_robot(tmp_path / name)
     assert "\n" not in str(refusal.value)

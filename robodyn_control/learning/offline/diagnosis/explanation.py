@@ -137,16 +137,13 @@ def _against(fit: DescribedFit) -> Diagnosis:
         # The description is no guide, but physics still is.
         return replace(_by_physics(dataset, fit.informative), unexplained=True)
     if not best.findings:
-        payload, weighs = (
-            fit.payload(best.fit),
-            not robot.massless_links and set(dataset.units) <= {"Nm", "N"},
-        )
+        payload = fit.payload(best.fit)
+        weighs = not robot.massless_links and set(dataset.units) <= {"Nm", "N"}
         return Diagnosis(payload=payload if weighs and payload.found else None)
     explanations, remark = [], _rough_scales(search, best, robot)
     # Of causes that fit equally, a fault in the efforts is the commoner one.
-    for findings, _ in sorted(
-        accounts, key=lambda account: account.findings[-1].cause.kind != "effort_scale"
-    ):
+    accounts.sort(key=lambda account: all(f.cause.kind != "effort_scale" for f in account.findings[-1:]))
+    for findings, _ in accounts:
         found = [_explanation(findings, dataset, combined(findings, robot.joints).robot_settings(fit.down))]
         if (as_masses := _as_masses(findings, robot)) and not robot.massless_links:
             masses, factor = as_masses
