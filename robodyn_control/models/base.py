@@ -233,7 +233,7 @@ def torque_units(prismatic: Mask) -> list[str]:
     return ["N" if slides else "Nm" for slides in prismatic]
 
 
-def chunks(*arrays: Matrix) -> Iterator[tuple[Matrix, ...]]:
+def chunks(*arrays: NDArray[Any]) -> Iterator[tuple[NDArray[Any], ...]]:
     """The arrays' rows, ``CHUNK`` at a time."""
     for start in range(0, len(arrays[0]), CHUNK):
         yield tuple(array[start : start + CHUNK] for array in arrays)

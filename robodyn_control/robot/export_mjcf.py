@@ -81,8 +81,8 @@ def _from_links(robot: Robot, identified: Identified, notes: list[str]) -> bytes
         ET.SubElement(ET.SubElement(root, "equality"), "joint", tie, solimp=_text(RIGID_TIE))
     actuators = ET.SubElement(root, "actuator")
     for name, limit in zip(robot.joint_names, robot.effort_limit, strict=True):
-        span = {"ctrlrange": _text([-limit, limit])} if limit else {}
-        ET.SubElement(actuators, "motor", span, name=name, joint=name)
+        bounds = {"ctrlrange": _text([-limit, limit])} if limit else {}
+        ET.SubElement(actuators, "motor", bounds, name=name, joint=name)
     home = dict(zip(moving, robot.dynamics().gearing @ robot.home, strict=True))
     qpos = _text([home[joint.get("name")] for joint in world.iter("joint")])
     ET.SubElement(ET.SubElement(root, "keyframe"), "key", name="home", qpos=qpos)

@@ -24,9 +24,10 @@ from robodyn_control.robot import Robot
 
 FEW_TERMS_WEIGHT = 4.0
 """With as few coefficients as a rigid model has, the data can count for more against the prior."""
-SLOW, SLOW_WEIGHT = 0.05, 0.25
-"""Under the first share of its usual speed, a joint may stick, and its friction would bias the rest. Such
-examples get the second as their weight. With much less, the steps of dry friction would go unfitted."""
+SPEED_BANDS = (0.05, 0.15, 0.4)
+"""As shares of a joint's usual speed. In the first it may stick."""
+LEAST_WEIGHT = 0.25
+"""Of an example at low speed. With less, the steps of dry friction would go unfitted."""
 
 
 def normal_equations(
@@ -37,7 +38,7 @@ def normal_equations(
     mean: Vector,
     earlier: Structured | None = None,
 ) -> JointNormals:
-    """Of the change from ``mean``. An ``earlier`` fit gives the gears' load."""
+    """Of the change from ``mean``. An ``earlier`` fit gives the gears' load, and the examples' weights."""
     load = earlier.loads(*examples.motion)[1] if earlier else np.zeros_like(examples.torque)
 
     def part(
@@ -47,12 +48,24 @@ def normal_equations(
         columns *= weight[..., None]
         return columns, torque * weight - columns @ mean
 
-    parts = chunks(*examples.motion, examples.torque, load, speed_weights(examples))
+    parts = chunks(*examples.motion, examples.torque, load, speed_weights(examples, earlier))
     return JointNormals(examples, facts, (part(*rows) for rows in parts))
 
 
-def speed_weights(examples: Examples) -> Matrix:
-    return np.where(np.abs(examples.velocity) < SLOW * sizes(examples)[1], SLOW_WEIGHT, 1.0)
+def speed_weights(examples: Examples, model: Structured | None = None) -> Matrix:
+    """Where a joint stands or reverses, friction is far less predictable, and would bias the rest.
+
+    So each band of a joint's speed is weighted by the inverse of the ``model``'s error in it. With no model,
+    only the slowest band counts for less.
+    """
+    bands = np.digitize(np.abs(examples.velocity) / sizes(examples)[1], SPEED_BANDS)
+    weights = np.where(bands, 1.0, LEAST_WEIGHT)
+    squares = (model.predict(*examples.motion) - examples.torque).T ** 2 + 1e-300 if model else ()
+    for weight, square, band in zip(weights.T, squares, bands.T, strict=False):
+        variance = (np.bincount(band, square) + 10 * square.mean()) / (np.bincount(band) + 10)
+        # The speeds at which the joint runs share one weight, or fast motion would count for little.
+        weight[:] = np.sqrt(np.clip(variance[-1] / variance, LEAST_WEIGHT**2, 1))[band]
+    return weights
 
 
 def physical(prior: Structured, examples: Examples, posterior: Posterior, noise: Vector) -> Structured:

@@ -83,8 +83,9 @@ class Hypotheses:
                 return "each joint's effort has a scale of its own, as motor currents do"
             return f"the effort of {self._who(np.flatnonzero(signs < 0).tolist())} has the opposite sign"
 
-        starts = [guesses.tolist(), [np.median(guesses[self._fit.informative])] * self._count]
-        return Hypothesis("effort_scale", tuple(range(self._count)), correction, words, [0 * signs], starts)
+        none, usual = [0.0] * self._count, float(np.median(guesses[self._fit.informative]))
+        starts = [guesses.tolist(), [usual] * self._count]
+        return Hypothesis("effort_scale", tuple(range(self._count)), correction, words, [none], starts)
 
     def _scale_guesses(self) -> tuple[Vector, Vector]:
         """For each effort, the sign that friction calls for, and the scale that the links call for."""

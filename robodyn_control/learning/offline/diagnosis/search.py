@@ -51,7 +51,7 @@ class Account(NamedTuple):
     @property
     def cost(self) -> float:
         fitted = (finding for finding in self.findings if not finding.is_round)
-        return self.fit.cost + sum(TIE * len(f.values) + f.scatter @ f.scatter / 2 for f in fitted)
+        return self.fit.cost + sum(TIE * len(f.values) + float(f.scatter @ f.scatter) / 2 for f in fitted)
 
 
 def combined(findings: Sequence[Finding], joints: int) -> Correction:
@@ -134,8 +134,9 @@ class Search:
             if account.cost > before - 0.02:
                 break
         cause, values = account.findings[index]
-        nearest = min(cause.round_values or [values], key=lambda x: float(np.linalg.norm(x - values)))
-        return min(self._with(account, index, np.array(nearest, float)), account, key=_cost)
+        options = np.array(cause.round_values or values[None], float)
+        nearest = options[np.linalg.norm(options - values, axis=1).argmin()]
+        return min(self._with(account, index, nearest), account, key=_cost)
 
     def _improved(self, account: Account, index: int) -> Account:
         change = self.newton(account, index)[0]
