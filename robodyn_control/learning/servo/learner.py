@@ -258,8 +258,8 @@ class ServoLearner:
         for entry, weight in zip(entries, robustness, strict=True):
             entry.robustness = weight
         # An integrator may hunt. No trial could show that a correction within that error does harm.
-        hunts = (forward.dynamics.integral > 0) & (2 * forward.error > inverse.size)
-        inverse = replace(inverse, used=inverse.used & ~hunts)
+        integrates = forward.dynamics.integral + sum(entry.block.integrates for entry in entries) > 0
+        inverse = replace(inverse, used=inverse.used & ~(integrates & (2 * forward.error > inverse.size)))
         need = np.max([entry.block.need(inverse.lag, self._smoothing) for entry in entries], axis=0)
         self.model, self._unfitted = ServoModel(forward, inverse, need), 0
 
