@@ -165,7 +165,7 @@ def _columns(recorded: dict[Any, Any], notes: list[str]) -> dict[str, _Stamped]:
     filled = {name for name, own in parts.items() if any((np.abs(part[2]) > 0).any() for part in own)}
     available, series = {name[1:] for name in filled}, {}
     for name in (name for name in parts if name in filled or name[1:] not in available):
-        table = parts[name][0]
+        table: Any = parts[name][0]
         if len(parts[name]) > 1:
             table = (merged := np.hstack(parts[name]))[:, merged[1].argsort(kind="stable")]
         series["/".join(name)] = _Stamped(*table)

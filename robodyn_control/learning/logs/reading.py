@@ -271,7 +271,7 @@ def _assemble(parts: list[_Part], layout: Layout, expected: Sequence[str] | None
     pairs = _pair(parts[0], parts[-1], layout, named, notes)
     chosen = _choose(list(pairs), layout, expected, path)
     columns = {part.signal: [pairs[label][k] for label in chosen.values()] for k, part in enumerate(parts)}
-    series = {}
+    series: dict[str, _Series] = {}
     for source in dict.fromkeys((first, last)):
         own = [column for part in parts if part.source is source for column in columns[part.signal]]
         found = iter(read_series(source, own, layout))

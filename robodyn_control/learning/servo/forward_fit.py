@@ -173,7 +173,7 @@ class _Problem(NamedTuple):
         return cls._make(map(np.ascontiguousarray, arrays))
 
     def of_joints(self, joints: NDArray[np.intp]) -> "_Problem":
-        return self._make(each.take(joints, axis=1) for each in self)
+        return _Problem._make(each.take(joints, axis=1) for each in self)
 
     def errors(self, theta: Matrix) -> Matrix:
         """Replayed minus measured, for (joints, variants, parameters). Zero where a sample is not scored."""
