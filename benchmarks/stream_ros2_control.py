@@ -30,14 +30,16 @@ def hand(times: Vector) -> Matrix:
 
 
 def spell(send: Callable[[Vector], None], recorder: Recorder) -> float:
-    """The rms error in mrad, by the controller's own stamps."""
+    """The rms distance in mrad from the last target that was sent, since this process may be late too."""
     recorder.take(1000)
-    began = time.time()
+    began, sent = time.time(), [0.0]
     while (now := time.time() - began) < SPELL:
         send(hand(np.array([now]))[0])
+        sent.append(now)
         time.sleep(0.01 - now % 0.01)
     states = recorder.take(3)
-    return 1e3 * float(np.sqrt(np.square(states.position - hand(states.time - began)).mean()))
+    targets = hand(np.take(sent, np.searchsorted(sent[1:], states.time - began)))
+    return 1e3 * float(np.sqrt(np.square(states.position - targets).mean()))
 
 
 def main() -> None:
