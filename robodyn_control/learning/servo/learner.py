@@ -1,7 +1,7 @@
 """Learns a servo model while the arm works, in bounded memory, and starts again when the arm has changed."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from itertools import compress
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -257,9 +257,6 @@ class ServoLearner:
         )
         for entry, weight in zip(entries, robustness, strict=True):
             entry.robustness = weight
-        # An integrator may hunt. No trial could show that a correction within that error does harm.
-        integrates = forward.dynamics.integral + sum(entry.block.integrates for entry in entries) > 0
-        inverse = replace(inverse, used=inverse.used & ~(integrates & (2 * forward.error > inverse.size)))
         need = np.max([entry.block.need(inverse.lag, self._smoothing) for entry in entries], axis=0)
         self.model, self._unfitted = ServoModel(forward, inverse, need), 0
 
