@@ -279,8 +279,8 @@ def _assemble(parts: list[_Part], layout: Layout, expected: Sequence[str] | None
     names = list(chosen)
     if "effort" in series and not named:
         names = list(compress(names, used := _with_effort(names, series, notes, path)))
-        for group in (*columns.values(), *series.values()):
-            group[:] = compress(group, used)
+        columns = {signal: list(compress(group, used)) for signal, group in columns.items()}
+        series = {signal: list(compress(group, used)) for signal, group in series.items()}
     for signal, own_series in series.items():
         for name in (n for n, (_, x) in zip(names, own_series, strict=True) if not np.isfinite(x).any()):
             raise LogError(f"{path}: the {signal} of {name} is empty or NaN throughout")
