@@ -1,5 +1,6 @@
 """Names for array types. A ``Vector`` has one entry per joint unless its docstring says otherwise."""
 
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,3 +15,7 @@ Arrays: TypeAlias = dict[str, NDArray[Any]]
 def is_finite(arrays: Arrays) -> bool:
     """Whether every number among them is."""
     return all(np.isfinite(array).all() for array in arrays.values() if array.dtype.kind in "fc")
+
+
+def same(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
+    return first.keys() == second.keys() and all(np.array_equal(first[key], second[key]) for key in first)

@@ -203,8 +203,9 @@ class Tuning:
         """The least K_D / B over all poses and directions, in rad/s; 0 with no inertias."""
         if not len(self._links):
             return 0.0
-        if self._slowest[0] != (key := damping.tobytes()):
-            root, rotors = damping**-0.5, np.diag(lightness * self.robot.rotor_inertia)
+        if self._slowest[0] != (key := np.r_[damping, self.inertia].tobytes()):
+            root = np.sqrt(self.inertia / self._described_inertia / damping)  # A given inertia corrects B.
+            rotors = np.diag(lightness * self.robot.rotor_inertia)
             self._slowest = key, 1 / np.linalg.eigvalsh((self._links + rotors) * root * root[:, None]).max()
         return self._slowest[1]
 

@@ -19,7 +19,7 @@ from robodyn_control.modes import MODES, mode_class
 
 ROOT = Path(__file__).parents[1]
 _CONTROL = (
-    *("arrays", "errors", "files", "parameters", "signals", "tracking", "robot", "tuning", "estimation"),
+    *("arrays", "errors", "files", "parameters", "tracking", "signals", "robot", "tuning", "estimation"),
     *("models", "learning", "trajectories", "laws", "safety", "modes", "controller", "nodes"),
 )
 LAYERS = (*(f"robodyn_control.{name}" for name in _CONTROL), "robodyn_control", "robodyn_sim", "robodyn_cli")

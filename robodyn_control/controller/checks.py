@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from robodyn_control.arrays import Arrays, Vector
+from robodyn_control.arrays import Arrays, Vector, same
 from robodyn_control.errors import LawError, RobodynError
 from robodyn_control.laws.base import Law
 from robodyn_control.laws.registry import LAWS, describe
@@ -93,13 +93,13 @@ class _LawCheck:
         saved = deepcopy(state)
         with self._calling("configure"):
             law.configure()
-        self._require(_same(self._state(law), saved), "configure changes what was learnt")
+        self._require(same(self._state(law), saved), "configure changes what was learnt")
         if saved:
             with self._calling("restore"):
                 fresh.restore(deepcopy(saved))
-            self._require(_same(self._state(fresh), saved), "restore does not bring back what state gave")
+            self._require(same(self._state(fresh), saved), "restore does not bring back what state gave")
         self._run(law, repeat=False, first=_CYCLES)
-        self._require(_same(state, saved), "state gives its own arrays, and not copies of them")
+        self._require(same(state, saved), "state gives its own arrays, and not copies of them")
         with self._calling("reset"):
             law.reset()
         self._torque(law, self._probe)
@@ -126,11 +126,11 @@ class _LawCheck:
             with self._calling("adapt"):
                 law.adapt(tracking, self._tuning.period)
             self._require(
-                _same(dataclasses.asdict(tracking), dataclasses.asdict(untouched)),
+                same(dataclasses.asdict(tracking), dataclasses.asdict(untouched)),
                 "it writes into its Tracking, which the monitors read after it",
             )
         self._require(
-            _same(self._shared_values(), self._shared),
+            same(self._shared_values(), self._shared),
             "it writes into its Tuning or its Robot, which all laws share",
         )
         return torques
@@ -204,7 +204,3 @@ class _LawCheck:
             raise LawError(
                 f"{self._kind.name} on {self._robot.name}: {what} {verb} {describe(cause)}"
             ) from cause
-
-
-def _same(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
-    return first.keys() == second.keys() and all(np.array_equal(first[key], second[key]) for key in first)

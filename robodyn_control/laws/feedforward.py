@@ -90,9 +90,11 @@ class Feedforward(ProportionalIntegralDerivative):
     def adapt(self, tracking: Tracking, dt: float) -> None:
         """PID's integral of s = de/dt + Lambda e, with less of the term in e, which is its K_I.
 
-        A model that cancels friction takes away the damping that a strong integral leans on.
+        A model that cancels friction takes away the damping that a strong integral leans on. With less
+        K_I, a slow mode also bears the full k_i.
         """
-        self.integral -= dt * self.integral_gain * (tracking.s - self.share * self._relief * tracking.error)
+        gain = self.integral_gain + self.share * (self._full_gain - self.integral_gain)
+        self.integral -= dt * gain * (tracking.s - self.share * self._relief * tracking.error)
 
     def _demand(self, model: Model, q: Vector, v: Vector, a: Vector) -> tuple[Vector, float]:
         """The model's torque less what the arm adds itself, faded as far as any of its terms is."""

@@ -39,8 +39,8 @@ class ProportionalIntegralDerivative(Law):
 
     def configure(self) -> None:
         tuning = self.tuning
-        share = tuning.gains.loaded_share if tuning.closes_loop else 1.0
-        self.integral_gain = tuning.parameters["pid.integral_gain"] * share * tuning.pace * tuning.damping
+        self._full_gain = tuning.parameters["pid.integral_gain"] * tuning.pace * tuning.damping
+        self.integral_gain = self._full_gain * (tuning.gains.loaded_share if tuning.closes_loop else 1.0)
 
     def torque(self, tracking: Tracking) -> Vector:
         return self.integral - self.tuning.damping * tracking.s

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from robodyn_control.arrays import Arrays, Matrix, Vector, is_finite
+from robodyn_control.arrays import Arrays, Matrix, Vector, is_finite, same
 from robodyn_control.errors import ModelError, RobodynError, RobotError, StateError
 from robodyn_control.estimation.estimator import KalmanEstimator
 from robodyn_control.laws.base import Law
@@ -188,23 +188,35 @@ class LawStore:
                     states[name] = state
         return states | self._foreign
 
+    @contextmanager
+    def atomically(self) -> Iterator[None]:
+        """After a ``RobodynError`` in here, each law whose state has changed gets it back."""
+        before = self.states()
+        try:
+            yield
+        except RobodynError:
+            for name, law in self._laws.items():
+                with self._guard(name):
+                    # One that was built in here has only its first checkpoint.
+                    if not same(self._state(name), old := before.get(name, self._checkpoints[name][0])):
+                        law.restore(old)
+            raise
+
     def restore(self, states: Mapping[str, Arrays]) -> None:
         """Take all of ``states``, or raise ``StateError`` and change nothing."""
-        before, foreign = {}, dict(states)
-        for name in states.keys() & self._tuning.parameters.declarations["law"].choices:
-            try:
-                law = self[name]
-                if name in self._laws:
-                    before[name] = self._state(name)
-                    law.restore(states[name])
-                    del foreign[name]
-            except RobodynError as cause:
-                for other, state in before.items():
-                    with self._guard(other):
-                        self._laws[other].restore(state)
-                raise StateError(str(cause)) from cause
-            except _FAILURES as cause:
-                self._failed(name, cause)
+        known, foreign = states.keys() & self._tuning.parameters.declarations["law"].choices, dict(states)
+        with self.atomically():
+            # The running law comes last, so that another's refusal does not disturb it.
+            for name in sorted(known, key=lambda name: name == self.name):
+                try:
+                    law = self[name]
+                    if name in self._laws:
+                        law.restore(states[name])
+                        del foreign[name]
+                except RobodynError as cause:
+                    raise StateError(str(cause)) from cause
+                except _FAILURES as cause:
+                    self._failed(name, cause)
         self._foreign = {name: kept for name, kept in self._foreign.items() if name not in states} | foreign
         for name in states.keys() - foreign.keys():
             self.commit(name)

@@ -104,7 +104,8 @@ class LawMode(Mode):
 
     def set_parameters(self, changes: Mapping[str, Any]) -> None:
         before = self.laws.name
-        super().set_parameters(changes)
+        with self.laws.atomically():
+            super().set_parameters(changes)
         if self.laws.name != before:
             self._forget_windows()
             self.laws.reset()

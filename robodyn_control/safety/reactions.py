@@ -8,7 +8,7 @@ from robodyn_control.arrays import Vector
 from robodyn_control.robot import Robot
 from robodyn_control.tracking import Setpoint
 from robodyn_control.trajectories.joining import brake
-from robodyn_control.trajectories.spline import Spline
+from robodyn_control.trajectories.spline import Spline, move_time
 from robodyn_control.tuning import Tuning, top_speed
 
 _HARDER = 2.0
@@ -19,8 +19,6 @@ _FIRM = 30.0
 """Rad/s. Below this bandwidth the feedback is too soft for that, and the clearance grows as K_P falls."""
 _QUICKEST = 0.3
 """Seconds. A quicker retreat would be a jolt of its own."""
-_PEAK_VELOCITY, _PEAK_ACCELERATION = 1.9, 5.8
-"""Of a minimum-jerk move of unit length and duration."""
 
 _LIGHTER = 5.0
 """A floating arm has this many times less damping than K_D, and still stops within 0.15 s."""
@@ -38,14 +36,10 @@ def brake_arm(robot: Robot, position: Vector, velocity: Vector) -> Spline:
 
 def give_way(robot: Robot, braking: Spline, shift: Vector) -> Spline:
     """``braking``, which starts at the time 0, and meanwhile a move by ``shift`` within the limits."""
-    rest, still = braking.final_position, np.zeros((2, len(shift)))
+    rest = braking.final_position
     shift = (rest + shift).clip(np.minimum(robot.lower, rest), np.maximum(robot.upper, rest)) - rest
-    seconds = max(
-        _QUICKEST,
-        (_PEAK_VELOCITY * np.abs(shift) / robot.velocity_limit).max(),
-        np.sqrt(_PEAK_ACCELERATION * np.abs(shift) / robot.acceleration_limit).max(),
-    )
-    return braking + Spline.through([0, seconds], Setpoint(np.array([0 * shift, shift]), still, still))
+    seconds = max(_QUICKEST, float(move_time(shift, robot.velocity_limit, robot.acceleration_limit)))
+    return braking + Spline.rest_to_rest([0, seconds], np.array([0 * shift, shift]))
 
 
 def clearing(apart: Vector, push: Vector, tuning: Tuning | None) -> Vector:

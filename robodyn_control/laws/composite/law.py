@@ -214,8 +214,8 @@ class Composite(ModelBased):
             return
         state = migrated(state, self.robot, self.estimator)
         self.require(state, {name: array.shape for name, array in self.estimator.state().items()})
-        self.estimator.restore(state)
         self.wavelets.restore({k.removeprefix("wavelets/"): v for k, v in state.items() if "/" in k})
+        self.estimator.restore(state)
         self.p, self.integral = self.estimator.p, np.zeros(self.robot.joints)
 
     def status(self) -> dict[str, Any]:

@@ -179,7 +179,8 @@ class WaveletLaw(Law):
     def restore(self, state: Arrays) -> None:
         units = {"x_unit": self.domain.unit, "v_unit": self._v_unit}
         self.require(state, {name: unit.shape for name, unit in units.items()})
-        if not all(np.allclose(state[name], unit) for name, unit in units.items()):
+        unused = np.array_equal(state.get("weights", ()), np.zeros_like(self.network.weights[:1]))
+        if not (unused or all(np.allclose(state[name], unit) for name, unit in units.items())):
             raise StateError(f"the state of {self.name} was learnt with other joint limits or wavelet units")
         self.network.load(state, f"the state of {self.name}")
 

@@ -39,7 +39,7 @@ class LeastSquares:
         network: Holds the weights. A filter's own mean is only c, and d in the place of W_0's offset.
         shares: (joints, len(v)): each weight's variance, beside that of the joint's own acceleration.
         tuning: The arm and its effort limits.
-        memory: Seconds for which a wavelet's activity counts.
+        memory: Seconds for which a wavelet's activity, and what it has learnt, count.
 
     Attributes:
         slopes: (joints, joints): each joint's c.
@@ -113,7 +113,7 @@ class LeastSquares:
         if active[row := active.argmax()] > 2 * self._activity[place := self._activity.argmin()]:
             rows[place], self._activity[place] = row, active[row]
             self._nodes[place] = node = tuple(network.index[row].tolist())
-            share = 2.0 ** (COARSE - node[0]) / (1 + network.age[row])
+            share = 2.0 ** (COARSE - node[0]) / (1 + min(network.age[row], self._memory))
             block = slice((place + 1) * self._width, (place + 2) * self._width)
             for kalman, prior in zip(self._filters, self._priors, strict=True):
                 kalman.p[block] = kalman.P[block] = kalman.P[:, block] = 0

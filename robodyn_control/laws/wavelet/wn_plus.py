@@ -96,9 +96,11 @@ class WaveletPlus(WaveletLaw):
         """One window's update, spread over cycles. It ends if the nodes change meanwhile."""
         if not self._window.full:  # A gap has emptied it since.
             return
-        mean = self._window.average()
+        mean, rows = self._window.average(), self.network.rows
         yield
-        rows, sign = self.network.rows, mean.shares.dot(mean.signs)
+        if self.network.rows is not rows:
+            return
+        sign = mean.shares.dot(mean.signs)
         _, _, psi, v = self.inputs(fold(self.robot, mean.q), mean.qd, mean.qdd, sign, mean.qd)
         for joint, change in self._fit.update(mean, psi, v, dt):
             change[0, -1] = -self.psi.dot(change).dot(self.v)
@@ -109,6 +111,8 @@ class WaveletPlus(WaveletLaw):
 
     def manage(self, nearest: list[Index], error: float) -> None:
         network, cell = self.network, nearest[0]
+        if len(self.psi) == len(network.weights):
+            list(self._work)  # At a low rate, new nodes would otherwise keep the last joints from their turn.
         if not (row := network.find(cell)):
             self._cover(cell)
             return

@@ -1,4 +1,5 @@
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from robodyn_control.controller import declarations
 from robodyn_control.errors import StateError
 from robodyn_control.files import read_arrays
 from robodyn_control.laws import LAWS
+from robodyn_control.models import Rigid, save_model
 
 SCARA = load_robot("scara")
 STATE_V1 = Path(__file__).parent / "data" / "axis_state_v1.npz"
@@ -80,6 +82,39 @@ def test_a_bad_state_is_refused_and_changes_nothing(change, cause, tmp_path):
     with pytest.raises(StateError, match=cause):
         controller.load_state(tmp_path / "bad.npz")
     assert not controller.status().learnt["coulomb"].any()
+
+
+def test_a_refusal_leaves_the_running_law_exactly_as_it_was(tmp_path):
+    save_model(Rigid.from_robot(SCARA), tmp_path / "rigid.npz")
+    refused, untouched = Loop("composite"), Loop("composite")
+    for loop in (refused, untouched):
+        loop.run(1.0, push=lambda: np.array([10.0, 0.0]))
+    state = refused.controller.state()
+    with pytest.raises(StateError):
+        refused.controller.restore(state | {"mba": {"parameters": np.zeros(1)}})
+    with pytest.raises(StateError):
+        refused.controller.restore({"composite": state["composite"] | {"noise": np.zeros(5)}})
+    np.testing.assert_array_equal(refused.run(0.1), untouched.run(0.1))
+    learnt = refused.controller.state()["composite"]["parameters"]
+    files = {"composite.model": tmp_path / "rigid.npz", "feedforward.model": tmp_path / "missing.npz"}
+    with pytest.raises(RobodynError, match="missing"):
+        refused.controller.set_parameters(files | {"law": "feedforward"})
+    np.testing.assert_array_equal(refused.controller.state()["composite"]["parameters"], learnt)
+
+
+def test_a_state_of_composite_outlives_a_change_of_the_velocity_limit():
+    (loop := Loop("composite")).run(0.5)
+    slower = Controller(replace(SCARA, velocity_limit=SCARA.velocity_limit / 2), "composite")
+    slower.restore(saved := loop.controller.state())
+    np.testing.assert_array_equal(slower.state()["composite"]["parameters"], saved["composite"]["parameters"])
+
+
+def test_a_given_inertia_corrects_a_description_that_is_too_heavy():
+    arm = load_robot("arm6")
+    right = Controller(arm, "pid").tuning
+    heavy = replace(arm.changed(mass_scale=30), rotor_inertia=30 * arm.rotor_inertia)
+    corrected = Controller(heavy, "pid", parameters={"inertia": right.inertia}).tuning
+    assert (corrected.gains.coupling, corrected.gains.loaded_share) == (0, 1)
 
 
 def test_a_wrong_number_of_joints_is_refused():

@@ -73,6 +73,15 @@ def test_a_restart_begins_below_the_first_runs_error(law, tmp_path):
     assert again.error_mm < 0.7 * first.error_mm_at(3.0)
 
 
+def test_an_hour_of_rest_does_not_keep_wn_plus_from_learning_a_new_load():
+    errors, state = [], trained("wn_plus")[1].state()["wn_plus"]
+    for rested in (0, 3600):
+        simulation = Simulation(Scenario("scara", "wn_plus", 8.0, {"plant.payload_mass": 6.0}))
+        simulation.mode.restore({"wn_plus": state | {"age": state["age"] + rested}})
+        errors.append(simulation.run().error_mm_at(8.0, 3.0))
+    assert errors[1] < 1.3 * errors[0]
+
+
 @pytest.mark.parametrize("law", ["nn", "wn_plus"])
 def test_a_state_that_lacks_or_garbles_any_array_is_refused_and_changes_nothing(law):
     state = trained(law)[1].state()[law]
