@@ -134,8 +134,7 @@ def accuracy(arguments, folder):
             scores = f"{found['nmse']:.2g} ({promised['nmse']:.2g}{'?' if warnings else ''})"
             print(f"{case.name}, {name}{chosen}: {scores} in {seconds:.0f} s. {warnings}", flush=True)
             cells[name] = f"`{promised['kind']}`" if chosen else scores
-        if case.name != "TIAGo":  # No model of it beats a constant.
-            rows.append((case.name, *(cells.get(name, "not run") for name in COLUMNS)))
+        rows.append((case.name, *(cells.get(name, "not run") for name in COLUMNS)))
         if case.name == "UR10e":
             # Columns 20 to 25 are the currents that the arm's own model asks for.
             measured, own = (

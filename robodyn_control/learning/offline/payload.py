@@ -36,6 +36,8 @@ from robodyn_control.robot.uncertainty import at_tip, moving_mass, payload_uncer
 
 ROUNDS = 4
 """The gears' loss, the scales and the weights each follow the payload of the round before."""
+SLOW_WEIGHT = 0.03
+"""Of an example at low speed: far less than in training, as friction there is of no interest."""
 FRICTION_DRIFT = 0.3
 """How far friction changes with warmth and load, as a share of what is unknown before any log."""
 SCALE_ERROR = 0.03
@@ -153,6 +155,7 @@ def estimate_payload(dataset: Dataset, robot: Robot, model: Model) -> Payload:
         normal += Normal.of(before * (used / noise)[:, None], np.zeros(before.shape[:2]))
         posterior = normal.solve(np.ones(columns.shape[2]))
         error = target - columns @ posterior.mean
+        weights = speed_weights(examples, error, SLOW_WEIGHT)
         noise = np.maximum(np.sqrt(np.mean((weights * error) ** 2, axis=0)), LEAST_NOISE * usual[0])
         found = scale * posterior.mean[:LINK_PARAMETERS]
         root = posterior.root(np.eye(LINK_PARAMETERS, columns.shape[2])) * scale

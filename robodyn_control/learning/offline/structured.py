@@ -40,6 +40,7 @@ def normal_equations(
 ) -> JointNormals:
     """Of the change from ``mean``. An ``earlier`` fit gives the gears' load, and the examples' weights."""
     load = earlier.loads(*examples.motion)[1] if earlier else np.zeros_like(examples.torque)
+    error = earlier.predict(*examples.motion) - examples.torque if earlier else None
 
     def part(
         q: Matrix, v: Matrix, a: Matrix, torque: Matrix, load: Matrix, weight: Matrix
@@ -48,23 +49,23 @@ def normal_equations(
         columns *= weight[..., None]
         return columns, torque * weight - columns @ mean
 
-    parts = chunks(*examples.motion, examples.torque, load, speed_weights(examples, earlier))
+    parts = chunks(*examples.motion, examples.torque, load, speed_weights(examples, error))
     return JointNormals(examples, facts, (part(*rows) for rows in parts))
 
 
-def speed_weights(examples: Examples, model: Structured | None = None) -> Matrix:
+def speed_weights(examples: Examples, error: Matrix | None = None, least: float = LEAST_WEIGHT) -> Matrix:
     """Where a joint stands or reverses, friction is far less predictable, and would bias the rest.
 
-    So each band of a joint's speed is weighted by the inverse of the ``model``'s error in it. With no model,
-    only the slowest band counts for less.
+    So each band of a joint's speed is weighted by the inverse of its own ``error``, down to ``least``. With
+    no error, only the slowest band counts for less.
     """
     bands = np.digitize(np.abs(examples.velocity) / sizes(examples)[1], SPEED_BANDS)
-    weights = np.where(bands, 1.0, LEAST_WEIGHT)
-    squares = (model.predict(*examples.motion) - examples.torque).T ** 2 + 1e-300 if model else ()
+    weights = np.where(bands, 1.0, least)
+    squares = () if error is None else error.T**2 + 1e-300
     for weight, square, band in zip(weights.T, squares, bands.T, strict=False):
         variance = (np.bincount(band, square) + 10 * square.mean()) / (np.bincount(band) + 10)
         # The speeds at which the joint runs share one weight, or fast motion would count for little.
-        weight[:] = np.sqrt(np.clip(variance[-1] / variance, LEAST_WEIGHT**2, 1))[band]
+        weight[:] = np.sqrt(np.clip(variance[-1] / variance, least**2, 1))[band]
     return weights
 
 
