@@ -339,7 +339,7 @@ class PositionMode(ServoMode):
     def _braking(self) -> tuple[float, Spline]:
         """The command of the last dead time is already on its way. The rest of its lead can be taken back."""
         self._align()
-        soonest = self.time + self._driver.latency + self._handover * self._stamps
+        soonest = self.time + (self._handover if self._stamps else self._driver.latency)
         if (model := self._leading) and not self._driver.idle:
             lag, delay = model.inverse.lag, model.inverse.delay
             soonest += float((np.minimum(delay, lag) if self._model else lag).max())
