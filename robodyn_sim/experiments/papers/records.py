@@ -107,26 +107,30 @@ class Claim(NamedTuple):
     statement: str
     test: Sequence[Comparison]
     """The claim holds if all of these do."""
-    otherwise: Sequence[Comparison] = ()
-    """Failing that, it holds under conditions if any entry of these does."""
+    otherwise: Sequence[Sequence[Comparison]] = ()
+    """Failing that, it holds under conditions if all of one such group do, for any entry."""
     beside: Sequence[Comparison] = ()
     """These are shown, and do not count."""
 
     def judged(self, records: Records) -> dict[str, str]:
-        entry = {"statement": self.statement, "test": " and ".join(each.text() for each in self.test)}
+        entry = {"statement": self.statement, "test": _joined(self.test)}
         try:
             holds = all(each.outcomes(records).all() for each in self.test)
-            elsewhere = any(each.outcomes(records).any() for each in self.otherwise)
-            measured = "; ".join(each.text(records) for each in self.test)
-            conditions = " ".join(
-                f"{role} {each.text()}: {each.text(records)}."
-                for role, group in (("Failing that,", self.otherwise), ("Not counted:", self.beside))
-                for each in group
+            elsewhere = any(
+                np.all([each.outcomes(records) for each in g], axis=0).any() for g in self.otherwise
             )
+            measured = _joined(self.test, records)
+            groups = [("Failing that,", group) for group in self.otherwise]
+            groups += [("Not counted:", [each]) for each in self.beside]
+            conditions = " ".join(f"{role} {_joined(g)}: {_joined(g, records)}." for role, g in groups)
         except MissingRecord as cause:
             return entry | {"verdict": UNKNOWN, "measured": str(cause), "conditions": ""}
         verdict = HOLDS if holds else CONDITIONAL if elsewhere else FAILS
         return entry | {"verdict": verdict, "measured": measured, "conditions": conditions}
+
+
+def _joined(comparisons: Sequence[Comparison], records: Records | None = None) -> str:
+    return " and ".join(each.text(records) for each in comparisons)
 
 
 Chart = Callable[..., AbstractContextManager[Figure]]

@@ -37,7 +37,7 @@ CLAIMS = {
     "wn_plus_overtakes_nn": Claim(
         "WN+ overtakes NN in a short time.",
         [Comparison("wn_plus", "<", "nn")],
-        [Comparison(ours, "<", theirs) for ours, theirs in MATCHES.values()],
+        [[Comparison(ours, "<", theirs)] for ours, theirs in MATCHES.values()],
         [
             Comparison(IMPROVED, "<", "nn"),
             *(Comparison("wn_plus", "<", nn) for nn in ("nn_dense", "nn_frozen")),
@@ -46,7 +46,7 @@ CLAIMS = {
     "wn_plus_beats_mba_minus": Claim(
         "WN+ is more accurate than MBA-, which in the paper has no friction terms.",
         [Comparison("wn_plus", "<", other) for other in ("mba_minus", "mba_minus_frictionless")],
-        [Comparison("wn_plus", "<", "mba_minus_frictionless")],
+        [[Comparison("wn_plus", "<", "mba_minus_frictionless")]],
         [Comparison(IMPROVED, "<", "mba_minus")],
     ),
     "tighter_threshold": Claim(
@@ -69,9 +69,12 @@ CLAIMS = {
         ],
     ),
     "wn_plus_smaller_than_wn": Claim(
-        "WN+ ends with a simpler network than WN, at the same insertion threshold.",
+        "WN+ ends with a simpler network than WN.",
         [_FEWER_NODES],
-        [_FEWER_NODES],
+        [
+            [_FEWER_NODES],
+            *([Comparison(f"{run}.nodes", "<", "wn.nodes"), Comparison(run, "≤", "wn")] for run in _TABLE_4),
+        ],
         [Comparison("wn_plus_thresholds", "≤", "wn_thresholds")],
     ),
     "wn_plus_needs_less_tuning": Claim(

@@ -50,7 +50,8 @@ class Variant(NamedTuple):
 
 
 _MEASURED, _FRICTIONLESS = {"networks.measured_inputs": True}, {"mba.friction": False}
-_GREEDY = {"wn_plus.error_threshold": 5e-4, "wn_plus.insertion_threshold": 0.005}
+_GREEDY: dict[str, Any] = {"wn_plus.error_threshold": 5e-4, "wn_plus.insertion_threshold": 0.005}
+_FRICTION = {"wavelet.friction": True, "wavelet.constant_share": 8.0}
 _OUTSIDE = {"plant.start": -1.2, "wavelet.lower": -0.3, "wavelet.upper": 1.87}
 """A start and a domain from which the reference spends part of each period outside."""
 _EQUIVALENT = _OUTSIDE | {"wavelet.sliding_gain": 0.0}
@@ -81,6 +82,8 @@ VARIANTS = {
     "nn_measured": Variant("NN, measured inputs", "nn", _MEASURED),
     "wn_plus_measured": Variant("WN+, measured inputs", "wn_plus", _MEASURED),
     "wn_plus_greedy": Variant("WN+, thresholds of 0.5 and 5 mrad", "wn_plus", _GREEDY),
+    "wn_plus_friction": Variant("WN+, a friction term and a faster constant node", "wn_plus", _FRICTION),
+    "wn_plus_both": Variant("WN+, those and the low thresholds", "wn_plus", _GREEDY | _FRICTION),
     **{f"nn_gain_{g:g}": Variant(f"NN, gain {g:g}", "nn", {"nn.adaptation_gain": g}) for g in GAINS},
     **{
         f"wn_plus_gain_{g:g}": Variant(f"WN+, gain {g:g}", "wn_plus", {"wavelet.adaptation_gain": g})
@@ -92,6 +95,8 @@ MATCHES = {
     **{f"Both with a gain of {g:g} /s": (f"wn_plus_gain_{g:g}", f"nn_gain_{g:g}") for g in GAINS},
     "Both fed the measured motion": ("wn_plus_measured", "nn_measured"),
     "WN+ with very low thresholds": ("wn_plus_greedy", "nn"),
+    "WN+ with a friction term": ("wn_plus_friction", "nn"),
+    "WN+ with both of these": ("wn_plus_both", "nn"),
 }
 """Further pairs of runs, in which NN is never worse off than WN+."""
 

@@ -32,7 +32,7 @@ CLAIMS = {
     "mlp_cuts_lag_accelerating": Claim(
         "It does so particularly while the axis accelerates.",
         [Comparison("asymmetric_load.cut_mrad.otherwise", "<", "asymmetric_load.cut_mrad.accelerating")],
-        [Comparison("constant_inertia.cut_mrad.otherwise", "<", "constant_inertia.cut_mrad.accelerating")],
+        [[Comparison("constant_inertia.cut_mrad.otherwise", "<", "constant_inertia.cut_mrad.accelerating")]],
     ),
     "mlp_predicts_six_axes": Claim(
         "On six axes with 8 kg, 10000 examples give a fairly good prediction of a random movement.",

@@ -97,6 +97,12 @@ def test_the_improved_law_is_reported_and_wins_nothing():
     assert found["verdict"] == FAILS and f"{IMPROVED} < nn: 0.1 < 0.2" in found["conditions"]
 
 
+@pytest.mark.parametrize(("error", "verdict"), [(0.3, CONDITIONAL), (0.2, FAILS)])
+def test_fewer_nodes_are_a_condition_only_with_no_more_error(error, verdict):
+    changes = CONTRARY["wn_plus_smaller_than_wn"] | {"wn": {"nodes": 50, "error_mm": error}}
+    assert judged("wn_plus_smaller_than_wn", changes)["verdict"] == verdict
+
+
 def test_winning_one_fair_match_is_a_condition():
     found = judged("wn_plus_overtakes_nn", every("nn", error_mm=0.2) | {"wn_plus_greedy": {"error_mm": 0.1}})
     assert found["verdict"] == CONDITIONAL
