@@ -6,7 +6,7 @@ In a loop of your own, call ``correct(robot)`` before ``robot.connect()``.
 import logging
 import math
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, fields
 from importlib import import_module
 from pkgutil import iter_modules
@@ -25,6 +25,8 @@ from robodyn_control.learning.logs.names import is_accessory
 
 _UNITS = {"rad": 1.0, "deg": math.pi / 180}
 _SPANS = {MotorNormMode.RANGE_M100_100: 200, MotorNormMode.RANGE_0_100: 100}
+_SILENCE = 0.25
+"""Seconds with no action after which they have ended: four periods of the slowest loop."""
 _log = logging.getLogger("robodyn")
 
 
@@ -49,6 +51,8 @@ class _Corrected(Robot):
     """Stands before the robot's own class, whose ``send_action`` and its limits have the last word."""
 
     robodyn: "_Stream | None" = None
+    _last: dict[str, Any] | None = None
+    _acted = math.inf
 
     def connect(self, *arguments: Any, **named: Any) -> None:
         super().connect(*arguments, **named)
@@ -58,6 +62,8 @@ class _Corrected(Robot):
         now, observation = time.monotonic(), super().get_observation()
         if self.robodyn:
             self.robodyn.observe(now, observation)
+            if now - self._acted > _SILENCE:
+                self._settle()
         return observation
 
     def send_action(self, action: dict[str, Any]) -> dict[str, Any]:
@@ -66,17 +72,26 @@ class _Corrected(Robot):
             return super().send_action(action)
         command = self.robodyn.command(action)
         sent = super().send_action(action | command)
+        self._last, self._acted = action if command else None, time.monotonic()
         whole = {key for key in command if math.isclose(sent.get(key, math.nan), command[key], abs_tol=1e-4)}
         self.robodyn.obeyed = len(whole) == len(self.robodyn.keys)
         return sent | {key: action[key] for key in whole}
 
     def disconnect(self) -> None:
-        stream, self.robodyn = self.robodyn, None
-        try:
-            super().disconnect()
-        finally:
+        stream = self.robodyn
+        with ExitStack() as afterwards:
             if stream:
-                stream.close()
+                afterwards.callback(stream.close)
+            afterwards.callback(super().disconnect)
+            afterwards.callback(setattr, self, "robodyn", None)
+            self._settle()
+
+    def _settle(self) -> None:
+        """Actions that end in motion would leave their lead in the motors, so the last is sent as it came."""
+        action, self._last = self._last, None
+        if action and self.robodyn:
+            self.robodyn.obeyed = False
+            super().send_action(action)
 
 
 class _Stream:

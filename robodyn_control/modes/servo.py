@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from importlib import import_module
-from threading import Thread, main_thread
+from threading import Thread, current_thread
 from time import monotonic
 from typing import Any
 
@@ -70,7 +70,7 @@ class ServoMode(PointsMode):
         """A mode that is in the loop learns there, and not in the thread itself."""
         self._other_laws: dict[str, Arrays] = {}
         self._jobs: deque[Job] = deque(maxlen=_WAITING_JOBS)
-        self._thread, self._real_time, self._wall = Thread(), False, monotonic()
+        self._thread, self._real_time, self._wall = Thread(), False, (monotonic(), 0.0)
         self._block, self._restarted, self._rollbacks = 0.0, 0.0, 0
         self._clamped: list[str] = []
 
@@ -95,7 +95,7 @@ class ServoMode(PointsMode):
         """Return once all that has been recorded is learnt."""
         if self._thread.is_alive():
             self._thread.join()
-        self._drain()
+        self._drain(current_thread())
 
     def status(self) -> Status:
         """``learnt`` has ``lag``, ``error`` and ``uncorrected_error`` once there has been motion."""
@@ -141,7 +141,7 @@ class ServoMode(PointsMode):
 
     def _restart_recording(self, time: float) -> None:
         self._block = self._restarted = time
-        self._wall = monotonic()
+        self._wall = monotonic(), time
 
     def _watch(self, state: State, command: Vector) -> None:
         """Judge a state, with the driver's command at its time.
@@ -165,11 +165,11 @@ class ServoMode(PointsMode):
         if due := state.time >= self._block + BLOCK_TIMES[-1]:
             self._queue(self._learn_block, self._block + BLOCK_TIMES)
             self._block += BLOCK * STEP
-            self._real_time = monotonic() - self._wall > BLOCK * STEP / 2
+            self._real_time = monotonic() - self._wall[0] > (state.time - self._wall[1]) / 2
             self.history.needed_since = self._needed_since() - CONTEXT
         self._catch_up()
         if due:
-            self._wall = monotonic()
+            self._wall = monotonic(), state.time
 
     def _queue(self, learn: Callable[[ServoLaw, Stretch], None], times: Vector) -> None:
         """Copying the samples costs the loop little. All other work on them can be left to the background."""
@@ -181,14 +181,14 @@ class ServoMode(PointsMode):
         if not (self._real_time if self._background is None else self._background):
             self.learn()
         elif not self._thread.is_alive():
-            self._thread = Thread(target=self._drain, args=[self._process], name="learning")
+            self._thread = Thread(target=self._drain, args=[current_thread(), self._process], name="learning")
             self._thread.start()
 
-    def _drain(self, process: LearningProcess | None = None) -> None:
-        """A program that has ended waits for one piece of learning at most."""
-        while self._jobs and main_thread().is_alive():
+    def _drain(self, loop: Thread, process: LearningProcess | None = None) -> None:
+        """A program whose ``loop`` has ended waits for one piece of learning at most."""
+        while self._jobs and loop.is_alive():
             job, law = self._jobs.popleft(), self._law
-            learnt = process.run(job, law) if process else job.run(law)
+            learnt = process.run(job, law) if process else copy.copy(job.run(law))
             self.events.extend(learnt.messages)
             # Without the lock, which a caller of ``learn`` may hold. A restored law must not be replaced.
             if self._law is law:

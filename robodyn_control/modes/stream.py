@@ -17,6 +17,7 @@ from robodyn_control.models.servo.forward import within
 from robodyn_control.models.servo.model import ServoModel
 from robodyn_control.modes.learning_process import LearningProcess
 from robodyn_control.modes.messages import State
+from robodyn_control.modes.observer import Observation
 from robodyn_control.modes.servo import ServoMode
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
@@ -35,6 +36,8 @@ _PERIOD_GAIN = 0.1
 """The usual period follows that of about ten cycles."""
 _LATE = 2.5
 """Periods. After a longer cycle, the stream's own step is large enough."""
+_SAME = 1e-6
+"""Radians: the rounding of a single-precision angle."""
 _UNASKED = {"velocity_limit": "limits.velocity", "tracking_error_limit": "limits.tracking_error"}
 """A stream may jump, so these faults stop it only if the user has set their limit."""
 
@@ -56,7 +59,8 @@ class StreamMode(ServoMode):
         self._zero: Vector = np.zeros(robot.joints)
         self._addition: Vector = self._zero
         self._share, self._rested = 0.0, math.inf
-        self._measured: list[list[float]] = []
+        self._measured: list[Vector] = []
+        self._echoed, self._now, self._blind = self._zero, -math.inf, 0.0
         self._corrector = StreamCorrector(robot.home)
         self._terms: tuple[ServoModel, Terms] | None = None
         self._imitated: tuple[Terms, list[int]] | None = None
@@ -194,10 +198,23 @@ class StreamMode(ServoMode):
     def _sent_for(self, time: float) -> Vector:
         return self._sent
 
+    def _receive(self, state: State) -> Observation:
+        if state.time > self._now:
+            self._now = min(state.time, self._now + _LATE * self._period)
+        return super()._receive(state)
+
     def _repeat(self) -> Vector:
-        """With no usable state, the stream goes on with the last correction."""
-        if isinstance(self._wanted, np.ndarray):
-            self._sent, self._bare = self.between_states(), self._wanted
+        """With no usable state the stream goes on. If that lasts, its correction fades to the sag alone."""
+        bare = self._wanted.at(self._now) if isinstance(self._wanted, Chunk) else self.aim
+        addition, self._blind = self._addition, self._blind + self._period
+        if self._blind > _FADE and self._terms and self._wanted is not None:
+            sag = self._share * within(self._terms[1].loads(bare)[0], self._limits.distance)
+            addition = addition + self._period / _FADE * (sag - addition)
+        return self._send(bare + addition, bare, self._period)
+
+    def _send(self, command: Vector, bare: Vector, h: float) -> Vector:
+        self._sent = self._within_limits(command, bare, h)
+        self._bare, self._addition = bare, self._sent - bare
         return self._sent.copy()
 
     def _points(self, state: State) -> Vector:
@@ -208,20 +225,25 @@ class StreamMode(ServoMode):
         h = min(h, _LATE * self._period)
         addition = self._addition_for(state.time, h, bare, measured)
         addition = self._paced(addition, bare, min(h, self._period), late or self._corrector.jumped)
-        self._sent = self._within_limits(bare + self._unless_echoed(addition, bare, measured), bare, h)
-        self._bare, self._addition, self._new = bare, self._sent - bare, False
+        command = self._send(bare + self._unless_echoed(addition, bare, measured, h), bare, h)
+        self._now, self._blind, self._new = state.time, 0.0, False
         self._watch(state, self._sent)
-        return self._sent.copy()
+        return command
 
-    def _unless_echoed(self, addition: Vector, bare: Vector, measured: Vector) -> Vector:
-        """A source that returns the measured pose wants the arm to stand, and must not feed an error back."""
-        self._measured = [measured.tolist(), *self._measured[:2]]
-        if not (self._share and self._terms and bare.tolist() in self._measured):
+    def _unless_echoed(self, addition: Vector, bare: Vector, measured: Vector, h: float) -> Vector:
+        """A source that returns a measured position wants that joint to stand, and must feed no error back.
+
+        One joint alone may meet its target by chance, so it counts only if that lasts.
+        """
+        self._measured = [measured, *self._measured[:2]]
+        equal = np.abs(bare - self._measured).min(axis=0) < _SAME
+        self._echoed = (self._echoed + h) * equal
+        if not (self._share and self._terms and (echo := equal.all() | (self._echoed > _FADE)).any()):
             return addition
         model, terms = self._terms
         sag, friction = terms.loads(bare)
-        band = friction + model.forward.tolerance()
-        return within(sag + within(self._sent - bare - sag, band), self._limits.distance)
+        held = sag + within(self._sent - bare - sag, friction + model.forward.tolerance())
+        return np.where(echo, within(held, self._limits.distance), addition)
 
     def _within_limits(self, command: Vector, bare: Vector, h: float) -> Vector:
         """Of velocity and position. The bare stream may pass them, and the correction then adds nothing."""
@@ -238,7 +260,11 @@ class StreamMode(ServoMode):
         self._rested = (
             0.0 if previewing or step.any() or (fading and wanted is not None) else self._rested + h
         )
-        change = within(addition - self._addition, _SLEW * h * (self._rested < 2 * _FADE))
+        # A lead may shrink as fast as the stream moves, or the end of a fast chunk would be overshot.
+        most = _SLEW * h * (self._rested < 2 * _FADE)
+        change = np.minimum(
+            np.maximum(addition - self._addition, np.minimum(-most, -step)), np.maximum(most, -step)
+        )
         return self._addition + (within(step + change, np.abs(step)) - step if abrupt else change)
 
     @property

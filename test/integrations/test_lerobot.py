@@ -116,6 +116,7 @@ def test_teleoperate_record_and_replay(command, bench, tmp_path):
     print(f"{first:.2f} degrees in the first 4 s, and {last:.2f} in the last 5")
     assert last < first / 2 and np.array_equal(sent[:, 5], wanted[:, 5])
     assert (tmp_path / "arm.robodyn.npz").exists()
+    assert np.array_equal(sent[-1], wanted[-1]) and not np.array_equal(sent[-2], wanted[-2])  # No lead stays.
 
     bench.end = np.inf
     data = ["--dataset.repo_id=local/test", f"--dataset.root={tmp_path / 'data'}", "--play_sounds=false"]
@@ -126,7 +127,7 @@ def test_teleoperate_record_and_replay(command, bench, tmp_path):
     assert json.loads((tmp_path / "data/meta/info.json").read_text())["robot_type"] == SO101Follower.name
 
     _, sent, position = command("replay", *data, "--dataset.episode=0", "--robot.max_relative_target=3.0")
-    assert len(sent) == len(recorded) and np.abs(sent - position).max() == pytest.approx(3.0)
+    assert len(sent) == len(recorded) + 1 and np.abs(sent - position).max() == pytest.approx(3.0)
 
 
 @pytest.mark.parametrize(("degrees", "radians"), [(True, np.radians(50)), (False, np.pi / 4)])

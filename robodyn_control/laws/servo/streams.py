@@ -106,7 +106,7 @@ class StreamCorrector:
 
     def restart(self) -> None:
         """The clock has jumped."""
-        self._arrived = -math.inf
+        self._arrived = self._moved = -math.inf
         self._previewed: Chunk | None = None
 
     def follow(
@@ -158,6 +158,8 @@ class StreamCorrector:
         if new:
             raw = (target - self._target) / max(waited, h)
             self.jumped = bool(np.abs(raw - self._raw).max() > _JERKIEST * max(min(waited, _SPAN), _SPAN / 2))
+            if raw.any():  # One step from rest may be a jog, and shows no speed yet.
+                self.jumped, self._moved = self.jumped or time - self._moved > 2 * SETTLING, time
             self._raw = 0 * raw if self.jumped else raw
             self._interval += 0.2 * (min(waited, SETTLING) - self._interval)
             self._target, self._arrived = target, time

@@ -229,6 +229,44 @@ def test_a_stream_that_stops_in_motion_keeps_none_of_its_lead(how):
     assert loop.servo.position[0] < targets[-1, 0] + (0.003 if how == "pause" else 0.03)
 
 
+def ramp(speed, cycles):
+    return HOME + np.outer(np.minimum(np.arange(cycles) / 20, 1).cumsum() * PERIOD * speed, [1, 0])
+
+
+def test_with_no_usable_state_a_chunk_goes_on_and_no_lead_remains():
+    loop, targets = ready(), ramp(1.0, 45)
+    loop.mode.follow(loop.time, PERIOD * np.arange(1, 46), targets)
+    for _ in range(30):
+        loop.cycle()
+    lost = [loop.mode.update(State(loop.time + k * PERIOD, np.full(2, np.nan))) for k in range(1, 60)]
+    assert np.abs(np.diff([loop.commands[-1], *lost], axis=0)).max() < 1.1 * PERIOD
+    settled = ready()
+    settled.play([*targets, *[targets[-1]] * 60])
+    assert lost[-1][0] == pytest.approx(settled.commands[-1][0], abs=1.5 * STICKY["friction"])
+
+
+def test_the_end_of_a_fast_chunk_is_hardly_passed():
+    loop, targets = ready(), ramp(3.0, 25)
+    loop.mode.follow(loop.time, PERIOD * np.arange(1, 26), targets)
+    positions = np.array([loop.cycle() for _ in range(100)])
+    assert positions[:, 0].max() < targets[-1, 0] + 0.01
+
+
+def test_a_jog_from_rest_is_not_taken_for_a_speed():
+    loop = ready()
+    loop.play([HOME] * 50 + [HOME + 0.02] * 30)
+    assert np.abs(np.diff(loop.commands[-31:], axis=0)).max() < 0.02 + STICKY["friction"]
+
+
+def test_an_echo_in_single_precision_does_not_drift_while_another_joint_is_jogged():
+    loop = ready()
+    loop.play([*hand(1)[:100], *[hand(1)[99]] * 50])
+    loop.servo.tip, positions = 1.2, []
+    for _ in range(400):
+        positions.append(loop.play([(loop.servo.position + np.array([0, 1e-3])).astype("f4")])[0])
+    assert abs(positions[-1][0] - positions[200][0]) < 1e-3
+
+
 def test_a_loop_that_is_slower_than_its_rate_gains_as_much():
     errors = [rms(ready({"rate": rate}).play(hand(1)[:250]) - hand(1)[:250]) for rate in (250.0, 50.0)]
     assert errors[0] < 1.3 * errors[1]
