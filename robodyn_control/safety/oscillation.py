@@ -271,13 +271,13 @@ class OscillationMonitor(TorqueMonitor):
         if not steps:
             return Verdict(ended=ended)
         rest = [step for step, _ in steps if not step.is_like(vibration)]
-        again = any(step.is_like(earlier) for step in rest for earlier in self._restored_from)
+        again = any(step.is_like(earlier) for step, _ in steps for earlier in self._restored_from)
         # A swing that outlasts a step with no clamp to hold it is seldom the loop's own.
         ended_by_one = not vibration and len(steps) == 1 and rest[0].growing
         if again or ended_by_one or any(step.saturated for step in rest):
             self._full = (self._full or steps[0][1]) if self._were_quiet else None
             return Verdict(message="the loop itself rang, so the gains stay lowered: check delay and inertia")
-        self._restored_from = rest
+        self._restored_from = [step for step, _ in steps]
         return Verdict(
             message="the ringing has ended, and the gains are restored", backoff=steps[0][1], ended=ended
         )
