@@ -102,7 +102,7 @@ def execute(command, log, environment):
     sys.path[:0] = filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))
     for stream in (1, 2):
         os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), stream)
-    sys.argv = command
+    sys.argv, multiprocessing.current_process().name = command, "MainProcess"  # It is no worker.
     if command[0] == "robodyn":
         runpy.run_module("robodyn_cli", run_name="__main__")
     else:
