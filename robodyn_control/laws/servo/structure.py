@@ -22,6 +22,8 @@ _SPARE = 0.7
 """Of the bare servo's gain. Its slow tail hides some ringing from the goal, and a Gaussian has none."""
 _UNFELT = 2e-5
 """Metres at the tip. A path that has no more than this near the first mode rings it by under 0.1 mm."""
+_HARD = 3 * _UNFELT
+"""A jolt that still has this much after the first rounding is a quick move's, and no blended corner's."""
 _EXCITING = 0.3
 """Seconds around a jolt in which the servo's filter stays: the jolt's own length, and the way back."""
 
@@ -39,17 +41,25 @@ class ArmStructure(NamedTuple):
         Where the path is smooth, that is the path. Where it has a jolt that would ring the first mode, it is
         the path through a filter that passes no more of that mode than the bare servo does.
         """
-        passed = float(np.median(servo.dynamics.gain(_FIRST_MODE)))
+        own = servo.dynamics
+        passed = float(np.median(own.gain(_FIRST_MODE)))
         if passed < 1:
-            # A Gaussian has no overshoot, and rounds corners less than a lag with the same gain there.
-            width = np.sqrt(-2 * np.log(max(_SPARE * passed, 0.01))) / _FIRST_MODE
-            rounding = fast = path - smooth(path, width)
-            for _ in range(2):
-                fast = fast - smooth(fast, width)
-            jolt = np.linalg.norm(fast * self._levers(path[len(path) // 2]), axis=1)
-            left = 1 - _UNFELT / np.maximum(maximum_filter1d(jolt, 2 * steps(_EXCITING) + 1), _UNFELT)
-            path = path - smooth(left, _EXCITING / 4)[:, None] * rounding
+            path = self._rounded(path, _SPARE * passed, _UNFELT)
+            # Smooth motion cannot tell a delay from a lag, so a hard jolt is rounded as two lags would.
+            least = float(np.median(1 / (1 + (_FIRST_MODE * np.minimum(own.lag / 2, own.damping)) ** 2)))
+            path = self._rounded(path, least / passed, _HARD) if least < passed else path
         return path + self.twist(path)
+
+    def _rounded(self, path: Matrix, passed: float, unfelt: float) -> Matrix:
+        """Around each jolt of more than ``unfelt``, with only that share of the first mode."""
+        # A Gaussian has no overshoot, and rounds corners less than a lag with the same gain there.
+        width = np.sqrt(-2 * np.log(max(passed, 0.01))) / _FIRST_MODE
+        rounding = fast = path - smooth(path, width)
+        for _ in range(2):
+            fast = fast - smooth(fast, width)
+        jolt = np.linalg.norm(fast * self._levers(path[len(path) // 2]), axis=1)
+        left = 1 - unfelt / np.maximum(maximum_filter1d(jolt, 2 * steps(_EXCITING) + 1), unfelt)
+        return path - smooth(left, _EXCITING / 4)[:, None] * rounding
 
     def _levers(self, pose: Vector) -> Vector | float:
         return np.linalg.norm(self.robot.dynamics().tip_jacobian(pose), axis=0) if self.robot else 1.0

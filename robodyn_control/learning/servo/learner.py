@@ -24,7 +24,7 @@ from robodyn_control.learning.servo.inverse_fit import (
     windows_of,
 )
 from robodyn_control.models.servo.columns import Columns
-from robodyn_control.models.servo.forward import ForwardServo, SagBasis
+from robodyn_control.models.servo.forward import HARMLESS, ForwardServo, SagBasis
 from robodyn_control.models.servo.model import ServoModel
 from robodyn_control.models.stored import Stored, nest
 
@@ -275,6 +275,14 @@ class ServoLearner:
             misfit, holds = replay_windows(model.widened(before.error / model.error), windows)
             return float(max(np.median(misfit), misfit[-1])), list(compress(blocks, holds))
 
+        needs = np.array([block.need(before.dynamics.lag, self._smoothing) for block in blocks])
+
+        def describes(model: ForwardServo) -> bool:
+            """A stop can pass for more friction, but then leaves a joint far less predictable than it was."""
+            errors, usual = ([each.error, each.resting_error] for each in (model, before))
+            allowed = np.maximum(OUTLIER**0.5 * np.array(usual), needs.max(axis=0) / (2 * OUTLIER))
+            return bool((errors < np.maximum(allowed, HARMLESS)).all())
+
         earlier = [self._moments(e.block) * e.robustness for e in self._entries if e.block not in misfits]
         same_load = sum(earlier, self._moments(blocks[0]) * 0.0 if self._prior is None else self._prior)
         # A covariance reset: what the earlier motion says whatever its payload.
@@ -287,11 +295,14 @@ class ServoLearner:
             or self._payload_explains(held, same_load, prior)
         ):
             loaded = refit_forward(loaded, windows_of(held), basis, load_only=True)
-            self._start_again(held, loaded, prior, "the payload has changed")
+            if describes(loaded):
+                self._start_again(held, loaded, prior, "the payload has changed")
             return
         if same > _FITS:
             other = fit_forward(windows, self._basis(blocks), 12)
-        need = signals.rms(np.array([block.need(before.dynamics.lag, self._smoothing) for block in blocks]))
+        need = signals.rms(needs)
+        if not describes(other or refit_forward(before, windows, basis)):
+            return
         if other and OUTLIER * replayed(other)[0] < same:
             capped = np.isfinite(other.dynamics.top_speed) & np.isinf(before.dynamics.top_speed)
             late = _late(before.dynamics.lag, other.dynamics.lag)

@@ -8,6 +8,11 @@ from servo_support import HOME, IDEAL, PERIOD, URDF, Arm, line, loop, rms, train
 
 from robodyn_control import load_robot, make_mode
 from robodyn_control.errors import TrajectoryError
+from robodyn_control.files import read_arrays
+from robodyn_control.learning.servo.learner import ServoLearner, stored_blocks
+from robodyn_control.models.servo.columns import Columns
+from robodyn_control.models.servo.loads import Loads
+from robodyn_control.models.stored import Stored
 
 pytestmark = pytest.mark.xdist_group("position")
 BARE = {"law": "none", "position.learn": False}
@@ -30,6 +35,18 @@ def test_a_goal_past_a_stop_never_winds_up(learnt):
     assert max(beyond) < 2e-3
     arm.servo.stop = np.inf
     assert arm.go(HOME, THERE)[-1] == pytest.approx(THERE, abs=2e-3)
+
+
+def test_a_stop_does_not_pass_for_a_new_servo_with_more_friction():
+    """Recorded through ros2_control: a somewhat uncertain model, and then only goals 20 mrad past a wall."""
+    stored = Stored(read_arrays(Path(__file__).parent / "data" / "stop_as_friction.npz"), "the recording")
+    learner = ServoLearner(Columns(6, Loads.of(load_robot("arm6"))), print)
+    learner.restore(stored.section("before"))
+    for _ in range(7):
+        for block in stored_blocks(stored.section("stop"), 6):
+            learner.add(block)
+    assert learner.model.forward.dynamics.friction[0] < 0.005
+    assert learner.model.forward.tolerance()[0] < 0.02
 
 
 def test_a_fixture_that_holds_the_arm_all_along_is_not_pushed_harder():
