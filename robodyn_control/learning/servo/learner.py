@@ -279,7 +279,7 @@ class ServoLearner:
 
         def describes(model: ForwardServo) -> bool:
             """A stop can pass for more friction, but then leaves a joint far less predictable than it was."""
-            errors, usual = ([each.error, each.resting_error] for each in (model, before))
+            errors, usual = ([each.error, each.resting_error] for each in (self._generalised(model), before))
             allowed = np.maximum(OUTLIER**0.5 * np.array(usual), needs.max(axis=0) / (2 * OUTLIER))
             return bool((errors < np.maximum(allowed, HARMLESS)).all())
 
