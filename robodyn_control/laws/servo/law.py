@@ -25,6 +25,7 @@ from robodyn_control.models.servo.loads import Loads
 from robodyn_control.models.servo.model import ServoModel
 from robodyn_control.models.stored import Stored, nest
 from robodyn_control.robot import Robot
+from robodyn_control.tracking import ON_PATH
 
 FORMAT_VERSION = 1
 """Of this law's arrays in a state file."""
@@ -205,6 +206,17 @@ def _instead(model: ServoModel, command: Matrix, position: Matrix, other: Matrix
     return position + replayed[:, 1] - replayed[:, 0]
 
 
+def _presses(run: Execution, rows: Mask) -> bool:
+    """Whether a joint ends a long move further short of its goal than its command is past it.
+
+    This needs no model: one that was learnt at a stop takes that for friction, and pushes ever harder.
+    """
+    last = np.flatnonzero(rows)[-1]
+    short, push = run.path[last] - run.position[last], run.command[last] - run.path[last]
+    far = np.abs(run.path[last] - run.path[0]) > 2 * np.abs(short)
+    return bool((far & (np.abs(short) > 2 * ON_PATH) & (push * short > 0) & (push * short < short**2)).any())
+
+
 def _against_time_shift(
     model: ServoModel, run: Execution, wanted: Matrix, corrected: bool, rows: Mask
 ) -> tuple[Vector, Vector, float]:
@@ -219,6 +231,8 @@ def _against_time_shift(
         signals.path_errors(ours[rows], run.path[rows]),
         signals.path_errors(plain[rows], wanted[rows]),
     )
+    if corrected and _presses(run, rows):
+        return ours, 0 * plain, 0.0
     # An arm that hangs far off its path has no overshoot, and is no better for that.
     return (
         ours,

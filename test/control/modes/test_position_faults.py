@@ -11,6 +11,7 @@ from robodyn_control.errors import TrajectoryError
 from robodyn_control.files import read_arrays
 from robodyn_control.learning.servo.learner import ServoLearner, stored_blocks
 from robodyn_control.models.servo.columns import Columns
+from robodyn_control.models.servo.forward import ForwardServo
 from robodyn_control.models.servo.loads import Loads
 from robodyn_control.models.stored import Stored
 
@@ -47,6 +48,17 @@ def test_a_stop_does_not_pass_for_a_new_servo_with_more_friction():
             learner.add(block)
     assert learner.model.forward.dynamics.friction[0] < 0.005
     assert learner.model.forward.tolerance()[0] < 0.02
+
+
+def test_a_goal_past_a_stop_loses_its_correction_although_the_model_sees_no_stop(monkeypatch):
+    goal, beyond = HOME + np.array([0.2, 0]), []
+    arm = Arm(trained(**IDEAL), stop=goal - [0.02, -1], **IDEAL)
+    monkeypatch.setattr(ForwardServo, "tolerance", lambda *_: np.full(2, 0.1))
+    for _ in range(8):
+        arm.go(HOME, goal, 0.8)
+        beyond.append(arm.command[0] - goal[0])
+        arm.go(goal, HOME, 0.8)
+    assert max(beyond) < 0.02 and max(np.abs(beyond[-3:])) < 1e-3
 
 
 def test_a_fixture_that_holds_the_arm_all_along_is_not_pushed_harder():
