@@ -149,12 +149,15 @@ class ServoMode(PointsMode):
         A driver at speed 0 may be led by hand, and its command is then not known.
         """
         if state.speed_scaling:
-            position = command + self.observer.nearest(state.position - command)
-            self._judge.update(self._law, state.time, command, position)
+            self._judge.update(self._law, state.time, command, self._beside(command, state))
+
+    def _beside(self, command: Vector, state: State) -> Vector:
+        """The measured position, with each continuous joint in the same turn as ``command``."""
+        return command + self.observer.nearest(state.position - command)
 
     def _log(self, state: State, tracking: Tracking) -> None:
         sent = self._sent_for(state.time)
-        position = sent + self.observer.nearest(state.position - sent)
+        position = self._beside(sent, state)
         learnable = self._learnable and self.parameters["position.learn"] and self._on_time(state)
         self.history.append(state.time, position, tracking.applied, tracking.reference, sent, learnable)
 

@@ -191,9 +191,10 @@ class StreamMode(ServoMode):
         self._start_at(self._bare)
 
     def _reference(self, state: State, given: Setpoint | None) -> Setpoint:
-        wanted = self._wanted
-        bare = wanted.at(state.time) if isinstance(wanted, Chunk) else self.aim
-        return Setpoint(bare, self._zero, self._zero)
+        return Setpoint(self._bare_at(state.time), self._zero, self._zero)
+
+    def _bare_at(self, time: float) -> Vector:
+        return self._wanted.at(time) if isinstance(self._wanted, Chunk) else self.aim
 
     def _sent_for(self, time: float) -> Vector:
         return self._sent
@@ -205,7 +206,7 @@ class StreamMode(ServoMode):
 
     def _repeat(self) -> Vector:
         """With no usable state the stream goes on. If that lasts, its correction fades to the sag alone."""
-        bare = self._wanted.at(self._now) if isinstance(self._wanted, Chunk) else self.aim
+        bare = self._bare_at(self._now)
         addition, self._blind = self._addition, self._blind + self._period
         if self._blind > _FADE and self._terms and self._wanted is not None:
             sag = self._share * within(self._terms[1].loads(bare)[0], self._limits.distance)
@@ -219,7 +220,7 @@ class StreamMode(ServoMode):
 
     def _points(self, state: State) -> Vector:
         bare, h = self.observer.last.reference.position, self.observer.dt or self._period
-        late, measured = h > _LATE * self._period, bare + self.observer.nearest(state.position - bare)
+        late, measured = h > _LATE * self._period, self._beside(bare, state)
         # A loop seldom runs at exactly its ``rate``, and one late cycle must not change what is usual.
         self._period *= min(max(h / self._period, 0.5), 2.0) ** _PERIOD_GAIN
         h = min(h, _LATE * self._period)

@@ -137,9 +137,10 @@ class Composite(ModelBased):
     def reset(self) -> None:
         self.wavelets.reset()
         self.integral = np.zeros(self.robot.joints)
-        self._spring = self._cancelled = np.zeros(self.robot.joints)
+        self._cancelled = np.zeros(self.robot.joints)
         """The sum of the steps that changes of p would have made."""
-        self._rate = 0.0
+        self._spring, self._rate = np.zeros(self.robot.joints), 0.0
+        """f, and r, which is 0 while no payload is new."""
         self._load: Vector | None = None
         self._dead_band.reset()
 

@@ -300,15 +300,19 @@ class ServoLearner:
             return
         if same > _FITS:
             other = fit_forward(windows, self._basis(blocks), 12)
+            if not describes(other):
+                return
         need = signals.rms(needs)
-        if not describes(other or refit_forward(before, windows, basis)):
-            return
         if other and OUTLIER * replayed(other)[0] < same:
             capped = np.isfinite(other.dynamics.top_speed) & np.isinf(before.dynamics.top_speed)
             late = _late(before.dynamics.lag, other.dynamics.lag)
             cause = "a drive's speed is capped" if capped.any() else "the servos have changed" if late else ""
             self._start_again(blocks, other, None, cause or "the arm has changed")
-        elif self._streak > _STREAK and (not other or OUTLIER * np.linalg.norm(other.error) < need):
+        elif self._streak > _STREAK and (
+            OUTLIER * np.linalg.norm(other.error) < need
+            if other
+            else describes(refit_forward(before, windows, basis))
+        ):
             # What lasts, and is small beside the correction, is the arm's own: cogging, say.
             self._admit(blocks)
 
