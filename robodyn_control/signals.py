@@ -6,7 +6,7 @@ from scipy.ndimage import gaussian_filter1d, uniform_filter1d
 from scipy.spatial import KDTree
 
 from robodyn_control.arrays import Mask, Matrix, Vector
-from robodyn_control.tracking import AT_REST
+from robodyn_control.scales import AT_REST
 
 STEP = 0.01
 """Seconds between samples. A position servo passes little above 10 Hz."""

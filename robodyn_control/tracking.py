@@ -5,13 +5,6 @@ from typing import NamedTuple
 
 from robodyn_control.arrays import Vector
 
-AT_REST = 1e-3
-"""Rad/s. A reference that is slower is at rest: a settling estimate of the gears' twist adds less to it."""
-CREEP, SLIDING = 0.004, 0.02
-"""Rad/s. A joint below the first may be stuck, and one above the second surely slides."""
-ON_PATH = 2e-3
-"""Radians: more than one count of a 12-bit encoder. A joint that is this near to its reference is on it."""
-
 
 class Setpoint(NamedTuple):
     """Where the arm should be. A trajectory sampled at N times gives (N, joints) arrays.

@@ -19,8 +19,8 @@ from robodyn_control.modes import MODES, mode_class
 
 ROOT = Path(__file__).parents[1]
 _CONTROL = (
-    *("arrays", "errors", "files", "parameters", "tracking", "signals", "robot", "tuning", "estimation"),
-    *("models", "learning", "trajectories", "laws", "safety", "modes", "controller", "nodes"),
+    *("arrays", "errors", "scales", "files", "parameters", "tracking", "signals", "robot", "tuning"),
+    *("estimation", "models", "learning", "trajectories", "laws", "safety", "modes", "controller", "nodes"),
 )
 LAYERS = (*(f"robodyn_control.{name}" for name in _CONTROL), "robodyn_control", "robodyn_sim", "robodyn_cli")
 """Each imports only those before it. The bare ``robodyn_control`` is its ``__init__``."""

@@ -8,7 +8,8 @@ from robodyn_control.arrays import Vector
 from robodyn_control.estimation.innovation import Gears
 from robodyn_control.estimation.kalman import Measurement
 from robodyn_control.estimation.prior import FRICTION, LOAD_FRICTION
-from robodyn_control.tracking import AT_REST, ON_PATH, Tracking
+from robodyn_control.scales import AT_REST, ON_PATH
+from robodyn_control.tracking import Tracking
 from robodyn_control.tuning import Tuning
 
 _STICTION = 1.5

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robodyn_control.arrays import Mask, Matrix, Vector
-from robodyn_control.tracking import CREEP
+from robodyn_control.scales import CREEP
 from robodyn_control.tuning import LONGEST_STEP, Tuning
 
 SEGMENTS = 9

@@ -10,7 +10,8 @@ from robodyn_control.laws.migration import with_mimic_links
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
 from robodyn_control.robot.regressor import Regressor
-from robodyn_control.tracking import AT_REST, Tracking
+from robodyn_control.scales import AT_REST
+from robodyn_control.tracking import Tracking
 from robodyn_control.tuning import Tuning
 
 _PULL = 2.0

@@ -7,7 +7,7 @@ import numpy as np
 
 from robodyn_control.arrays import Vector
 from robodyn_control.robot import Robot
-from robodyn_control.tracking import CREEP, SLIDING
+from robodyn_control.scales import CREEP, SLIDING
 from robodyn_control.trajectories.buffer import TrajectoryBuffer
 from robodyn_control.trajectories.spline import Spline
 

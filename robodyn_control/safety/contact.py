@@ -14,7 +14,7 @@ from robodyn_control.estimation.kalman import NIS_LIMIT
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot.dynamics import RigidBody
 from robodyn_control.safety.verdict import OK, Fault, Signals, TorqueMonitor, Verdict
-from robodyn_control.tracking import AT_REST
+from robodyn_control.scales import AT_REST
 
 CONTACT = "contact"
 """The fault's kind."""

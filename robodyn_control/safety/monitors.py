@@ -13,7 +13,7 @@ from robodyn_control.robot.dynamics import RigidBody
 from robodyn_control.safety.contact import ContactMonitor
 from robodyn_control.safety.oscillation import OscillationMonitor
 from robodyn_control.safety.verdict import OK, Fault, Monitor, Signals, TorqueMonitor, Verdict
-from robodyn_control.tracking import AT_REST, ON_PATH
+from robodyn_control.scales import AT_REST, ON_PATH
 from robodyn_control.tuning import VELOCITY_LIMIT, Tuning, given_or, top_speed
 
 PARAMETERS = (

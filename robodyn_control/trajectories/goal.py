@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
-from robodyn_control.tracking import AT_REST, Setpoint
+from robodyn_control.scales import AT_REST
+from robodyn_control.tracking import Setpoint
 from robodyn_control.trajectories.joining import ends_in_motion
 from robodyn_control.trajectories.spline import Spline
 from robodyn_control.trajectories.waypoints import Code, Refusal, Rows, joint_columns, read_waypoints

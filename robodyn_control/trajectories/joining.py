@@ -4,7 +4,8 @@ import numpy as np
 
 from robodyn_control.arrays import Mask, Matrix, Vector
 from robodyn_control.robot import Robot
-from robodyn_control.tracking import AT_REST, Setpoint
+from robodyn_control.scales import AT_REST
+from robodyn_control.tracking import Setpoint
 from robodyn_control.trajectories.spline import Spline, move_time, smooth_accelerations, smooth_velocities
 from robodyn_control.trajectories.waypoints import SAME_TIME, Refusal, Waypoints
 from robodyn_control.tuning import top_speed

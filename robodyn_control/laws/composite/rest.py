@@ -4,7 +4,8 @@ import numpy as np
 
 from robodyn_control.arrays import Mask, Vector
 from robodyn_control.robot import Robot
-from robodyn_control.tracking import AT_REST, CREEP, Tracking
+from robodyn_control.scales import AT_REST, CREEP
+from robodyn_control.tracking import Tracking
 from robodyn_control.tuning import Tuning
 
 _AT_TIP, _WIDEST = 1e-4, 5e-4

@@ -25,7 +25,7 @@ from robodyn_control.models.servo.loads import Loads
 from robodyn_control.models.servo.model import ServoModel
 from robodyn_control.models.stored import Stored, nest
 from robodyn_control.robot import Robot
-from robodyn_control.tracking import ON_PATH
+from robodyn_control.scales import ON_PATH
 
 FORMAT_VERSION = 1
 """Of this law's arrays in a state file."""

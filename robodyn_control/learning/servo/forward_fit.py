@@ -25,8 +25,8 @@ from robodyn_control.models.servo.forward import (
     ServoDynamics,
     rollout,
 )
+from robodyn_control.scales import SLIDING
 from robodyn_control.signals import STEP, advance, steps
-from robodyn_control.tracking import SLIDING
 
 _SPREAD = ServoDynamics(*np.array([0.1, 0.05, 3.0, 0.5, 0.1, 0.3, 0.003, 20.0, 0.03, 0.2]))
 """How much servos differ in each parameter: the prior's standard deviations, and the units of a step."""

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from robodyn_control import signals
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.modes.history import History
+from robodyn_control.scales import AT_REST
 from robodyn_control.signals import STEP
-from robodyn_control.tracking import AT_REST, Setpoint
+from robodyn_control.tracking import Setpoint
 
 ROWS, BEFORE, AFTER = 25, 10, 26
 """A block's own rows, and those on each side: for the filters, and afterwards for a late reading too."""

@@ -15,8 +15,8 @@ import numpy as np
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.estimation.least_squares import Normal
 from robodyn_control.modes.feedforward.blocks import OWN, ROWS, LoopBlock, leaky_sum
+from robodyn_control.scales import AT_REST
 from robodyn_control.signals import STEP, derivative, smooth
-from robodyn_control.tracking import AT_REST
 from robodyn_control.tuning import Tuning
 
 GAIN, WEIGHT, P, D, INTEGRAL, INERTIA = range(6)

@@ -6,8 +6,8 @@ from robodyn_control.arrays import Mask, Vector
 from robodyn_control.modes.feedforward.blocks import OWN, ROWS, LoopBlock
 from robodyn_control.modes.feedforward.loop_fit import GAIN, WEIGHT, LoopEstimate, LoopFit, P
 from robodyn_control.safety.verdict import joint_list
+from robodyn_control.scales import AT_REST
 from robodyn_control.signals import STEP
-from robodyn_control.tracking import AT_REST
 from robodyn_control.tuning import Tuning
 
 Finding = tuple[str, Mask | None]

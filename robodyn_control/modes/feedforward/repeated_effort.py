@@ -18,6 +18,7 @@ from robodyn_control.learning.repeats import GAIN
 from robodyn_control.models.stored import Stored
 from robodyn_control.modes.feedforward.blocks import OWN, ROWS, LoopBlock, leaky_sum
 from robodyn_control.modes.feedforward.loop_fit import LoopEstimate, P
+from robodyn_control.scales import AT_REST, SLIDING
 from robodyn_control.signals import (
     LEAST_SMOOTHING,
     STEP,
@@ -25,7 +26,6 @@ from robodyn_control.signals import (
     rms,
     smooth_unbiased,
 )
-from robodyn_control.tracking import AT_REST, SLIDING
 from robodyn_control.trajectories.spline import Spline
 
 CAPACITY = 12_000
