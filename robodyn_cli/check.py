@@ -25,8 +25,8 @@ from robodyn_control.learning.logs.layout import load_layout
 from robodyn_control.learning.offline import train
 from robodyn_control.modes import chosen_mode
 from robodyn_control.parameters import flatten, select
-from robodyn_control.robot.loading import BUNDLED, listing, robot_settings
-from robodyn_control.robot.template import robot_yaml
+from robodyn_control.robot.loading import listing
+from robodyn_control.robot.robot_file import BUNDLED, robot_settings, robot_yaml
 from robodyn_control.tuning import Tuning, given_or, typical_inertia
 from robodyn_sim.plant import default_parameters
 from robodyn_sim.scenario import Scenario, check_parameters

@@ -19,7 +19,8 @@ from robodyn_control.models import load_model
 from robodyn_control.models.describe import describe
 from robodyn_control.robot.export import to_urdf
 from robodyn_control.robot.export_mjcf import to_mjcf
-from robodyn_control.robot.loading import description_path, listing, load_robot, robot_settings
+from robodyn_control.robot.loading import listing, load_robot
+from robodyn_control.robot.robot_file import description_path, robot_settings
 from robodyn_sim.audit.mjcf import servo_mjcf
 from robodyn_sim.plant.twin import matching_joints
 

@@ -248,7 +248,7 @@ class Simulation(Rig):
             while mode.events:
                 events.append((mode.time, mode.events.popleft()))
             # An arm that meets its scene has an error that is no law's doing.
-            contacts = self.plant.engine.touching() - touched
+            contacts = self.plant.engine.links.touching() - touched
             events += [(mode.time, contact) for contact in sorted(contacts)]
             touched |= contacts
             if progress:

@@ -22,8 +22,8 @@ from robodyn_control.robot.inertia import (
     tightest_constraints,
 )
 from robodyn_control.robot.masses import LEAST_SIZE
+from robodyn_control.robot.mechanism import MAX_LINKS
 from robodyn_control.robot.regressor import STRIBECK_SPEEDS
-from robodyn_control.robot.urdf import MAX_LINKS
 
 
 @dataclass(frozen=True)

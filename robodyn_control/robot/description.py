@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pinocchio as pin
@@ -12,8 +13,18 @@ from robodyn_control.errors import RobotError
 from robodyn_control.parameters import suggest
 from robodyn_control.robot.dynamics import RigidBody, rigid_body
 from robodyn_control.robot.inertia import GRAVITY, scaled
-from robodyn_control.robot.mjcf import Mjcf
-from robodyn_control.robot.urdf import Mimic
+from robodyn_control.robot.mechanism import Mechanism, Mimic
+
+
+class Mjcf(NamedTuple):
+    """What an MJCF file says beyond the links. Its friction is for the simulator, and never for a law."""
+
+    path: Path
+    gravity: Vector
+    damping: Vector
+    friction: Vector
+    geared: bool
+    """Whether any actuator has a rotor or damping of its own."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +50,8 @@ class Robot:
     tip: str
     urdf: str = field(repr=False)
     """As published, with xacro expanded; or made from the MJCF."""
+    mechanism: Mechanism = field(repr=False, kw_only=True)
+    """The links as published, with every joint locked that is not the arm's."""
     model: pin.Model = field(repr=False)
     """It also has a joint for each of the ``followers``, so compute with ``dynamics()``."""
     parameters: dict[str, Any]
@@ -61,8 +74,11 @@ class Robot:
     """Those whose inertia seems to be in another unit."""
     chains: list[list[str]] = field(default_factory=list, kw_only=True)
     """The arms to choose from, if there are several and no joints were picked. All are then controlled."""
-    followers: dict[str, Mimic] = field(default_factory=dict, kw_only=True)
-    """The mimic joints that a controlled joint moves."""
+
+    @property
+    def followers(self) -> dict[str, Mimic]:
+        """The mimic joints that a controlled joint moves."""
+        return self.mechanism.followers
 
     @property
     def joints(self) -> int:
@@ -85,9 +101,8 @@ class Robot:
         model = self.model.copy()
         if not gravity:
             model.gravity = pin.Motion.Zero()
-        frames = [frame.name for frame in model.frames if frame.type == pin.FrameType.BODY]
-        if (tip := tip or self.tip) not in frames:
-            raise RobotError(f"the tip '{tip}' is not a link of {self.name}; {suggest(tip, frames)}")
+        if (tip := tip or self.tip) not in self.inertias:
+            raise RobotError(f"the tip '{tip}' is not a link of {self.name}; {suggest(tip, self.inertias)}")
         rules = (self.followers.get(name, Mimic(name)) for name in list(model.names)[1:])
         gearing = [rule.multiplier * (np.array(self.joint_names) == rule.leader) for rule in rules]
         return rigid_body(model, tip, np.array(gearing))

@@ -25,9 +25,7 @@ class RigidBody:
         self.data = model.createData()
         self.gearing: Matrix = np.eye(model.nv)
         """(links, joints): the position of each link's own joint, for the controlled joints'."""
-        self.tip_frame: int = next(
-            i for i, frame in reversed(list(enumerate(model.frames))) if frame.name == tip
-        )
+        self.tip_frame: int = model.getFrameId(tip)
         self._tool = model.getFrameId(tip + TCP) if model.existFrame(tip + TCP) else self.tip_frame
 
     @property

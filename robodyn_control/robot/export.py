@@ -1,4 +1,7 @@
-"""Identified inertias and friction, written into the robot's own URDF. ``export_mjcf`` writes an MJCF."""
+"""Identified inertias and friction, written into the robot's own URDF. ``export_mjcf`` writes an MJCF.
+
+A user's file is edited as a DOM, which keeps its comments and its namespaces' prefixes.
+"""
 
 import xml.etree.ElementTree as ET
 from dataclasses import dataclass
@@ -11,10 +14,7 @@ import pinocchio as pin
 
 from robodyn_control.arrays import Vector
 from robodyn_control.robot.description import Robot
-from robodyn_control.robot.urdf import Urdf, attribute_text, inertial_element, is_xacro
-
-DIGITS = 9
-"""Few enough to read, and enough for a thin body to stay possible."""
+from robodyn_control.robot.urdf import attribute_text, inertial, is_xacro, xml
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Identified:
 
     def changed_links(self, robot: Robot) -> dict[str, pin.Inertia]:
         """Those whose inertia is not what the robot's file says."""
-        published = Urdf(robot.urdf, robot.name).inertias
+        published = robot.mechanism.inertias
         return {
             name: link
             for name, link in self.inertias.items()
@@ -56,19 +56,16 @@ def to_urdf(robot: Robot, identified: Identified, source: Path) -> bytes:
     """
     plain = robot.mjcf is None and not is_xacro(source, ET.fromstring(source.read_bytes().lstrip()))
     document = minidom.parseString(source.read_bytes().lstrip() if plain else robot.urdf)
-    links, joints = (
-        {element.getAttribute("name"): element for element in children(document.documentElement, tag)}
-        for tag in ("link", "joint")
-    )
+    links, joints = (by_name(children(document.documentElement, tag)) for tag in ("link", "joint"))
     for name, inertia in identified.changed_links(robot).items():
-        put(links[name], inertial_element(inertia, DIGITS))
+        put(links[name], inertial(inertia))
     for i, name in enumerate(robot.joint_names):
         if identified.viscous is not None and identified.coulomb is not None:
-            dynamics = children(joints[name], "dynamics") or [put(joints[name], ET.Element("dynamics"))]
-            set_numbers(dynamics[0], damping=identified.viscous[i], friction=identified.coulomb[i])
+            dynamics = children(joints[name], "dynamics") or [put(joints[name], xml("dynamics"))]
+            set_attributes(dynamics[0], damping=identified.viscous[i], friction=identified.coulomb[i])
         if robot.mjcf:  # It has no velocity limit, and programs take a URDF's zero at its word.
             limit = children(joints[name], "limit")[0]
-            set_numbers(limit, velocity=robot.velocity_limit[i], effort=robot.effort_limit[i])
+            set_attributes(limit, velocity=robot.velocity_limit[i], effort=robot.effort_limit[i])
     return document.toprettyxml("  ", encoding="utf-8") if robot.mjcf else content_of(document)
 
 
@@ -79,6 +76,10 @@ def children(parent: Any, tag: str) -> list[Any]:
     ]
 
 
+def by_name(elements: Any) -> dict[str, Any]:
+    return {element.getAttribute("name"): element for element in elements}
+
+
 def put(parent: Any, element: ET.Element) -> Any:
     """Put ``element`` in place of its namesake in a DOM element, or else first, indented like the others."""
     document, first = parent.ownerDocument, parent.firstChild
@@ -87,7 +88,7 @@ def put(parent: Any, element: ET.Element) -> Any:
         element.text, element[-1].tail = indent + "  ", indent
         for child in element[:-1]:
             child.tail = element.text
-    node = document.importNode(minidom.parseString(ET.tostring(element)).documentElement, deep=True)
+    node = dom_element(element)
     if old := children(parent, element.tag):
         parent.replaceChild(node, old[0])
     else:
@@ -95,10 +96,14 @@ def put(parent: Any, element: ET.Element) -> Any:
     return node
 
 
-def set_numbers(element: Any, **numbers: Any) -> None:
-    """Set attributes of a DOM element."""
-    for name, value in numbers.items():
-        element.setAttribute(name, attribute_text(value, 6))
+def dom_element(element: ET.Element) -> Any:
+    return minidom.parseString(ET.tostring(element)).documentElement
+
+
+def set_attributes(element: Any, **values: Any) -> None:
+    """Of a DOM element. They may be numbers."""
+    for name, value in values.items():
+        element.setAttribute(name, attribute_text(value))
 
 
 def content_of(document: Any) -> bytes:

@@ -9,17 +9,16 @@ from xml.dom import minidom
 import numpy as np
 import pinocchio as pin
 
-from robodyn_control.arrays import Matrix
+from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.errors import one_line
-from robodyn_control.robot.description import Robot
-from robodyn_control.robot.export import DIGITS, Identified, children, content_of, put, set_numbers
+from robodyn_control.robot.description import Mjcf, Robot
+from robodyn_control.robot.export import Identified, by_name, children, content_of, put, set_attributes
 from robodyn_control.robot.inertia import solid
 from robodyn_control.robot.masses import LINK_RADIUS, arm_size
-from robodyn_control.robot.mjcf import compile_mjcf
-from robodyn_control.robot.urdf import Urdf, attribute_text
+from robodyn_control.robot.urdf import xml
 
-RIGID_TIE = (0.9999, 0.9999, 0.001)
-"""The ``solimp`` of a mimic joint: the hardest that MuJoCo allows. With its default, a linkage sags."""
+HARDEST = (0.9999, 0.9999, 0.001)
+"""The ``solimp`` that yields least. With MuJoCo's default a linkage sags, and dry friction creeps."""
 _ASSET_FOLDERS = {"mesh": "meshdir", "hfield": "meshdir", "skin": "meshdir", "texture": "texturedir"}
 
 
@@ -37,89 +36,84 @@ def to_mjcf(robot: Robot, identified: Identified, folder: Path, notes: list[str]
     """
     if robot.mjcf:
         try:
-            return _into_mjcf(robot, identified, robot.mjcf.path, folder, notes)
+            return _into_mjcf(robot, identified, robot.mjcf, folder, notes)
         except ValueError as cause:
             notes.append(
                 f"only the arm is written, as its own file cannot take the result: {one_line(cause)}"
             )
     notes.append("the links are drawn as capsules that do not collide, so no mesh is needed")
-    return _from_links(robot, identified, notes)
+    if robot.mechanism.locked:
+        notes.append(f"welded, as in the model: {', '.join(robot.mechanism.locked)}")
+    return bare_mjcf(robot, identified)
 
 
-def _from_links(robot: Robot, identified: Identified, notes: list[str]) -> bytes:
-    root, urdf = ET.Element("mujoco", model=robot.name), Urdf(robot.urdf, robot.name)
-    ET.SubElement(root, "compiler", angle="radian", inertiafromgeom="false", autolimits="true")
-    ET.SubElement(root, "option", gravity=_text(robot.model.gravity.linear), integrator="implicitfast")
-    size = _text(round(LINK_RADIUS * arm_size(robot.model), 3))
-    defaults = ET.SubElement(root, "default")
-    ET.SubElement(defaults, "geom", type="capsule", size=size, contype="0", conaffinity="0")
-    base, moving = urdf.base, list(robot.model.names)[1:]
-    world = ET.SubElement(root, "worldbody")
-    reached = [(base, world if base == "world" else ET.SubElement(world, "body", name=base))]
+def bare_mjcf(robot: Robot, identified: Identified) -> bytes:
+    """The links as capsules, with a motor on each controlled joint, and a keyframe at home."""
+    arm, home = robot.mechanism, dict(zip(robot.joint_names, robot.home, strict=True))
+    world, actuators, ties = xml("worldbody"), xml("actuator"), xml("equality")
+    reached = [(arm.base, world if arm.base == "world" else ET.SubElement(world, "body", name=arm.base))]
     for link, body in reached:
         if body is not world and identified.inertias[link].mass > 0:
             body.append(_inertial(identified.inertias[link]))
-        for joint in urdf.below(link):
-            origin, axis = urdf.geometry(joint)
+        for joint in arm.below(link):
+            origin, kind = joint.origin, "slide" if joint.type == "prismatic" else "hinge"
             if body is not world and origin.translation.round(4).any():
-                ET.SubElement(body, "geom", fromto=_text(np.r_[0, 0, 0, origin.translation]))
-            place = {"pos": _text(origin.translation), "quat": _quaternion(origin.rotation)}
-            reached.append((joint.child, child := ET.SubElement(body, "body", {"name": joint.child} | place)))
-            numbers = {"axis": axis}
-            if joint.name in robot.joint_names:
-                i = robot.joint_names.index(joint.name)
-                numbers |= _drive(identified, i)
-                if np.isfinite(span := np.array([robot.lower[i], robot.upper[i]])).all():
-                    numbers["range"] = span
-            if joint.name in moving:
-                named = {"name": joint.name, "type": "slide" if joint.type == "prismatic" else "hinge"}
-                ET.SubElement(child, "joint", named | {key: _text(x) for key, x in numbers.items()})
-    if welded := [name for name, joint in urdf.joints.items() if joint.movable and name not in moving]:
-        notes.append(f"welded, as in the model: {', '.join(welded)}")
-    for name, rule in robot.followers.items():
-        tie = {"joint1": name, "joint2": rule.leader, "polycoef": _text([0, rule.multiplier, 0, 0, 0])}
-        ET.SubElement(ET.SubElement(root, "equality"), "joint", tie, solimp=_text(RIGID_TIE))
-    actuators = ET.SubElement(root, "actuator")
-    for name, limit in zip(robot.joint_names, robot.effort_limit, strict=True):
-        bounds = {"ctrlrange": _text([-limit, limit])} if limit else {}
-        ET.SubElement(actuators, "motor", bounds, name=name, joint=name)
-    home = dict(zip(moving, robot.dynamics().gearing @ robot.home, strict=True))
-    qpos = _text([home[joint.get("name")] for joint in world.iter("joint")])
-    ET.SubElement(ET.SubElement(root, "keyframe"), "key", name="home", qpos=qpos)
+                body.append(xml("geom", fromto=np.r_[0, 0, 0, origin.translation]))
+            child = xml("body", name=joint.child, pos=origin.translation, quat=_quaternion(origin.rotation))
+            if joint.movable:
+                child.append(xml("joint", name=joint.name, type=kind, axis=joint.axis))
+            body.append(child)
+            reached.append((joint.child, child))
+    joints = {element.attrib["name"]: element for element in world.iter("joint")}
+    for i, (name, limit) in enumerate(zip(robot.joint_names, robot.effort_limit, strict=True)):
+        span = {"range": ends} if np.isfinite(ends := [robot.lower[i], robot.upper[i]]).all() else {}
+        joints[name].attrib |= xml("joint", **_drive(identified, i), **span).attrib
+        actuators.append(xml("motor", name=name, joint=name, ctrlrange=[-limit, limit]))
+    for name, (leader, factor, offset) in robot.followers.items():
+        polynomial = [offset, factor, 0, 0, 0]
+        ties.append(xml("joint", joint1=name, joint2=leader, polycoef=polynomial, solimp=HARDEST))
+        home[name] = factor * home[leader] + offset
+    size = round(LINK_RADIUS * arm_size(robot.model), 3)
+    root = xml(
+        "mujoco",
+        xml("compiler", angle="radian", inertiafromgeom="false", autolimits="true"),
+        xml("option", gravity=robot.model.gravity.linear, integrator="implicitfast"),
+        xml("default", xml("geom", type="capsule", size=size, contype="0", conaffinity="0")),
+        *filter(len, (world, ties, actuators)),
+        xml("keyframe", xml("key", name="home", qpos=[home[name] for name in joints])),
+        model=robot.name,
+    )
     ET.indent(root)
     return ET.tostring(root, encoding="utf-8") + b"\n"
 
 
-def _into_mjcf(robot: Robot, identified: Identified, source: Path, folder: Path, notes: list[str]) -> bytes:
+def _into_mjcf(robot: Robot, identified: Identified, file: Mjcf, folder: Path, notes: list[str]) -> bytes:
     """Raises ``ValueError``, as MuJoCo does, if the file overrides an inertia or lacks a body's element."""
     import mujoco
 
     origins: dict[Any, Path] = {}
-    document = _with_includes(source, source.parent, origins)
+    document = _with_includes(file.path, file.path.parent, origins)
     root, links = document.documentElement, identified.changed_links(robot)
-    elements = root.getElementsByTagName("body")
-    bodies = {body.getAttribute("name"): body for body in elements}
-    joints = {joint.getAttribute("name"): joint for body in elements for joint in children(body, "joint")}
+    bodies = by_name(elements := root.getElementsByTagName("body"))
+    joints = by_name(joint for body in elements for joint in children(body, "joint"))
     if missing := sorted((links.keys() - bodies.keys()) | ({*robot.joint_names} - joints.keys())):
         raise ValueError(f"it has no element named {missing[0]}")
     for name, inertia in links.items():
         put(bodies[name], _inertial(inertia))
     for i, name in enumerate(robot.joint_names):
-        set_numbers(joints[name], **_drive(identified, i))
+        set_attributes(joints[name], **_drive(identified, i))
     # What was identified is the whole, so no follower or actuator may add its own.
     none = dict.fromkeys(_drive(identified, 0), 0.0)
     for name in robot.followers.keys() & joints.keys():
-        set_numbers(joints[name], **none)
-    if hasattr(described := compile_mjcf(source)[1], "actuator_armature"):
-        geared = described.actuator_armature.any() or described.actuator_damping.any()
-        for actuator in (a for group in children(root, "actuator") for a in group.getElementsByTagName("*")):
-            if geared and actuator.getAttribute("joint") in robot.joint_names:
-                set_numbers(actuator, **{key: 0.0 for key in none if key != "frictionloss"})
+        set_attributes(joints[name], **none)
+    for actuator in actuators_of(root):
+        if file.geared and actuator.getAttribute("joint") in robot.joint_names:
+            set_attributes(actuator, **{key: 0.0 for key in none if key != "frictionloss"})
 
-    compilers = children(root, "compiler") or [put(root, ET.Element("compiler"))]
+    compilers = children(root, "compiler") or [put(root, xml("compiler"))]
     given = {key: value for compiler in compilers for key, value in compiler.attributes.items()}
     folders = {
-        key: source.parent / given.get(key, given.get("assetdir", "")) for key in _ASSET_FOLDERS.values()
+        key: file.path.parent / given.get(key, given.get("assetdir", "")) for key in _ASSET_FOLDERS.values()
     }
     if absent := _locate_assets(root, folders, origins):
         notes.append(f"{len(absent)} meshes or textures are missing, such as {absent[0]}, and were left out")
@@ -132,6 +126,11 @@ def _into_mjcf(robot: Robot, identified: Identified, source: Path, folder: Path,
     for key, path in folders.items():
         compilers[-1].setAttribute(key, os.path.relpath(path.resolve(), folder.resolve()))
     return content_of(document)
+
+
+def actuators_of(root: Any) -> list[Any]:
+    """Those in an MJCF's DOM element, and not in its defaults."""
+    return [each for group in children(root, "actuator") for each in group.getElementsByTagName("*")]
 
 
 def _with_includes(path: Path, main: Path, origins: dict[Any, Path]) -> Any:
@@ -173,25 +172,15 @@ def _locate_assets(root: Any, folders: dict[str, Path], origins: dict[Any, Path]
 
 
 def _drive(identified: Identified, joint: int) -> dict[str, Any]:
-    columns = {
-        "armature": identified.rotor,
-        "damping": identified.viscous,
-        "frictionloss": identified.coulomb,
-    }
-    return {name: values[joint] for name, values in columns.items() if values is not None}
+    own = {"armature": identified.rotor, "damping": identified.viscous, "frictionloss": identified.coulomb}
+    return {name: values[joint] for name, values in own.items() if values is not None}
 
 
 def _inertial(link: pin.Inertia) -> ET.Element:
     moments, axes = np.linalg.eigh(solid(link).inertia)
     quaternion = _quaternion(axes * np.linalg.det(axes))
-    return ET.Element(
-        "inertial", pos=_text(link.lever), quat=quaternion, mass=_text(link.mass), diaginertia=_text(moments)
-    )
+    return xml("inertial", pos=link.lever, quat=quaternion, mass=link.mass, diaginertia=moments)
 
 
-def _quaternion(rotation: Matrix) -> str:
-    return _text(np.roll(pin.Quaternion(rotation).coeffs(), 1).round(12))
-
-
-def _text(numbers: Any) -> str:
-    return attribute_text(numbers, DIGITS)
+def _quaternion(rotation: Matrix) -> Vector:
+    return np.roll(pin.Quaternion(rotation).coeffs(), 1).round(12)

@@ -12,12 +12,13 @@ from scipy.linalg.lapack import dsyev
 
 from robodyn_control.arrays import Matrix, Vector
 
-LINK_PARAMETERS = 10
-WEIGHT_PARAMETERS = 4
-"""The mass and the first moment: all that a body's weight depends on."""
-GRAVITY = 9.81
 LENGTH_POWERS = np.array([0, 1, 1, 1, 2, 2, 2, 2, 2, 2])
 """Each parameter is a mass times a length to this power."""
+LINK_PARAMETERS = len(LENGTH_POWERS)
+WEIGHT_PARAMETERS = 4
+"""The mass and the first moment: all that a body's weight depends on."""
+GRAVITY = float(np.linalg.norm(pin.Model().gravity.linear))
+"""9.81 m/s^2, as in every model."""
 
 
 def _pseudo_inertia(parameters: Vector) -> Matrix:

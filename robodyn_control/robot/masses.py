@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pinocchio as pin
 
-from robodyn_control.robot.urdf import Joint
+from robodyn_control.robot.mechanism import Joint
 
 END_LINK_SHARE = 0.1
 """An end link with no inertia is taken for a flange: a ball with this share of the link before it."""
@@ -49,7 +49,7 @@ def inspect_masses(
         The links whose joint still moves no mass at all.
     """
     inertias = list(model.inertias)
-    leaders = [index for index, joint in enumerate(joints, 1) if not joint.leader]
+    leaders = [index for index, joint in enumerate(joints, 1) if not joint.mimic]
     empty = [index for index in leaders if sum(inertias[link].mass for link in model.subtrees[index]) <= 0]
     massless = [joints[index - 1].child for index in empty]
     if len(empty) == 1 and model.parents[empty[0]]:

@@ -1,114 +1,89 @@
-"""A robot from an MJCF file. MuJoCo compiles it, so includes, classes and units mean what they do there."""
+"""A robot from an MJCF file. MuJoCo compiles it, so includes, classes and units mean what they do there.
 
-import re
+MuJoCo is an extra, so this module is imported only for such a file.
+"""
+
 from collections.abc import Sequence
-from dataclasses import dataclass
-from importlib.util import find_spec
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import mujoco
 import numpy as np
+import pinocchio as pin
+from mujoco import mjtDisableBit, mjtEq, mjtJoint
+from numpy.typing import ArrayLike
 
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.errors import RobotError, one_line
-from robodyn_control.robot.chains import Tree
-from robodyn_control.robot.mjcf_urdf import actuated_joints, link_names, urdf_text
-from robodyn_control.robot.urdf import Mimic, Urdf
+from robodyn_control.robot.chains import arm_among, without_grippers
+from robodyn_control.robot.description import Mjcf
+from robodyn_control.robot.inertia import body_of
+from robodyn_control.robot.mechanism import Joint, Mechanism, Mimic
 
-_JAW = re.compile("jaw", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Mjcf:
-    """What an MJCF file says beyond the links: for the simulator, and never for a law."""
-
-    path: Path
-    damping: Vector
-    friction: Vector
+DAMPER_FLAG = int(getattr(mjtDisableBit, "mjDSBL_DAMPER", None) or mjtDisableBit.mjDSBL_PASSIVE)
+"""It switches damping off. Older versions of MuJoCo call it passive."""
+_KINDS = {int(mjtJoint.mjJNT_SLIDE): "prismatic", int(mjtJoint.mjJNT_BALL): "floating"}
 
 
-@dataclass(frozen=True)
-class MjcfArm:
-    """The arm of an MJCF file, in the terms of a robot YAML."""
-
-    urdf: str
-    settings: dict[str, Any]
-    gravity: Vector
-    notes: list[str]
-    source: Mjcf
-
-
-def read_mjcf(path: Path, wanted: Sequence[str] | None) -> MjcfArm:
+def read_mjcf(
+    path: Path, wanted: Sequence[str] | None, notes: list[str]
+) -> tuple[Mechanism, dict[str, Any], Mjcf]:
     """Find the arm in a scene.
 
     Args:
         path: The MJCF file.
         wanted: The controlled joints. By default they are the actuated ones of the largest mechanism
             that is fixed to the world, without its gripper.
+        notes: Gets what was assumed.
 
     Returns:
-        The arm, with every other joint fixed as in the home keyframe.
+        The arm, with every other joint locked as in the home keyframe; what a robot YAML would say of it;
+        and what else the file says.
 
     Raises:
-        RobotError: If MuJoCo is missing or refuses the file, or the file holds no arm.
+        RobotError: If MuJoCo refuses the file, or the file holds no arm.
     """
-    spec, model, notes = compile_mjcf(path)
-    home, movable = home_pose(model), _fixed_to_world(model)
-    if not movable:
+    spec, model = compile_mjcf(path, notes)
+    home = home_pose(model)[model.jnt_qposadr]
+    if not (movable := _fixed_to_world(model)):
         raise RobotError(
-            f"{path} has no hinge or slide joint that is fixed to the world; an arm's base takes no freejoint"
+            "it has no hinge or slide joint that is fixed to the world; an arm's base takes no freejoint"
         )
-    whole = Urdf(urdf_text(model, spec.modelname, movable, home), str(path))
-    if wanted is None:
-        limbs = Tree(whole)
-        wanted = limbs.arm(_arm(model, [name for name in limbs.without_grippers() if not _JAW.search(name)]))
-    followers = whole.followers(wanted := whole.checked([str(name) for name in wanted]))
-    moving = list(whole.model(wanted).names)[1:]
-    names = [name for name in moving if name not in followers]
+    scene, pose = _mechanism(model, spec.modelname, movable), {model.joint(j).name: home[j] for j in movable}
+    wanted = _arm(model, scene) if wanted is None else [str(name) for name in wanted]
+    moving = list(scene.reduced(wanted, pose).model(scene.inertias).names)[1:]
+    names = [name for name in moving if name in wanted]
     joints, links = ([model.joint(name).id for name in group] for group in (names, moving))
-    _refuse_loops(model, links, path)
-    tree = model.body_rootid[model.jnt_bodyid]
-    if held := [model.joint(j).name for j in range(model.njnt) if tree[j] in tree[joints] and j not in links]:
-        notes.append(f"taken as fixed, with their mass kept: {', '.join(held)}")
-    rotor, damping, friction = _drives(model, names, followers)
+    _refuse_loops(model, links)
+    arm = _mechanism(model, spec.modelname, links).reduced(names, pose)
+    rotor, damping, friction = _drives(model, names, arm.followers)
     lower, upper = np.where(model.jnt_limited[joints], model.jnt_range[joints].T, [[-np.inf], [np.inf]])
     tip, distance = _tip(model, links[-1])
     if not distance:
         notes.append(f"the tip, {tip}, is at the last joint; a site at the tool would be the tip instead")
-    settings = {
-        "joints": names,
-        "tip": tip,
-        "home": home[model.jnt_qposadr[joints]].clip(lower, upper),
-        "rotor_inertia": rotor,
-        "parameters": {"gravity_compensated": True} if floats(model, links) else {},
-    }
     if direct := [name for name, inertia in zip(names, rotor, strict=True) if not inertia]:
         notes.append(
             f"no armature, so taken as direct drives (if geared, give rotor_inertia): {', '.join(direct)}"
         )
-    source = Mjcf(path.resolve(), damping, friction)
-    urdf = urdf_text(model, spec.modelname, joints, home)
-    return MjcfArm(urdf, settings, model.opt.gravity.copy(), notes, source)
+    settings = {"joints": names, "tip": tip, "home": home[joints].clip(lower, upper), "rotor_inertia": rotor}
+    settings["parameters"] = {"gravity_compensated": True} if floats(model, links) else {}
+    geared = any(np.any(getattr(model, f"actuator_{what}", 0)) for what in ("armature", "damping"))
+    return arm, settings, Mjcf(path.resolve(), model.opt.gravity.copy(), damping, friction, geared)
 
 
-def compile_mjcf(path: Path) -> tuple[Any, Any, list[str]]:
-    """The file's ``MjSpec`` without what is only for the eye, its ``MjModel``, and notes for the user.
-
-    Raises:
-        RobotError: If MuJoCo is missing, or refuses the file.
-    """
-    if not find_spec("mujoco"):
-        raise RobotError(f"{path} is an MJCF file, and reading it needs MuJoCo: pip install mujoco")
+def compile_mjcf(path: Path, notes: list[str]) -> tuple[Any, Any]:
+    """The file's ``MjSpec`` without what is only for the eye, and its ``MjModel``. Or a ``RobotError``."""
     try:
         try:
-            return *_compile(path, meshes=True), []
+            return _compile(path, meshes=True)
         except ValueError as cause:
             if "opening file" not in str(cause):
                 raise
-            note = f"no mesh collides, since one is missing: {one_line(cause)}"
-            return *_compile(path, meshes=False), [note]
+            notes.append(f"no mesh collides, since one is missing: {one_line(cause)}")
+            return _compile(path, meshes=False)
     except ValueError as cause:
-        raise RobotError(f"MuJoCo cannot load {path}: {one_line(cause)}") from cause
+        raise RobotError(f"MuJoCo cannot load {path.name}: {one_line(cause)}") from cause
 
 
 def home_key(model: Any) -> int | None:
@@ -135,9 +110,26 @@ def floats(model: Any, joints: Sequence[int]) -> bool:
     return bool((model.body_gravcomp[moved] == 1).all())
 
 
-def _compile(path: Path, meshes: bool) -> tuple[Any, Any]:
-    import mujoco
+def actuated_joints(model: Any) -> dict[int, int]:
+    """The joint of each actuator that drives one directly, by id."""
+    direct = np.flatnonzero(model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT)
+    return {int(actuator): int(model.actuator_trnid[actuator, 0]) for actuator in direct}
 
+
+def site_links(model: Any) -> dict[str, int]:
+    """The id of each site, by the name of its link. A site may share its own name with a body."""
+    bodies = {model.body(body).name for body in range(model.nbody)}
+    names = (model.site(site).name for site in range(model.nsite))
+    return {name + "_site" * (name in bodies): site for site, name in enumerate(names)}
+
+
+def tied_bodies(model: Any, equality: Any) -> Any:
+    """The two bodies that a weld or a ``<connect>`` joins, by id."""
+    ends = np.array([model.eq_obj1id[equality], model.eq_obj2id[equality]])
+    return model.site_bodyid[ends] if model.eq_objtype[equality] == mujoco.mjtObj.mjOBJ_SITE else ends
+
+
+def _compile(path: Path, meshes: bool) -> tuple[Any, Any]:
     # MuJoCo picks its parser by the ending, and knows only .xml.
     alias = path.with_suffix(".xml")
     spec = mujoco.MjSpec.from_file(str(alias), None if alias == path else {alias.name: path.read_bytes()})
@@ -156,28 +148,14 @@ def _compile(path: Path, meshes: bool) -> tuple[Any, Any]:
         spec.delete(asset)
     spec.compiler.fusestatic = False
     model = spec.compile()
-    _apply_flags(model)
-    return spec, model
-
-
-def _apply_flags(model: Any) -> None:
-    """What a ``flag`` switches off becomes zero, so that it reads as it acts."""
-    import mujoco
-
-    bits, off = mujoco.mjtDisableBit, model.opt.disableflags
+    # What a flag switches off becomes zero, so that it reads as it acts.
+    bits, off = mjtDisableBit, model.opt.disableflags
     model.opt.gravity *= not off & int(bits.mjDSBL_GRAVITY)
-    model.dof_damping *= not off & damper_flag()
+    model.dof_damping *= not off & DAMPER_FLAG
     if hasattr(model, "actuator_damping"):
-        model.actuator_damping *= not off & damper_flag()
+        model.actuator_damping *= not off & DAMPER_FLAG
     model.dof_frictionloss *= not off & (int(bits.mjDSBL_FRICTIONLOSS) | int(bits.mjDSBL_CONSTRAINT))
-
-
-def damper_flag() -> int:
-    """The ``flag`` that switches damping off. Older versions of MuJoCo call it passive."""
-    import mujoco
-
-    bits = mujoco.mjtDisableBit
-    return int(bits.mjDSBL_DAMPER if hasattr(bits, "mjDSBL_DAMPER") else bits.mjDSBL_PASSIVE)
+    return spec, model
 
 
 def _moves(body: Any) -> bool:
@@ -186,20 +164,100 @@ def _moves(body: Any) -> bool:
 
 def _fixed_to_world(model: Any) -> list[int]:
     """The hinges and slides that no free joint carries."""
-    import mujoco
-
-    tree, kinds = model.body_rootid[model.jnt_bodyid], mujoco.mjtJoint
-    loose = np.isin(tree, tree[model.jnt_type == kinds.mjJNT_FREE])
-    return np.flatnonzero(~loose & (model.jnt_type != kinds.mjJNT_BALL)).tolist()
+    tree = model.body_rootid[model.jnt_bodyid]
+    loose = np.isin(tree, tree[model.jnt_type == mjtJoint.mjJNT_FREE])
+    return np.flatnonzero(~loose & (model.jnt_type != mjtJoint.mjJNT_BALL)).tolist()
 
 
-def _arm(model: Any, names: Sequence[str]) -> list[str]:
-    """Of ``names``, the actuated ones in the tree that has most; the first of several equal arms."""
-    driven = {model.joint(joint).name for joint in actuated_joints(model).values()}
+def _mechanism(model: Any, name: str, joints: Sequence[int]) -> Mechanism:
+    """The trees that hold ``joints``, in the world's frame, with a link for each body and each site.
+
+    A link has one joint, at its origin. So a body that differs gets massless links before it.
+    """
+    links, found, rules = [("world", pin.Inertia.Zero())], list[Joint](), _mimic_joints(model)
+    sites = {link: model.site(site) for link, site in site_links(model).items()}
+
+    def add(joint: Joint, inertia: pin.Inertia | None = None) -> None:
+        found.append(joint)
+        links.append((joint.child, inertia or pin.Inertia.Zero()))
+
+    trees = model.body_rootid[model.jnt_bodyid[joints]]
+    for body in map(model.body, np.flatnonzero(np.isin(model.body_rootid, trees))):
+        parent, origin = model.body(body.parentid[0]).name, _placement(body.pos, body.quat)
+        axes = _placement(body.ipos, body.iquat).rotation
+        inertia = body_of(body.mass[0], body.ipos, axes * body.inertia @ axes.T)
+        own = [model.joint(joint) for joint in np.flatnonzero(model.jnt_bodyid == body.id)]
+        for joint in own:
+            last = joint is own[-1] and not joint.pos.any()
+            child, anchor = body.name if last else f"{body.name}_{joint.name}", _placement(joint.pos)
+            turns = "revolute" if joint.limited[0] else "continuous"
+            kind = _KINDS.get(joint.type[0], turns)
+            (lower, upper), effort = joint.range * joint.limited, _effort_limit(model, joint.id)
+            made = Joint(joint.name, kind, parent, child, origin * anchor, joint.axis, lower, upper, effort)
+            # A body is where the file puts it when its joint reads ``ref``, which need not be zero.
+            zero = made.at(-joint.qpos0[0] * made.movable)
+            add(replace(made, origin=zero, mimic=rules.get(joint.name)), inertia if last else None)
+            parent, origin = child, anchor.inverse()
+        if parent != body.name:
+            add(Joint(f"{body.name}_fixed", "fixed", parent, body.name, origin), inertia)
+        for link, site in sites.items():
+            if site.bodyid[0] == body.id:
+                add(Joint(f"{link}_fixed", "fixed", body.name, link, _placement(site.pos, site.quat)))
+    return Mechanism(name, links, found)
+
+
+def _placement(position: Vector, quaternion: ArrayLike = (1.0, 0.0, 0.0, 0.0)) -> pin.SE3:
+    return pin.XYZQUATToSE3(np.r_[position, np.roll(quaternion, -1)])
+
+
+def _mimic_joints(model: Any) -> dict[str, Mimic]:
+    """The joints with no actuator that linear equalities tie to another, each with the joint that is free."""
+    driven, rules = _driven(model), dict[str, Mimic]()
+    for index in np.flatnonzero((model.eq_type == mjtEq.mjEQ_JOINT) & (model.eq_active0 > 0)):
+        ends = [model.eq_obj1id[index], model.eq_obj2id[index]]
+        offset, factor, *curved = model.eq_data[index, :5]
+        if ends[1] < 0 or not factor or any(curved):
+            continue
+        own, leader = (model.joint(end).name for end in ends)
+        offset += model.qpos0[model.jnt_qposadr[ends]] @ [1, -factor]
+        if own in driven or own in rules:
+            own, leader, factor, offset = leader, own, 1 / factor, -offset / factor
+        rule = Mimic(leader, factor, offset).through(rules.get(leader, Mimic(leader)))
+        if own not in (rule.leader, *driven):
+            rules = {name: each.through(rule) if each.leader == own else each for name, each in rules.items()}
+            rules[own] = rule
+    return rules
+
+
+def _effort_limit(model: Any, joint: int) -> float:
+    """What the joint's strongest actuator can give in both directions; zero if nothing limits it."""
+    strengths = []
+    for actuator in (a for a, driven in actuated_joints(model).items() if driven == joint):
+        force = _bound(model.actuator_forcerange[actuator], model.actuator_forcelimited[actuator])
+        if model.actuator_biastype[actuator] == mujoco.mjtBias.mjBIAS_NONE:
+            control = _bound(model.actuator_ctrlrange[actuator], model.actuator_ctrllimited[actuator])
+            force = min(force, control * abs(model.actuator_gainprm[actuator, 0]))
+        strengths.append(force * abs(model.actuator_gear[actuator, 0]))
+    own = _bound(model.jnt_actfrcrange[joint], model.jnt_actfrclimited[joint])
+    limit = min(own, max(strengths, default=np.inf))
+    return limit if np.isfinite(limit) else 0.0
+
+
+def _bound(span: Vector, limited: bool) -> float:
+    return float(np.abs(span).min()) if limited else np.inf
+
+
+def _driven(model: Any) -> set[str]:
+    return {model.joint(joint).name for joint in actuated_joints(model).values()}
+
+
+def _arm(model: Any, scene: Mechanism) -> list[str]:
+    """The actuated joints of the tree that has most, without its gripper; of equal arms, the first."""
+    limbs, driven = [name for name in without_grippers(scene) if "jaw" not in name.lower()], _driven(model)
     trees: dict[int, list[str]] = {}
-    for name in [name for name in names if name in driven] or names:
+    for name in [name for name in limbs if name in driven] or limbs:
         trees.setdefault(model.body_rootid[model.joint(name).bodyid[0]], []).append(name)
-    return max(trees.values(), key=len, default=[])
+    return arm_among(scene, max(trees.values(), key=len, default=[]))
 
 
 def _drives(model: Any, names: Sequence[str], followers: dict[str, Mimic]) -> Matrix:
@@ -214,34 +272,27 @@ def _drives(model: Any, names: Sequence[str], followers: dict[str, Mimic]) -> Ma
     return own[:, [model.joint(name).id for name in names]]
 
 
-def _refuse_loops(model: Any, moving: Sequence[int], path: Path) -> None:
-    """Fixing a joint of a closed loop would give the arm another mechanism's dynamics."""
-    import mujoco
+def _refuse_loops(model: Any, moving: Sequence[int]) -> None:
+    """Locking a joint of a closed loop would give the arm another mechanism's dynamics."""
 
     def movers(body: int) -> set[int]:
         own = {joint for joint in moving if model.jnt_bodyid[joint] == body}
         return own | movers(model.body_parentid[body]) if body else own
 
-    for index in np.flatnonzero((model.eq_type == mujoco.mjtEq.mjEQ_CONNECT) & (model.eq_active0 > 0)):
-        ends = np.array([model.eq_obj1id[index], model.eq_obj2id[index]])
-        ends = model.site_bodyid[ends] if model.eq_objtype[index] == mujoco.mjtObj.mjOBJ_SITE else ends
-        if len({*model.body_rootid[ends]}) == 1 and movers(ends[0]) != movers(ends[1]):
+    for index in np.flatnonzero((model.eq_type == mjtEq.mjEQ_CONNECT) & (model.eq_active0 > 0)):
+        first, second = tied_bodies(model, index)
+        if model.body_rootid[first] == model.body_rootid[second] and movers(first) != movers(second):
             raise RobotError(
-                f"{path}: <connect> closes a loop of the arm at {model.body(ends[0]).name}. Tie its passive"
-                " joints to the driven ones with <equality><joint> instead"
+                f"<connect> closes a loop of the arm at {model.body(first).name}. Tie its passive joints to"
+                " the driven ones with <equality><joint> instead"
             )
 
 
 def _tip(model: Any, last: int) -> tuple[str, float]:
     """The body or site furthest from the last joint, of those that are fixed to it, and its distance."""
-    import mujoco
-
-    data, body = mujoco.MjData(model), model.jnt_bodyid[last]
+    data, fixed = mujoco.MjData(model), model.body_weldid == model.jnt_bodyid[last]
     mujoco.mj_kinematics(model, data)
-    bodies, sites = link_names(model)
-    places = {name: data.xpos[b] for b, name in bodies.items() if model.body_weldid[b] == body}
-    places |= {
-        n: data.site_xpos[s] for s, n in sites.items() if model.body_weldid[model.site_bodyid[s]] == body
-    }
+    places = {model.body(body).name: data.xpos[body] for body in np.flatnonzero(fixed)}
+    places |= {n: data.site_xpos[s] for n, s in site_links(model).items() if fixed[model.site_bodyid[s]]}
     apart = {name: round(float(np.linalg.norm(at - data.xanchor[last])), 9) for name, at in places.items()}
     return max(reversed(apart.items()), key=lambda entry: entry[1])

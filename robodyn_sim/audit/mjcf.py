@@ -22,8 +22,16 @@ from robodyn_control.learning.servo.training import FOLDS
 from robodyn_control.models.servo.forward import UNLIMITED, ForwardServo, SagBasis, ServoDynamics
 from robodyn_control.models.servo.loads import PAYLOAD_COLUMNS, Loads
 from robodyn_control.models.stored import Stored
-from robodyn_control.robot.export import Identified, children, content_of, set_numbers
-from robodyn_control.robot.export_mjcf import to_mjcf
+from robodyn_control.robot.export import (
+    Identified,
+    by_name,
+    children,
+    content_of,
+    dom_element,
+    set_attributes,
+)
+from robodyn_control.robot.export_mjcf import HARDEST, actuators_of, to_mjcf
+from robodyn_control.robot.urdf import xml
 from robodyn_control.signals import advance
 
 _NO_PLACE = {
@@ -37,8 +45,6 @@ _SAG = ("constant", "pose", "weight", *["payload"] * (PAYLOAD_COLUMNS - 1))
 _CONSTANT, _WEIGHT = map(_SAG.index, ("constant", "weight"))
 _BEARING = 0.03
 """A joint whose weight is under this share of the greatest shows only ratios, and borrows a gain."""
-_STIFF_FRICTION = "0.9999 0.9999 0.001"
-"""The hardest ``solimp`` that MuJoCo allows. With its default, a joint creeps through its dead band."""
 
 
 def servo_mjcf(
@@ -143,27 +149,19 @@ def _actuate(document: Any, names: list[str], *values: Vector) -> None:
     root = document.documentElement
     steps = [option.getAttribute("timestep") for option in children(root, "option")]
     step = float([0.002, *filter(None, steps)][-1])
-    groups = children(root, "actuator") or [root.appendChild(document.createElement("actuator"))]
-    present = [each for group in groups for each in group.getElementsByTagName("*")]
+    last = (children(root, "actuator") or [root.appendChild(document.createElement("actuator"))])[-1]
+    joints = by_name(joint for body in root.getElementsByTagName("body") for joint in children(body, "joint"))
     for name, gain, bias, delay, limit in zip(names, *values, strict=True):
-        for joint in (
-            each for each in root.getElementsByTagName("joint") if each.getAttribute("name") == name
-        ):
-            joint.setAttribute("solimpfriction", _STIFF_FRICTION)
-            set_numbers(joint, solreffriction=[2 * step, 1])
-        old = [each for each in present if each.getAttribute("joint") == name]
+        set_attributes(joints[name], solimpfriction=HARDEST, solreffriction=[2 * step, 1])
+        old = [each for each in actuators_of(root) if each.getAttribute("joint") == name]
         # All is stated, so that none of the file's defaults acts.
-        actuator, words = document.createElement("general"), {"joint": name, "ctrllimited": "false"}
-        words |= {
-            "name": (old and old[0].getAttribute("name")) or name,
-            "forcelimited": str(limit > 0).lower(),
-        }
-        for key, word in (words | {"dyntype": "none", "gaintype": "fixed", "biastype": "affine"}).items():
-            actuator.setAttribute(key, word)
-        set_numbers(actuator, gear=1, gainprm=gain, biasprm=[bias, -gain, 0], forcerange=[-limit, limit])
+        own = {"name": (old and old[0].getAttribute("name")) or name, "joint": name, "gear": 1}
+        own |= {"dyntype": "none", "gaintype": "fixed", "biastype": "affine", "ctrllimited": "false"}
+        own |= {"gainprm": gain, "biasprm": [bias, -gain, 0]}
+        own |= {"forcelimited": str(limit > 0).lower(), "forcerange": [-limit, limit]}
         if delay > step / 2:
-            set_numbers(actuator, delay=delay)
-            actuator.setAttribute("nsample", str(round(delay / step) + 2))
-        (old[0].parentNode if old else groups[-1]).insertBefore(actuator, old[0] if old else None)
+            own |= {"delay": delay, "nsample": str(round(delay / step) + 2)}
+        actuator = dom_element(xml("general", **own))
+        old[0].parentNode.insertBefore(actuator, old[0]) if old else last.appendChild(actuator)
         for each in old:
             each.parentNode.removeChild(each)

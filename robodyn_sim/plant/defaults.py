@@ -74,10 +74,8 @@ def default_parameters(robot: Robot, given: Mapping[str, Any] | None = None) -> 
     if (servo := chosen["plant.servo"]) in HOBBY:
         usual["plant.encoder_counts"] = int(KINDS[servo].counts)
     if servo == "sticking":
-        body = robot.dynamics()
-        weight = (
-            np.abs([body.gravity(q) for q in robot.random_positions(50)]).mean(axis=0) / robot.rated_effort
-        )
+        weights = np.abs(list(map(robot.dynamics().gravity, robot.random_positions(50))))
+        weight = weights.mean(axis=0) / robot.rated_effort
         band = np.interp(weight, [0, max(weight.max(), 1e-3)], DEAD_BAND)
         usual["plant.coulomb"] = (band * KINDS[servo].gain * robot.rated_effort).tolist()
     return usual

@@ -14,11 +14,8 @@ from robodyn_control.errors import ParameterError
 from robodyn_control.parameters import select
 from robodyn_control.tuning import layered
 from robodyn_sim.plant.defaults import default_parameters
-from robodyn_sim.plant.engine import Engine
-from robodyn_sim.plant.friction import DryFriction
-from robodyn_sim.plant.gears import ElasticGears
+from robodyn_sim.plant.engine import ElasticGears, Engine, FreeLinks, RigidEngine
 from robodyn_sim.plant.parameters import PARAMETERS
-from robodyn_sim.plant.pinocchio_engine import FreeLinks, RigidEngine
 from robodyn_sim.plant.servos import KINDS, Servo
 from robodyn_sim.plant.surroundings import Surroundings
 from robodyn_sim.plant.torque_sensor import TorqueSensor
@@ -50,7 +47,7 @@ class Plant:
         self.period: float = 1 / given["rate"]
         self.engine = _engine(robot, given, self.period, usual)
         self._substeps = round(self.period / self.engine.step)
-        self._on_links = given["plant.encoder_side"] == "link"
+        self._encoded = self.engine.links if given["plant.encoder_side"] == "link" else self.engine
         self._described = robot.dynamics()
         self._surroundings = Surroundings(robot)
         self._sensor = TorqueSensor(robot, self.period, given["plant.seed"], self.engine.position)
@@ -83,12 +80,12 @@ class Plant:
     @property
     def position(self) -> Vector:
         """The links' true position."""
-        return self.engine.link_position
+        return self.engine.links.position
 
     @property
     def velocity(self) -> Vector:
         """The true velocity, on the encoders' side of the gears."""
-        return self.engine.link_velocity if self._on_links else self.engine.velocity
+        return self._encoded.velocity
 
     @property
     def external_force(self) -> Vector:
@@ -102,7 +99,7 @@ class Plant:
 
     def measure(self) -> Vector:
         """What the encoders read."""
-        position = self.engine.link_position if self._on_links else self.engine.position
+        position = self._encoded.position
         return np.rint(position / self._count) * self._count if self._count else position.copy()
 
     def measure_torque(self) -> Vector:
@@ -151,13 +148,8 @@ class Plant:
                 torque = self._torque_scale * torque
             if self._ripple is not None:
                 torque = torque + self._ripple * np.sin(self._cogs * engine.position)
-            friction = self._friction.bound(engine)
-            engine.advance(
-                torque,
-                friction + 2 * self.robot.effort_limit if braked else friction,
-                self._surroundings.torque(time, engine.link_position, engine.link_velocity),
-                braked,
-            )
+            external = self._surroundings.torque(time, engine.links.position, engine.links.velocity)
+            engine.advance(torque, self._friction(braked), external, braked)
             if actuated:
                 given[-1] = given[-1] + engine.servo_torque
         self.torque = given[0] if given[0] is given[-1] else sum(given[1:], given[0]) / len(given)
@@ -195,10 +187,9 @@ class Plant:
                 if not is_position:
                     self._commanded, self._arrival, self._servo = values, self.time, None
                 elif not self._own_servo:
-                    self._servo = self._servo or Servo(
-                        self.robot, self.parameters, self.engine.step, self.measure()
-                    )
-                    self._servo.command(values)
+                    if not self._servo:
+                        self._servo = Servo(self.robot, self.parameters, self.engine.step, self.measure())
+                    self._servo.target = values
                 return
 
     def _compensated(self, torque: Vector) -> Vector:
@@ -206,11 +197,18 @@ class Plant:
         if self._adds_gravity:
             torque = torque + self._described.gravity(self.engine.position)
         if self._adds_friction:
-            velocity = self.engine.velocity
-            torque = (
-                torque + self._viscous * velocity + self._coulomb * np.tanh(velocity / _COMPENSATED_SPEED)
-            )
+            speed = self.engine.velocity
+            torque = torque + self._viscous * speed + self._coulomb * np.tanh(speed / _COMPENSATED_SPEED)
         return torque
+
+    def _friction(self, braked: bool) -> Vector:
+        """The bound of the dry friction: F_c (1 + (stiction - 1) exp(-(v / v_s)^2)) + mu |gear's load|."""
+        bound = self._coulomb
+        if self._stiction is not None:
+            bound = bound + self._stiction * np.exp(self._stribeck * np.square(self.engine.velocity))
+        if self._load_share is not None:
+            bound = bound + self._load_share * np.abs(self.engine.gear_load())
+        return bound + 2 * self.robot.effort_limit if braked else bound
 
     def _clamped(self, torque: Vector) -> Vector:
         return np.minimum(np.maximum(torque, self._least_torque), self.robot.effort_limit)
@@ -240,12 +238,18 @@ class Plant:
         self._lag = given["plant.current_lag"]
         self._lag_decay = math.exp(-self.engine.step / self._lag) if self._lag else 0.0
         self._torque_scale = given["plant.torque_scale"] if (given["plant.torque_scale"] != 1).any() else None
-        self._ripple = given["plant.ripple"] if given["plant.ripple"].any() else None
-        self._cogs = given["plant.ripple_periods"]
-        self._friction = DryFriction(given)
+        self._ripple, self._cogs = _unless_zero(given["plant.ripple"]), given["plant.ripple_periods"]
+        self._stiction = _unless_zero(self._coulomb * (given["plant.stiction"] - 1))
+        self._stribeck = -(given["plant.stribeck_velocity"] ** -2)
+        self._load_share = _unless_zero(given["plant.load_friction"])
         self._sensor.configure(given)
         self.engine.configure(given)
         self._surroundings.configure(given, self.time)
+
+
+def _unless_zero(values: Vector) -> Vector | None:
+    """An effect that is off then costs no time."""
+    return values if values.any() else None
 
 
 def _engine(robot: Robot, given: Mapping[str, Any], period: float, usual: Mapping[str, Any]) -> Engine:
@@ -261,6 +265,5 @@ def _engine(robot: Robot, given: Mapping[str, Any], period: float, usual: Mappin
         from robodyn_sim.plant.mujoco_engine import MujocoEngine
 
         kind = MujocoEngine
-    longest = min(kind.longest_step, ElasticGears.longest_step if elastic else math.inf)
-    step = period / math.ceil(period / longest - 1e-9)
+    step = period / math.ceil(period / kind.longest_step - 1e-9)
     return ElasticGears(robot, given, step, kind) if elastic else kind(robot, given, step)

@@ -17,7 +17,6 @@ import numpy as np
 
 from robodyn_control import Robot
 from robodyn_control.arrays import Matrix, Vector
-from robodyn_control.parameters import Parameter
 
 
 class ServoKind(NamedTuple):
@@ -41,33 +40,6 @@ HOBBY = ("soft", "sticking")
 DEAD_BAND = 0.009, 0.035
 """Rad of servo error that the sticking servo's friction holds: with no weight, and where it carries most."""
 
-_OWN = "; -1 is the kind's own."
-PARAMETERS = (
-    Parameter(
-        "plant.servo",
-        "auto",
-        "",
-        "What follows position commands; auto is an MJCF's actuators under mujoco, or else industrial."
-        " A servo file is the twin of its arm.",
-        choices=("auto", *KINDS, "actuators", "FILE.npz"),
-        live=False,
-    ),
-    Parameter("plant.servo_joints", "", "", "That file's name for each joint, if it has others.", live=False),
-    *(
-        Parameter(f"plant.servo_{name}", -1.0, unit, text + _OWN, -1, most, live=False)
-        for name, unit, text, most in (
-            ("rate", "Hz", "How often the servo reads its command", 1e5),
-            ("delay", "s", "From reading a command to acting on it", 2),
-            ("filter", "s", "The length of a moving average of the commands", 2),
-            ("gain", "", "Industrial: the position gain in 1/s. Others: effort limits for each radian", 1e3),
-            ("damping", "s", "Industrial: the velocity loop's time constant. Others: over stiffness", 2),
-            ("counts", "", "Of the encoder that the servo reads, for each turn; 0 is the plant's", 2**40),
-        )
-    ),
-    Parameter("plant.servo_speed", 0.0, "rad/s", "The drives' speed cap; 0 is none.", 0, 1e3, live=False),
-    Parameter("plant.servo_feedforward", 0.0, "", "The share of velocity fed forward.", 0, 1, live=False),
-)
-
 _INTEGRAL_SHARE = 0.25
 """The velocity loop's integral corner over its bandwidth: the usual choice, which damps it critically."""
 
@@ -80,10 +52,8 @@ class Servo:
 
     def __init__(self, robot: Robot, parameters: Mapping[str, Any], step: float, position: Vector) -> None:
         name = parameters["plant.servo"] if parameters["plant.servo"] in KINDS else "industrial"
-        given = (parameters[f"plant.servo_{field}"] for field in ServoKind._fields)
-        kind = ServoKind(
-            *(own if value < 0 else value for own, value in zip(KINDS[name], given, strict=True))
-        )
+        given = {field: parameters[f"plant.servo_{field}"] for field in ServoKind._fields}
+        kind = KINDS[name]._replace(**{field: value for field, value in given.items() if value >= 0})
         self._step, self._limit = step, robot.effort_limit
         self._steps = max(1, round(1 / max(kind.rate, 1) / step))
         self._count = 2 * np.pi / kind.counts if kind.counts else 0.0
@@ -111,19 +81,16 @@ class Servo:
         self._averaged = max(1, round(kind.filter / period))
         length = self._averaged + round(kind.delay / period)
         self._queue = deque([position.copy()] * length, length)
-        self._target = self._setpoint = position.copy()
+        self.target = self._setpoint = position.copy()
+        """The command, which holds until the next one."""
         self._velocity: Vector = np.zeros(robot.joints)
         self._elapsed = 0
-
-    def command(self, position: Vector) -> None:
-        """Take a target, which holds until the next one."""
-        self._target = position
 
     def torque(self, position: Vector, velocity: Vector) -> Vector:
         """The motors' torque for one step of the engine."""
         phase = self._elapsed % self._steps
         if not phase:
-            self._queue.append(self._target)
+            self._queue.append(self.target)
             setpoint = np.mean(list(self._queue)[: self._averaged], axis=0)
             setpoint = setpoint.clip(self._setpoint - self._stride, self._setpoint + self._stride)
             self._velocity = (setpoint - self._setpoint) / (self._steps * self._step)

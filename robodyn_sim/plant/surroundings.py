@@ -7,16 +7,6 @@ import numpy as np
 
 from robodyn_control import Robot
 from robodyn_control.arrays import Vector
-from robodyn_control.parameters import Parameter
-
-_ZERO = (0.0, 0.0, 0.0)
-PARAMETERS = (
-    Parameter("plant.push", _ZERO, "N", "A force on the tip, in the base's axes.", -1e6, 1e6),
-    Parameter("plant.push_rise", 0.0, "s", "How long the force takes to reach a new plant.push.", 0, 100),
-    Parameter("plant.wall_point", _ZERO, "m", "A point of the wall, in the base's frame.", -100, 100),
-    Parameter("plant.wall_normal", _ZERO, "", "From the wall into free space; zeros are no wall.", -1e3, 1e3),
-    Parameter("plant.wall_stiffness", 1e5, "N/m", "Of the wall, against the tip.", 0, 1e6),
-)
 
 _WALL_DAMPING = 1.0
 """Hunt and Crossley's alpha, in s/m: the wall gives back about 90% of an impact at 0.15 m/s."""

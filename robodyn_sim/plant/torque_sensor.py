@@ -8,18 +8,7 @@ import numpy as np
 
 from robodyn_control import Robot
 from robodyn_control.arrays import Vector
-from robodyn_control.parameters import Parameter
-
-_LONGEST_DELAY = 1.0
-PARAMETERS = (
-    Parameter("plant.reading_gravity", True, "", "The torque reading includes the described weight."),
-    Parameter(
-        "plant.reading_gain", 1.0, "", "Read over given torque; -1 flips the sign.", -1e3, 1e3, per_joint=True
-    ),
-    Parameter("plant.reading_noise", 0.0, "Nm", "Standard deviation of the reading.", 0, 1e6, per_joint=True),
-    Parameter("plant.reading_limit", 0.0, "Nm", "Clamps the reading; 0 does not.", 0, 1e7, per_joint=True),
-    Parameter("plant.reading_delay", 0.0, "s", "The reading's age, in whole cycles.", 0, _LONGEST_DELAY),
-)
+from robodyn_sim.plant.parameters import READING_DELAY
 
 
 class TorqueSensor:
@@ -29,7 +18,7 @@ class TorqueSensor:
         self._body, self._period = robot.dynamics(), period
         # Its own stream, so that reading the torque does not change the jitter.
         self._random = np.random.default_rng([seed, 1])
-        self._past: deque[tuple[Vector, Vector]] = deque(maxlen=round(_LONGEST_DELAY / period) + 1)
+        self._past: deque[tuple[Vector, Vector]] = deque(maxlen=round(READING_DELAY.maximum / period) + 1)
         self._past.append((np.zeros(robot.joints), position))
         self._reading: Vector | None = None
 

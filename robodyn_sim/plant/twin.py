@@ -117,6 +117,3 @@ class TwinEngine(Engine):
         if not braked:
             self.position = self._twin.step(self._command)[self._joints]
             self.velocity = self._twin.motion.velocity[self._joints]
-
-    def gear_load(self) -> Vector:
-        return self.servo_torque

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 import numpy as np
 import pytest
-from urdf_support import chain
+from urdf_support import chain, joint, link
 
 from robodyn_control import load_robot
 from robodyn_control.errors import ParameterError
@@ -159,6 +159,17 @@ def test_mujoco_takes_a_slide_and_an_endless_joint():
         drive(plant, [1.0, -2.0, 0.5], 200)
     assert np.abs(ours.position - robot.home).min() > 0.005
     np.testing.assert_allclose(theirs.position - robot.home, ours.position - robot.home, rtol=0.02)
+
+
+def test_mujoco_takes_a_massless_link_between_joints_and_has_no_stop_at_a_urdfs_limit():
+    pytest.importorskip("mujoco")
+    gimbal = link("cross", None) + joint("j2", "l1", "cross") + link("l3") + joint("j3", "cross", "l3")
+    robot, given = load_robot(chain("revolute", extra=gimbal)), {"plant.start": [1.99, 0, 0]}
+    ours, theirs = (Plant(robot, BARE | given | {"plant.engine": name}) for name in ("pinocchio", "mujoco"))
+    for plant in (ours, theirs):
+        drive(plant, [30.0, 0, 0], 100)
+    assert ours.position[0] > 2.05
+    np.testing.assert_allclose(theirs.position, ours.position, atol=2e-3)
 
 
 def test_without_mujoco_the_message_says_what_to_install(monkeypatch):
