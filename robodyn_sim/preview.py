@@ -6,8 +6,7 @@ import numpy as np
 
 from robodyn_control.signals import STEP
 from robodyn_control.tracking import Setpoint
-from robodyn_control.trajectories.excitation import Excitation
-from robodyn_control.trajectories.fourier import Identification
+from robodyn_control.trajectories.excitation import Excitation, Identification
 from robodyn_sim.pictures.plot import page
 
 WARNING = "Collisions are not checked: make sure that the whole box is clear."

@@ -8,12 +8,9 @@ from numpy.typing import ArrayLike
 
 from robodyn_control.parameters import Parameter, Parameters, select
 from robodyn_control.robot import Robot
-from robodyn_control.trajectories import base
-from robodyn_control.trajectories.actions import Actions
-from robodyn_control.trajectories.base import Hold, Trajectory
-from robodyn_control.trajectories.excitation import RandomMoves
-from robodyn_control.trajectories.fourier import Fourier
-from robodyn_control.trajectories.periodic import Cosine, Wander
+from robodyn_control.trajectories import generators
+from robodyn_control.trajectories.excitation import Fourier, RandomMoves
+from robodyn_control.trajectories.generators import Actions, Cosine, Hold, Trajectory, Wander
 from robodyn_control.trajectories.tasks import Task
 from robodyn_control.tuning import layered
 
@@ -22,7 +19,7 @@ _CLASSES: tuple[type[Trajectory], ...] = (Hold, Cosine, Wander, Fourier, RandomM
 KINDS = {kind.kind: kind for kind in _CLASSES}
 PARAMETERS = (
     Parameter("trajectory.kind", "cosine", "", "The path; none only follows goals.", choices=tuple(KINDS)),
-    *base.PARAMETERS,
+    *generators.PARAMETERS,
     *{declaration.name: declaration for kind in _CLASSES for declaration in kind.parameters}.values(),
 )
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from robodyn_control.arrays import Mask, Matrix, Vector
 from robodyn_control.robot import Robot
-from robodyn_control.scales import AT_REST
+from robodyn_control.scales import AT_REST, COUNT
 from robodyn_control.tracking import Setpoint
 from robodyn_control.trajectories.spline import Spline, move_time, smooth_accelerations, smooth_velocities
 from robodyn_control.trajectories.waypoints import SAME_TIME, Refusal, Waypoints
@@ -16,8 +16,6 @@ CATCH_UP = 0.25
 """The share of the velocity and acceleration limits that closing a gap may use. The path needs the rest."""
 LONG_PIECE = 0.5
 """A longer first piece starts by braking: a quintic that kept the present motion would swing wide."""
-POSITION_SLACK = 1e-3
-"""rad. A spline to a point on a position limit overshoots it slightly."""
 VELOCITY_SLACK = 1.1
 """Between its points, a spline exceeds a planner's velocity limit by a few percent."""
 
@@ -188,9 +186,9 @@ def _decelerate(state: Setpoint, limit: Vector, at_rest: float = AT_REST) -> Spl
 
 
 def _outside(robot: Robot, positions: Matrix, present: Vector) -> Mask:
-    """An arm that stands beyond a limit may stay there, or move back."""
-    below = positions < np.minimum(robot.lower, present) - POSITION_SLACK
-    return below | (positions > np.maximum(robot.upper, present) + POSITION_SLACK)
+    """An arm that stands beyond a limit may stay there, or move back. A spline to a limit overshoots it."""
+    below = positions < np.minimum(robot.lower, present) - COUNT
+    return below | (positions > np.maximum(robot.upper, present) + COUNT)
 
 
 def _check_limits(robot: Robot, path: Spline, state: Setpoint, start: float, until: float) -> None:

@@ -20,8 +20,8 @@ TAYLOR = np.array(
 """[k, d, j]: what coefficient j, times t^k, adds to coefficient d about the time t."""
 FACTORIALS = np.array([1.0, 1.0, 2.0])[:, None]
 """From the first three coefficients to position, velocity and acceleration."""
-# The three highest coefficients on [0, 1], from what the three lowest leave to do at 1.
-_CLOSING = np.array([[10.0, -4.0, 0.5], [-15.0, 7.0, -1.0], [6.0, -3.0, 0.5]])
+_CLOSING = np.linalg.inv(TAYLOR.sum(axis=0)[:3, 3:] * FACTORIALS)
+"""The three highest coefficients on [0, 1], from what the three lowest leave to do at 1."""
 
 
 @dataclass(frozen=True)

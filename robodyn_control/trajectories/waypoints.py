@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from robodyn_control.arrays import Mask, Matrix, Vector
 from robodyn_control.errors import TrajectoryError
 from robodyn_control.robot import Robot
+from robodyn_control.scales import ROUNDING
 
 # Bounds on a sender's input, far above what a planner gives: 100 s at 1 kHz, a day, and a million rad.
 MAX_POINTS = 100_000
@@ -19,8 +20,6 @@ MAX_DURATION = 86_400.0
 MAX_MAGNITUDE = 1e6
 SAME_TIME = 1e-6
 """Seconds. Points this close differ only by rounding."""
-SAME_POSE = 1e-6
-"""Rad or m: the rounding of a single-precision angle, and below any encoder's count."""
 
 Rows: TypeAlias = Sequence[Any] | Matrix | None
 """One list of numbers for each point. An empty list, or no lists at all, means "not given"."""
@@ -130,7 +129,7 @@ def _distinct(times: Vector, values: Matrix) -> Mask:
     for index in np.flatnonzero(steps <= -SAME_TIME):
         raise Refusal(f"point {index + 1} ({times[index + 1]:g} s) is earlier than point {index}")
     repeats = steps < SAME_TIME
-    for index in np.flatnonzero(repeats & (np.abs(np.diff(values, axis=0)) > SAME_POSE).any(axis=1)):
+    for index in np.flatnonzero(repeats & (np.abs(np.diff(values, axis=0)) > ROUNDING).any(axis=1)):
         raise Refusal(
             f"point {index + 1} differs from point {index} but has the same time, {times[index]:g} s:"
             " give the points a rising time_from_start"

@@ -7,9 +7,9 @@ import numpy as np
 
 from robodyn_control import load_robot
 from robodyn_control.arrays import Matrix
-from robodyn_control.nodes.goals.paths import SPACING
 from robodyn_control.signals import rms
 from robodyn_control.trajectories import plan_task
+from robodyn_control.trajectories.generators import SPACING
 from robodyn_sim.pictures.panels import legend
 from robodyn_sim.pictures.plot import page
 from robodyn_sim.plant.servos import KINDS

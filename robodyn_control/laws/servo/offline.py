@@ -19,8 +19,9 @@ from robodyn_control.learning.servo.tracks import Track
 from robodyn_control.models.servo.inverse import CONTEXT
 from robodyn_control.models.servo.limits import CommandLimits, either, keep_feasible, keep_near
 from robodyn_control.models.servo.model import ServoModel
+from robodyn_control.scales import COUNT
 from robodyn_control.signals import STEP, rise, steps
-from robodyn_control.trajectories.joining import POSITION_SLACK, VELOCITY_SLACK
+from robodyn_control.trajectories.joining import VELOCITY_SLACK
 
 _LONGEST_GAP = 0.25
 """Seconds. Over a longer gap in a recorded path, the motion is not known."""
@@ -70,7 +71,7 @@ def read_path(
 
 def require_within(limits: CommandLimits, names: Sequence[str], time: Vector, position: Matrix) -> None:
     """Raise ``TrajectoryError`` if the path itself passes a limit, as position mode would."""
-    outside = (position < limits.lower - POSITION_SLACK) | (position > limits.upper + POSITION_SLACK)
+    outside = (position < limits.lower - COUNT) | (position > limits.upper + COUNT)
     for row, j in np.argwhere(outside)[:1]:
         raise TrajectoryError(
             f"{names[j]} would leave its range of {limits.lower[j]:g} to {limits.upper[j]:g}"

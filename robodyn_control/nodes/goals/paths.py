@@ -11,10 +11,12 @@ from robodyn_control import trajectories
 from robodyn_control.arrays import Vector
 from robodyn_control.learning.repeats import LONGEST, SHORTEST
 from robodyn_control.modes import Points
+from robodyn_control.nodes.common.settings import TICK
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
 from robodyn_control.tracking import Setpoint
 from robodyn_control.trajectories import Trajectory, make_trajectory
+from robodyn_control.trajectories.generators import SPACING
 from robodyn_control.trajectories.tasks import Task
 
 PARAMETERS = (
@@ -34,11 +36,6 @@ PARAMETERS = (
         30,
     ),
 )
-
-SPACING = 0.02
-"""Seconds between the points of a piece."""
-_RESEND = 0.25
-"""Wall-clock seconds after which a piece that the controller has not confirmed counts as lost."""
 
 
 def has_repeats(path: Trajectory) -> bool:
@@ -146,8 +143,9 @@ class PathSender:
                 self._until = times[-1]
                 self._send(Points(times, *path.sample(np.maximum(times - self._origin, 0))))
             return
+        # A piece that the controller has not confirmed by its next report is sent again.
         lost, whole = known < self._until - SPACING, mode != "torque"
-        if not (path := self._running) or (lost and self._clock() - self._sent_at < _RESEND):
+        if not (path := self._running) or (lost and self._clock() - self._sent_at < TICK):
             return
         known, origin = min(known, self._until), self._origin
         times = next_piece(path, known - origin, now - origin, self._parameters["stream.horizon"], whole)

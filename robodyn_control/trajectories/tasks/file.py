@@ -1,19 +1,17 @@
 """Reading a task file: its keys and numbers are checked here, and whether the arm can do it in ``task``."""
 
-import logging
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from robodyn_control.errors import ParameterError, TrajectoryError
 from robodyn_control.files import read_yaml
 from robodyn_control.parameters import Parameter, suggest
 from robodyn_control.robot import Robot
+from robodyn_control.trajectories.waypoints import MAX_POINTS
 
 BUNDLED_TASKS = ("contour", "pick_and_place")
-MAX_STEPS, _MAX_REPEATED_STEPS = 1000, 100_000
+MAX_STEPS = 1000
 
 _POINT = (0.0, 0.0, 0.0)
 _TIME = Parameter("time", 0.0, "s", "How long the step takes; by default as the speed allows.", 1e-3, 3600)
@@ -56,26 +54,12 @@ _STEPS = {
 }
 
 
-warn_once = cache(logging.getLogger("robodyn").warning)
-"""Of what a task does not use. It is planned again for each seed, and whenever its node starts afresh."""
-
-
-@dataclass(frozen=True)
-class Step:
+class Step(NamedTuple):
     """One entry of ``steps``. Its ``kind`` is the key in ``values`` that holds its target."""
 
     number: int
     kind: str
     values: Mapping[str, Any]
-
-
-@dataclass(frozen=True)
-class TaskFile:
-    """``settings`` has the keys beside ``steps``, with their defaults."""
-
-    path: Path
-    settings: Mapping[str, Any]
-    steps: list[Step]
 
 
 def task_path(source: str | Path) -> Path:
@@ -99,13 +83,12 @@ def task_path(source: str | Path) -> Path:
     return path.absolute()
 
 
-def read_task(source: str | Path, robot: Robot) -> TaskFile:
-    """The checked content of the task at ``source``.
+def read_task(path: Path, robot: Robot) -> tuple[dict[str, Any], list[Step]]:
+    """The keys beside ``steps``, with their defaults, and the steps.
 
     Raises:
         TrajectoryError: With the step and the cause, for a key or a value that cannot be meant.
     """
-    path = task_path(source)
     where = path.name
     try:
         content = _entries(read_yaml(path, TrajectoryError))
@@ -114,15 +97,15 @@ def read_task(source: str | Path, robot: Robot) -> TaskFile:
         if not isinstance(entries, list) or not 0 < len(entries) <= MAX_STEPS:
             raise ParameterError(f"'steps' must be a list of 1 to {MAX_STEPS} steps, such as '- wait: 1'")
         settings = _checked(_SETTINGS, content, robot)
-        if settings["repeat"] * len(entries) > _MAX_REPEATED_STEPS:
-            raise ParameterError(f"its repeats may hold at most {_MAX_REPEATED_STEPS} steps in all")
+        if settings["repeat"] * len(entries) > MAX_POINTS:
+            raise ParameterError(f"its repeats may hold at most {MAX_POINTS} steps in all")
         steps = []
         for number, entry in enumerate(entries, 1):
             where = f"{path.name}, step {number}"
             steps.append(_step(number, entry, robot))
     except ParameterError as cause:
         raise TrajectoryError(f"{where}: {cause}") from cause
-    return TaskFile(path, settings, steps)
+    return settings, steps
 
 
 def _step(number: int, entry: Any, robot: Robot) -> Step:

@@ -9,6 +9,7 @@ import scipy
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.errors import TrajectoryError
 from robodyn_control.robot import Robot
+from robodyn_control.scales import UNNOTICED
 from robodyn_control.trajectories.tasks.strokes import Poses
 
 _SINGULAR = 0.01
@@ -17,8 +18,6 @@ _ROOMY = 0.15
 """That value at a pose from which the tip can go a fifth of the reach in any direction, on usual arms."""
 _STRETCHED = 0.8
 """In reaches from the base. The last fifth is left for the task."""
-_ROUNDING = 1e-4
-"""Of a description's right angles. A smaller singular value is no freedom, and a smaller gap is no miss."""
 _ITERATIONS = 300
 """Many, since the pull towards the posture converges only linearly."""
 _POSTURE_GAIN = 0.5
@@ -42,8 +41,9 @@ class Kinematics:
         self._columns = np.where(robot.prismatic, self.reach, 1.0)
         self._rows = 6
         jacobians = np.array([self._jacobian(q) for q in poses[:20]])
+        # A freedom that comes only from the rounding of a description's right angles is none.
         whole, moving, turning = (
-            int(np.linalg.matrix_rank(jacobians[:, rows], _ROUNDING).max())
+            int(np.linalg.matrix_rank(jacobians[:, rows], UNNOTICED).max())
             for rows in (slice(6), slice(3), slice(3, 6))
         )
         self._rows, self._rank = (6, whole) if keep_orientation and whole - turning == moving else (3, moving)
@@ -115,15 +115,15 @@ class Kinematics:
             change = error @ u[:, :rank] / values[:rank] @ vt[:rank]
             change += _POSTURE_GAIN * (spare @ ((posture - q) / self._columns)) @ spare
             q = q + self._columns * change
-            if np.abs(change).max() < _ROUNDING**2:
-                return q if np.abs(error).max() < _ROUNDING else None
+            if np.abs(change).max() < UNNOTICED**2:
+                return q if np.abs(error).max() < UNNOTICED else None
         return None
 
     def _obstacle(self, points: Matrix, rotations: Matrix, near: Vector) -> str:
         """Why the tip got no further than the first of ``points``."""
         for rows in sorted({3, self._rows}):
             for k in np.linspace(len(points) - 1, 0, 6).astype(int):
-                if (gap := self._gap(point := points[k], rotations[k], rows, near)) > _ROUNDING:
+                if (gap := self._gap(point := points[k], rotations[k], rows, near)) > UNNOTICED:
                     how = f"by {gap * self.reach:.3g} m" if rows == 3 else "in that orientation"
                     return (
                         f"the point {_listing(point)} is unreachable: it is out of reach {how}."
@@ -138,7 +138,7 @@ class Kinematics:
             found = scipy.optimize.least_squares(
                 lambda q: self._error(q, point, rotation)[:rows], q, max_nfev=60
             )
-            if (gap := min(gap, math.hypot(*found.fun))) < _ROUNDING:
+            if (gap := min(gap, math.hypot(*found.fun))) < UNNOTICED:
                 break
         return gap
 

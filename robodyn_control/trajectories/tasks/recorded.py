@@ -22,15 +22,16 @@ from robodyn_control.learning.logs.selection import find_signal, find_time
 from robodyn_control.learning.logs.source import listing
 from robodyn_control.learning.logs.text import TextSource
 from robodyn_control.robot import Robot
-from robodyn_control.trajectories.base import LONGEST_RECORDING
+from robodyn_control.signals import STEP
+from robodyn_control.trajectories.generators import LONGEST_RECORDING, warn_once
 from robodyn_control.trajectories.spline import SPARSE, smooth_velocities
-from robodyn_control.trajectories.tasks.file import warn_once
 
 MAX_TIP_SECONDS = 600.0
 """Each knot of the tip's path takes a solution of the inverse kinematics."""
 _CUTOFF = 10.0
 """In Hz: above an arm's motion, and below the encoder steps that a recording holds."""
-_KNOT_SECONDS, _OVERSAMPLING = 0.01, 10
+_OVERSAMPLING = 10
+"""Samples that are filtered for each knot. Fewer would alias a recording at 1 kHz."""
 _UNTIMED_SPEED = 0.05
 """In m/s or rad/s. Rows with no times are smoothed as if run at this, which rounds a corner by 0.5 mm."""
 _AXES = ("x", "y", "z")
@@ -214,7 +215,7 @@ def _require_whole_rows(table: TextSource, layout: Layout) -> None:
 
 
 def _smoothed(path: CubicHermiteSpline, cutoff: float) -> Matrix:
-    even = np.linspace(0, path.x[-1], math.ceil(path.x[-1] / _KNOT_SECONDS) * _OVERSAMPLING + 1)
+    even = np.linspace(0, path.x[-1], math.ceil(path.x[-1] / STEP) * _OVERSAMPLING + 1)
     dense = path(even)
     low_pass = scipy.signal.butter(4, min(cutoff, 0.25 / even[1]), fs=1 / even[1], output="sos")
     return scipy.signal.sosfiltfilt(low_pass, dense, axis=0, padlen=min(len(even) - 1, 1000))[::_OVERSAMPLING]

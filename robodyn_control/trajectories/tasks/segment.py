@@ -11,12 +11,11 @@ from scipy.interpolate import CubicSpline, PPoly
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.errors import TrajectoryError
 from robodyn_control.robot import Robot
+from robodyn_control.scales import COUNT
 from robodyn_control.tracking import Setpoint
-from robodyn_control.trajectories.joining import POSITION_SLACK
+from robodyn_control.trajectories.generators import SPACING
 from robodyn_control.tuning import top_speed
 
-_GRID = 0.02
-"""Derived times are whole multiples of this, in s, so that every repeat meets the cycles alike."""
 _PROBES, _TORQUE_PROBES = 200, 2000
 """The least number of instants at which limits are checked, and the most at which the torque is."""
 _BELOW_STOP = 0.8
@@ -103,7 +102,7 @@ class Segment:
     def ramped(self, robot: Robot, seconds: float, share: float) -> "Segment":
         """At the rate of one curve in ``seconds``, with ramps at a ``share`` of the acceleration limits."""
         speeds = np.abs(self.curve([0.0, 1.0], 1)) / seconds
-        ramp = max(np.pi * float((speeds / robot.acceleration_limit).max()), _GRID) / (2 * share)
+        ramp = max(np.pi * float((speeds / robot.acceleration_limit).max()), SPACING) / (2 * share)
         duration = _on_grid(seconds + ramp if ramp < seconds else 2 * math.sqrt(seconds * ramp))
         return replace(self, duration=duration, ramp=min(1 - seconds / duration, 0.5))
 
@@ -127,7 +126,7 @@ class Segment:
             usual, least = np.maximum(cruising, bending).max(axis=1).tolist()
             return max(usual / pace.override, least), usual / least
         if needs.max() <= seconds / pace.override:
-            return seconds / pace.override, seconds / max(needs.max(), _GRID)
+            return seconds / pace.override, seconds / max(needs.max(), SPACING)
         limit, joint = np.unravel_index(needs.argmax(), needs.shape)
         name = ("velocity", "acceleration", "effort")[limit]
         stated = (robot.velocity_stated | (pace.stop < np.inf), True, robot.effort_stated)[limit]
@@ -142,7 +141,8 @@ class Segment:
 
 
 def _on_grid(seconds: float) -> float:
-    return _GRID * max(1, math.ceil(seconds / _GRID - 1e-9))
+    """A whole number of points, so that every repeat meets the cycles alike."""
+    return SPACING * max(1, math.ceil(seconds / SPACING - 1e-9))
 
 
 def _needs(robot: Robot, in_one_second: Setpoint, pace: Pace) -> Matrix:
@@ -156,7 +156,7 @@ def _needs(robot: Robot, in_one_second: Setpoint, pace: Pace) -> Matrix:
 def require_within(robot: Robot, positions: Matrix) -> None:
     """Refuse (N, joints) positions that pass a limit."""
     beyond = np.maximum(robot.lower - positions, positions - robot.upper)
-    if beyond.max() > POSITION_SLACK:
+    if beyond.max() > COUNT:
         row, joint = np.unravel_index(beyond.argmax(), beyond.shape)
         raise TrajectoryError(
             f"it is out of reach: {robot.joint_names[joint]} would go to {positions[row, joint]:.3g}, past"

@@ -13,7 +13,7 @@ from scipy.interpolate import BPoly
 
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.errors import TrajectoryError
-from robodyn_control.trajectories.waypoints import SAME_POSE
+from robodyn_control.scales import ROUNDING
 
 _KNOT_SPACING, _KNOT_ANGLE, _FEWEST_KNOTS = 0.005, 0.05, 16
 """In reaches and rad. Between such knots the tip strays from its line or circle by well under a micron."""
@@ -52,7 +52,7 @@ class Stroke:
     @classmethod
     def arc(cls, start: Vector, center: Vector, normal: Vector, angle: float, rotation: Matrix) -> "Stroke":
         """By ``angle`` about the axis ``normal`` through ``center``."""
-        if (moment := float(np.linalg.norm(np.cross(normal, start - center)))) < SAME_POSE:
+        if (moment := float(np.linalg.norm(np.cross(normal, start - center)))) < ROUNDING:
             raise TrajectoryError(
                 "the circle has no radius: its normal is zero, or its axis goes through the tip"
             )
@@ -87,13 +87,13 @@ def blended(
         speeds: Of each stroke. They change within the blends.
         reach: The arm's.
     """
-    if min(stroke.length for stroke in strokes) < SAME_POSE:
+    if min(stroke.length for stroke in strokes) < ROUNDING:
         raise TrajectoryError("a step with a speed or a blend must move the tool's centre")
     cuts = [min(r, a.length / 2, b.length / 2) for r, (a, b) in zip(radii, pairwise(strokes), strict=True)]
     u = np.linspace(0, 1, 2 * _FEWEST_KNOTS + 1)[1:]
     parts: list[tuple[Matrix, Matrix, ArrayLike]] = [(*strokes[0].poses(np.zeros(1)), [speeds[0]])]
     for k, (stroke, before, after) in enumerate(zip(strokes, [0.0, *cuts], [*cuts, 0.0], strict=True)):
-        if stroke.length - before - after > SAME_POSE:
+        if stroke.length - before - after > ROUNDING:
             shares = stroke.knots(reach, before / stroke.length, 1 - after / stroke.length)[1:]
             parts.append((*stroke.poses(shares), [speeds[k]] * len(shares)))
         if after:

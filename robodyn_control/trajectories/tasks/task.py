@@ -14,13 +14,14 @@ from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.errors import RobodynError, TrajectoryError
 from robodyn_control.parameters import Parameter, Parameters
 from robodyn_control.robot import Robot
+from robodyn_control.scales import ROUNDING
 from robodyn_control.tracking import Setpoint
-from robodyn_control.trajectories.base import Trajectory
-from robodyn_control.trajectories.tasks.file import MAX_STEPS, Step, read_task, warn_once
+from robodyn_control.trajectories.generators import Trajectory, warn_once
+from robodyn_control.trajectories.tasks.file import MAX_STEPS, Step, read_task, task_path
 from robodyn_control.trajectories.tasks.kinematics import Kinematics
 from robodyn_control.trajectories.tasks.segment import Pace, Segment, require_within
 from robodyn_control.trajectories.tasks.strokes import Poses, Stroke, blended
-from robodyn_control.trajectories.waypoints import MAX_DURATION, SAME_POSE
+from robodyn_control.trajectories.waypoints import MAX_DURATION
 from robodyn_control.tuning import TIP, VELOCITY_LIMIT, given_or
 
 OVERRIDE = Parameter("trajectory.override", 1.0, "", "Multiplies the speed of a task's motions.", 0.01, 100)
@@ -71,14 +72,15 @@ class Task(Trajectory):
     )
 
     def __init__(self, robot: Robot, parameters: Parameters, start: Vector | None) -> None:
-        self._file = file = read_task(parameters["trajectory.task"], robot)
+        self._file = task_path(parameters["trajectory.task"])
+        settings, self._steps = read_task(self._file, robot)
         stop = given_or(parameters["limits.velocity"], np.full(robot.joints, np.inf))
         self._pace = Pace(parameters["trajectory.speed"], parameters["trajectory.override"], stop)
-        settings = file.settings
-        self._arm = arm = Kinematics(robot, parameters["tip"], settings["keep_orientation"])
+        self._keeps_orientation = settings["keep_orientation"]
+        self._arm = arm = Kinematics(robot, parameters["tip"], self._keeps_orientation)
         self.tolerance: float = settings["tolerance"]
         """In m: the band about the path, and about a stop in which the tip has settled."""
-        self.sets_payload = any(step.kind == "payload" for step in file.steps)
+        self.sets_payload = any(step.kind == "payload" for step in self._steps)
         """Whether it says what the plant carries, which is then nothing until its first ``payload``."""
         fitted = settings["frame"] == "arm"
         first = settings["start"] if len(settings["start"]) else arm.roomy_pose() if fitted else robot.home
@@ -97,15 +99,20 @@ class Task(Trajectory):
             require_within(robot, first[None])
             self._move_to(approach, first)
         except TrajectoryError as cause:
-            raise TrajectoryError(f"{file.path.name}, start: {cause}") from cause
+            raise TrajectoryError(f"{self._file.name}, start: {cause}") from cause
         self._passes = [approach, *self._plan(first, settings["repeat"])]
-        self._starts = np.array([each.start for each in self._passes])
         self.edges: Vector = np.cumsum([each.duration for each in self._passes])
         """When each repeat begins, and when the last ends."""
+        self._motions = [
+            (begin + at, segment)
+            for begin, each in zip([0.0, *self.edges], self._passes, strict=False)
+            for at, segment in each.motions
+        ]
+        self._begins = np.array([at for at, _ in self._motions])
         self.duration = float(self.edges[-1])
         if not self.edges[0] < self.duration <= MAX_DURATION:
             raise TrajectoryError(
-                f"{file.path.name} takes {self.duration - self.edges[0]:g} s, and a task must take more"
+                f"{self._file.name} takes {self.duration - self.edges[0]:g} s, and a task must take more"
                 f" than 0 and at most {MAX_DURATION:g} s"
             )
 
@@ -118,8 +125,8 @@ class Task(Trajectory):
 
     def sample(self, times: Vector) -> Setpoint:
         values = np.zeros((3, len(times), self.robot.joints))
-        values[0] = self._starts[np.searchsorted(self.edges[:-1], times, "right")]
-        for rows, segment, own in self._motions(times):
+        values[0] = self._passes[0].start
+        for rows, segment, own in self._under_way(times):
             values[:, rows] = segment.sample(own)
         return Setpoint(values[0] + self._turns, values[1], values[2])
 
@@ -144,7 +151,7 @@ class Task(Trajectory):
             (N, 3), in m and the base's frame.
         """
         points = self.tip(times)
-        for rows, segment, own in self._motions(times):
+        for rows, segment, own in self._under_way(times):
             if segment.written:
                 points[rows] = segment.written(segment.progress(own)[0])
         return points
@@ -193,28 +200,26 @@ class Task(Trajectory):
             for at, each in [motion for motion in motions if motion[1].speed] or motions
         ]
 
-    def _motions(self, times: Vector) -> Iterator[tuple[Any, Segment, Vector]]:
+    def _under_way(self, times: Vector) -> Iterator[tuple[Any, Segment, Vector]]:
         """Each segment that was the last to begin at some of ``times``, with their rows and its own times."""
-        passes = np.searchsorted(self.edges[:-1], times, "right")
-        for index in np.unique(passes):
-            rows, repeat = np.flatnonzero(passes == index), self._passes[index]
-            local = times[rows] - (self.edges[index] - repeat.duration)
-            begun = np.searchsorted([at for at, _ in repeat.motions], local, "right")
-            for count in np.unique(begun[begun > 0]):
-                at, segment = repeat.motions[count - 1]
-                yield rows[begun == count], segment, local[begun == count] - at
+        begun = np.searchsorted(self._begins, times, "right")
+        order = np.argsort(begun, kind="stable")
+        for rows in np.split(order, np.flatnonzero(np.diff(begun[order])) + 1):
+            if len(rows) and (count := begun[rows[0]]):
+                at, segment = self._motions[count - 1]
+                yield rows, segment, times[rows] - at
 
     def _chains(self) -> Iterator[list[Step]]:
         """The steps, with those together that blends join."""
         chain: list[Step] = []
-        for step, following in pairwise([*self._file.steps, None]):
+        for step, following in pairwise([*self._steps, None]):
             assert step
             chain.append(step)
             if step.values.get("blend"):
                 if following and "blend" in following.values:
                     continue
                 warn_once(
-                    f"{self._file.path.name}, step {step.number}: the tool stops, as there is no line or"
+                    f"{self._file.name}, step {step.number}: the tool stops, as there is no line or"
                     " circle to blend into"
                 )
             yield chain
@@ -225,8 +230,8 @@ class Task(Trajectory):
         repeats: list[Repeat] = []
         start = posture = first
         while len(repeats) < count:
-            if len(repeats) * len(self._file.steps) > 3 * MAX_STEPS:
-                raise TrajectoryError(f"{self._file.path.name} never returns to one pose: end it with a move")
+            if len(repeats) * len(self._steps) > 3 * MAX_STEPS:
+                raise TrajectoryError(f"{self._file.name} never returns to one pose: end it with a move")
             repeat = Repeat(start, posture)
             for chain in self._chains():
                 try:
@@ -235,8 +240,8 @@ class Task(Trajectory):
                     again = f" of repeat {len(repeats) + 1}" if repeats else ""
                     step = f"step {chain[0].number} ({chain[0].kind})"
                     step = f"steps {chain[0].number} to {chain[-1].number}" if chain[1:] else step
-                    raise TrajectoryError(f"{self._file.path.name}, {step}{again}: {cause}") from cause
-            closed = np.abs([repeat.end - start, repeat.posture - posture]).max() < SAME_POSE
+                    raise TrajectoryError(f"{self._file.name}, {step}{again}: {cause}") from cause
+            closed = np.abs([repeat.end - start, repeat.posture - posture]).max() < ROUNDING
             repeats += [repeat] * (count - len(repeats) if closed else 1)
             start, posture = repeat.end, repeat.posture
         return repeats
@@ -282,13 +287,13 @@ class Task(Trajectory):
         from robodyn_control.learning.logs.layout import load_layout
         from robodyn_control.trajectories.tasks.recorded import read_path
 
-        folder, robot = self._file.path.parent, self.robot
+        folder, robot = self._file.parent, self.robot
         how = load_layout(None, layout) if isinstance(layout, dict) else load_layout(folder / layout)
         path = read_path(folder / Path(name).expanduser(), how, robot)
         if path.of_tip:
             points, (here, held) = self._placed(path.points), self._arm.pose(repeat.end)
             rotations = np.broadcast_to(held, (len(points), 3, 3))
-            if path.rotations is not None and self._file.settings["keep_orientation"]:
+            if path.rotations is not None and self._keeps_orientation:
                 rotations = self._turned(path.rotations)
             elif path.rotations is not None:
                 warn_once(f"{name}: its orientation is not used, as keep_orientation is false")
@@ -311,7 +316,7 @@ class Task(Trajectory):
             repeat.add(segment.timed(robot, seconds, self._pace))
 
     def _add_stroke(self, repeat: Repeat, stroke: Stroke, seconds: float = 0.0) -> None:
-        if max(stroke.length, *np.abs(stroke.turn)) < SAME_POSE:
+        if max(stroke.length, *np.abs(stroke.turn)) < ROUNDING:
             repeat.duration += seconds
         else:
             poses = stroke.poses(stroke.knots(self._arm.reach))
@@ -319,7 +324,7 @@ class Task(Trajectory):
             repeat.add(Segment.through(positions).timed(self.robot, seconds, self._pace))
 
     def _move_to(self, repeat: Repeat, position: Vector, seconds: float = 0.0) -> None:
-        if np.abs(position - repeat.end).max() < SAME_POSE:
+        if np.abs(position - repeat.end).max() < ROUNDING:
             repeat.duration += seconds
         else:
             repeat.add(
@@ -347,7 +352,7 @@ class Task(Trajectory):
             raise TrajectoryError(
                 f"the tool cannot be turned: {self.robot.name} has too few joints to move and turn it apart."
                 " With keep_orientation: false, a path's file gives only the position"
-                if self._file.settings["keep_orientation"]
+                if self._keeps_orientation
                 else "rpy needs keep_orientation: true"
             )
         return rotations if self._facing is None else self._axes @ rotations @ self._axes.T @ self._facing
