@@ -9,7 +9,7 @@ import numpy as np
 from robodyn_control import tuning
 from robodyn_control.arrays import Vector
 from robodyn_control.laws.pid import ProportionalIntegralDerivative
-from robodyn_control.nodes.common.settings import EFFORT_CONTROLLER, EFFORT_SCALE, TRAJECTORY_CONTROLLER
+from robodyn_control.nodes.common.settings import EFFORT_SCALE
 from robodyn_control.parameters import flatten, select
 from robodyn_control.robot import Robot
 from robodyn_control.tuning import Tuning, layered
@@ -101,23 +101,6 @@ def stock_gains(robot: Robot, parameters: Mapping[str, Any]) -> dict[str, dict[s
     return {
         name: {gain: float(value[joint] / values["effort_scale"][joint]) for gain, value in gains.items()}
         for joint, name in enumerate(robot.joint_names)
-    }
-
-
-def controller_parameters(
-    robot: Robot, parameters: Mapping[str, Any], interfaces: Sequence[str]
-) -> dict[str, Any]:
-    """The robot's own part of the controllers' parameter file. ``controllers.yaml`` holds the rest."""
-    return {
-        "/**/controller_manager": {"ros__parameters": {"update_rate": round(parameters["rate"])}},
-        f"/**/{EFFORT_CONTROLLER}": {"ros__parameters": {"joints": list(robot.joint_names)}},
-        f"/**/{TRAJECTORY_CONTROLLER}": {
-            "ros__parameters": {
-                "joints": list(robot.joint_names),
-                "command_interfaces": list(interfaces),
-                **({"gains": stock_gains(robot, parameters)} if "effort" in interfaces else {}),
-            }
-        },
     }
 
 

@@ -9,22 +9,14 @@ from robodyn_control.errors import ParameterError, RobotError
 from robodyn_control.laws import DEFAULT_LAW
 from robodyn_control.learning.logs.names import is_accessory
 from robodyn_control.modes import SERVO_MODES, mode_laws, require_law
-from robodyn_control.nodes.common.settings import (
-    ACTION,
-    MANAGER_PARAMETERS,
-    TRAINER_NODE_PARAMETERS,
-    TRAJECTORY_CONTROLLER,
-    WATCHDOG_PARAMETERS,
-    any_controller_parameters,
-    controller_parameters,
-    split_names,
-)
+from robodyn_control.nodes.common import settings
+from robodyn_control.nodes.common.settings import ACTION, TRAJECTORY_CONTROLLER, split_names
 from robodyn_control.nodes.goals import paths
 from robodyn_control.nodes.launching import configuration
 from robodyn_control.nodes.launching.configuration import TOPIC_PLUGINS
 from robodyn_control.nodes.launching.options import OPTIONS, read_options
 from robodyn_control.nodes.launching.processes import NodeSpec
-from robodyn_control.nodes.launching.survey import LoadedController, Survey, is_compensated, plugin_of
+from robodyn_control.nodes.launching.survey import COMPENSATED, FULL_RATE, Survey, plugin_of
 from robodyn_control.parameters import Parameter, Parameters, flatten, select
 from robodyn_control.robot import Robot, load_robot
 from robodyn_control.tuning import merged
@@ -40,7 +32,8 @@ _SIMULATION = ("plant.", "stock.")
 
 def graph_parameters() -> tuple[Parameter, ...]:
     """What any node of the graph declares."""
-    return merged(any_controller_parameters(), TRAINER_NODE_PARAMETERS, paths.PARAMETERS, WATCHDOG_PARAMETERS)
+    others = settings.TRAINER_NODE_PARAMETERS, paths.PARAMETERS, settings.WATCHDOG_PARAMETERS
+    return merged(settings.any_controller_parameters(), *others)
 
 
 def driven_robot(given: Mapping[str, Any], survey: Survey | None, file: str) -> tuple[Robot, str]:
@@ -89,12 +82,18 @@ class HardwareGraph:
         chosen = Parameters((*declared, *OPTIONS), robot.joints, own, given)
         self.interfaces = sorted(split_names(options["interfaces"].lower().replace("+", ",")), reverse=True)
         self.mode = self._choose_mode(chosen["law"] if "law" in {*given, *own} else "")
-        if self.mode in SERVO_MODES and "law" in own and chosen["law"] not in mode_laws("position"):
-            del own["law"]
+        if self.mode in SERVO_MODES:
+            self.interfaces = ["position"]
+            if chosen["law"] not in mode_laws("position"):
+                own.pop("law", None)
         self.simulated = options["simulate"] and not options["attach"] and options["plugin"] in TOPIC_PLUGINS
         self.notes: list[str] = []
         self._survey = survey if survey and survey.heard and options["attach"] else Survey()
-        self.action = self._choose_action()
+        self._holder = self._survey.holder(robot.joint_names)
+        self.action = f"{TRAJECTORY_CONTROLLER}/{ACTION}"
+        if options["attach"]:
+            named = self._survey.choose_action(options["action"], robot.joint_names)
+            self.action = "" if options["trajectory_topic"] else named
 
         found = self._found(chosen["holding_controller"])
         rate = chosen["rate"] if "rate" in {*given, *own} else found.get("rate", RATE)
@@ -120,31 +119,31 @@ class HardwareGraph:
         return configuration.with_limits(urdf, self.robot, self._values["effort_scale"])
 
     def controllers(self) -> dict[str, Any]:
-        """The parameters of robodyn's controllers."""
-        settings = configuration.controller_parameters(self.robot, self.parameters, self.interfaces)
-        if gains := self._drivers_gains():
-            settings[f"/**/{TRAJECTORY_CONTROLLER}"]["ros__parameters"]["gains"] = gains
-        return settings
+        """The robot's own part of the controllers' parameter file. ``controllers.yaml`` holds the rest."""
+        nodes = {
+            "controller_manager": {"update_rate": round(self.parameters["rate"])},
+            settings.EFFORT_CONTROLLER: {"joints": list(self.robot.joint_names)},
+            TRAJECTORY_CONTROLLER: self._stock_settings(),
+        }
+        return {f"/**/{name}": {"ros__parameters": values} for name, values in nodes.items()}
 
     def nodes(self) -> list[NodeSpec]:
         """All but the drives of a rehearsal."""
-        declared = controller_parameters(self.mode)
+        declared = settings.controller_parameters(self.mode)
         trajectory = self.node("trajectory", paths.PARAMETERS)
         if self.mode == "position":
             driver = {"action": self.action, "trajectory_topic": self._options["trajectory_topic"]}
             return [trajectory, self.node("controller", declared, driver)]
         if self.mode == "stream":
             return [trajectory, self.node("controller", declared, self._sink())]
-        specs = [trajectory, self.node("trainer", TRAINER_NODE_PARAMETERS)]
+        specs = [trajectory, self.node("trainer", settings.TRAINER_NODE_PARAMETERS)]
         if self.mode == "feedforward":
-            return [*specs, self.node("feedforward", (*declared, *MANAGER_PARAMETERS))]
+            return [*specs, self.node("feedforward", (*declared, *settings.MANAGER_PARAMETERS))]
         # The controller must not start before the watchdog can pass its torque on.
         output = {"autostart": False, "command_joints": ",".join(self.robot.joint_names)}
-        return [
-            *specs,
-            self.node("controller", declared, output),
-            self.node("watchdog", WATCHDOG_PARAMETERS, {"watchdog.activate": self.parameters["autostart"]}),
-        ]
+        start = {"watchdog.activate": self.parameters["autostart"]}
+        watchdog = self.node("watchdog", settings.WATCHDOG_PARAMETERS, start)
+        return [*specs, self.node("controller", declared, output), watchdog]
 
     def node(
         self, executable: str, declarations: Sequence[Parameter], fixed: Mapping[str, Any] | None = None
@@ -161,17 +160,14 @@ class HardwareGraph:
             if mode not in ("auto", "stream"):
                 raise ParameterError(f"command_topic needs mode:=stream, and the mode is {mode}")
             mode = "stream"
-        elif mode == "auto" and (named or law in mode_laws("position") or self.interfaces == ["position"]):
-            mode = "position"
         elif mode == "auto":
-            mode = "feedforward"
-        if mode in SERVO_MODES:
-            self.interfaces = ["position"]
+            positions = named or law in mode_laws("position") or self.interfaces == ["position"]
+            mode = "position" if positions else "feedforward"
         return mode
 
     def _sink(self) -> dict[str, str]:
         """Where a stream goes: to the topic that was named, or else to the controller that has the arm."""
-        options, holder = self._options, self._survey.holder(self.robot.joint_names)
+        options, holder = self._options, self._holder
         named = {name: options[name] for name in ("command_topic", "trajectory_topic") if options[name]}
         if not options["attach"]:
             return {"trajectory_topic": f"{TRAJECTORY_CONTROLLER}/joint_trajectory"}
@@ -179,24 +175,14 @@ class HardwareGraph:
             return named or (holder.sink if holder else {})
         return (named or holder.sink) | {"command_joints": ",".join(holder.joints)}
 
-    def _choose_action(self) -> str:
-        options = self._options
-        if not options["attach"]:
-            return f"{TRAJECTORY_CONTROLLER}/{ACTION}"
-        if options["trajectory_topic"]:
-            return ""
-        return self._survey.choose_action(options["action"], self.robot.joint_names)
-
     def _defaults(self, rate: float, gravity_compensated: bool) -> dict[str, Any]:
         defaults: dict[str, Any] = {"rate": rate, "delay": min(_DELAY_CYCLES[self.mode] / rate, 0.1)}
         defaults |= {"stream.horizon": 0.9, "stream.lead": 0.2, "use_velocity": False}
         if self.mode == "feedforward":
             defaults |= {"law": DEFAULT_LAW, "stream.horizon": 1.5}
-        if self.mode == "position":
+        elif self.mode == "position":
             defaults |= {"stream.horizon": 1.5, "stream.lead": 0.4, "position.handover": _HANDOVER}
-        if (
-            self.mode == "stream"
-        ):  # A generated path comes in chunks, since the status is slower than the arm.
+        elif self.mode == "stream":  # A generated path comes in chunks: the status is slower than the arm.
             defaults |= {"stream.preview": 0.9}
         if self._options["limits"] == "low":
             defaults |= configuration.slow_paths(self.robot)
@@ -216,39 +202,31 @@ class HardwareGraph:
                 found["holding_controller"] = survey.require_holder(holder, names)
             keeps_plugin = self._options["plugin"].lower() == "urdf"
             hardware = survey.description or (self.robot.urdf if keeps_plugin else "")
-            if is_compensated(self._options["plugin"]) or is_compensated(plugin_of(hardware, names)[0]):
+            plugins = self._options["plugin"], plugin_of(hardware, names)[0]
+            if any(plugin.startswith(COMPENSATED) for plugin in plugins):
                 found |= {"gravity_compensated": True, "friction_compensated": True}
         elif self.mode == "position" and (
             server := survey.server(self.action or self._options["trajectory_topic"])
         ):
             found |= {"driver.stamps": server.keeps_stamps, "driver.blends": server.blends}
-            found |= _goal_tolerances(server, names) if server.parameters else {}
+            found |= server.goal_tolerances(names) if server.parameters else {}
             found["rate"] = server.parameters.get("update_rate") or found.get("rate", RATE)
         return found
 
+    def _stock_settings(self) -> dict[str, Any]:
+        found: dict[str, Any] = {"joints": [*self.robot.joint_names], "command_interfaces": self.interfaces}
+        if "effort" in self.interfaces:
+            found["gains"] = self._drivers_gains() or configuration.stock_gains(self.robot, self.parameters)
+        return found
+
     def _drivers_gains(self) -> dict[str, dict[str, float]]:
-        holder, names = self._survey.holder(self.robot.joint_names), self.robot.joint_names
-        if self._options["stock_gains"] != "driver" or not holder:
-            return {}
-        if not all(
-            f"{name}/effort" in holder.claimed and f"gains.{name}.p" in holder.parameters for name in names
-        ):
-            return {}
-        return {
-            name: {
-                key.rpartition(".")[2]: value
-                for key, value in holder.parameters.items()
-                if key.startswith(f"gains.{name}.")
-            }
-            for name in names
-        }
+        gains = {name: self._holder.gains(name) if self._holder else {} for name in self.robot.joint_names}
+        return gains if self._options["stock_gains"] == "driver" and all(gains.values()) else {}
 
     def _check(self) -> None:
-        options = self._options
+        options, interfaces = self._options, self._options["interfaces"]
         if self.mode not in SERVO_MODES and self.interfaces not in (["effort"], ["position", "effort"]):
-            raise ParameterError(
-                f"interfaces must be effort or position,effort, not '{options['interfaces']}'"
-            )
+            raise ParameterError(f"interfaces must be effort or position,effort, not '{interfaces}'")
         if self.mode == "torque" and self.interfaces != ["effort"]:
             raise ParameterError("torque mode takes the effort interface alone; use mode:=feedforward")
         if "law" in self.parameters:
@@ -274,29 +252,29 @@ class HardwareGraph:
         self.notes += survey.report(names, obstacles)
         if obstacles[self.mode]:
             raise ParameterError("\n  ".join([f"this arm cannot have {self.mode} mode:", *self.notes]))
-        if not 0.8 < values["rate"] / rate < 1.25:
+        if not FULL_RATE < values["rate"] / rate < 1 / FULL_RATE:
             self.notes.append(
                 f"rate is {values['rate']:g} Hz, but the driver runs at {rate:g} Hz: leave it out"
             )
         if self.mode == "stream":
             self.notes.append(f"corrected positions go to {next(iter(self._sink().values()))}")
-            return
-        if self.mode == "position":
+        elif self.mode == "position":
             self.notes.append(f"corrected goals go to {self.action or self._options['trajectory_topic']}")
             if not values["driver.stamps"]:
                 self.notes.append(
                     "this controller may misread a stamp, so a cancel or a newer goal stops the arm first,"
                     " and generated paths cannot run. With ur_controllers 3.3 or newer, set driver.stamps"
                 )
-            return
+        else:
+            self._check_effort()
+
+    def _check_effort(self) -> None:
+        survey, names, values = self._survey, self.robot.joint_names, self._values
         if self._options["stock_gains"] == "driver":
-            whose = (
-                "the driver's gains"
-                if self._drivers_gains()
-                else "derived gains: the driver runs none on effort"
-            )
+            derived = "derived gains: the driver runs none on effort"
+            whose = "the driver's gains" if self._drivers_gains() else derived
             self.notes.append(f"{TRAJECTORY_CONTROLLER} gets {whose}")
-        self._check_loaded_gains()
+        self._check_loaded()
         # Clamping first keeps learning true to what acts.
         clamps = values["effort_scale"] * survey.effort_clamps(names)
         wanted = np.where(values["limits.effort"] > 0, values["limits.effort"], self.robot.effort_limit)
@@ -306,24 +284,16 @@ class HardwareGraph:
                 "limits.effort is lowered to the driver's URDF, which its controller_manager enforces"
             )
 
-    def _check_loaded_gains(self) -> None:
+    def _check_loaded(self) -> None:
         """A controller keeps the settings that it was loaded with, whatever the launch asks for."""
         if not (loaded := self._survey.server(TRAJECTORY_CONTROLLER)):
             return
-        wanted = flatten(self.controllers()[f"/**/{TRAJECTORY_CONTROLLER}"]["ros__parameters"])
-        for name in (name for name, value in wanted.items() if loaded.parameters.get(name, value) != value):
-            raise ParameterError(
-                f"{TRAJECTORY_CONTROLLER} is still loaded from an earlier launch, with another {name}. Give"
-                f" the arm back to its driver, and run: ros2 control unload_controller {loaded.name}"
-            )
-
-
-def _goal_tolerances(server: LoadedController, joints: Sequence[str]) -> dict[str, Any]:
-    """The driver's own tolerances, which robodyn now judges against the user's path."""
-    given = server.parameters
-    found: dict[str, Any] = {
-        ours: [max(given.get(f"constraints.{name}.{theirs}", 0.0), 0.0) for name in joints]
-        for ours, theirs in (("goal.path_tolerance", "trajectory"), ("goal.tolerance", "goal"))
-    }
-    seconds = given.get("constraints.goal_time", 0.0)
-    return found | ({"goal.time_tolerance": seconds} if seconds > 0 else {})
+        wanted = self._stock_settings()
+        if loaded.active and self._options["stock_gains"] == "driver":
+            del wanted["gains"]  # It has taken the arm from the controller whose gains it got.
+        for name, value in flatten(flatten(wanted)).items():
+            if str(loaded.parameters.get(name, value)) != str(value):  # As text, since a gain may be NaN.
+                raise ParameterError(
+                    f"{loaded.name} is still loaded from an earlier launch, with another {name}. Give"
+                    f" the arm back to its driver, and run: ros2 control unload_controller {loaded.name}"
+                )

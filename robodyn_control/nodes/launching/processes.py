@@ -5,24 +5,20 @@ import signal
 import subprocess
 import time
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from robodyn_control.errors import RobodynError
-
-GRACE = 10.0
-"""Seconds that a process gets to end by itself."""
+from robodyn_control.nodes.common.settings import POLL, STARTUP
 
 
-@dataclass(frozen=True)
-class NodeSpec:
+class NodeSpec(NamedTuple):
     """One of robodyn's nodes. The executable's name is the node's."""
 
     executable: str
-    parameters: Mapping[str, Any] = field(default_factory=dict)
+    parameters: Mapping[str, Any] = {}
 
     def plain_parameters(self) -> dict[str, Any]:
         """In the types that ROS carries. It has no empty list, and no list of mixed types."""
@@ -48,13 +44,13 @@ class NodeSpec:
 def end_processes(processes: Iterable["subprocess.Popen[Any]"]) -> None:
     """Interrupt the processes and wait for them. One that does not end in time is killed."""
     processes = list(processes)
-    deadline = time.monotonic() + GRACE
+    deadline = time.monotonic() + STARTUP
     try:
         for process in processes:
             process.send_signal(signal.SIGTERM)
             process.send_signal(signal.SIGCONT)
         while time.monotonic() < deadline and any(process.poll() is None for process in processes):
-            time.sleep(0.01)
+            time.sleep(POLL)
     finally:
         for process in processes:
             process.kill()

@@ -13,12 +13,12 @@ ONE_INTERFACE = ("ur_robot_driver/", "franka_hardware/", "flexiv_hardware/")
 """Plugins that list several command interfaces, and act on only one at a time."""
 NO_EFFORT = ("kortex_driver/",)
 """Plugins that list an effort interface, and never act on it."""
-_COMPENSATED = ("ur_robot_driver/", "franka_hardware/")
+COMPENSATED = ("ur_robot_driver/", "franka_hardware/")
 """Plugins whose arms add the torque of gravity and friction to each command."""
 _OWN_CLOCK = "ur_controllers/ScaledJointTrajectoryController"
 """Before 3.3, or on Humble 2.13, it reads a stamp on a clock that speed scaling has left behind."""
 _COMMANDS = ("position", "velocity", "effort")
-_FULL_RATE = 0.8
+FULL_RATE = 0.8
 """Of the update rate. States that come more slowly than this are a republished copy."""
 
 
@@ -31,10 +31,6 @@ def plugin_of(description: str, joints: Sequence[str]) -> tuple[str, dict[str | 
             }
             return system.findtext("hardware/plugin", "").strip(), settings
     return "", {}
-
-
-def is_compensated(plugin: str) -> bool:
-    return plugin.startswith(_COMPENSATED)
 
 
 class LoadedController(NamedTuple):
@@ -56,10 +52,8 @@ class LoadedController(NamedTuple):
     @property
     def blends(self) -> bool:
         """Whether it approaches a goal that is stamped ahead from the measured pose: after 6.9."""
-        given = self.parameters
-        return given.get("allow_trajectory_replacement", False) and not given.get(
-            "interpolate_from_desired_state"
-        )
+        replaces = self.parameters.get("allow_trajectory_replacement", False)
+        return replaces and not self.parameters.get("interpolate_from_desired_state")
 
     @property
     def sink(self) -> dict[str, str]:
@@ -76,6 +70,21 @@ class LoadedController(NamedTuple):
         parts = (each.rpartition("/") for each in self.claimed)
         moved = dict.fromkeys(name for name, _, kind in parts if kind in _COMMANDS)
         return list(self.parameters.get("joints") or moved)
+
+    def gains(self, joint: str) -> dict[str, float]:
+        """Its gains for ``joint``; empty unless it closes that loop by an effort."""
+        given, prefix = self.parameters, f"gains.{joint}."
+        closes = f"{joint}/effort" in self.claimed and f"{prefix}p" in given
+        return {key.removeprefix(prefix): given[key] for key in given if closes and key.startswith(prefix)}
+
+    def goal_tolerances(self, joints: Sequence[str]) -> dict[str, Any]:
+        """Its own as robodyn's ``goal.*`` parameters, which are judged against the user's path."""
+        found: dict[str, Any] = {
+            ours: [max(self.parameters.get(f"constraints.{name}.{theirs}", 0.0), 0.0) for name in joints]
+            for ours, theirs in (("goal.path_tolerance", "trajectory"), ("goal.tolerance", "goal"))
+        }
+        seconds = self.parameters.get("constraints.goal_time", 0.0)
+        return found | ({"goal.time_tolerance": seconds} if seconds > 0 else {})
 
 
 @dataclass(frozen=True)
@@ -138,7 +147,7 @@ class Survey:
         if plugin_of(self.description, joints)[1].get("open_loop", "").lower() == "true":
             reason = "the driver reports its command as the position: set its hardware's open_loop to false"
             return dict.fromkeys(found, reason)
-        for mode in ("torque", "stream") if self.states_rate < _FULL_RATE * self.update_rate else ():
+        for mode in ("torque", "stream") if self.states_rate < FULL_RATE * self.update_rate else ():
             found[mode] = found[mode] or (
                 f"{self.states_topic} comes at {self.states_rate:.0f} Hz, and the controller_manager runs at"
                 f" {self.update_rate:g} Hz: name the broadcaster's own topic as joint_states:="
@@ -168,7 +177,7 @@ class Survey:
         """Lines for a person."""
         lines = ["no controller_manager answers"]
         if self.update_rate:
-            takes = [kind for kind in _COMMANDS if self._has(joints, kind)]
+            takes = [k for k in _COMMANDS if all(f"{name}/{k}" in self.command_interfaces for name in joints)]
             holder = getattr(self.holder(joints), "name", "no controller")
             lines = [
                 f"the controller_manager runs at {self.update_rate:g} Hz, the joints take"
@@ -178,13 +187,6 @@ class Survey:
         heard = f"comes at {self.states_rate:.0f} Hz, {effort} effort" if self.states_rate else "is silent"
         lines.append(f"{self.states_topic} {heard}")
         return lines + [f"{mode} mode: {f'no, {why}' if why else 'yes'}" for mode, why in obstacles.items()]
-
-    def _has(self, joints: Sequence[str], kind: str) -> bool:
-        return all(f"{name}/{kind}" in self.command_interfaces for name in joints)
-
-    def _plugin(self, joints: Sequence[str], prefixes: tuple[str, ...]) -> str:
-        name = plugin_of(self.description, joints)[0]
-        return name if name.startswith(prefixes) else ""
 
     def _against_position(self, joints: Sequence[str], action: str) -> str:
         others = f"there are {', '.join(self.actions)}" if self.actions else "is the driver running?"
@@ -208,7 +210,7 @@ class Survey:
     def _against_effort(self, joints: Sequence[str], commands: Sequence[str], states: Sequence[str]) -> str:
         if not self.update_rate:
             return "it needs a controller_manager"
-        if plugin := self._plugin(joints, NO_EFFORT):
+        if (plugin := plugin_of(self.description, joints)[0]).startswith(NO_EFFORT):
             return f"{plugin} does not act on an effort"
         for kinds, listed, what in (
             (commands, self.command_interfaces, "command"),
@@ -218,7 +220,7 @@ class Survey:
                 if lacking := [name for name in joints if f"{name}/{kind}" not in listed]:
                     who = "the joints have" if len(lacking) == len(joints) else f"{lacking[0]} has"
                     return f"{who} no {kind} {what} interface"
-        if len(commands) > 1 and (plugin := self._plugin(joints, ONE_INTERFACE)):
+        if len(commands) > 1 and plugin.startswith(ONE_INTERFACE):
             return f"{plugin} takes one command interface at a time: use interfaces:=effort"
         if 0 in (clamps := self.effort_clamps(joints)):
             return (

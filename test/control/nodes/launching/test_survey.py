@@ -10,7 +10,6 @@ from robodyn_control.errors import ParameterError, RobotError
 from robodyn_control.nodes.launching.configuration import with_hardware
 from robodyn_control.nodes.launching.graph import HardwareGraph, driven_robot
 from robodyn_control.nodes.launching.survey import LoadedController, Survey
-from robodyn_control.parameters import flatten
 
 ROBOT = load_robot("arm6")
 NAMES = ROBOT.joint_names
@@ -147,13 +146,26 @@ def test_an_arm_that_carries_its_own_weight_does_not_get_gravity_twice(survey):
     assert not attach(driver("vendor/Arm", ALL)).parameters.get("gravity_compensated")
 
 
+def loaded_by(graph, active=False):
+    """robodyn's controller, with its parameters named as the real one lists them."""
+    given = graph.controllers()["/**/robodyn_trajectory_controller"]["ros__parameters"]
+    gains = {
+        f"gains.{name}.{key}": value for name, own in given.pop("gains").items() for key, value in own.items()
+    }
+    return LoadedController("robodyn_trajectory_controller", active, [], given | gains)
+
+
 def test_gains_that_a_loaded_controller_would_ignore_are_refused():
-    first = attach(UR).controllers()["/**/robodyn_trajectory_controller"]["ros__parameters"]
-    loaded = LoadedController("robodyn_trajectory_controller", False, [], flatten(first))
-    survey = replace(UR, controllers=[*UR.controllers, loaded])
+    survey = replace(UR, controllers=[*UR.controllers, loaded_by(attach(UR))])
     assert attach(survey).mode == "feedforward"
-    with pytest.raises(ParameterError, match="unload_controller robodyn_trajectory_controller"):
-        attach(survey, bandwidth=5)
+    for changed in ({"bandwidth": 5}, {"limits": "full"}):
+        with pytest.raises(ParameterError, match="unload_controller robodyn_trajectory_controller"):
+            attach(survey, **changed)
+
+
+def test_a_controller_that_has_taken_over_with_the_drivers_gains_serves_the_next_launch():
+    survey = replace(FRANKA, controllers=[loaded_by(attach(FRANKA, stock_gains="driver"), active=True)])
+    assert attach(survey, stock_gains="driver", limits="full").mode == "feedforward"
 
 
 @pytest.mark.parametrize(
