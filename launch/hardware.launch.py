@@ -13,12 +13,12 @@ from launch_ros.actions import Node
 from launch import LaunchDescription
 from robodyn_control.laws import DEFAULT_LAW
 from robodyn_control.modes import SERVO_MODES
-from robodyn_control.nodes.common.running import prefer_udp, shared_memory_is_forced
+from robodyn_control.nodes.common.node import prefer_udp, shared_memory_is_forced
 from robodyn_control.nodes.common.settings import EFFORT_CONTROLLER, TRAJECTORY_CONTROLLER
 from robodyn_control.nodes.launching import actions as launching
 from robodyn_control.nodes.launching.graph import HardwareGraph, driven_robot, graph_parameters
 from robodyn_control.nodes.launching.options import OPTIONS, gather, read_options
-from robodyn_control.nodes.launching.surveying import survey_driver
+from robodyn_control.nodes.manager import survey_driver
 
 RESPAWNED = ("controller", "watchdog", "trainer")
 """None of these moves the arm by coming back."""

@@ -10,14 +10,10 @@ from robodyn_control.arrays import Vector
 from robodyn_control.nodes.launching.graph import HardwareGraph
 from robodyn_control.nodes.launching.processes import NodeSpec
 from robodyn_control.parameters import Parameters, select
-from robodyn_sim import plant
-from robodyn_sim.plant import Plant, default_parameters
+from robodyn_control.scales import FAR
+from robodyn_sim.plant import PARAMETERS, Plant, default_parameters
 from robodyn_sim.scenario import NODE_PARAMETERS
 from robodyn_sim.stock_controller import filtered_rate
-
-PARAMETERS = plant.PARAMETERS
-NEAR_ZERO = 0.05
-"""In rad: more than an arm that is held at zero sags, and less than a jump that would matter."""
 
 
 def rehearsal_node(graph: HardwareGraph) -> NodeSpec:
@@ -58,7 +54,7 @@ class SimulatedDrives:
             return
         effort = None if effort is None else np.nan_to_num(effort)
         self._enabled |= bool(main.any() or (effort is not None and effort.any()))
-        self._enabled |= position is not None and bool(np.abs(self.position).max() < NEAR_ZERO)
+        self._enabled |= position is not None and bool(np.abs(self.position).max() < FAR)
         if self._enabled:
             self._command = effort, position
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from robodyn_control import load_robot
 from robodyn_control.modes import MODE, SERVO_MODES, chosen_mode
-from robodyn_control.nodes.common.settings import controller_parameters
+from robodyn_control.nodes.common.settings import STATUS_RATE, controller_parameters
 from robodyn_control.nodes.launching.processes import NodeSpec
 from robodyn_control.parameters import flatten, select
 from robodyn_control.tuning import layered
@@ -39,10 +39,10 @@ def simulated_graph(robot: str, parameters: Mapping[str, Any]) -> list[NodeSpec]
     if mode != "torque":
         gains = default_gains(description, given) | select(STOCK_PARAMETERS, description.parameters)
         checked = gains | {"batch_states": not values["plant.lockstep"]} | checked
-    nodes = {**NODE_PARAMETERS, "plant": (MODE, *NODE_PARAMETERS["plant"])}
+    nodes = {**NODE_PARAMETERS, "plant": (MODE, STATUS_RATE, *NODE_PARAMETERS["plant"])}
     nodes["controller"] = controller_parameters(mode)
     if mode == "stream":  # The trajectory node sends a target for each status.
-        checked = {"status_rate": min(values["rate"], 200.0)} | checked
+        checked = {"status_rate": min(values["rate"], STATUS_RATE.maximum)} | checked
     if mode in SERVO_MODES:
         del nodes["trainer"]
         checked["mode"] = mode

@@ -22,7 +22,7 @@ from std_srvs.srv import Trigger
 
 from robodyn_control.nodes.common.inbox import Inbox
 from robodyn_control.nodes.common.messages import to_stamp
-from robodyn_control.nodes.common.running import shared_memory_is_forced, spinning
+from robodyn_control.nodes.common.node import shared_memory_is_forced, spinning
 from robodyn_control.nodes.launching.processes import NodeSpec, end_processes
 from robodyn_msgs.msg import ControllerStatus
 

@@ -9,37 +9,31 @@ from importlib.util import find_spec
 from threading import Event
 from typing import Any
 
-from rclpy.lifecycle import LifecycleState, TransitionCallbackReturn
+from lifecycle_msgs.srv import ChangeState
+from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory
 
-from robodyn_control.errors import RobodynError
+from robodyn_control.errors import RobodynError, one_line
 from robodyn_control.models.file import model_from_bytes
 from robodyn_control.modes import chosen_mode, fitted_to, make_mode, mode_class
-from robodyn_control.nodes.common.health import Health
 from robodyn_control.nodes.common.inbox import prepare_loop
-from robodyn_control.nodes.common.lifecycle import ManagedNode
 from robodyn_control.nodes.common.messages import read_trajectory
-from robodyn_control.nodes.common.running import run_node, serve
-from robodyn_control.nodes.common.settings import POLL, controller_parameters
-from robodyn_control.nodes.common.telemetry import Telemetry
-from robodyn_control.nodes.links.base import Link, TorqueLink
-from robodyn_control.nodes.links.position import DriverLink
-from robodyn_control.nodes.links.stock import PointsLink
-from robodyn_control.nodes.links.stream import StreamLink
+from robodyn_control.nodes.common.node import RobotNode, run_node
+from robodyn_control.nodes.common.settings import POLL, TICK, controller_parameters
+from robodyn_control.nodes.links import DriverLink, Link, PointsLink, StreamLink, TorqueLink
+from robodyn_control.nodes.reports import Reports
 from robodyn_control.parameters import select
 from robodyn_control.trajectories.goal import Outcome
-from robodyn_control.trajectories.waypoints import Code, read_waypoints
+from robodyn_control.trajectories.waypoints import Code
 from robodyn_msgs.msg import ModelUpdate
 from robodyn_msgs.srv import StateFile
 
 _LINKS = {"torque": TorqueLink, "feedforward": PointsLink, "position": DriverLink, "stream": StreamLink}
-IDLE = 0.2
-"""Seconds with no usable state after which the status is repeated, and a release ends."""
 
 
-class ControllerNode(ManagedNode):
-    """Hosts one mode.
+class ControllerNode(RobotNode, LifecycleNode):
+    """Hosts one mode. It configures itself, so that one ``ros2 lifecycle set NODE activate`` starts it.
 
     Args:
         mode: Its name; by default the parameter ``mode``.
@@ -56,14 +50,15 @@ class ControllerNode(ManagedNode):
         self.mode.release()
         self.mode.prepare()
         self.link = link(self, self.mode)
-        self._telemetry = Telemetry(self, self.mode, self.link.timing)
-        self._health = Health(self, self.mode, self.link, self._telemetry)
+        self._reports = Reports(self.link)
 
+        lifecycle = next(service for service in self.services if service.srv_type is ChangeState)
+        self._change_state, lifecycle.callback = lifecycle.callback, self._guarded_change
         self.create_subscription(ModelUpdate, "~/model_update", self._on_model, 1)
-        serve(self, Trigger, "~/reset", self._reset)
-        serve(self, StateFile, "~/save_state", lambda request: self._save(request.path))
-        serve(self, StateFile, "~/load_state", lambda request: self._load(request.path))
-        self._answered = self._repeated = time.monotonic()
+        self.serve(Trigger, "~/reset", self._reset)
+        self.serve(StateFile, "~/save_state", lambda request: self._save(request.path))
+        self.serve(StateFile, "~/load_state", lambda request: self._load(request.path))
+        self._reported = time.monotonic()
 
     def run(self, stop: Event) -> None:
         mode = self.mode
@@ -73,10 +68,10 @@ class ControllerNode(ManagedNode):
             while not stop.is_set():
                 self._cycle()
                 before, now = now, time.monotonic()
-                if now - before > IDLE and self.link.in_loop:
+                if now - before > TICK and self.link.in_loop:
                     # This process was frozen, and old states wait in its socket. Let the middleware drop
                     # them: answering some would act on the past, and hide the gap from the state timeout.
-                    time.sleep(min((now - before) / 10, IDLE / 2))
+                    time.sleep(min((now - before) / 10, TICK / 2))
             with mode.lock:
                 mode.release()
             while mode.active:
@@ -84,23 +79,22 @@ class ControllerNode(ManagedNode):
         finally:
             if mode.active:  # The loop itself has raised.
                 self._send(mode.abandon())
-            self.link.close()
-            time.sleep(IDLE / 2)  # For the last points, and the last goal's result, to leave.
+            time.sleep(TICK / 2)  # For the last points, and the last goal's result, to leave.
 
     def destroy_node(self) -> None:
         try:
-            self._health.flush()
+            self._reports.flush()
             if self.values["state_file"] and self.link.timing.cycles:
                 self.get_logger().info(self._save(""))
         finally:
             super().destroy_node()
 
     def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
-        self._health.flush()
+        self._reports.flush()
         with self.mode.lock:
             self.mode.activate()
             self.link.timing.restart()
-            self._telemetry.publish_status()
+            self._reports.publish_status()
         self.get_logger().info(f"active: {self.robot.name} under {self.mode.law_name}")
         return TransitionCallbackReturn.SUCCESS
 
@@ -109,32 +103,42 @@ class ControllerNode(ManagedNode):
             self.mode.release()
         while self.mode.active:
             time.sleep(POLL)
-        with self.mode.lock:
-            self._telemetry.publish_status()
+        self._reports.publish_status()
         return TransitionCallbackReturn.SUCCESS
 
     on_shutdown = on_error = on_deactivate
 
+    def _guarded_change(self, request: ChangeState.Request, response: Any) -> Any:
+        """rclpy raises when asked to activate an active node, say, and that would end the process."""
+        try:
+            return self._change_state(request, response)
+        except RuntimeError as error:
+            self.get_logger().warning(f"refused a transition: {one_line(error)}")
+            return ChangeState.Response(success=False)
+
     def _on_trajectory(self, message: JointTrajectory) -> None:
         try:
-            start, *waypoints = read_trajectory(message)
-            if message.points and isinstance(self.link, StreamLink):
-                self.link.follow(start, *waypoints[:3])
-            elif message.points:
-                self._goals.add(start, read_waypoints(self.robot, *waypoints))
+            if message.points:
+                self.link.follow(*read_trajectory(message))
             else:
-                self._goals.stop(Outcome(Code.INVALID_GOAL, "stopped by an empty trajectory on the topic"))
+                reason = "stopped by an empty trajectory on the topic"
+                self.link.goals.stop(Outcome(Code.INVALID_GOAL, reason))
         except RobodynError as error:
             self.get_logger().warning(f"refused a trajectory: {error}", throttle_duration_sec=0.5)
 
     def _begin(self, stop: Event) -> None:
         """Subscriptions come last, so that the first state and the first trajectory find the node active."""
-        self._goals = self.link.open(stop)
-        self.start(self.values["autostart"])
+        self.link.open(stop)
+        # A process's first log message takes some 100 ms, so it comes before the loop.
+        hint = f"; start with: ros2 lifecycle set {self.get_fully_qualified_name()} activate"
+        self.get_logger().info("ready" if self.values["autostart"] else f"ready{hint}")
+        self.trigger_configure()
+        if self.values["autostart"]:
+            self.trigger_activate()
         if self.link.takes_goals and find_spec("control_msgs"):
-            from robodyn_control.nodes.goals.server import GoalServer
+            from robodyn_control.nodes.goals.action import GoalServer
 
-            self._server = GoalServer(self, self._goals)
+            self._server = GoalServer(self, self.link.goals)
         elif self.link.takes_goals:
             self.get_logger().info(
                 "control_msgs is not installed, so there is no follow_joint_trajectory action"
@@ -145,22 +149,21 @@ class ControllerNode(ManagedNode):
 
     def _cycle(self) -> None:
         mode, count, output = self.mode, 0, None
-        for state in self.link.take(IDLE / 4):
+        for state in self.link.take(TICK / 4):
             with mode.lock:
                 count, output = count + 1, mode.update(state)
         self._send(output)
-        if progress := self._goals.review():
+        if progress := self.link.goals.review():
             self.executor.create_task(self._server.send_feedback, progress)
         if output is not None or (count and mode.started and not self.link.in_loop):
-            with mode.lock:
-                self._telemetry.after_cycles(count)
-            self._answered = time.monotonic()
-        elif (now := time.monotonic()) - max(self._answered, self._repeated) > IDLE:
-            self._repeated = now
-            with mode.lock:
+            self._reports.after_cycles(count)
+            self._reported = time.monotonic()
+        elif time.monotonic() - self._reported > TICK:
+            self._reported = time.monotonic()
+            with mode.lock:  # With no usable state, a release cannot brake.
                 output = mode.abandon() if mode.releasing else None
-                self._telemetry.publish_status()
-                self._telemetry.publish_samples()
+            self._reports.publish_status()
+            self._reports.publish_samples()
             self._send(output)
 
     def _send(self, output: Any) -> None:
@@ -171,21 +174,20 @@ class ControllerNode(ManagedNode):
         if changes := select(self.mode.parameters.declarations.values(), changes):
             with self.mode.lock:
                 self.mode.set_parameters(changes)
-            self._health.announce_model()
+            self._reports.announce_model()
 
     def _on_model(self, message: ModelUpdate) -> None:
         try:
             model = model_from_bytes(message.model.tobytes())
             with self.mode.lock:
                 self.mode.update_model(model, message.law or None)
+            self._reports.packed = model, message.model
         except RobodynError as error:
             self.get_logger().warning(f"refused a model: {error}", throttle_duration_sec=5.0)
-            self._health.announce_model(again=True)
-        else:
-            self._health.announce_model(update=(model, message.model))
+        self._reports.announce_model(again=True)
 
     def _reset(self, request: Trigger.Request) -> str:
-        self._health.flush()
+        self._reports.flush()
         with self.mode.lock:
             if not self.mode.releasing:
                 self.mode.reset()
@@ -198,7 +200,7 @@ class ControllerNode(ManagedNode):
 
     def _load(self, given: str) -> str:
         self.mode.load_state(given)
-        self._health.announce_model()
+        self._reports.announce_model()
         return f"loaded {self.mode.state_path(given)}"
 
 

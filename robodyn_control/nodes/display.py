@@ -9,8 +9,7 @@ from std_msgs.msg import ColorRGBA, Header
 from visualization_msgs.msg import Marker
 
 from robodyn_control.nodes.common.messages import seconds
-from robodyn_control.nodes.common.node import RobotNode
-from robodyn_control.nodes.common.running import run_node
+from robodyn_control.nodes.common.node import RobotNode, run_node
 from robodyn_control.nodes.common.settings import BATCH_SECONDS, DISPLAY_PARAMETERS, base_link
 from robodyn_msgs.msg import ControllerStatus
 

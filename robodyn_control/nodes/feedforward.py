@@ -8,16 +8,14 @@ from sensor_msgs.msg import JointState
 
 from robodyn_control.arrays import Vector
 from robodyn_control.modes import State
-from robodyn_control.nodes.common.inbox import Inbox
-from robodyn_control.nodes.common.joints import MAX_AGE, StateAssembler
-from robodyn_control.nodes.common.manager import Manager
+from robodyn_control.nodes.common.inbox import Inbox, StateReader
+from robodyn_control.nodes.common.joints import MAX_AGE
 from robodyn_control.nodes.common.messages import ALL_STATES
-from robodyn_control.nodes.common.running import run_node
+from robodyn_control.nodes.common.node import run_node
 from robodyn_control.nodes.common.settings import MANAGER_PARAMETERS, TRAJECTORY_CONTROLLER
-from robodyn_control.nodes.common.wire import StateReader
 from robodyn_control.nodes.controller import ControllerNode
-from robodyn_control.nodes.goals.executor import Executor
-from robodyn_control.nodes.links.stock import PointsLink
+from robodyn_control.nodes.links import PointsLink
+from robodyn_control.nodes.manager import Manager
 
 
 class Ros2ControlLink(PointsLink):
@@ -31,16 +29,16 @@ class Ros2ControlLink(PointsLink):
     source = JointTrajectoryControllerState, f"{TRAJECTORY_CONTROLLER}/controller_state"
     destination = f"{TRAJECTORY_CONTROLLER}/joint_trajectory"
 
-    def open(self, stop: Event) -> Executor:
+    def open(self, stop: Event) -> None:
+        super().open(stop)
         self._manager = Manager(self.node, self.values["controller_manager"], self.joint_names)
         self._manager.await_arm([TRAJECTORY_CONTROLLER], stop)
         self._holder = self.values["holding_controller"] or self._manager.holder()
         self._driving = self._was_active = False
         self._command: Vector | None = None
         self._measurements: Inbox | None = None
-        self._reader, self._parts = StateReader(), StateAssembler(self.joint_names)
+        self._joints = StateReader(self.joint_names)
         self._measured: list[State] = []
-        return super().open(stop)
 
     def take(self, timeout: float) -> Iterator[State]:
         active = self.mode.active
@@ -68,9 +66,7 @@ class Ros2ControlLink(PointsLink):
     def _read_measurements(self) -> None:
         if self._measurements is None:
             self._measurements = Inbox(self.node, JointState, "joint_states", ALL_STATES, raw=True)
-        while taken := self._measurements.take():
-            if (fields := self._reader.read(taken[0])) and (state := self._parts.add(*fields)):
-                self._measured.append(state)
+        self._measured += filter(None, (self._joints.read(data) for data, _ in self._measurements.drain()))
         del self._measured[: -ALL_STATES.depth]
 
     def _measured_effort(self, time: float) -> Vector | None:

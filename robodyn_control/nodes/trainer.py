@@ -17,17 +17,9 @@ from robodyn_control.learning.online import Trainer
 from robodyn_control.models import load_model
 from robodyn_control.models.file import model_from_bytes, model_to_bytes
 from robodyn_control.modes import State
-from robodyn_control.nodes.common.joints import StateAssembler
-from robodyn_control.nodes.common.messages import (
-    ALL_STATES,
-    BATCHES,
-    LATCHED,
-    read_samples,
-    seconds,
-    to_stamp,
-)
-from robodyn_control.nodes.common.node import RobotNode
-from robodyn_control.nodes.common.running import run_node
+from robodyn_control.nodes.common.inbox import StateReader
+from robodyn_control.nodes.common.messages import ALL_STATES, BATCHES, LATCHED, read_samples, to_stamp
+from robodyn_control.nodes.common.node import RobotNode, run_node
 from robodyn_control.nodes.common.settings import DISCOVERY, TICK, TRAINER_NODE_PARAMETERS
 from robodyn_control.parameters import select
 from robodyn_control.tuning import ARM_PARAMETERS
@@ -55,7 +47,7 @@ class TrainerNode(RobotNode):
             Samples, "controller/samples", self._on_samples, BATCHES.depth
         )
         self._states: Subscription | None = None
-        self._assembler = StateAssembler(robot.joint_names)
+        self._reader = StateReader(robot.joint_names)
         self._previous: State | None = None
         self._controlled, self._ticks = False, 0
         self.create_timer(TICK, self._tick)
@@ -93,10 +85,8 @@ class TrainerNode(RobotNode):
         marked = len(message.learnable) == len(message.time)
         self._learn(self._samples.topic_name, *samples, np.array(message.learnable, bool) if marked else None)
 
-    def _on_state(self, message: JointState) -> None:
-        time = seconds(message.header.stamp)
-        state = self._assembler.add(time, message.name, message.position, message.velocity, message.effort)
-        if state is None or self._states is None:
+    def _on_state(self, data: bytes) -> None:
+        if (state := self._reader.read(data)) is None or self._states is None:
             return
         if state.effort is None or not np.isfinite(state.effort).all():
             self.get_logger().warning("the joint states hold no effort to learn", throttle_duration_sec=30.0)
@@ -131,7 +121,9 @@ class TrainerNode(RobotNode):
         self._ticks += 1
         if self._ticks == round(DISCOVERY / TICK) and not self._controlled:
             self._adopt(select(ARM_PARAMETERS, self.values) | {"delay": 0.0})
-            self._states = self.create_subscription(JointState, "joint_states", self._on_state, ALL_STATES)
+            self._states = self.create_subscription(
+                JointState, "joint_states", self._on_state, ALL_STATES, raw=True
+            )
             self.get_logger().info(f"no controller runs: learning from {self._states.topic_name}")
         elif self._controlled and self._states is not None:
             self.destroy_subscription(self._states)

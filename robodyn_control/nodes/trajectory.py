@@ -19,8 +19,7 @@ from robodyn_control.nodes.common.messages import (
     write_points,
     write_schedule,
 )
-from robodyn_control.nodes.common.node import RobotNode
-from robodyn_control.nodes.common.running import run_node
+from robodyn_control.nodes.common.node import RobotNode, run_node
 from robodyn_control.nodes.goals.paths import PARAMETERS, PathSender
 from robodyn_control.tracking import Setpoint
 from robodyn_control.trajectories import Trajectory

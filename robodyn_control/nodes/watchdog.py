@@ -14,10 +14,8 @@ from trajectory_msgs.msg import JointTrajectory
 
 from robodyn_control.nodes.common.handover import CommandGate, stopping_points
 from robodyn_control.nodes.common.inbox import Inbox, prepare_loop
-from robodyn_control.nodes.common.manager import Manager
 from robodyn_control.nodes.common.messages import STATES, write_trajectory
-from robodyn_control.nodes.common.node import RobotNode
-from robodyn_control.nodes.common.running import run_node
+from robodyn_control.nodes.common.node import RobotNode, run_node
 from robodyn_control.nodes.common.settings import (
     DISCOVERY,
     EFFORT_CONTROLLER,
@@ -25,6 +23,7 @@ from robodyn_control.nodes.common.settings import (
     TRAJECTORY_CONTROLLER,
     WATCHDOG_PARAMETERS,
 )
+from robodyn_control.nodes.manager import Manager
 from robodyn_msgs.msg import ControllerStatus
 
 
@@ -65,13 +64,11 @@ class WatchdogNode(RobotNode):
             self._sit_out(stop)
         # The time is read first, so that a pause of this process cannot pass for one of the controller.
         now = time.monotonic()
-        while self._commands.take():
+        if self._commands.drain():
             gate.record_command(time.monotonic())
-        heard = False
-        while status := self._statuses.take():
-            heard = True
-            gate.record_status(status[0].active)
-            self._to_activate &= not (status[0].active or status[0].cycles)
+        for status, _ in (heard := self._statuses.drain()):
+            gate.record_status(status.active)
+            self._to_activate &= not (status.active or status.cycles)
         gate.timeout, was_open = self.values["watchdog.timeout"], gate.open
         if gate.update(now) and not was_open:
             if self._manager.switch(EFFORT_CONTROLLER, self._holder, strict=True):

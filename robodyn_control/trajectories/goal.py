@@ -49,14 +49,6 @@ class Progress(NamedTuple):
     velocity: Vector
 
 
-class Tolerance(NamedTuple):
-    """As in ``control_msgs/JointTolerance``: 0 means the default, and a negative value none at all."""
-
-    name: str
-    position: float = 0.0
-    velocity: float = 0.0
-
-
 class Outcome(NamedTuple):
     code: int
     """A ``Code``, or a driver's own."""
@@ -64,7 +56,10 @@ class Outcome(NamedTuple):
 
 
 class Goal:
-    """A goal as it arrives, in the fields of its message. A ``stamp`` of 0 means now. Raises `Refusal`."""
+    """A goal as it arrives, in the fields of its message. A ``stamp`` of 0 means now. Raises `Refusal`.
+
+    A tolerance has a ``name``, a ``position`` and a ``velocity``: 0 is the default, and less is none at all.
+    """
 
     def __init__(
         self,
@@ -76,8 +71,8 @@ class Goal:
         positions: Rows,
         velocities: Rows = None,
         accelerations: Rows = None,
-        path_tolerance: Sequence[Tolerance] = (),
-        goal_tolerance: Sequence[Tolerance] = (),
+        path_tolerance: Sequence[Any] = (),
+        goal_tolerance: Sequence[Any] = (),
         goal_time_tolerance: float = 0.0,
     ) -> None:
         if not np.size(times):
@@ -134,12 +129,12 @@ class Goal:
         return ""
 
 
-def _bounds(robot: Robot, tolerances: Sequence[Tolerance], default: Vector, what: str) -> Matrix:
+def _bounds(robot: Robot, tolerances: Sequence[Any], default: Vector, what: str) -> Matrix:
     """The largest errors in position and in velocity, as (2, joints)."""
     bounds = np.array([default, np.zeros(robot.joints)])
     if tolerances:
         columns = joint_columns(robot, [tolerance.name for tolerance in tolerances], what)
-        given = np.array([tolerance[1:] for tolerance in tolerances], dtype=float).T
+        given = np.array([(each.position, each.velocity) for each in tolerances], dtype=float).T
         if np.isnan(given).any():
             raise Refusal(f"{what} holds a NaN")
         bounds[:, columns] = np.where(given == 0, bounds[:, columns], given)

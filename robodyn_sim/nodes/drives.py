@@ -7,16 +7,15 @@ from sensor_msgs.msg import JointState
 
 from robodyn_control.nodes.common.inbox import Inbox, prepare_loop
 from robodyn_control.nodes.common.messages import COMMANDS, STATES, doubles, seconds, to_stamp
-from robodyn_control.nodes.common.running import run_node
+from robodyn_control.nodes.common.node import run_node
+from robodyn_control.nodes.common.settings import BATCH_SECONDS
 from robodyn_control.nodes.launching.configuration import TOPIC_HARDWARE
-from robodyn_sim.drives import PARAMETERS, SimulatedDrives
-from robodyn_sim.nodes.arm import ArmNode
-from robodyn_sim.plant import default_parameters
+from robodyn_sim.drives import SimulatedDrives
+from robodyn_sim.nodes.plant import ArmNode
+from robodyn_sim.plant import PARAMETERS, default_parameters
 
 _PULL = 0.02
 """The share of a command's earliness by which the cycle moves."""
-_MOST_BEHIND = 0.1
-"""Seconds behind the wall clock that the drives still make up."""
 
 
 class DrivesNode(ArmNode):
@@ -27,10 +26,8 @@ class DrivesNode(ArmNode):
 
     def __init__(self) -> None:
         super().__init__("drives")
-        robot = self.robot
-        defaults = default_parameters(robot, self.given)
-        self.declare(PARAMETERS, defaults)
-        self._drives = SimulatedDrives(robot, self.values)
+        self.declare(PARAMETERS, default_parameters(self.robot, self.given))
+        self._drives = SimulatedDrives(self.robot, self.values)
         self.plant = self._drives.plant
         self._commands = Inbox(self, JointState, TOPIC_HARDWARE["joint_commands_topic"], STATES)
         self._states = self.create_publisher(JointState, TOPIC_HARDWARE["joint_states_topic"], COMMANDS)
@@ -54,7 +51,7 @@ class DrivesNode(ArmNode):
                     continue
                 due += _PULL * lateness * (lateness < period / 2)
             now = time.time()
-            if not -2 * period < now - due < _MOST_BEHIND:
+            if not -2 * period < now - due < BATCH_SECONDS:
                 due = now
             with self.lock:
                 self.follow_task(due)

@@ -3,33 +3,29 @@
 In the modes that send points, a simulated stock controller stands in front of it.
 """
 
+import json
 import math
 import time
-from threading import Event
+from collections import deque
+from collections.abc import Sequence
+from threading import Event, Lock
 from typing import Any
 
 import numpy as np
 from sensor_msgs.msg import JointState
+from std_msgs.msg import String
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
+from robodyn_control.arrays import Vector
 from robodyn_control.modes import chosen_mode
+from robodyn_control.nodes.common import messages
 from robodyn_control.nodes.common.inbox import Inbox, prepare_loop
-from robodyn_control.nodes.common.messages import (
-    BATCHES,
-    COMMANDS,
-    PIECES,
-    TASK_TOPIC,
-    doubles,
-    read_points,
-    seconds,
-    to_stamp,
-)
-from robodyn_control.nodes.common.running import run_node
-from robodyn_control.nodes.common.settings import BATCH_SECONDS, DISCOVERY, POLL, STARTUP
-from robodyn_control.nodes.links.stock import STOCK_POINTS, STOCK_STATES
+from robodyn_control.nodes.common.joints import match
+from robodyn_control.nodes.common.messages import COMMANDS, PIECES, TASK_TOPIC, doubles, seconds, to_stamp
+from robodyn_control.nodes.common.node import RobotNode, run_node
+from robodyn_control.nodes.common.settings import BATCH_SECONDS, DISCOVERY, POLL, STARTUP, STATUS_RATE
 from robodyn_control.parameters import select
 from robodyn_msgs.msg import ControllerStatus, Samples
-from robodyn_sim.nodes.arm import ArmNode
 from robodyn_sim.plant import PARAMETERS, Plant, default_parameters
 from robodyn_sim.scenario import NODE_PARAMETERS
 from robodyn_sim.stock_controller import StockController, default_gains
@@ -39,33 +35,74 @@ REPEATS = (0.25, 0.5, 2.0)
 is only slow would take several copies for a coarse clock."""
 LEAD = 0.25
 """Seconds of trajectory that the controller must have before the lockstep plant goes on."""
-SLACK, STREAM_SLACK = 0.05, 0.006
-"""Seconds by which the lockstep plant may lead a mode that sends points: about one period of its status."""
 LONGEST_ARREARS = 1.0
 """Seconds behind the wall clock that the real-time plant still makes up."""
+
+
+class ArmNode(RobotNode):
+    """A node that holds a plant, with its live parameters and a task's payloads and pushes.
+
+    Hold ``lock``, and call ``follow_task``, around each step of ``plant``.
+
+    Attributes:
+        scheduled: Whether the trajectory node has told of a path.
+    """
+
+    plant: Plant
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.lock = Lock()
+        self._pending: deque[tuple[float, dict[str, Any]]] = deque()
+        self._pushes = self.scheduled = False
+        self.create_subscription(String, TASK_TOPIC, self._on_schedule, messages.LATCHED)
+
+    def change(self, changes: dict[str, Any]) -> None:
+        with self.lock:
+            self.plant.set_parameters(select(PARAMETERS, changes))
+
+    def ordered(self, names: Sequence[str], values: Sequence[float]) -> Vector | None:
+        """A message's values in the robot's order; None unless there is one for each joint."""
+        joints, places = match(tuple(self.robot.joint_names), tuple(names))
+        return (
+            np.asarray(values)[places]
+            if len(joints) == self.robot.joints and len(values) == len(names)
+            else None
+        )
+
+    def follow_task(self, time: float) -> None:
+        """Make the changes that are due at ``time``, on the states' clock."""
+        pending = self._pending
+        while pending and pending[0][0] < time + self.plant.period / 2:
+            self.plant.set_parameters(pending.popleft()[1])
+
+    def _on_schedule(self, message: String) -> None:
+        """A task that is cut short leaves its payload on the arm, but stops pushing."""
+        changes = json.loads(message.data)["changes"]
+        self._pending = deque([(0.0, {"plant.push": [0.0, 0.0, 0.0]})] * self._pushes + changes)
+        self._pushes, self.scheduled = any("plant.push" in change for _, change in changes), True
 
 
 class PlantNode(ArmNode):
     def __init__(self) -> None:
         super().__init__("plant")
         robot, given = self.robot, self.given
-        mode = chosen_mode(robot, given)
-        in_loop, self._slack = mode == "torque", STREAM_SLACK if mode == "stream" else SLACK
+        in_loop = chosen_mode(robot, given) == "torque"
         defaults = default_parameters(robot, given) | ({} if in_loop else default_gains(robot, given))
-        self.declare(NODE_PARAMETERS["plant"], defaults)
+        self.declare((*NODE_PARAMETERS["plant"], STATUS_RATE), defaults)
         self.plant = Plant(robot, select(PARAMETERS, self.values))
         self._state = JointState(name=robot.joint_names)
         self._epoch = 0.0
         self._rows: list[tuple[Any, ...]] = []
         self._states = self.create_publisher(JointState, "joint_states", 10)
-        self._batches = self.create_publisher(Samples, "~/samples", BATCHES)
+        self._batches = self.create_publisher(Samples, "~/samples", messages.BATCHES)
         self._stock: StockController | None = None
         if in_loop:
             self._commands = Inbox(self, JointState, "torque_command", COMMANDS)
         else:
             self._stock = StockController(robot, self.values, self.plant.period, self.plant.measure())
-            self._stock_states = self.create_publisher(JointTrajectory, STOCK_STATES, 10)
-            self._commands = Inbox(self, JointTrajectory, STOCK_POINTS, COMMANDS)
+            self._stock_states = self.create_publisher(JointTrajectory, messages.STOCK_STATES, 10)
+            self._commands = Inbox(self, JointTrajectory, messages.STOCK_POINTS, COMMANDS)
         self._heard = -math.inf
         """The time of the last state that the controller has reported."""
         self._horizon: tuple[int, float] | None = None
@@ -112,11 +149,12 @@ class PlantNode(ArmNode):
                 tries += 1
 
     def _await_answer(self, stop: Event, timeout: float) -> bool:
-        deadline = time.monotonic() + timeout
+        deadline, plant = time.monotonic() + timeout, self.plant
+        cycles = max(1, round(1 / (plant.period * self.values["status_rate"]))) if plant.time else 1
         while not stop.is_set() and time.monotonic() < deadline:
             if self._stock:
-                # Points need not come, so the controller's status stands in for an answer.
-                keeps_up = self._heard > self.plant.time - (self._slack if self.plant.time else 1e-9)
+                # Points need not come, so the controller's status answers the cycles until its next.
+                keeps_up = self._heard > plant.time - (cycles - 0.5) * plant.period
                 if taken := self._commands.take(0 if keeps_up else 0.001):
                     self._command(taken[0])
                 if keeps_up:
@@ -168,7 +206,7 @@ class PlantNode(ArmNode):
 
     def _command(self, message: Any) -> None:
         if self._stock:
-            points = read_points(message)
+            points = messages.read_points(message)
             now = 0.0 if seconds(message.header.stamp) else self._epoch + self.plant.time
             self._stock.accept(points._replace(time=points.time + now))
         elif (torque := self.ordered(message.name, message.effort)) is not None:

@@ -28,7 +28,7 @@ from robodyn_control.nodes.common.messages import (
     read_samples,
     seconds,
 )
-from robodyn_control.nodes.common.running import ENDING_SIGNALS, call, ros_context, spinning
+from robodyn_control.nodes.common.node import ENDING_SIGNALS, call, ros_context, spinning
 from robodyn_control.nodes.common.settings import BATCH_SECONDS
 from robodyn_control.nodes.launching.processes import end_processes
 from robodyn_control.safety.verdict import Fault

@@ -1,20 +1,39 @@
-"""A subscription that is read beneath the executor. This is the only file that uses rclpy's bindings.
+"""A loop's messages, read beneath the executor and as CDR bytes. Only this file uses rclpy's bindings.
 
-The executor builds a wait set of all of a node's entities, a task and a coroutine for every message, which
-costs more than any control law. Here one wait set holds one subscription, and is made once.
+The executor builds a wait set of all of a node's entities, a task and a coroutine for every message, and
+then a Python message. Each of the two costs more than most control laws do.
 """
 
 import gc
+import struct
 import sys
+from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
+import numpy as np
 from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.impl.implementation_singleton import rclpy_implementation as bindings
 from rclpy.node import Node
 from rclpy.qos import QoSProfile
+from rclpy.serialization import deserialize_message, serialize_message
+from sensor_msgs.msg import JointState
+from std_msgs.msg import Float64MultiArray
+from trajectory_msgs.msg import JointTrajectory
+
+from robodyn_control.arrays import Vector
+from robodyn_control.modes import State
+from robodyn_control.nodes.common.joints import StateAssembler
+from robodyn_control.nodes.common.messages import ALL_STATES
 
 SWITCH_INTERVAL = 5e-5
 """Seconds that another thread keeps the interpreter from the loop. Python's default is five periods."""
+
+# Four bytes name the encoding, and alignment counts from their end. A header starts with its stamp.
+_ENCODING = serialize_message(JointState())[:2]
+_STAMP, _COUNT = struct.Struct("=iI"), struct.Struct("=I")
+_BODY = 4
+_AFTER_STAMP = _BODY + _STAMP.size
 
 
 class _HiddenFromExecutor(ReentrantCallbackGroup):
@@ -51,6 +70,103 @@ class Inbox:
         taken = self._handle.take_message(self._kind, self._raw)
         return taken and (taken[0], taken[1]["received_timestamp"])
 
+    def drain(self) -> list[tuple[Any, int]]:
+        """What ``take`` gives for all the messages that wait."""
+        return list(islice(iter(self.take, None), ALL_STATES.depth))
+
+
+class StateReader(StateAssembler):
+    """Makes states of the bytes of one ``kind`` of message.
+
+    That is ``JointState``, ``JointTrajectoryControllerState``, whose effort is the controller's command, or
+    the simulated controller's ``JointTrajectory``, whose two points are the measurement and the reference.
+
+    Attributes:
+        stamp: Of the last message, as it was sent.
+    """
+
+    def __init__(self, joint_names: Sequence[str], kind: Any = JointState) -> None:
+        super().__init__(joint_names)
+        self._kind, self.stamp = kind, bytes(_STAMP.size)
+        self._names: tuple[str, ...] = ()
+        self._known = b""
+        """The bytes from the stamp to the names' end. They are decoded only when they change."""
+
+    def read(self, data: bytes) -> State | None:
+        """The state that this message completes, if any. One that is cut short completes none."""
+        try:
+            if not data.startswith(_ENCODING):  # Another byte order, or another version of CDR.
+                data = serialize_message(deserialize_message(data, self._kind))
+            if not (self._known and data.startswith(self._known, _AFTER_STAMP)):
+                self._names, at = _read_texts(data, _read_text(data, _AFTER_STAMP)[1])
+                self._known = data[_AFTER_STAMP:at]
+            fields = self._fields(data, _AFTER_STAMP + len(self._known))
+        except (struct.error, ValueError, RuntimeError):
+            return None
+        self.stamp = data[_BODY:_AFTER_STAMP]
+        seconds, nanoseconds = _STAMP.unpack(self.stamp)
+        return self.add(self._names, State(seconds + nanoseconds * 1e-9, *fields))
+
+    def _fields(self, data: bytes, at: int) -> list[Any]:
+        """The fields of a ``State`` after its time."""
+        if self._kind is JointState:
+            return self._arrays(data, at, (1, 1, 1))[0]
+        facts: list[Any] = []
+        widths = 1, 1, 1, 1  # Positions, velocities, accelerations and efforts.
+        if self._kind is JointTrajectory:
+            ((q, v, _, effort), (reference, *_)), _ = self._points(data, at + _COUNT.size, 2, widths)
+        else:
+            ((reference, *_), (q, v, *_), _, (commanded, *_, effort)), at = self._points(data, at, 4, widths)
+            scaling = 0.0
+            if hasattr(self._kind, "speed_scaling_factor"):
+                # It follows the joints of several degrees of freedom: transforms and two twists.
+                _, at = self._points(data, _read_texts(data, at)[1], 4, (7, 6, 6))
+                (scaling,) = struct.unpack_from("=d", data, at + (_BODY - at) % 8)
+            # A controller that does not report its scaling leaves it at 0. A true 0 shows in the reference.
+            facts = [scaling or 1.0, commanded is None]
+        return [None if reference is None else q, v, effort, reference, *facts]
+
+    def _points(self, data: bytes, at: int, count: int, widths: Sequence[int]) -> tuple[Any, int]:
+        """The ``_arrays`` of each of several trajectory points, and their end."""
+        points = []
+        for _ in range(count):
+            arrays, at = self._arrays(data, at, widths)
+            points.append(arrays)
+            at += _STAMP.size  # Its time_from_start.
+        return points, at
+
+    def _arrays(self, data: bytes, at: int, widths: Sequence[int]) -> tuple[list[Any], int]:
+        """Sequences whose entries have ``widths`` doubles, and their end. None unless one for each name."""
+        arrays, size = [], len(self._names)
+        for width in widths:
+            count = width * _COUNT.unpack_from(data, at)[0]
+            at += _COUNT.size
+            if count:  # An empty one has no padding.
+                at += (_BODY - at) % 8
+            arrays.append(np.frombuffer(data, float, count, at) if 0 < count == size else None)
+            at += 8 * count
+        return arrays, at
+
+
+class CommandWriter:
+    """Writes a ``JointState`` with names and efforts or, if ``order`` lists the joints, a bare array."""
+
+    def __init__(self, joint_names: Sequence[str], order: Sequence[str] = ()) -> None:
+        marks = np.pi + np.arange(len(joint_names))
+        self._order = np.array([joint_names.index(name) for name in order]) if order else None
+        if order:
+            message = Float64MultiArray(data=marks.tolist())
+        else:
+            message = JointState(name=joint_names, effort=marks.tolist())
+        self.kind = type(message)
+        head, _, self._tail = serialize_message(message).rpartition(marks.tobytes())
+        self._head, self._encoding, self._middle = head, head[:_BODY], head[_AFTER_STAMP:]
+
+    def write(self, stamp: bytes, effort: Vector) -> bytes:
+        if self._order is None:
+            return b"".join((self._encoding, stamp, self._middle, effort.tobytes(), self._tail))
+        return self._head + effort[self._order].tobytes() + self._tail
+
 
 def prepare_loop() -> None:
     """Keep the interpreter from stalling a loop. Call it once everything is built."""
@@ -58,3 +174,18 @@ def prepare_loop() -> None:
     # A full collection walks every object that the imports made, for tens of milliseconds.
     gc.collect()
     gc.freeze()
+
+
+def _read_text(data: bytes, at: int) -> tuple[str, int]:
+    """A string, and where the next count begins. Its length includes a final zero."""
+    (length,) = _COUNT.unpack_from(data, at)
+    end = at + 4 + length
+    return data[at + 4 : end - 1].decode(errors="replace"), end + -end % 4
+
+
+def _read_texts(data: bytes, at: int) -> tuple[tuple[str, ...], int]:
+    (count,), at, texts = _COUNT.unpack_from(data, at), at + _COUNT.size, []
+    for _ in range(count):
+        text, at = _read_text(data, at)
+        texts.append(text)
+    return tuple(texts), at

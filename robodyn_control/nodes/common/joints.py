@@ -5,7 +5,6 @@ from functools import lru_cache
 
 import numpy as np
 
-from robodyn_control.arrays import Vector
 from robodyn_control.modes import State
 
 MAX_AGE = 0.02
@@ -20,7 +19,7 @@ def match(joint_names: tuple[str, ...], names: tuple[str, ...]) -> tuple[list[in
 
 
 class StateAssembler:
-    """Makes whole states of ``JointState`` messages. No joint's position is used twice.
+    """Makes whole states of messages. No joint's position is used twice.
 
     A state's velocity and effort are None unless they are given for every joint.
     """
@@ -31,44 +30,20 @@ class StateAssembler:
         self._parts = np.full((3, len(joint_names)), np.nan)
         self._in_step = True
 
-    def add(
-        self,
-        time: float,
-        names: Sequence[str],
-        position: Sequence[float] | Vector,
-        velocity: Sequence[float] | Vector,
-        effort: Sequence[float] | Vector,
-    ) -> State | None:
-        """The state that this message completes, if any."""
-        count = len(names)
-        if len(position) != count:
+    def add(self, names: tuple[str, ...], state: State) -> State | None:
+        """The state that a message completes, if any. Each of its arrays is None, or follows ``names``."""
+        if state.position is None:
             return None
-        q = np.asarray(position, float)
-        v = np.asarray(velocity, float) if len(velocity) == count else None
-        u = np.asarray(effort, float) if len(effort) == count else None
         if names == self._joint_names:
-            return State(time, q, v, u)
-        joints, places = match(self._joint_names, tuple(names))
-        if not joints:
-            return None
-        q, v, u = q[places], None if v is None else v[places], None if u is None else u[places]
+            return state
+        joints, places = match(self._joint_names, names)
+        arrays = [None if values is None else values[places] for values in state[1:5]]
         if len(joints) == len(self._joint_names):
-            return State(time, q, v, u)
-        self._stamps[joints] = time
-        for row, values in zip(self._parts, (q, v, u), strict=True):
-            row[joints] = np.nan if values is None else values
-        return self._merge(time)
-
-    def arrange(self, names: Sequence[str], state: State) -> State | None:
-        """A stock controller's ``state`` in the robot's order; None if it lacks a joint or the reference."""
-        joints, places = match(self._joint_names, tuple(names))
+            return State._make([state.time, *arrays, *state[5:]])
         self._stamps[joints] = state.time
-        arrays = [
-            each[places] if each is not None and len(each) == len(names) else None for each in state[1:5]
-        ]
-        if len(joints) < len(self._joint_names) or arrays[0] is None or arrays[3] is None:
-            return None
-        return State._make([state.time, *arrays, *state[5:]])
+        for row, values in zip(self._parts, arrays, strict=False):
+            row[joints] = np.nan if values is None else values
+        return self._merge(state.time) if joints else None
 
     def missing(self) -> list[str]:
         """The joints that the parts so far lack; all, once the states have stopped."""

@@ -25,6 +25,8 @@ GOALS = "trajectory/follow_joint_trajectory"
 PIECES = "controller/joint_trajectory"
 TASK_TOPIC = "trajectory/task"
 """Says when a task runs, so that a simulated arm can take its payloads and pushes."""
+STOCK_STATES, STOCK_POINTS = "stock_controller/state", "stock_controller/joint_trajectory"
+"""The simulated controller's topics. A state is two points: the measurement, and the reference."""
 
 STATES = QoSProfile(depth=8, reliability=ReliabilityPolicy.BEST_EFFORT)
 """Hears any publisher. Deep enough for split states and a gripper's, and too shallow for a backlog."""

@@ -19,11 +19,11 @@ ACTION = "follow_joint_trajectory"
 DISCOVERY = 3.0
 """Seconds within which whatever runs is discovered, or answers. DDS alone can take one or two."""
 STARTUP = 30.0
-"""Seconds that another process may take to start, on a crowded computer."""
+"""Seconds that another process may take to start or to end, on a crowded computer."""
 POLL = 0.01
 """Seconds between two looks at what is awaited: a small part of the watchdog's timeout."""
-TICK = 0.25
-"""Seconds between two rounds of a node's reports, which people read."""
+TICK = 0.2
+"""Seconds between a node's reports, unless states pace them."""
 BATCH_SECONDS = 0.1
 """Of samples in one message, and in one turn of a loop. One a cycle would double its cost."""
 
@@ -43,6 +43,9 @@ EFFORT_SCALE = Parameter(
     per_joint=True,
     live=False,
 )
+STATUS_RATE = Parameter(
+    "status_rate", 25.0, "Hz", "Status messages in each second of the states' time.", 1, 200
+)
 
 _NODE = (
     Parameter("autostart", True, "", "The controller activates itself.", live=False),
@@ -55,14 +58,14 @@ _NODE = (
         live=False,
     ),
     Parameter("use_velocity", True, "", "Use the states' velocity. Turn it off if the drives filter that."),
-    Parameter("status_rate", 25.0, "Hz", "Status messages in each second of the states' time.", 1, 200),
+    STATUS_RATE,
     Parameter(
         "batch_states", True, "", "Outside torque mode, read the states every 20 ms to save CPU.", live=False
     ),
     EFFORT_SCALE,
     *goal.PARAMETERS,
 )
-_RELAY = (
+_POSITION = (
     Parameter("driver.max_points", 0, "", "The most points in a goal for the driver; 0 is any.", 0, 10**6),
     Parameter("driver.min_spacing", 0.0, "s", "The least time between the driver's points.", 0, 1),
     Parameter(
@@ -129,13 +132,13 @@ DISPLAY_PARAMETERS = (
 
 def controller_parameters(mode: str) -> tuple[Parameter, ...]:
     """What the controller node declares in ``mode``."""
-    relayed = _RELAY if mode == "position" else ()
-    return (replace(MODE, default=mode), *mode_class(mode).declarations(), *_NODE, *relayed)
+    own = _POSITION if mode == "position" else ()
+    return (replace(MODE, default=mode), *mode_class(mode).declarations(), *_NODE, *own)
 
 
 def any_controller_parameters() -> tuple[Parameter, ...]:
     """What it declares in any mode, with the laws that are registered by now."""
-    return (*mode_parameters(), *_NODE, *_RELAY)
+    return (*mode_parameters(), *_NODE, *_POSITION)
 
 
 TRAINER_NODE_PARAMETERS = (

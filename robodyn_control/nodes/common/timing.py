@@ -6,15 +6,12 @@ from collections import deque
 import numpy as np
 
 from robodyn_control.arrays import Matrix, Vector
+from robodyn_control.scales import SIGMAS
+from robodyn_control.trajectories.buffer import MAX_LEAD
+from robodyn_control.tuning import DELAY
 
 WINDOW = 2000
 """Cycles."""
-_LONGEST_LAG = 64
-"""Cycles that the search for the delay covers: far more than a stable loop can have."""
-_LEAST_CORRELATION = 0.3
-"""Below this the reported effort does not follow the command, and no delay is reported."""
-LONGEST_GAP = 60.0
-"""Seconds. A longer step in the stamps is a clock that was set."""
 
 
 class Timing:
@@ -47,7 +44,7 @@ class Timing:
     ) -> None:
         self.cycles += 1
         self.missed += self.in_loop and latency > self._period
-        if 0 < time - self._time < LONGEST_GAP:
+        if 0 < time - self._time < MAX_LEAD:
             self._steps.append(time - self._time)
             # A late stamp that an early one follows is jitter. Only what stays owed is a missing state.
             self._owed = max(0.9 * self._owed + (time - self._time) / self._period - 1, -1.0)
@@ -65,10 +62,11 @@ class Timing:
             self.latency = (latencies[count // 2], latencies[count * 99 // 100], latencies[-1])
         if len(steps := sorted(self._steps)) == self._steps.maxlen:
             self._step = steps[len(steps) // 2]
-        pairs = list(self._torques)
-        if len(pairs) > 3 * _LONGEST_LAG and (lag := find_lag(*map(np.array, zip(*pairs, strict=True)))):
+        if len(pairs := list(self._torques)) == self._torques.maxlen:
+            commands, efforts = map(np.array, zip(*pairs, strict=True))
             # A state reports the effort of the period that has just ended.
-            self.delay = (lag - 1) * self._period
+            if lag := find_lag(commands, efforts, math.ceil(DELAY.maximum / self._period) + 1):
+                self.delay = (lag - 1) * self._period
 
     def mismatch(self, delay: float) -> str:
         """A warning if ``rate`` or ``delay`` is far from what was measured; else empty."""
@@ -86,7 +84,7 @@ class Timing:
         return ""
 
 
-def find_lag(commands: Matrix, efforts: Matrix) -> int | None:
+def find_lag(commands: Matrix, efforts: Matrix, longest: int) -> int | None:
     """After how many cycles the reported effort repeats the command; None if no lag stands out.
 
     Second differences leave only the fast part of each signal, which the motion does not explain.
@@ -94,11 +92,11 @@ def find_lag(commands: Matrix, efforts: Matrix) -> int | None:
     sent, seen = np.diff(commands, 2, axis=0), np.diff(efforts, 2, axis=0)
     with np.errstate(all="ignore"):
         sent, seen = sent / np.linalg.norm(sent, axis=0), seen / np.linalg.norm(seen, axis=0)
-    usable = np.isfinite(sent).all(axis=0) & np.isfinite(seen).all(axis=0)
-    if not usable.any():
+    pairs = [(a, b) for a, b in zip(sent.T, seen.T, strict=True) if np.isfinite(a @ b)]
+    scores = sum((np.correlate(b, a, "full") / len(pairs) for a, b in pairs), np.zeros(2 * len(sent) - 1))
+    scores = scores[len(sent) :][:longest]
+    # By chance, the second differences of n samples of noise correlate by about sqrt(2 / n).
+    if (best := scores.max()) < SIGMAS * math.sqrt(2 / len(sent)):
         return None
-    sent, seen = sent[:, usable].copy(), seen[:, usable].copy()
-    scores = np.array([np.vdot(sent[:-lag], seen[lag:]) for lag in range(1, _LONGEST_LAG + 1)]) / usable.sum()
     # Ringing repeats itself, so that several lags fit almost as well as the true one. That is the first.
-    best = scores.max()
-    return int(np.argmax(scores > 0.9 * best)) + 1 if best > _LEAST_CORRELATION else None
+    return int(np.argmax(scores > 0.9 * best)) + 1

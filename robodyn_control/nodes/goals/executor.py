@@ -11,6 +11,7 @@ import numpy as np
 
 from robodyn_control.errors import RobodynError, TrajectoryError
 from robodyn_control.modes import Mode
+from robodyn_control.nodes.goals.driver import Driver
 from robodyn_control.tracking import Setpoint
 from robodyn_control.trajectories.goal import Goal, Outcome, Progress
 from robodyn_control.trajectories.joining import brake
@@ -23,34 +24,52 @@ class Executor:
     Args:
         mode: Gets each goal whole.
         parameters: The controller node's.
+        driver: In position mode, where it has a say in each goal.
         clock: Wall time in s, by which silence is judged.
     """
 
     def __init__(
-        self, mode: Mode, parameters: Mapping[str, Any], clock: Callable[[], float] = time.monotonic
+        self,
+        mode: Mode,
+        parameters: Mapping[str, Any],
+        driver: Driver | None = None,
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._mode, self._parameters, self._clock = mode, parameters, clock
-        self._lock = RLock()
+        self._mode, self._parameters, self._driver, self._clock = mode, parameters, driver, clock
+        self._lock = driver.lock if driver else RLock()
         self._goal: Goal | None = None
         self._finish: Callable[[Outcome], None]
         self._epoch: int | None = None
-        """The mode's when it took the goal; None while the goal waits."""
+        """The mode's when it took the goal; None while the goal waits for the driver to stop."""
         self._time, self._advanced = math.nan, clock()
         """The last state's time, and when it came."""
         self._judged = -math.inf
 
     def start(self, goal: Goal, finish: Callable[[Outcome], None]) -> None:
         """Replace the running motion, and call ``finish`` once. A `Refusal` changes nothing."""
+        mode, driver = self._mode, self._driver
         with self._lock:
             self._require_arm()
-            epoch = self._begin(goal)
+            if driver and driver.busy:
+                # A goal that the mode would refuse must not stop the running one.
+                soonest = mode.time + mode.lead
+                mode.buffer.plan(goal.stamp or soonest, goal.waypoints, soonest)
+                driver.cancel()
+                self._epoch = None
+            else:
+                self._begin(goal)
             self._end(Outcome(Code.INVALID_GOAL, "replaced by a newer goal"))
-            self._goal, self._finish, self._epoch = goal, finish, epoch
+            self._goal, self._finish = goal, finish
+            if driver:
+                driver.expect(goal)
 
-    def stop(self, outcome: Outcome) -> None:
-        """Brake and hold. A goal ends with ``outcome``."""
+    def stop(self, outcome: Outcome, blind: bool = False) -> None:
+        """Brake and hold. A goal ends with ``outcome``. ``blind`` says that the arm's state is unknown."""
         with self._lock:
-            self._halt()
+            if self._driver and (blind or self._driver.busy):
+                self._driver.cancel()
+            else:
+                self._mode.stop()
             self._end(outcome)
 
     def add(self, start: float, waypoints: Waypoints) -> None:
@@ -59,47 +78,71 @@ class Executor:
             self._require_turn()
             self._mode.add(start, waypoints)
 
+    def excite(self) -> float:
+        """Start position mode's excitation, and return its seconds. Raises as ``add`` does."""
+        assert self._driver
+        duration, amplitude = self._parameters["excite.duration"], self._parameters["excite.amplitude"]
+        with self._lock:
+            self._require_arm()
+            self._require_turn()
+            self._driver.mode.excite(duration, {"trajectory.amplitude": amplitude} if amplitude.any() else {})
+        return duration
+
     def review(self) -> Progress | None:
         """Call this after each batch of states, also an empty one. Returns the running goal's progress."""
-        if self._mode.time != self._time:
-            self._time, self._advanced = self._mode.time, self._clock()
+        if (now := self._mode.time) != self._time:
+            self._time, self._advanced = now, self._clock()
+        if self._driver:
+            with self._lock:
+                self._driver.review(bool(self._obstacle()))
         # The loop does not wait while another thread plans.
         if not (self._goal and self._lock.acquire(blocking=False)):
             return None
         try:
             return self._review(self._goal) if self._goal else None
+        except Refusal as refusal:  # Of a goal that has waited.
+            self._end(Outcome(refusal.code, str(refusal)))
+            return None
         finally:
             self._lock.release()
 
     def _review(self, goal: Goal) -> Progress | None:
-        mode = self._mode
+        mode, driver = self._mode, self._driver
         if silence := self._silence():
-            self._abort(Outcome(Code.INVALID_GOAL, silence))
+            self.stop(Outcome(Code.INVALID_GOAL, silence), blind=True)
         elif obstacle := self._obstacle():
             self._end(Outcome(Code.INVALID_GOAL, obstacle))
-        elif self._epoch not in (None, mode.epoch):
-            self._end(Outcome(Code.INVALID_GOAL, self._dropped()))
-        elif self._under_way() and abs(mode.time - self._judged) * self._parameters["status_rate"] > 0.99:
+        elif driver and self._epoch is None:
+            if not driver.busy:
+                self._begin(goal)
+        elif self._epoch != mode.epoch:
+            reset = Outcome(Code.INVALID_GOAL, "the controller was reset, or the clock was set back")
+            self._end(driver.dropped() if driver else reset)
+        elif abs(mode.time - self._judged) * self._parameters["status_rate"] > 0.99:
             with mode.lock:
                 self._judged, progress = mode.time, self._progress()
             outcome = goal.judge(progress, mode.buffer.end)
-            if outcome is None or (self._awaited() and outcome.code is not Code.PATH_TOLERANCE_VIOLATED):
+            if not outcome or (driver and driver.awaited and outcome.code != Code.PATH_TOLERANCE_VIOLATED):
                 return progress
             if outcome.code is not Code.SUCCESSFUL:
                 self._give_way(progress)
             self._end(outcome)
         return None
 
-    def _begin(self, goal: Goal) -> int | None:
-        """Give the mode the goal, and return its epoch."""
-        mode = self._mode
-        epoch = mode.epoch
+    def _begin(self, goal: Goal) -> None:
+        mode, epoch = self._mode, self._mode.epoch
         try:
             mode.add(goal.stamp, goal.waypoints)
         except RobodynError as error:
             raise Refusal(str(error), getattr(error, "code", Code.INVALID_GOAL)) from error
         goal.schedule(mode.trajectory_end, mode.buffer.spline)
-        return epoch
+        self._epoch = epoch
+
+    def _progress(self) -> Progress:
+        if self._driver:
+            return self._driver.mode.progress()
+        status = self._mode.status()
+        return Progress(status.time, status.reference, status.position, status.velocity)
 
     def _give_way(self, progress: Progress) -> None:
         """Take the path to where the arm is, so that a blocked arm stops pushing."""
@@ -111,16 +154,20 @@ class Executor:
 
     def _end(self, outcome: Outcome) -> None:
         ended, self._goal = self._goal, None
+        if self._driver:
+            self._driver.expect(None)
         if ended:
             self._finish(outcome)
 
     def _require_arm(self) -> None:
-        if obstacle := self._obstacle() or self._silence():
+        if obstacle := self._obstacle() or self._silence() or (self._driver and self._driver.port.obstacle()):
             raise Refusal(obstacle)
 
     def _require_turn(self) -> None:
         if self._goal:
             raise Refusal("a goal is running: cancel it first")
+        if self._driver and self._driver.busy:
+            raise Refusal("this driver takes a trajectory only while the arm is at rest")
 
     def _obstacle(self) -> str:
         mode, fault = self._mode, self._mode.fault
@@ -134,29 +181,3 @@ class Executor:
         waited = self._clock() - self._advanced
         silent = waited > self._parameters["stream.timeout"] and self._mode.time == self._time
         return f"the arm has reported no new state for {waited:.1f} s" if silent else ""
-
-    # A driver that takes whole goals changes what follows: see Relay.
-
-    def _progress(self) -> Progress:
-        status = self._mode.status()
-        return Progress(status.time, status.reference, status.position, status.velocity)
-
-    def _halt(self) -> None:
-        """Bring the arm to rest."""
-        self._mode.stop()
-
-    def _abort(self, outcome: Outcome) -> None:
-        """End the goal while the arm's state is unknown."""
-        self.stop(outcome)
-
-    def _dropped(self) -> str:
-        """The mode has dropped the goal. Returns why."""
-        return "the controller was reset, or the clock was set back"
-
-    def _under_way(self) -> bool:
-        """Whether the goal has reached the arm."""
-        return True
-
-    def _awaited(self) -> bool:
-        """Whether another verdict has to come before ours."""
-        return False

@@ -53,4 +53,4 @@ def test_the_delay_is_measured_from_the_reported_effort(cycles, noise):
 @pytest.mark.parametrize("effort", [0.0, math.nan, np.random.default_rng(1).normal(size=(500, 2))])
 def test_an_effort_that_is_not_the_command_gives_no_delay(effort):
     commands = np.random.default_rng(0).normal(size=(500, 2))
-    assert find_lag(commands, np.broadcast_to(effort, commands.shape)) is None
+    assert find_lag(commands, np.broadcast_to(effort, commands.shape), 100) is None

@@ -21,7 +21,7 @@ def test_the_loopback_profile_keeps_a_node_off_the_network_and_off_shared_memory
 def test_a_service_that_is_missing_or_silent_gives_no_answer_and_no_error(ros):
     from std_srvs.srv import Trigger
 
-    from robodyn_control.nodes.common.running import call
+    from robodyn_control.nodes.common.node import call
 
     client = ros.node.create_client(Trigger, "deaf")
     assert call(client, Trigger.Request(), 0.05) is None
@@ -38,7 +38,7 @@ def test_nodes_use_udp_unless_the_user_has_chosen(ros, chosen, used):
     ros.environment |= chosen
     program = """
 import os
-from robodyn_control.nodes.common.running import ros_context
+from robodyn_control.nodes.common.node import ros_context
 with ros_context([]):
     print(os.environ["FASTDDS_BUILTIN_TRANSPORTS"])
 """

@@ -1,5 +1,7 @@
 """Goals and generated paths, for a mode whose reference an ideal arm follows."""
 
+from collections import namedtuple
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -10,7 +12,7 @@ from robodyn_control.nodes.common.settings import controller_parameters
 from robodyn_control.nodes.goals.executor import Executor
 from robodyn_control.nodes.goals.paths import PARAMETERS, PathSender
 from robodyn_control.parameters import Parameters
-from robodyn_control.trajectories.goal import Goal, Outcome, Tolerance
+from robodyn_control.trajectories.goal import Goal, Outcome
 from robodyn_control.trajectories.waypoints import Code, Refusal
 
 SCARA = load_robot("scara")
@@ -19,6 +21,7 @@ DT = 0.005
 COSINE = {"trajectory.kind": "cosine", "trajectory.amplitude": 0.5, "trajectory.frequency": [0.5, 0.25]}
 NO_FAULTS = {"damping": 0.01, "limits.state_timeout": 60}
 """So that the goal's verdict is the only one on a blocked joint, or on silence."""
+Tolerance = namedtuple("Tolerance", "name position velocity", defaults=[0.0])
 CANCELLED = Outcome(Code.SUCCESSFUL, "cancelled")
 
 
@@ -33,7 +36,7 @@ class Rig:
         self.mode = make_mode("torque", SCARA, {"law": "pd", "rate": 1 / DT} | NO_FAULTS)
         self.in_flight, self.pieces = [], []
         self.time, self.blocked, self.whole = time, None, False
-        self.goals = Executor(self.mode, self.values, lambda: self.time)
+        self.goals = Executor(self.mode, self.values, clock=lambda: self.time)
         self.paths = PathSender(SCARA, self.values, self.in_flight.append, lambda *_: None, lambda: self.time)
         self.mode.update(State(time, np.zeros(2)))
         self.paths.restart(True)

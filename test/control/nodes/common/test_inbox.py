@@ -16,34 +16,45 @@ from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64MultiArray
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
-from robodyn_control.nodes.common.wire import CommandWriter, StateReader, StockReader
+from robodyn_control import State
+from robodyn_control.nodes.common.inbox import CommandWriter, StateReader
 
 pytestmark = pytest.mark.ros
 TEXT = st.text("abé_/1", max_size=9)
-NUMBERS = st.lists(st.floats(), max_size=4)
-STATES = st.tuples(
-    st.integers(-(2**31), 2**31 - 1), TEXT, st.lists(TEXT, max_size=4), NUMBERS, NUMBERS, NUMBERS
-)
+NAMES = st.lists(TEXT, min_size=2, max_size=2, unique=True)
+NUMBERS = st.lists(st.floats(), min_size=2, max_size=2) | st.lists(st.floats(), max_size=4)
+STATES = st.tuples(st.integers(-(2**31), 2**31 - 1), TEXT, st.booleans(), NUMBERS, NUMBERS, NUMBERS)
+
+
+def expect(state, time, arrays, *facts, order=1):
+    """An array counts only with one number for each of the two joints. Position and reference must."""
+    arrays = [list(each)[::order] if len(each) == 2 else None for each in arrays]
+    expected = None if None in arrays[::3] else State(time, *arrays, *facts)
+    np.testing.assert_equal(state, expected)
 
 
 @settings(derandomize=True, deadline=None, database=None)
-@given(st.lists(STATES, max_size=3))
-def test_any_state_reads_as_it_was_sent(states):
-    reader = StateReader()
-    for second, frame, names, *fields in states + states[-1:]:
-        message = JointState(name=names, position=fields[0], velocity=fields[1], effort=fields[2])
+@given(NAMES, st.lists(STATES, max_size=3))
+def test_any_state_reads_as_it_was_sent(names, states):
+    reader = StateReader(names)
+    for second, frame, backwards, *fields in states + states[-1:]:
+        order = -1 if backwards else 1
+        message = JointState(name=names[::order], position=fields[0], velocity=fields[1], effort=fields[2])
         message.header.stamp.sec, message.header.stamp.nanosec = second, 250_000_000
         message.header.frame_id = frame
-        np.testing.assert_equal(
-            reader.read(serialize_message(message)), (second + 0.25, tuple(names), *fields)
-        )
+        expect(reader.read(serialize_message(message)), second + 0.25, fields, order=order)
+
+
+@pytest.mark.parametrize(("names", "position"), [(["a", "b"], [1.0]), ([], [1.0, 2.0]), ([], [])])
+def test_a_message_without_one_position_for_each_name_is_no_state(names, position):
+    assert StateReader(["a", "b"]).read(serialize_message(JointState(name=names, position=position))) is None
 
 
 def test_a_big_endian_state_reads_the_same_and_a_cut_one_not_at_all():
     data = b"\0\0\0\0" + struct.pack(">iII4sII4sIdII", 7, 0, 1, b"", 1, 2, b"a", 1, 1.5, 0, 0)
-    np.testing.assert_equal(StateReader().read(data), (7.0, ("a",), [1.5], [], []))
+    np.testing.assert_equal(StateReader(["a"]).read(data), State(7.0, [1.5]))
     whole = serialize_message(JointState(name=["a", "b"], position=[1.0, 2.0], effort=[3.0, 4.0]))
-    assert not any(StateReader().read(whole[:size]) for size in range(4, len(whole) - 8))
+    assert not any(StateReader(["a", "b"]).read(whole[:size]) for size in range(4, len(whole) - 8))
 
 
 POINTS = st.builds(
@@ -51,18 +62,17 @@ POINTS = st.builds(
 )
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=40)
-@given(st.lists(TEXT, max_size=3), POINTS, POINTS)
+@settings(derandomize=True, deadline=None, database=None, max_examples=80)
+@given(NAMES, POINTS, POINTS)
 def test_the_simulated_stock_controllers_state_reads_as_it_was_sent(names, measured, reference):
     data = serialize_message(JointTrajectory(joint_names=names, points=[measured, reference]))
-    arrays = map(list, (measured.positions, measured.velocities, measured.effort, reference.positions))
-    read, state = StockReader(JointTrajectory).read(data)
-    np.testing.assert_equal((read, *state[:7]), (names, 0, *arrays, 1, False))
+    arrays = measured.positions, measured.velocities, measured.effort, reference.positions
+    expect(StateReader(names, JointTrajectory).read(data), 0, arrays)
 
 
 @pytest.mark.skipif(not find_spec("control_msgs"), reason="needs the ROS package control_msgs")
-@settings(derandomize=True, deadline=None, database=None, max_examples=40)
-@given(st.lists(TEXT, max_size=3), POINTS, POINTS, POINTS, st.integers(0, 2))
+@settings(derandomize=True, deadline=None, database=None, max_examples=80)
+@given(NAMES, POINTS, POINTS, POINTS, st.integers(0, 2))
 def test_the_real_controllers_state_reads_as_it_was_sent(names, measured, reference, output, planar):
     from control_msgs.msg import JointTrajectoryControllerState as Kind
 
@@ -72,9 +82,9 @@ def test_the_real_controllers_state_reads_as_it_was_sent(names, measured, refere
     message.multi_dof_output.accelerations = [Twist()] * planar
     if scaling := 0.4 * hasattr(message, "speed_scaling_factor"):
         message.speed_scaling_factor = scaling
-    arrays = map(list, (measured.positions, measured.velocities, output.effort, reference.positions))
-    read, state = StockReader(Kind).read(serialize_message(message))
-    np.testing.assert_equal((read, *state[:7]), (names, 0, *arrays, scaling or 1, not output.positions))
+    arrays = measured.positions, measured.velocities, output.effort, reference.positions
+    state = StateReader(names, Kind).read(serialize_message(message))
+    expect(state, 0, arrays, scaling or 1, len(output.positions) != 2)
 
 
 @pytest.mark.parametrize("names", [["a"], ["joint1", "joint2"], ["a", "four", "é"]])

@@ -1,4 +1,4 @@
-"""The relay in front of drivers that behave as the real ones' sources say, on a servo that lags and sags."""
+"""Goals for drivers that behave as the real ones' sources say, on a servo that lags and sags."""
 
 from bisect import insort
 from collections import namedtuple
@@ -13,14 +13,15 @@ from robodyn_control.errors import TrajectoryError
 from robodyn_control.modes import Points
 from robodyn_control.nodes.common.settings import controller_parameters
 from robodyn_control.nodes.goals.driver import Driver, thinned
-from robodyn_control.nodes.goals.relay import Relay
+from robodyn_control.nodes.goals.executor import Executor
 from robodyn_control.parameters import Parameters
-from robodyn_control.trajectories.goal import Goal, Outcome, Tolerance
+from robodyn_control.trajectories.goal import Goal, Outcome
 from robodyn_control.trajectories.waypoints import Code, Refusal, read_waypoints
 
 ROBOT = load_robot("scara")
 NAMES = ROBOT.joint_names
 PERIOD, LAG, LATENCY = 0.01, 0.08, 0.03
+Tolerance = namedtuple("Tolerance", "name position velocity", defaults=[0.0])
 CANCELLED = Outcome(Code.SUCCESSFUL, "cancelled")
 Sent = namedtuple("Sent", "joint_names stamp points path_tolerance")
 
@@ -28,7 +29,7 @@ Sent = namedtuple("Sent", "joint_names stamp points path_tolerance")
 class Rig:
     """A joint_trajectory_controller; ``late_start`` as after 6.9, which starts a past stamp on arrival."""
 
-    driver, late_start, sag = Driver(), False, 0.03
+    answers, reports_reference, abilities, late_start, sag = True, True, (), False, 0.03
     latency, hold_up = LATENCY, 0.0
     """Of the way to the driver, and of the node before it sends."""
 
@@ -36,8 +37,9 @@ class Rig:
         self.mode = make_mode("position", ROBOT, {"rate": 1 / PERIOD, "position.handover": 0.08})
         self.mode.restore(state or {})
         self.time, self.speed, self.blocked, self.silent, self.refusal = 100.0, 1.0, False, False, None
-        self.values = Parameters(controller_parameters("position"), 2, parameters)
-        self.relay = Relay(self.mode, self.values, self.driver, self, lambda: self.time)
+        self.values = Parameters(controller_parameters("position"), 2, dict(self.abilities), parameters)
+        driver = Driver(self.mode, self.values, self, self.reports_reference, lambda: self.time)
+        self.executor = Executor(self.mode, self.values, driver, lambda: self.time)
         self.command, self.position = ROBOT.home.copy(), ROBOT.home - self.sag
         self.curve = self.number = None
         self.mail, self.goals, self.commands, self.cancels = [], [], [], 0
@@ -48,7 +50,7 @@ class Rig:
 
     def send(self, number, *fields):
         def leave():
-            if (wait := self.relay.clearance(number)) is not None:
+            if (wait := self.driver.clearance(number)) is not None:
                 self.goals.append(goal := Sent(*fields))
                 self.post(wait + self.latency, lambda: self.receive(number, goal))
 
@@ -64,7 +66,7 @@ class Rig:
     def request(self, *fields, **tolerances):
         """The goal's outcomes."""
         outcomes = []
-        self.relay.start(Goal(ROBOT, self.values, 0.0, *fields, **tolerances), outcomes.append)
+        self.executor.start(Goal(ROBOT, self.values, 0.0, *fields, **tolerances), outcomes.append)
         return outcomes
 
     def cancel(self):
@@ -74,11 +76,11 @@ class Rig:
     def halt(self, failure=None):
         if self.curve:
             self.curve, self.command = None, self.position.copy()
-            self.relay.ended(self.number, failure or Outcome(0, "cancelled"))
+            self.driver.ended(self.number, failure or Outcome(0, "cancelled"))
 
     def receive(self, number, goal):
         if self.refusal:
-            return self.relay.ended(number, self.refusal)
+            return self.driver.ended(number, self.refusal)
         stamp, (times, q, v, *_), columns = (
             goal.stamp,
             goal.points,
@@ -88,7 +90,7 @@ class Rig:
         self.clock = self.time - (max(stamp, self.time) if self.late_start or not stamp else stamp)
         assert times[0] <= self.clock, "a first point in the future is approached from the measured pose"
         self.curve, self.number = CubicHermiteSpline(times, q[:, columns], v[:, columns]), number
-        return self.relay.accepted(number)
+        return self.driver.accepted(number)
 
     def run(self, seconds):
         for _ in range(round(seconds / PERIOD)):
@@ -101,14 +103,14 @@ class Rig:
                 self.command = self.curve(min(self.clock, self.curve.x[-1]))
                 if self.clock >= self.curve.x[-1]:
                     self.curve = None
-                    self.relay.ended(self.number, None)
+                    self.driver.ended(self.number, None)
             self.commands.append(self.command)
             state = State(
-                self.time, self.position, reference=self.command if self.driver.reports_reference else None
+                self.time, self.position, reference=self.command if self.reports_reference else None
             )
-            if not self.silent and (points := self.mode.update(self.relay.completed(state))):
-                self.relay.forward(points)
-            self.relay.review()
+            if not self.silent and (points := self.mode.update(self.driver.completed(state))):
+                self.driver.forward(points)
+            self.executor.review()
             self.mode.learn()
             if not self.blocked:
                 self.position = self.position + PERIOD / LAG * (self.command - self.sag - self.position)
@@ -140,7 +142,7 @@ class NewestRig(Rig):
 class BlendingRig(NewestRig):
     """As after 6.9 by default: a goal that is stamped ahead is approached from the measured pose."""
 
-    driver, latency = Driver(blends=True), 0.0
+    abilities, latency = (("driver.blends", True),), 0.0
 
     def receive(self, number, goal):
         assert goal.stamp <= self.time + 1e-9
@@ -150,7 +152,7 @@ class BlendingRig(NewestRig):
 class OwnClockRig(Rig):
     """As a UR's scaled controller before 3.3, for which a stamp lies seconds ahead after slow motion."""
 
-    driver = Driver(stamps=False)
+    abilities = (("driver.stamps", False),)
 
     def receive(self, number, goal):
         assert not goal.stamp and not self.curve
@@ -161,21 +163,21 @@ class OwnClockRig(Rig):
 class StrictRig(Rig):
     """As MotoROS2: no reference, no second goal, few points, and a start at the present command."""
 
-    driver, sag = Driver(reports_reference=False), 0.0
+    reports_reference, sag = False, 0.0
 
     def receive(self, number, goal):
         start = goal.points.position[0][[goal.joint_names.index(name) for name in NAMES]]
         assert not goal.stamp and 2 <= len(goal.points.time) <= 200
         assert not goal.points.acceleration[-1].any()
         if self.curve or np.abs(start - self.command).max() > 5e-4:
-            return self.relay.ended(number, Outcome(-500103, "already moving, or not at the start"))
+            return self.driver.ended(number, Outcome(-500103, "already moving, or not at the start"))
         return super().receive(number, goal)
 
 
 @pytest.fixture(scope="module")
 def learnt():
     rig = Rig(**{"excite.duration": 14})
-    assert rig.relay.excite() == 14
+    assert rig.executor.excite() == 14
     rig.run(16)
     assert rig.mode.status().learnt["correcting"]
     return rig.mode.state()
@@ -203,7 +205,7 @@ def test_preemption_and_cancel_have_no_step_and_keep_the_offset(learnt, kind):
     second = rig.request(NAMES, [2.0], [ROBOT.home - 0.3])
     assert first == [(Code.INVALID_GOAL, "replaced by a newer goal")]
     rig.run(1.3)
-    rig.relay.stop(CANCELLED)
+    rig.executor.stop(CANCELLED)
     assert second == [CANCELLED]
     rig.run(1.5)
     # A stamp of 0 would set the command back by its speed of 0.3 to 0.8 rad/s, times the latency.
@@ -222,7 +224,7 @@ def test_a_goal_that_a_busy_node_sends_late_makes_no_step(learnt, hold_up, first
     rig.run(1.3)
     rig.hold_up = hold_up
     if cancel:
-        rig.relay.stop(CANCELLED)
+        rig.executor.stop(CANCELLED)
     else:
         assert rig.finish(rig.request(NAMES, [2.0], [ROBOT.home - 0.3])) == (Code.SUCCESSFUL, "")
     rig.run(2.5)
@@ -259,6 +261,7 @@ def test_the_drivers_verdict_is_passed_on_and_the_next_goal_runs():
     outcomes = rig.start(0.4)
     rig.run(1.0)
     rig.halt(verdict)
+    rig.executor.review()
     assert outcomes == [verdict]
     rig.run(1.0)
     assert len(rig.goals) == 1
@@ -282,7 +285,7 @@ def test_a_bad_goal_leaves_the_running_one_alone():
     with pytest.raises(Refusal, match="unknown joints"):
         rig.request(["elbow"], [1.0], [[0.0]])
     with pytest.raises(TrajectoryError, match="a goal is running"):
-        rig.relay.add(0.0, read_waypoints(ROBOT, NAMES, [1.0], [ROBOT.home]))
+        rig.executor.add(0.0, read_waypoints(ROBOT, NAMES, [1.0], [ROBOT.home]))
     assert rig.finish(outcomes).code == Code.SUCCESSFUL and len(rig.goals) == 1
 
 
@@ -351,7 +354,7 @@ def test_a_driver_that_takes_no_second_goal_is_stopped_first():
     assert rig.finish(second) == (Code.SUCCESSFUL, "") and "replaced" in first[0].message
     rig.start(-0.3)
     rig.run(PERIOD)
-    rig.relay.stop(CANCELLED)  # Before the driver has accepted.
+    rig.executor.stop(CANCELLED)  # Before the driver has accepted.
     rig.run(1.0)
     assert_allclose(rig.position, ROBOT.home + 0.2, atol=0.01)
 
