@@ -10,6 +10,7 @@ import io
 import re
 from collections import Counter, defaultdict
 from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -25,7 +26,7 @@ from robodyn_control.errors import LogError
 from robodyn_control.learning.dataset import load_dataset
 from robodyn_control.learning.logs.layout import load_layout
 from robodyn_control.learning.offline.diagnosis import diagnose
-from robodyn_control.learning.offline.structured import fit_rigid
+from robodyn_control.learning.offline.regression import fit_rigid
 from robodyn_control.learning.scores import evaluate
 
 FIXED_BASE = [
@@ -56,7 +57,8 @@ def is_true(explanation, log):
 
 def score(dataset, robot):
     """Of a rigid model, on its own log."""
-    return evaluate(fit_rigid(robot, dataset.examples.thinned(600), dataset.gravity, []), dataset)[0]["nmse"]
+    model = fit_rigid(replace(dataset, examples=dataset.examples.thinned(600)), robot)
+    return evaluate(model, dataset)[0]["nmse"]
 
 
 def outcome(log, folder):

@@ -15,8 +15,7 @@ from sklearn.neural_network import MLPRegressor
 from threadpoolctl import threadpool_limits
 
 from robodyn_control import load_robot
-from robodyn_control.learning.mlp_training import EPOCHS, RATE, fit_mlp
-from robodyn_control.learning.rmsprop import BATCH, EPSILON, SMOOTHING, UNITS
+from robodyn_control.learning.mlp_training import BATCH, EPOCHS, EPSILON, RATE, SMOOTHING, UNITS, fit_mlp
 from robodyn_control.models.onnx_export import INPUTS, to_onnx
 
 SEEDS = range(3)

@@ -14,9 +14,9 @@ from robodyn_cli.learnt import load_learnt
 from robodyn_cli.log_options import number, print_table, tell
 from robodyn_control.errors import RobodynError
 from robodyn_control.files import atomic_write
+from robodyn_control.learning.offline.describe import describe
 from robodyn_control.learning.servo.servo_file import is_servo_file, load_servo_file
 from robodyn_control.models import load_model
-from robodyn_control.models.describe import describe
 from robodyn_control.robot.export import to_urdf
 from robodyn_control.robot.export_mjcf import to_mjcf
 from robodyn_control.robot.loading import listing, load_robot

@@ -16,10 +16,9 @@ from robodyn_control.errors import ParameterError
 from robodyn_control.learning.dataset import load_dataset
 from robodyn_control.learning.offline.diagnosis import diagnose
 from robodyn_control.learning.offline.payload import Payload, estimate_payload, unloaded_model
+from robodyn_control.learning.offline.regression import USUAL_ERROR
 from robodyn_control.learning.scores import stored_number
 
-POOR_FIT = 0.3
-"""Of a strong joint's effort. Real arms leave 0.05 to 0.2."""
 _FLANGES = {"ur": "tool0", "franka": "link8"}
 """How the name of the link ends in whose frame each maker takes a load."""
 
@@ -66,7 +65,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _report(payload: Payload, robot: Robot, caveats: list[str], gravity: bool) -> dict[str, Any]:
     warnings = [f"the mass is wrong if {caveat}" for caveat in caveats]
-    if payload.unexplained > POOR_FIT:
+    if poor := payload.unexplained > 2 * USUAL_ERROR:
         warnings.append(
             f"no load explains these logs: {payload.unexplained:.0%} of a joint's effort is left over. Are"
             " both recordings of this arm, with the same layout, and with the load held throughout?"
@@ -84,7 +83,7 @@ def _report(payload: Payload, robot: Robot, caveats: list[str], gravity: bool) -
         )
     if not gravity:
         warnings.append("the logs lack gravity, so add this to the load that the arm has been told of")
-    told = payload.mass_told and payload.unexplained <= POOR_FIT
+    told = payload.mass_told and not poor
     # A setting replaces the arm's own, so a part of the load, or a misread one, would make it drift.
     settable = told and payload.found and gravity and not caveats
     return {

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from robodyn_control.learning.rmsprop import random_layers
+from robodyn_control.learning.mlp_training import random_layers
 from robodyn_control.models import Mlp
 from robodyn_control.models.coverage import Coverage
 from robodyn_control.models.mlp import Scaling

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from robodyn_control.arrays import Mask, Vector
 from robodyn_control.errors import LogError
@@ -22,6 +23,7 @@ from robodyn_control.learning.preprocess import (
     join_examples,
     make_examples,
 )
+from robodyn_control.models import Model
 
 HARDLY = 0.15
 """A joint whose whole range is less than this, in rad, is hardly excited. For a slide it is a tenth, in m."""
@@ -30,7 +32,11 @@ SPIKE = 30.0
 COARSEST = 0.5
 """Radians of the motion's phase between two samples. Central differences then miss 4% of the velocity."""
 REST_SHARE = 0.05
-"""The arm rests while no joint has this share of its usual top speed."""
+"""A joint with less than this share of its usual speed may stick."""
+NOISE_MARGIN = 2.0
+"""An effort or an error within this many times the noise is nothing more."""
+
+AnyModel = TypeVar("AnyModel", bound=Model)
 
 
 @dataclass(frozen=True)
@@ -41,11 +47,9 @@ class Dataset:
     examples: Examples
     cutoff: float
     logs: dict[str, int]
-    """Each log's name, and its first row in ``examples``."""
+    """Each log's name, and its first stretch in ``examples``."""
     couplings: list[Vector] | None = None
     """For each motor that turns with several joints, its speed for theirs. None until they are known."""
-    gravity: bool = True
-    friction: bool = True
     notes: list[str] = field(default_factory=list)
     paths: Sequence[str | Path] = ()
     """With ``layout``, what it was read from, so that a remedy can be tried."""
@@ -56,6 +60,20 @@ class Dataset:
     """The values of ``position_wrap`` and ``effort_wrap`` that the recorded numbers call for, if others."""
     warnings: list[str] = field(default_factory=list)
     """What makes any model of these logs wrong."""
+
+    @property
+    def gravity(self) -> bool:
+        """Whether the effort includes the gravity torque."""
+        return not self.layout.gravity_compensated
+
+    def mark(self, model: AnyModel) -> AnyModel:
+        """A copy of a model of these logs, which says what their effort is."""
+        friction = not self.layout.friction_compensated
+        return replace(model, units=self.units, includes_gravity=self.gravity, includes_friction=friction)
+
+    def log_of(self, stretch: NDArray[np.int64]) -> NDArray[np.intp]:
+        """The index in ``logs`` of each of these stretches."""
+        return np.searchsorted(list(self.logs.values()), stretch, "right") - 1
 
     def read_again(self, **settings: Any) -> "Dataset":
         """The same logs, with some settings of the layout changed. With none, it raises ``LogError``."""
@@ -84,7 +102,9 @@ class Dataset:
         """Those whose effort is more than noise, and is reported most of the time."""
         torque = self.examples.thinned(5000).torque
         reported = np.mean(np.abs(torque) > 1e-3 * np.abs(torque).max(axis=0), axis=0) > 0.5
-        return reported & (torque.std(axis=0) > 1.5 * self.effort_noise() + 1e-6 * np.abs(torque).max(axis=0))
+        return reported & (
+            torque.std(axis=0) > NOISE_MARGIN * self.effort_noise() + 1e-6 * np.abs(torque).max(axis=0)
+        )
 
     def hardly_excited(self) -> dict[str, str]:
         """The joints that this motion says little about, each with the reason."""
@@ -162,10 +182,8 @@ def load_dataset(
         prismatic,
         join_examples(list(parts.values())),
         used,
-        dict(zip(parts, accumulate(map(len, parts.values()), initial=0), strict=False)),
+        dict(zip(parts, accumulate((e.stretch[-1] + 1 for e in parts.values()), initial=0), strict=False)),
         rows or None,
-        not layout.gravity_compensated,
-        not layout.friction_compensated,
         notes + [f"skipped {refusal}" for refusal in refusals],
         list(paths),
         layout,

@@ -6,7 +6,8 @@ So the four signals stay in phase, and nothing is differentiated across a gap.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -20,6 +21,8 @@ MAX_JOINTS = 20
 """A log with more is a whole robot's, and the Lagrangian series would grow past any use."""
 FEWEST_EXAMPLES = 20
 """Fewer, a fifth of a second at the default cutoff, are not worth learning from."""
+LARGEST_VALUE = 1e12
+"""Anything larger is no measurement, but a placeholder for a missing one."""
 DEFAULT_CUTOFF = 5.0
 """Hz: above an arm's planned motion, and below its gears' first mode."""
 HIGHEST_CUTOFF = 0.4
@@ -51,7 +54,7 @@ class Examples:
         return len(self.time)
 
     def __getitem__(self, rows: slice | NDArray[Any]) -> "Examples":
-        return Examples(*(getattr(self, field.name)[rows] for field in fields(self)))
+        return Examples(*(column[rows] for column in vars(self).values()))
 
     @property
     def motion(self) -> tuple[Matrix, Matrix, Matrix]:
@@ -71,7 +74,7 @@ class Examples:
 
 def join_examples(parts: Sequence[Examples]) -> Examples:
     """One set from several. Their stretches stay apart."""
-    columns = [np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Examples)]
+    columns = [*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True))]
     offsets = np.cumsum([0] + [part.stretch.max(initial=-1) + 1 for part in parts[:-1]])
     columns[-1] = columns[-1] + np.repeat(offsets, [len(part) for part in parts])
     return Examples(*columns)
@@ -82,6 +85,11 @@ def unwrap(angle: Vector, turn: float = 2 * np.pi) -> Vector:
     step = np.diff(angle, prepend=angle[:1])
     wraps = np.abs(np.abs(step) - turn) < turn / 8
     return angle - turn * np.cumsum(np.where(wraps, np.sign(step), 0)) if wraps.any() else angle
+
+
+def edge_seconds(cutoff: float, step: float) -> float:
+    """What is cut from each end of a stretch with samples ``step`` apart."""
+    return EDGE_PERIODS / min(cutoff, HIGHEST_CUTOFF / step)
 
 
 def make_examples(
@@ -103,10 +111,22 @@ def make_examples(
     spacing = 0.05 / cutoff if spacing is None else spacing
     nothing = np.empty((0, position.shape[1]))
     parts = [Examples(np.empty(0), nothing, nothing, nothing, nothing, np.empty(0, np.int64))]
-    for stretch, step in unbroken_stretches(time, position, torque, notes):
-        usable = min(cutoff, HIGHEST_CUTOFF / step)
-        if time[stretch[-1]] - time[stretch[0]] > 2.4 * EDGE_PERIODS / usable + 8 * step:
-            parts.append(_differentiate(time, position, torque, stretch, step, usable, delay, spacing))
+    for rows, step in unbroken_stretches(time, position, torque, notes):
+        stamps, edge = time[rows] - time[rows[0]], int(np.ceil(edge_seconds(cutoff, step) / step))
+        if stamps[-1] <= 2.4 * edge_seconds(cutoff, step) + 8 * step:
+            continue
+        grid = np.arange(int(stamps[-1] / step) + 1) * step
+        sections = scipy.signal.butter(4, min(cutoff * step, HIGHEST_CUTOFF), fs=1, output="sos")
+        smooth = partial(scipy.signal.sosfiltfilt, sections, padlen=2 * edge)
+        kept = np.arange(edge, len(grid) - edge, max(1, int(spacing / step + 1e-6)))
+        q, v, a, u = np.empty((4, len(kept), position.shape[1]))
+        for joint in range(position.shape[1]):  # One at a time, so that a long log needs little more memory.
+            series = smooth(np.interp(grid, stamps, unwrap(position[rows, joint])))
+            before, q[:, joint], after = series[kept - 1], series[kept], series[kept + 1]
+            v[:, joint] = (after - before) / (2 * step)
+            a[:, joint] = (after - 2 * q[:, joint] + before) / step**2
+            u[:, joint] = smooth(np.interp(grid, stamps + delay, torque[rows, joint]))[kept]
+        parts.append(Examples(time[rows[0]] + grid[kept], q, v, a, u, np.zeros(len(kept), np.int64)))
     return join_examples(parts)
 
 
@@ -190,33 +210,3 @@ def unbroken_stretches(
         )
     for start, end in pairwise([0, *(np.flatnonzero(broken) + 1), len(rows)]):
         yield rows[start:end], step
-
-
-def _differentiate(
-    time: Vector,
-    position: Matrix,
-    torque: Matrix,
-    rows: NDArray[np.intp],
-    step: float,
-    cutoff: float,
-    delay: float,
-    spacing: float,
-) -> Examples:
-    """One stretch, a column at a time so that a long log needs little memory beyond its own."""
-    stamps = time[rows] - time[rows[0]]
-    grid = np.arange(int(stamps[-1] / step) + 1) * step
-    sections = scipy.signal.butter(4, cutoff, fs=1 / step, output="sos")
-    edge = int(np.ceil(EDGE_PERIODS / cutoff / step))
-    kept = np.arange(edge, len(grid) - edge, max(1, int(spacing / step + 1e-6)))
-
-    def smooth(at: Vector, series: Vector) -> Vector:
-        return scipy.signal.sosfiltfilt(sections, np.interp(grid, at, series), padlen=2 * edge)
-
-    q, v, a, u = np.empty((4, len(kept), position.shape[1]))
-    for joint in range(position.shape[1]):
-        series = smooth(stamps, unwrap(position[rows, joint]))
-        before, q[:, joint], after = series[kept - 1], series[kept], series[kept + 1]
-        v[:, joint] = (after - before) / (2 * step)
-        a[:, joint] = (after - 2 * q[:, joint] + before) / step**2
-        u[:, joint] = smooth(stamps + delay, torque[rows, joint])[kept]
-    return Examples(time[rows[0]] + grid[kept], q, v, a, u, np.zeros(len(kept), np.int64))

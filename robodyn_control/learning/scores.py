@@ -8,8 +8,7 @@ from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.errors import LogError
 from robodyn_control.learning.dataset import Dataset
 from robodyn_control.learning.preprocess import Examples
-from robodyn_control.models import Mlp, Model
-from robodyn_control.models.coverage import Coverage
+from robodyn_control.models import Mlp, Model, coverage
 from robodyn_control.models.mlp import LEAST_INPUT_SCALE
 from robodyn_control.models.residual import base_of
 from robodyn_control.models.structured import Structured
@@ -44,10 +43,10 @@ def distance(model: Model, examples: Examples) -> Vector | None:
     model, motion = base_of(model), examples.thinned(5000).motion
     if isinstance(model, Mlp):
         return model.distance(*motion)
-    if not isinstance(model, Structured) or not len(anchors := model.estimate.anchors):
+    if not isinstance(model, Structured) or not len(anchors := model.anchors):
         return None
     scale = np.maximum(anchors.std(axis=0), np.repeat(LEAST_INPUT_SCALE, model.joints))
-    return Coverage(anchors / scale, 0.0).distance(np.hstack(motion) / scale)
+    return coverage.distance(np.hstack(motion) / scale, anchors / scale)
 
 
 def evaluate(model: Model, dataset: Dataset) -> tuple[dict[str, Any], Matrix]:

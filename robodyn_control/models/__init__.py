@@ -5,7 +5,7 @@ from robodyn_control.models.file import load_model, model_from_bytes, model_to_b
 from robodyn_control.models.lagrangian import Lagrangian
 from robodyn_control.models.mlp import Mlp
 from robodyn_control.models.residual import Residual
-from robodyn_control.models.rigid import Rigid, RigidParameters
+from robodyn_control.models.rigid import Rigid
 from robodyn_control.models.standard import Standard
 
 __all__ = [
@@ -14,7 +14,6 @@ __all__ = [
     "Model",
     "Residual",
     "Rigid",
-    "RigidParameters",
     "Standard",
     "load_model",
     "model_from_bytes",

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar, TypeVar
+from dataclasses import KW_ONLY, dataclass, field, fields
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,34 +16,44 @@ CHUNK = 500
 """Samples at a time, which bounds the memory that their regressors and distances take."""
 
 _KINDS: dict[str, type["Model"]] = {}
-AnyModel = TypeVar("AnyModel", bound="Model")
 
 
+@dataclass(eq=False)
 class Model(ABC):
     """Torque from position, velocity and acceleration, in the order of ``joint_names``.
 
     A new kind sets ``kind``, implements the three abstract methods and is imported by this package.
     Models keep work buffers, so each thread needs its own copy.
 
-    Args:
+    Attributes:
         joint_names: The order of every array's columns.
+        units: Of each joint's output, by default Nm. Inputs are always SI.
+        includes_gravity: False if it was learnt on an arm that adds the gravity torque itself.
+        includes_friction: Likewise.
+        scores: What training measured, as JSON types.
     """
 
     kind: ClassVar[str]
+    joint_names: list[str]
+    _: KW_ONLY
+    units: list[str] = field(default_factory=list)
+    includes_gravity: bool = True
+    includes_friction: bool = True
+    scores: dict[str, Any] = field(default_factory=dict)
 
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls):
             _KINDS[cls.kind] = cls
 
-    def __init__(self, joint_names: Sequence[str]) -> None:
-        self.joint_names = list(joint_names)
-        self.includes_gravity = True
-        """False if it was learnt on an arm that adds the gravity torque itself."""
-        self.includes_friction = True
-        self.units = ["Nm"] * len(self.joint_names)
-        """Of each joint's output. Inputs are always SI."""
-        self.scores: dict[str, Any] = {}
-        """What training measured, as JSON types."""
+    def __post_init__(self) -> None:
+        self.joint_names, self.units = list(self.joint_names), self.units or ["Nm"] * self.joints
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy is built anew from the fields, and so has work buffers of its own."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        type(self).__init__(self, **state)
 
     @property
     def joints(self) -> int:
@@ -134,19 +145,6 @@ class Model(ABC):
             ModelError: This kind has no recursive update.
         """
         raise ModelError(f"a {self.kind} model has no recursive update")
-
-    def described_like(self: AnyModel, other: "Model") -> AnyModel:
-        """Take over another model's units, scores, and gravity and friction flags.
-
-        Args:
-            other: A model for the same joints.
-
-        Returns:
-            This model.
-        """
-        self.includes_gravity, self.includes_friction = other.includes_gravity, other.includes_friction
-        self.units, self.scores = list(other.units), dict(other.scores)
-        return self
 
     def columns(self, joint_names: Sequence[str], what: str = "the model") -> NDArray[np.intp]:
         """Match this model's joints to another order.

@@ -3,14 +3,18 @@
 import math
 
 import numpy as np
+import scipy
 
 from robodyn_control.arrays import Matrix, Vector
-from robodyn_control.models.base import chunks
 
 ANCHORS = 256
 """Points that stand for the training data. Each control cycle measures its distance to all of them."""
 MAX_ANCHORS = 4096
 """In a file, and among which ``ANCHORS`` are picked."""
+SAME_STATE = 0.2
+"""Standard deviations: a ``distance`` within which two examples show the same state."""
+SAME_PASS = 2.0
+"""Seconds. The same state after a longer time is a return, and not just slow motion."""
 LEAST_REACH = 0.5
 """Standard deviations. Validation data that retrace the training path would otherwise give no reach."""
 
@@ -18,8 +22,7 @@ LEAST_REACH = 0.5
 class Coverage:
     """Anchors that stand for the training inputs, in standardised units.
 
-    A distance is the root mean square difference to the nearest anchor, in standard deviations. A network
-    is trusted fully up to ``reach``, and not at all from twice as far.
+    A network is trusted fully up to the ``distance`` ``reach``, and not at all from twice as far.
     """
 
     def __init__(self, anchors: Matrix, reach: float) -> None:
@@ -32,24 +35,21 @@ class Coverage:
     def of(cls, training: Matrix, validation: Matrix, margin: float = 1.0) -> "Coverage":
         """The reach goes as far out as the network was validated, times ``margin``."""
         anchors = _spread(training[:: 1 + len(training) // MAX_ANCHORS])
-        distances = cls(anchors, 0.0).distance(validation)
-        return cls(anchors, max(LEAST_REACH, margin * float(np.quantile(distances, 0.95))))
-
-    def distance(self, inputs: Matrix) -> Vector:
-        nearest = [(part @ self._twice.T + self._squares).min(axis=1) for (part,) in chunks(inputs)]
-        return np.sqrt(
-            np.maximum(np.hstack([[], *nearest]) + np.sum(inputs**2, axis=1), 0.0) / inputs.shape[1]
-        )
+        validated = float(np.quantile(distance(validation, anchors), 0.95))
+        return cls(anchors, max(LEAST_REACH, margin * validated))
 
     def share(self, sample: Vector) -> float:
         """Between 0 and 1, and smooth in the distance."""
         squares = self._twice.dot(sample)
         squares += self._squares
-        distance = math.sqrt(max(squares[squares.argmin()] + sample.dot(sample), 0.0) / len(sample))
-        if distance <= self.reach:
-            return 1.0
-        rest = 2.0 - distance / self.reach
+        nearest = math.sqrt(max(squares[squares.argmin()] + sample.dot(sample), 0.0) / len(sample))
+        rest = min(2.0 - nearest / self.reach, 1.0)
         return rest * rest * (3.0 - 2.0 * rest) if rest > 0.0 else 0.0
+
+
+def distance(inputs: Matrix, anchors: Matrix) -> Vector:
+    """Each input's root mean square difference to the nearest anchor."""
+    return scipy.cluster.vq.vq(inputs, anchors, check_finite=False)[1] / np.sqrt(anchors.shape[1])
 
 
 def _spread(inputs: Matrix) -> Matrix:

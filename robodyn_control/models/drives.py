@@ -11,12 +11,18 @@ from robodyn_control.robot.regressor import STRIBECK_SPEEDS
 
 SLIDING_SPEED = 0.005
 """Rad/s. A model takes tanh(qd / this) for sgn(qd): a sharper step would flip with noise at rest."""
-SMEAR = 0.03
-"""A log's filter smears a reversal over this share of the usual speed. A sharper step would bias the fit."""
 BEND_SHARE = 0.5
 """A gear's viscous friction bends over at about this share of its usual speed, past the Stribeck curve."""
 MOST_LOAD_FRICTION = 0.5
 """As a share of the load. A gear that loses more is self-locking."""
+
+
+class Sizes(NamedTuple):
+    """The usual size of each joint's signals, which a prior is scaled by."""
+
+    torque: Vector
+    speed: Vector
+    acceleration: Vector
 
 
 class DriveCoefficients(NamedTuple):
@@ -55,13 +61,11 @@ class Drives:
         self._sharpness = (rows / widths[:, :, None]).reshape(-1, self.joints).T
 
     @classmethod
-    def at_speed(cls, speed: Vector, couplings: Sequence[Vector] = (), smear: float = SMEAR) -> "Drives":
+    def at_speed(cls, speed: Vector, couplings: Sequence[Vector] = ()) -> "Drives":
         """For joints that usually turn at ``speed``, and the further rows ``couplings``."""
         rows = np.array([*np.eye(len(speed)), *couplings])
-        speed = np.sqrt(rows**2 @ speed**2)
-        sliding = np.clip(smear * speed, SLIDING_SPEED, STRIBECK_SPEEDS[0] / 2)
-        stribeck = np.outer(STRIBECK_SPEEDS, np.ones(len(rows)))
-        return cls(rows, np.vstack((sliding, stribeck, STRIBECK_SPEEDS[-1] + BEND_SHARE * speed)))
+        bend = STRIBECK_SPEEDS[-1] + BEND_SHARE * np.sqrt(rows**2 @ speed**2)
+        return cls(rows, np.array(np.broadcast_arrays(SLIDING_SPEED, *STRIBECK_SPEEDS, bend)))
 
     def split(self, coefficients: Vector) -> DriveCoefficients:
         """Along the first axis."""
@@ -80,9 +84,9 @@ class Drives:
         """Of shape (N, joints, size)."""
         return self.terms(velocity, acceleration, load)[:, None, :] * self.reach
 
-    def spread(self, torque: Vector, speed: Vector, acceleration: Vector) -> Vector:
-        """A prior's standard deviations, from the usual size of each joint's signals."""
-        used = self.rows != 0
+    def spread(self, usual: Sizes) -> Vector:
+        """A prior's standard deviations."""
+        used, (torque, speed, acceleration) = self.rows != 0, usual
         size = np.where(used, torque / np.where(used, np.abs(self.rows), 1), np.inf).min(axis=1)
         rotor, viscous = (size / np.sqrt(self.rows**2 @ signal**2) for signal in (acceleration, speed))
         steps = np.outer([0.5] + [0.15] * (len(self.widths) - 1), size).ravel()

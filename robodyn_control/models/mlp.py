@@ -1,7 +1,7 @@
 """The multilayer perceptron: position, velocity and acceleration in, two ReLU layers, torque out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from robodyn_control.arrays import Arrays, Mask, Matrix, Vector
 from robodyn_control.models.base import Model
-from robodyn_control.models.coverage import MAX_ANCHORS, Coverage
+from robodyn_control.models.coverage import MAX_ANCHORS, Coverage, distance
 from robodyn_control.models.stored import Stored
 
 MAX_UNITS = 1000
@@ -45,22 +45,14 @@ class Scaling:
     def outputs(self, torque: Matrix) -> Matrix:
         return (torque - self.output_mean) / self.output_scale
 
-    def fold_in(self, layers: Sequence[Matrix]) -> list[Matrix]:
-        """From layers on standardised signals, those that take SI inputs to torque."""
+    def convert(self, layers: Sequence[Matrix], other: "Scaling | None" = None) -> list[Matrix]:
+        """Layers that give the same torque under an ``other`` scaling; by default on plain SI signals."""
         first, second, third = (layer.astype(np.float64) for layer in layers)
-        first[:, :-1] /= self.input_scale
-        first[:, -1] -= first[:, :-1] @ self.input_mean
-        third *= self.output_scale[:, None]
-        third[:, -1] += self.output_mean
-        return [first, second, third]
-
-    def fold_out(self, layers: Sequence[Matrix]) -> list[Matrix]:
-        """The inverse of ``fold_in``."""
-        first, second, third = (layer.astype(np.float64) for layer in layers)
-        first[:, -1] += first[:, :-1] @ self.input_mean
-        first[:, :-1] *= self.input_scale
-        third[:, -1] -= self.output_mean
-        third /= self.output_scale[:, None]
+        x0, dx, y0, dy = astuple(other)[:4] if other else (0.0, 1.0, 0.0, 1.0)
+        first[:, -1] += first[:, :-1] @ ((x0 - self.input_mean) / self.input_scale)
+        first[:, :-1] *= dx / self.input_scale
+        third *= (self.output_scale / dy)[:, None]
+        third[:, -1] += (self.output_mean - y0) / dy
         return [first, second, third]
 
 
@@ -70,26 +62,45 @@ def _centre(motion: Matrix, mean: Vector, angles: Any) -> Matrix:
     return centred
 
 
+@dataclass(eq=False)
 class Mlp(Model):
     """tau = W3 relu(W2 relu(W1 x + b1) + b2) + b3 on standardised signals, with x = (q, qd, qdd).
 
-    Args:
-        joint_names: The order of every array's columns.
+    Attributes:
         layers: Three matrices [W b], each of shape (outputs, inputs + 1).
         scaling: Standardises the inputs and the torque.
         coverage: Where the training data lie.
     """
 
     kind = "mlp"
+    layers: list[Matrix]
+    scaling: Scaling
+    coverage: Coverage
 
-    def __init__(
-        self, joint_names: Sequence[str], layers: Sequence[Matrix], scaling: Scaling, coverage: Coverage
-    ) -> None:
-        super().__init__(joint_names)
-        self.layers = [np.array(layer, dtype=np.float32) for layer in layers]
-        self.scaling = scaling
-        self.coverage = coverage
-        self._prepare()
+    def __post_init__(self) -> None:
+        """Builds the function for one sample, on buffers. A unit that is always 1 carries each bias."""
+        super().__post_init__()
+        self.layers, joints = [np.array(layer, dtype=np.float32) for layer in self.layers], self.joints
+        first, second, third = self.scaling.convert(self.layers)
+        w1, w2, w3 = _carried(first), _carried(second), np.asfortranarray(third.T, np.float32)
+        x, y = np.ones(3 * joints + 1, np.float32), np.zeros(joints, np.float32)
+        q, v, a = x[:joints], x[joints : 2 * joints], x[2 * joints : -1]
+        sum1, h1, zero1 = np.zeros((3, len(w2)), np.float32)
+        sum2, h2, zero2 = np.zeros((3, len(w3)), np.float32)
+        layer1, layer2, layer3, maximum = x.dot, h1.dot, h2.dot, np.maximum
+        mean, turn = self.scaling.input_mean[:joints], 2 * np.pi * self.scaling.continuous
+        wraps = bool(turn.any())
+
+        def evaluate(position: Vector, velocity: Vector, acceleration: Vector) -> None:
+            q[...] = position - turn * np.rint((position - mean) / (2 * np.pi)) if wraps else position
+            v[...] = velocity
+            a[...] = acceleration
+            maximum(layer1(w1, sum1), zero1, out=h1)
+            maximum(layer2(w2, sum2), zero2, out=h2)
+            layer3(w3, y)
+
+        self._evaluate, self._motion, self._result = evaluate, x[:-1], y
+        self._results = {(joints,): y, (1, joints): y[None]}
 
     @property
     def size(self) -> int:
@@ -107,7 +118,8 @@ class Mlp(Model):
         Returns:
             (N,), to compare with ``coverage.reach``.
         """
-        return self.coverage.distance(self.scaling.inputs(np.hstack((position, velocity, acceleration))))
+        motion = np.hstack((position, velocity, acceleration))
+        return distance(self.scaling.inputs(motion), self.coverage.anchors)
 
     def predict(self, position: ArrayLike, velocity: ArrayLike, acceleration: ArrayLike) -> Matrix:
         # One sample takes less time to compute than to check in general, so it has a path of its own.
@@ -137,45 +149,10 @@ class Mlp(Model):
         inputs = self.scaling.inputs(np.hstack((position, velocity, acceleration))).astype(np.float32)
         return forward(self.layers, inputs) * self.scaling.output_scale + self.scaling.output_mean
 
-    def _prepare(self) -> None:
-        """The function for one sample, on buffers of its own. A unit that is always 1 carries each bias."""
-        joints = self.joints
-        first, second, third = self.scaling.fold_in(self.layers)
-        w1, w2, w3 = _carried(first), _carried(second), np.asfortranarray(third.T, np.float32)
-        x, y = np.ones(3 * joints + 1, np.float32), np.zeros(joints, np.float32)
-        q, v, a = x[:joints], x[joints : 2 * joints], x[2 * joints : -1]
-        sum1, h1, zero1 = np.zeros((3, len(w2)), np.float32)
-        sum2, h2, zero2 = np.zeros((3, len(w3)), np.float32)
-        layer1, layer2, layer3, maximum = x.dot, h1.dot, h2.dot, np.maximum
-        mean, turn = self.scaling.input_mean[:joints], 2 * np.pi * self.scaling.continuous
-        wraps = bool(turn.any())
-
-        def evaluate(position: Vector, velocity: Vector, acceleration: Vector) -> None:
-            q[...] = position - turn * np.rint((position - mean) / (2 * np.pi)) if wraps else position
-            v[...] = velocity
-            a[...] = acceleration
-            maximum(layer1(w1, sum1), zero1, out=h1)
-            maximum(layer2(w2, sum2), zero2, out=h2)
-            layer3(w3, y)
-
-        self._evaluate, self._motion, self._result = evaluate, x[:-1], y
-        self._results = {(joints,): y, (1, joints): y[None]}
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A copy gets buffers of its own."""
-        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._prepare()
-
     def _arrays(self) -> Arrays:
         layers = {f"layer{number}": layer for number, layer in enumerate(self.layers, 1)}
-        coverage = {
-            "anchors": self.coverage.anchors.astype(np.float32),
-            "reach": np.array(self.coverage.reach),
-        }
-        return layers | vars(self.scaling) | coverage
+        anchors, reach = self.coverage.anchors.astype(np.float32), np.array(self.coverage.reach)
+        return layers | vars(self.scaling) | {"anchors": anchors, "reach": reach}
 
     @classmethod
     def _restore(cls, joint_names: list[str], stored: Stored) -> "Mlp":
@@ -195,7 +172,7 @@ class Mlp(Model):
         )
         coverage = Coverage(anchors, float(stored.numbers("reach", positive=True)))
         with np.errstate(over="ignore"):  # The caller refuses a torque that is not finite.
-            return cls(joint_names, (first, second, third), scaling, coverage)
+            return cls(joint_names, [first, second, third], scaling, coverage)
 
 
 def _carried(layer: Matrix) -> Matrix:
@@ -213,3 +190,14 @@ def forward(layers: Sequence[Matrix], inputs: Matrix) -> Matrix:
         inputs += layer[:, -1]
         np.maximum(inputs, 0.0, out=inputs)
     return inputs @ last[:, :-1].T + last[:, -1]
+
+
+def flat(layers: Sequence[Matrix]) -> Vector:
+    """All of a network's weights in one vector."""
+    return np.concatenate([layer.ravel() for layer in layers])
+
+
+def views(vector: Vector, like: Sequence[Matrix]) -> list[Matrix]:
+    """The inverse of ``flat``. The layers share the vector's memory."""
+    parts = np.split(vector, np.cumsum([layer.size for layer in like])[:-1])
+    return [part.reshape(layer.shape) for part, layer in zip(parts, like, strict=True)]

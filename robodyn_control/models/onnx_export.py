@@ -39,7 +39,7 @@ def to_onnx(model: Model) -> bytes:
         ]
         position = "wrapped"
     nodes.append(helper.make_node("Concat", [position, *INPUTS[1:]], ["layer0"], axis=1))
-    for n, layer in enumerate(model.scaling.fold_in(model.layers), 1):
+    for n, layer in enumerate(model.scaling.convert(model.layers), 1):
         constants[f"weights{n}"], constants[f"bias{n}"] = layer[:, :-1].T, layer[:, -1]
         result = OUTPUT if n == len(model.layers) else f"sum{n}"
         nodes.append(helper.make_node("Gemm", [f"layer{n - 1}", f"weights{n}", f"bias{n}"], [result]))

@@ -1,5 +1,7 @@
 """A structured model, and an MLP that has learnt what it leaves over."""
 
+from dataclasses import dataclass, replace
+
 from robodyn_control.arrays import Arrays, Matrix, Vector
 from robodyn_control.models.base import Model
 from robodyn_control.models.mlp import Mlp
@@ -7,24 +9,21 @@ from robodyn_control.models.stored import Stored, nest
 from robodyn_control.models.structured import Structured
 
 
+@dataclass(eq=False)
 class Residual(Model):
     """torque = base + network. Away from its training data only the network is faded out.
 
-    Args:
+    Attributes:
         base: A rigid or lagrangian model.
         network: Trained on the torque that ``base`` leaves unexplained.
     """
 
     kind = "residual"
-
-    def __init__(self, base: Structured, network: Mlp) -> None:
-        super().__init__(base.joint_names)
-        self.base, self.network = base, network
-        self.described_like(base)
+    base: Structured
+    network: Mlp
 
     def torque(self, position: Vector, velocity: Vector, acceleration: Vector) -> Vector:
-        motion = position, velocity, acceleration
-        return self.base.torque(*motion) + self.network.torque(*motion)
+        return self._predict(position, velocity, acceleration)
 
     def trusted(self, position: Vector, velocity: Vector, acceleration: Vector) -> tuple[Vector, float]:
         motion = position, velocity, acceleration
@@ -40,7 +39,7 @@ class Residual(Model):
         """The base follows what changes; the network stays, with the share that the law gives it."""
         motion = position, velocity, acceleration
         rest = [self.network.trusted(*row)[0] for row in zip(*motion, strict=True)]
-        return Residual(self.base.updated(*motion, torque - rest, keep), self.network).described_like(self)
+        return replace(self, base=self.base.updated(*motion, torque - rest, keep))
 
     def _arrays(self) -> Arrays:
         return nest("base", self.base.to_arrays()) | nest("network", self.network.to_arrays())
@@ -55,7 +54,7 @@ class Residual(Model):
             raise stored.refusal("a residual model is a rigid or lagrangian base and an mlp")
         if not base.joint_names == network.joint_names == joint_names:
             raise stored.refusal("its two parts are for different joints")
-        return cls(base, network)
+        return cls(joint_names, base, network)
 
 
 def base_of(model: Model) -> Model:

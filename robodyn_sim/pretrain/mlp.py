@@ -11,6 +11,7 @@ from robodyn_control import load_robot
 from robodyn_control.errors import RobodynError
 from robodyn_control.learning import online
 from robodyn_control.learning.mlp_training import fit_mlp
+from robodyn_control.learning.online.trainer import SPACING
 from robodyn_control.learning.preprocess import Examples, make_examples
 from robodyn_control.models import Mlp
 from robodyn_control.models.base import torque_units
@@ -20,8 +21,6 @@ from robodyn_sim.simulation import Simulation
 SECONDS = 300.0
 CUTOFF: Any = next(each.default for each in online.PARAMETERS if each.name == "trainer.cutoff")
 """Hz. The online trainer's default, so that both learn from the same kind of example."""
-SPACING = 0.008
-"""Seconds between examples: eight in a period of the cutoff. Closer ones would repeat each other."""
 
 
 def unloaded_examples(

@@ -8,13 +8,13 @@ from robodyn_control.arrays import Arrays, Mask, Matrix, Vector
 from robodyn_control.estimation.estimator import FORGETTING, KalmanEstimator
 from robodyn_control.laws.base import Law
 from robodyn_control.laws.composite.rest import DeadBand
-from robodyn_control.laws.composite.rigid import estimate_from_model, model_from_estimate
+from robodyn_control.laws.composite.rigid import estimate_from_model
 from robodyn_control.laws.feedforward import FRICTION_SHARE
 from robodyn_control.laws.migration import migrated
 from robodyn_control.laws.model_based import ModelBased
 from robodyn_control.laws.model_file import ModelFile
 from robodyn_control.laws.wavelet import WaveletPlus
-from robodyn_control.models import Model
+from robodyn_control.models import Model, Rigid
 from robodyn_control.models.stored import nest
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
@@ -101,7 +101,7 @@ class Composite(ModelBased):
     @property
     def model(self) -> Model:  # type: ignore[override]
         """The estimate as a ``rigid`` model. Building one takes longer than a cycle."""
-        return model_from_estimate(self.robot, self.estimator.regressor, self.p)
+        return Rigid.from_estimate(self.robot, self.estimator.regressor, self.p)
 
     def set_model(self, model: Model | None, what: str = "the model") -> None:
         if model is not None:

@@ -1,7 +1,6 @@
 """Between the Kalman filter's estimate and a ``rigid`` model, which have the same parameters."""
 
 from contextlib import suppress
-from dataclasses import fields, replace
 from functools import partial
 
 import numpy as np
@@ -11,19 +10,11 @@ from robodyn_control.arrays import Arrays, Vector
 from robodyn_control.errors import ModelError, StateError
 from robodyn_control.estimation.estimator import KalmanEstimator
 from robodyn_control.laws.migration import unlocked, with_mimic_links
-from robodyn_control.models import Mlp, Model, Rigid, RigidParameters
+from robodyn_control.models import Mlp, Model, Rigid
 from robodyn_control.robot import Robot
 from robodyn_control.robot.inertia import WEIGHT_PARAMETERS
 from robodyn_control.robot.regressor import GearedRegressor
 from robodyn_control.tuning import Tuning
-
-_BLOCKS = [field.name for field in fields(RigidParameters)]
-
-
-def model_from_estimate(robot: Robot, regressor: GearedRegressor, p: Vector) -> Rigid:
-    """The model that ``p`` describes. That of an arm which holds its own weight has no gravity."""
-    parameters = RigidParameters(**{name: p[getattr(regressor, name)].copy() for name in _BLOCKS})
-    return Rigid.from_parameters(robot, parameters, gravity=not len(parameters.weight))
 
 
 def estimate_from_model(robot: Robot, regressor: GearedRegressor, model: Model, what: str) -> Vector:
@@ -34,16 +25,13 @@ def estimate_from_model(robot: Robot, regressor: GearedRegressor, model: Model, 
     model.require_deployable(what)
     if model.joint_names != robot.joint_names:
         raise ModelError(f"{what} has the robot's joints in another order; train it with this robot")
-    parameters, p = model.parameters(), regressor.described.copy()
-    parameters = replace(parameters, links=unlocked(parameters.links, robot))
-    if len(parameters.links) != regressor.links.stop:
+    links, p = unlocked(model.inertial, robot), model.joint_estimate(regressor)
+    if len(links) != regressor.links.stop:
         raise ModelError(f"{what} has other moving links than {robot.name}; train it with this robot")
-    for name in _BLOCKS:
-        if name != "weight":
-            p[getattr(regressor, name)] = getattr(parameters, name)
+    p[regressor.links] = links
     if len(p[regressor.weight]):
         beyond = (p - regressor.described)[regressor.last_link][:WEIGHT_PARAMETERS]
-        p[regressor.weight] = beyond if model.includes_gravity else parameters.weight
+        p[regressor.weight] = beyond if model.includes_gravity else model.weight if len(model.weight) else 0
     return p
 
 
@@ -65,7 +53,7 @@ def model_from_state(robot: Robot, state: Arrays) -> Rigid:
         learnt = with_mimic_links(state, robot, regressor).get("parameters", np.empty(0))
         gear = state.get("gear_parameters", regressor.described[regressor.weight.stop :])
         if learnt.shape == (regressor.weight.stop,) and gear.shape == (regressor.size - len(learnt),):
-            return model_from_estimate(robot, regressor, np.r_[learnt, gear])
+            return Rigid.from_estimate(robot, regressor, np.r_[learnt, gear])
     raise StateError(f"the state of composite does not fit {robot.name}")
 
 

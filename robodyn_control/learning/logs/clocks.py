@@ -10,10 +10,8 @@ from robodyn_control.learning.logs.layout import TIME_UNITS, Layout
 from robodyn_control.learning.logs.names import Column
 from robodyn_control.learning.logs.selection import find_time
 from robodyn_control.learning.logs.source import Source
-from robodyn_control.learning.preprocess import SHORTEST_GAP, unwrap
+from robodyn_control.learning.preprocess import LARGEST_VALUE, SHORTEST_GAP, unwrap
 
-LARGEST_VALUE = 1e12
-"""Anything larger is a placeholder for a missing value."""
 FASTEST_STEP = 1e-4
 """Seconds. No driver reports an arm's joints at more than 10 kHz."""
 

@@ -4,7 +4,7 @@ It is a Bayesian linear fit of the load's ten parameters, together with all else
 model's own logs left open, friction and offsets that have drifted, and each joint's torque scale.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pinocchio as pin
@@ -13,18 +13,20 @@ from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.errors import LogError, ModelError
 from robodyn_control.estimation.least_squares import Normal
 from robodyn_control.learning.dataset import Dataset
-from robodyn_control.learning.offline.couplings import with_couplings
-from robodyn_control.learning.offline.evidence import (
+from robodyn_control.learning.offline.lagrangian import with_couplings
+from robodyn_control.learning.offline.regression import (
     LEAST_ERROR,
     LEAST_FACTS,
     LEAST_NOISE,
+    ROUNDS,
     ROWS,
     USUAL_ERROR,
     count_facts,
+    fit_rigid,
     sizes,
+    speed_weights,
     strong_joints,
 )
-from robodyn_control.learning.offline.structured import fit_rigid, speed_weights
 from robodyn_control.learning.scores import stored_number
 from robodyn_control.models import Model
 from robodyn_control.models.coverage import ANCHORS
@@ -34,8 +36,6 @@ from robodyn_control.robot import Robot
 from robodyn_control.robot.inertia import LINK_PARAMETERS, solid
 from robodyn_control.robot.uncertainty import at_tip, moving_mass, payload_uncertainty
 
-ROUNDS = 4
-"""The gears' loss, the scales and the weights each follow the payload of the round before."""
 SLOW_WEIGHT = 0.03
 """Of an example at low speed: far less than in training, as friction there is of no interest."""
 FRICTION_DRIFT = 0.3
@@ -117,37 +117,29 @@ def estimate_payload(dataset: Dataset, robot: Robot, model: Model) -> Payload:
     base, examples = _structure(model, dataset, robot), dataset.examples.thinned(ROWS)
     (q, v, a), usual, drives = examples.motion, sizes(examples), base.drives
     spread = payload_uncertainty(robot, moving_mass(robot, examples.torque))
-    load = robot.dynamics().regressors(q, v, a) @ at_tip(robot) * spread
+    load, weightless = (robot.dynamics(g).regressors(q, v, a) @ at_tip(robot) * spread for g in (True, False))
     # A load whose weight the arm holds itself shows only in the inertia.
-    held = (
-        load[..., :0]
-        if dataset.gravity
-        else robot.dynamics(False).regressors(q, v, a) @ at_tip(robot) * spread
-    )
-    drift = FRICTION_DRIFT * drives.spread(*usual)
-    drives.split(drift).offset[:] = LEAST_ERROR * usual[0]
+    held = weightless[..., : 0 if dataset.gravity else None]
+    drift = FRICTION_DRIFT * drives.spread(usual)
+    drives.split(drift).offset[:] = LEAST_ERROR * usual.torque
     drives.split(drift).rotor[:] = 0  # On a level arm, a rotor that could change would hide the load.
     links, gear_load = base.loads(q, v, a)
     # All but the friction, which is added in each round for the load of that round.
     unloaded = model.predict(q, v, a) - base.friction(v, gear_load)
     # What is uncertain in the unloaded arm: on this motion, and on that which the model was fitted to.
     # An adaptive law's estimate keeps no motion, and is taken to know this one.
-    anchors = (
-        base.estimate.anchors if len(base.estimate.anchors) else np.hstack(examples.thinned(ANCHORS).motion)
-    )
-    known, earlier = (
-        base.regressor(*motion) * base.estimate.spread for motion in ((q, v, a), np.hsplit(anchors, 3))
-    )
-    earlier *= np.sqrt((LEAST_FACTS + (stored_number(model, "seconds") or examples.duration)) / len(anchors))
+    anchors = np.hsplit(base.anchors, 3) if len(base.anchors) else examples.thinned(ANCHORS).motion
+    known, earlier = (base.regressor(*motion) * base.spread for motion in ((q, v, a), anchors))
+    earlier *= np.sqrt((LEAST_FACTS + (stored_number(model, "seconds") or examples.duration)) / len(earlier))
 
     used, each = dataset.informative_joints(), np.eye(robot.joints)
     used = used if used.any() else ~used
     share, scale = count_facts(dataset.examples) / len(examples), np.ones(LINK_PARAMETERS)
-    noise, weights, carried = USUAL_ERROR * usual[0], speed_weights(examples), 0 * q
+    noise, weights, carried = USUAL_ERROR * usual.torque, speed_weights(examples), 0 * q
     for _ in range(ROUNDS):
         scales = np.dstack((SCALE_ERROR * carried[..., None] * each, SCALE_DRIFT * links[..., None] * each))
         friction = drives.regressor(v, a, gear_load + carried) * drift
-        columns = np.concatenate((load * scale, held, friction, scales, known), axis=2)
+        columns = np.dstack((load * scale, held, friction, scales, known))
         target = examples.torque - unloaded - base.friction(v, gear_load + carried)
         weight = np.sqrt(share) * weights * used / noise
         normal = Normal.of(columns * weight[..., None], target * weight)
@@ -156,12 +148,12 @@ def estimate_payload(dataset: Dataset, robot: Robot, model: Model) -> Payload:
         posterior = normal.solve(np.ones(columns.shape[2]))
         error = target - columns @ posterior.mean
         weights = speed_weights(examples, error, SLOW_WEIGHT)
-        noise = np.maximum(np.sqrt(np.mean((weights * error) ** 2, axis=0)), LEAST_NOISE * usual[0])
+        noise = np.maximum(np.sqrt(np.mean((weights * error) ** 2, axis=0)), LEAST_NOISE * usual.torque)
         found = scale * posterior.mean[:LINK_PARAMETERS]
         root = posterior.root(np.eye(LINK_PARAMETERS, columns.shape[2])) * scale
         # A body's moments are bounded by its mass.
         carried, scale[1:] = load @ found, abs(found[0]) + np.linalg.norm(root[:, 0])
-    left = np.sqrt(np.mean(error**2, axis=0)) / usual[0]
+    left = np.sqrt(np.mean(error**2, axis=0)) / usual.torque
     return Payload.of(found, root, spread, float(left[strong_joints(examples, used)].max()))
 
 
@@ -175,9 +167,7 @@ def unloaded_model(dataset: Dataset, robot: Robot) -> Model:
     Returns:
         A ``rigid`` model.
     """
-    model = fit_rigid(robot, dataset.examples, dataset.gravity, with_couplings(dataset).couplings or ())
-    model.units, model.scores = dataset.units, {"seconds": dataset.examples.duration}
-    return model
+    return replace(fit_rigid(with_couplings(dataset), robot), scores={"seconds": dataset.examples.duration})
 
 
 def _structure(model: Model, dataset: Dataset, robot: Robot) -> Structured:

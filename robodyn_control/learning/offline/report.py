@@ -8,19 +8,17 @@ from numpy.typing import NDArray
 
 from robodyn_control.arrays import Vector
 from robodyn_control.learning import scores
-from robodyn_control.learning.dataset import Dataset
+from robodyn_control.learning.dataset import NOISE_MARGIN, Dataset
 from robodyn_control.learning.offline.cross_validation import Candidate, CrossValidation
 from robodyn_control.learning.offline.diagnosis import Diagnosis, Explanation
 from robodyn_control.learning.offline.diagnosis.described import outside_limits
-from robodyn_control.learning.offline.evidence import CLEAR_GAIN, ROWS
+from robodyn_control.learning.offline.regression import CLEAR_GAIN, ROWS
 from robodyn_control.models import Mlp, Model, Rigid
 from robodyn_control.models.coverage import ANCHORS
 from robodyn_control.models.residual import base_of
 from robodyn_control.models.structured import Structured
 from robodyn_control.robot import Robot
 
-NOISE_MARGIN = 2.0
-"""An error within this many times the noise is not the model's fault."""
 LIMIT_SHARE = 0.03
 """An error under this share of the effort limit is less than a geared joint's own dry friction."""
 
@@ -29,8 +27,8 @@ def report_of(
     model: Model, comparison: CrossValidation, best: Candidate, candidates: list[Candidate], random: bool
 ) -> dict[str, Any]:
     """The held-out scores of the ``best`` candidate, and what ``model`` has learnt, as JSON types."""
-    dataset, error, torque = comparison.dataset, np.vstack(best.errors), comparison.torque
-    held_out = [fold.held_out for fold in comparison.folds]
+    dataset, held_out, torque = comparison.dataset, comparison.held_out, comparison.torque
+    error, names = np.vstack(best.errors), list(dataset.logs)
 
     def by_part(part: NDArray[np.intp]) -> dict[int, float]:
         """The nMSE of each part over its own variance: what ``evaluate`` would give on its like."""
@@ -38,8 +36,7 @@ def report_of(
         shares = {i: np.mean(error[r] ** 2, axis=0) / scores.variance(torque[r]) for i, r in rows.items()}
         return {i: float(np.nanmean(share)) for i, share in shares.items() if not np.isnan(share).all()}
 
-    starts, names = dataset.examples.stretch[list(dataset.logs.values())], list(dataset.logs)
-    log = np.searchsorted(starts, np.concatenate([examples.stretch for examples in held_out]), "right") - 1
+    log = dataset.log_of(np.concatenate([examples.stretch for examples in held_out]))
     distances = [found for found in map(scores.distance, best.models, held_out) if found is not None]
     report: dict[str, Any] = scores.summarise(dataset.joint_names, dataset.units, error, torque) | {
         "validation": comparison.method,
@@ -139,9 +136,9 @@ def _poorly_predicted(error: Vector, dataset: Dataset, robot: Robot | None) -> l
 def learnt(model: Model) -> dict[str, Any]:
     """By joint, over the training motion. Empty for a model with no physical structure."""
     model = base_of(model)
-    if not isinstance(model, Structured) or not len(model.estimate.anchors):
+    if not isinstance(model, Structured) or not len(model.anchors):
         return {}
-    q, v, _ = np.hsplit(model.estimate.anchors, 3)
+    q, v, _ = np.hsplit(model.anchors, 3)
     gravity, inertia = model.gravity(q), model.inertia(q)
     diagonal = np.diagonal(inertia, axis1=1, axis2=2)
     viscous, coulomb = model.plain_friction(v, 0 * v)
@@ -167,11 +164,11 @@ def _identifiability(model: Rigid, dataset: Dataset) -> dict[str, Any]:
 
     One is revealed if the description's uncertainty in it would show above the fit's error.
     """
-    spread, examples = model.estimate.spread[: model.links.size], dataset.examples.thinned(ROWS)
+    spread, examples = model.spread[: len(model.links)], dataset.examples.thinned(ROWS)
     anywhere = np.random.default_rng(0).normal(size=(3, ANCHORS, model.joints))
-    scale = spread / model.estimate.noise[:, None]
+    scale = spread / model.noise[:, None]
     possible, seen = (
-        np.linalg.svd((model.links.regressor(*motion) * scale).reshape(-1, len(spread)), compute_uv=False)
+        np.linalg.svd((model.link_regressor(*motion) * scale).reshape(-1, len(spread)), compute_uv=False)
         for motion in (anywhere, examples.motion)
     )
     base = max(int(np.sum(possible > 1e-7 * possible[0])), 1)

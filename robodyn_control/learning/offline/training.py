@@ -1,15 +1,15 @@
 """``train``: diagnose the logs, fit each kind of model, and keep the best."""
 
 from collections.abc import Callable, Iterator
+from functools import reduce
 
 from robodyn_control.errors import LogError, ParameterError
 from robodyn_control.learning.dataset import Dataset
-from robodyn_control.learning.offline.couplings import with_couplings
 from robodyn_control.learning.offline.cross_validation import MARGIN, CrossValidation
 from robodyn_control.learning.offline.diagnosis import Explanation, diagnose
-from robodyn_control.learning.offline.folds import POOL
+from robodyn_control.learning.offline.lagrangian import with_couplings
 from robodyn_control.learning.offline.report import report_of, warnings_of
-from robodyn_control.models import Model, Residual
+from robodyn_control.models import Model
 from robodyn_control.robot import Robot
 
 KINDS = ("auto", "rigid", "lagrangian", "mlp", "residual")
@@ -50,7 +50,7 @@ def train(
         robot: The description, with the dataset's joints. ``rigid`` needs it.
         validation: What to hold out: ``blocks`` of time, a ``random`` tenth, or other logs.
         seed: For the MLP and the random split.
-        step: Told the kind before each fit.
+        step: Told the kind after each fit.
 
     Returns:
         The model, with its held-out scores, the diagnosis and the warnings in ``scores``.
@@ -76,25 +76,14 @@ def train(
     )
     candidates = [comparison.rigid] if robot and kind in ("auto", "rigid", "residual") else []
     candidates += [comparison.lagrangian] if kind in ("auto", "lagrangian", "residual") else []
-    best = candidates[0] if candidates else comparison.network(None)
-    if candidates and comparison.beats(candidates[-1], best):
-        best = candidates[-1]
+    best = reduce(comparison.better, candidates) if candidates else comparison.network(None)
     if kind == "residual":
         best = comparison.network(best)
     elif kind == "auto":
         candidates += [comparison.network(best, best), comparison.network(None, best)]
-        for challenger in candidates[-2:]:
-            best = challenger if comparison.beats(challenger, best) else best
+        best = reduce(comparison.better, candidates[-2:], best)
 
-    model: Model = (
-        best.models[0] if isinstance(validation, Dataset) else best.refit(dataset.examples.thinned(POOL))
-    )
-    for part in (model, model.base, model.network) if isinstance(model, Residual) else (model,):
-        part.units, part.includes_gravity, part.includes_friction = (
-            dataset.units,
-            dataset.gravity,
-            dataset.friction,
-        )
+    model: Model = best.models[0] if isinstance(validation, Dataset) else best.refit(comparison.whole)
     report = report_of(model, comparison, best, candidates, validation == "random")
     remedies = list(_helpful(diagnosis.explanations, comparison, validation))
     model.scores = report | warnings_of(report, dataset, robot, diagnosis, remedies)

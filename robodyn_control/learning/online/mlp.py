@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from robodyn_control.arrays import Mask, Matrix, Vector
-from robodyn_control.learning import friction_units
+from robodyn_control.learning.mlp_training import BATCH, RmsProp, random_layers, table
+from robodyn_control.learning.online import friction_units
 from robodyn_control.learning.preprocess import Examples
-from robodyn_control.learning.rmsprop import BATCH, RmsProp, flat, random_layers, table
-from robodyn_control.models.coverage import Coverage
-from robodyn_control.models.mlp import Mlp, Scaling
+from robodyn_control.models.coverage import SAME_PASS, SAME_STATE, Coverage, distance
+from robodyn_control.models.mlp import Mlp, Scaling, flat
 
 LASTING_DECAY, EARLY_DECAY, EARLY_SECONDS = 0.3, 2.0, 5.0
 """Weight decay, per unit of learning rate. It is stronger while there are few examples to go by."""
@@ -24,10 +24,6 @@ KEPT = 0.8
 """Of the evidence on a network in each round, so that a few moves count."""
 FULL_SKILL, LEAST_SKILL = 0.85, 0.01
 """A network above the first is used whole, since a weight that wanders would itself disturb the arm."""
-SAME = 0.25
-"""Examples nearer than this, in standard deviations, show the same state."""
-SAME_PASS = 2.0
-"""Seconds. A younger example is from the same pass through that state."""
 
 
 class Replay:
@@ -46,8 +42,8 @@ class Replay:
 
     def add(self, examples: Examples, seconds: float, scaling: Scaling, size: int) -> None:
         self.age, motion = self.age + seconds, np.hstack(examples.motion)
-        apart = Coverage(scaling.inputs(motion), 0.0).distance(scaling.inputs(self.motion))
-        self.keep((self.age < SAME_PASS) | (apart > SAME))
+        apart = distance(scaling.inputs(self.motion), scaling.inputs(motion))
+        self.keep((self.age < SAME_PASS) | (apart > SAME_STATE))
         self.motion = np.vstack((self.motion, motion))[-size:]
         self.torque = np.vstack((self.torque, examples.torque))[-size:]
         self.age = np.r_[self.age, np.zeros(len(motion))][-size:]
@@ -79,11 +75,11 @@ class OnlineMlp:
             self._scaling = Scaling.of(np.zeros((1, 3 * joints)), np.zeros((1, joints)), continuous)
             self.replay = Replay(np.empty((0, 3 * joints)), np.empty((0, joints)))
         else:
-            layers = friction_units.make_room(start.layers, start.coverage.anchors)
-            self._scaling = start.scaling
+            layers, self._scaling = start.layers, start.scaling
             motion = start.coverage.anchors * start.scaling.input_scale + start.scaling.input_mean
             self.replay = Replay(motion, start.predict(*np.hsplit(motion, 3)))
-        self._optimiser = RmsProp(layers, friction_units.trainable(layers), friction_units.decaying(layers))
+        self._optimiser = RmsProp(friction_units.widened(layers))
+        self._trainable, self._decaying = friction_units.masks(self._optimiser.layers)
 
     def learn(self, examples: Examples, seconds: float, held_out: Examples, effort: float) -> Mlp:
         """One round, of ``effort`` times the full length. ``held_out`` only sets how far it is trusted."""
@@ -102,7 +98,8 @@ class OnlineMlp:
         evenly = np.resize(self._rng.permutation(len(rows)), steps * BATCH)
         for step, batch in enumerate(self._rng.permutation(evenly).reshape(steps, BATCH)):
             rate = given["trainer.learning_rate"] * (1 - step / steps)
-            optimiser.step(rows.take(batch, axis=0), rate, decay)
+            optimiser.step(rows.take(batch, axis=0), rate * self._trainable)
+            optimiser.weights *= 1 - rate * decay * self._decaying
 
         coverage = Coverage.of(inputs, self._scaling.inputs(np.hstack(held_out.motion)), AHEAD)
         skill = self._skill(Mlp(self._joint_names, optimiser.layers, self._scaling, coverage), held_out)
@@ -138,6 +135,6 @@ class OnlineMlp:
             # A continuous joint's angle must go on wrapping at the same place.
             wraps = np.r_[scaling.continuous, np.zeros(2 * len(scaling.continuous), bool)]
             scaling = replace(scaling, input_mean=np.where(wraps, before.input_mean, scaling.input_mean))
-            self._optimiser.weights[:] = flat(scaling.fold_out(before.fold_in(layers)))
+            self._optimiser.weights[:] = flat(before.convert(layers, scaling))
         self._scaling = scaling
         friction_units.install(layers, scaling)

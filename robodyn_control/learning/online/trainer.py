@@ -1,5 +1,6 @@
 """The online trainer: it learns from the running arm, and offers a model only when that model is better."""
 
+import math
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Mapping
@@ -13,7 +14,7 @@ from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.errors import LogError
 from robodyn_control.learning.online.mlp import OnlineMlp
 from robodyn_control.learning.online.pushes import PushTest
-from robodyn_control.learning.preprocess import EDGE_PERIODS, HIGHEST_CUTOFF, Examples, make_examples
+from robodyn_control.learning.preprocess import LARGEST_VALUE, Examples, edge_seconds, make_examples
 from robodyn_control.models import Mlp, Model
 from robodyn_control.models.base import torque_units
 from robodyn_control.models.rigid import Rigid
@@ -39,13 +40,11 @@ PARAMETERS = (
 )
 
 SPACING = 0.008
-"""Seconds between examples."""
+"""Seconds between examples: eight in a period of the cutoff. Closer ones would repeat each other."""
 BACKLOG = 10.0
 """Seconds of samples beyond one period that are kept for a late round."""
 DETECTION = 0.3
 """Seconds that a monitor takes to see a stall. That much before a masked sample is not learnt either."""
-ABSURD = 1e7
-"""In SI units, beyond any arm's position or torque. It stands in where the description has no limit."""
 LEAST_EFFORT = 0.2
 """Rounds that bring nothing better get shorter, down to this share of ``trainer.steps``."""
 
@@ -116,16 +115,12 @@ class Trainer(Learner):
         self.robot = robot
         self.parameters = layered(PARAMETERS, robot, select(PARAMETERS, flatten(parameters or {})))
         self._body = robot.dynamics()
-        torque = given_or(2 * robot.effort_limit, np.full(robot.joints, ABSURD))
-        self._possible = np.r_[np.inf, np.full(robot.joints, ABSURD), torque]
-        """A sample with a value past these is no measurement."""
-        self._chunks: deque[Matrix] = deque()
-        self._masked: list[float] = []
-        """When each run of samples that may not be learnt began, since the last round."""
-        self._samples = 0
-        self._unread = 0.0
-        """Seconds of samples since the last round."""
-        self._latest = self._read_until = -np.inf
+        largest = np.full(robot.joints, LARGEST_VALUE)
+        self._possible = np.r_[largest, given_or(2 * robot.effort_limit, largest)]
+        """A position or a torque past these is no measurement."""
+        self._rows: deque[Vector] = deque()
+        """Each sample's time, whether it may be learnt, its position and its torque."""
+        self._unread, self._read_until = 0, -np.inf
         self._rounds = self._published = 0
         self._losses = (np.nan, np.nan)
         self._start: Model | None = None
@@ -191,27 +186,20 @@ class Trainer(Learner):
             raise LogError(
                 f"{len(stamps)} samples need {self.robot.joints} columns, not {q.shape} and {u.shape}"
             )
-        if learnable is not None:
-            u = np.where(np.reshape(learnable, (-1, 1)), u, np.nan)
-            self._masked.extend(stamps[~np.ravel(learnable).astype(bool)][:1])
-        most = round((self.parameters["trainer.period"] + BACKLOG) * self.parameters["rate"])
-        self._chunks.append(np.column_stack((stamps[-most:], q[-most:], u[-most:])).astype(float))
-        self._samples += len(self._chunks[-1])
-        while self._samples - len(self._chunks[0]) > most:
-            self._samples -= len(self._chunks.popleft())
-        if np.isfinite(stamps[-1]):
-            before = self._latest if np.isfinite(self._latest) else np.nanmin(stamps)
-            self._unread += abs(stamps[-1] - before)
-            self._latest = stamps[-1]
+        allowed = np.broadcast_to(True if learnable is None else learnable, stamps.shape)
+        self._rows.extend(np.column_stack((stamps, allowed, q, u)).astype(float))
+        self._unread += len(stamps)
+        while len(self._rows) > (self.parameters["trainer.period"] + BACKLOG) * self.parameters["rate"]:
+            self._rows.popleft()
 
     def train(self) -> Model | None:
         """Run a round if a period of samples has come. Returns a model only if it beats the running one."""
-        if self._unread < self.parameters["trainer.period"] - 1e-6 or not self.parameters["trainer.enabled"]:
+        given = self.parameters
+        if self._unread < round(given["trainer.period"] * given["rate"]) or not given["trainer.enabled"]:
             return None
-        examples = self._take_examples()
-        masked, self._masked = self._masked, []
+        examples, masked = self._take_examples()
         if self._pushes and self._moves(examples):
-            masked.extend(examples.time[self._pushes.pushed(examples)])
+            masked = np.r_[masked, examples.time[self._pushes.pushed(examples)]]
         examples = _clear_of(examples, masked)
         self._waiting = self._waiting and (_clear_of(self._waiting, masked) or None)
         if not self._moves(examples):
@@ -223,7 +211,7 @@ class Trainer(Learner):
         candidate = self._learn(training, held_out)
         self._rounds += 1
         loss, running_loss = self._losses = self._judge(candidate, held_out)
-        if not loss < (1 - self.parameters["trainer.improvement"]) * running_loss:
+        if not loss < (1 - given["trainer.improvement"]) * running_loss:
             self._effort = max(LEAST_EFFORT, 0.7 * self._effort)
             return None
         self._effort = min(1.0, self._effort * running_loss / max(loss, 1e-12))
@@ -244,25 +232,25 @@ class Trainer(Learner):
         least = self.parameters["trainer.rest_speed"] * self.parameters["trainer.period"]
         return len(examples) > 1 and bool(np.ptp(examples.position, axis=0).max() > least)
 
-    def _take_examples(self) -> Examples:
-        """The moving examples that no round has had."""
-        given = self.parameters
-        rows = np.vstack(self._chunks)
-        rows = rows[(np.abs(rows) < self._possible).all(axis=1)]
-        set_back = np.flatnonzero(np.diff(rows[:, 0]) < -given["trainer.period"])
-        if len(set_back):
-            rows, self._read_until = rows[set_back[-1] + 1 :], -np.inf
-        time, (position, torque) = rows[:, 0], np.hsplit(rows[:, 1:], 2)
+    def _take_examples(self) -> tuple[Examples, Vector]:
+        """The moving examples that no round has had, and the times of samples that may not be learnt."""
+        given, rows = self.parameters, np.array(self._rows)
+        rows = rows[np.isfinite(rows[:, 0])]
+        for set_back in np.flatnonzero(np.diff(rows[:, 0]) < -given["trainer.period"])[-1:]:
+            rows, self._read_until = rows[set_back + 1 :], -np.inf
+        time, learnable = rows[:, 0], rows[:, 1] > 0
+        good = learnable & (np.abs(rows[:, 2:]) < self._possible).all(axis=1)
+        position, torque = np.hsplit(rows[good, 2:], 2)
         # A command is held for one period, so on average it acts half a period later still.
         delay, cutoff = given["delay"] + 0.5 / given["rate"], given["trainer.cutoff"]
-        examples = make_examples(time, position, torque, cutoff, delay=delay, spacing=SPACING)
+        examples = make_examples(time[good], position, torque, cutoff, delay=delay, spacing=SPACING)
         examples = examples[examples.time > self._read_until]
         self._read_until = examples.time.max(initial=self._read_until)
         # The filter's transient is cut from both ends, so the next round needs an overlap.
-        overlap = 3 * EDGE_PERIODS / min(cutoff, HIGHEST_CUTOFF * given["rate"])
-        self._chunks = deque([rows[time > self._latest - overlap]])
-        self._samples, self._unread = len(self._chunks[0]), 0.0
-        return examples[(np.abs(examples.velocity) > given["trainer.rest_speed"]).any(axis=1)]
+        overlap = 3 * edge_seconds(cutoff, 1 / given["rate"])
+        self._rows, self._unread = deque(rows[-math.ceil(overlap * given["rate"]) :]), 0
+        moving = (np.abs(examples.velocity) > given["trainer.rest_speed"]).any(axis=1)
+        return examples[moving], time[~learnable]
 
     def _as_modelled(self, examples: Examples) -> Examples:
         """In the model's joint order. What the arm adds itself is the first model's, so it cannot drift."""
@@ -305,6 +293,6 @@ class Trainer(Learner):
         return model.predict(*examples.motion)
 
 
-def _clear_of(examples: Examples, masked: list[float]) -> Examples:
-    before = np.subtract.outer(masked, examples.time)
-    return examples[np.count_nonzero((before >= 0) & (before < DETECTION), axis=0) == 0]
+def _clear_of(examples: Examples, masked: Vector) -> Examples:
+    masked = np.r_[np.sort(masked), np.inf]
+    return examples[masked[np.searchsorted(masked, examples.time)] - examples.time >= DETECTION]

@@ -3,9 +3,8 @@ import pytest
 from mlp_support import NAMES, random_mlp, true_torque
 
 from robodyn_control.errors import LogError
-from robodyn_control.learning import friction_units
-from robodyn_control.learning.mlp_training import fit_mlp
-from robodyn_control.learning.rmsprop import BATCH, RmsProp, table
+from robodyn_control.learning.mlp_training import BATCH, RmsProp, fit_mlp, table
+from robodyn_control.learning.online import friction_units
 from robodyn_control.models import model_to_bytes
 from robodyn_control.models.mlp import forward
 
@@ -19,7 +18,7 @@ def test_the_gradient_matches_finite_differences():
     rng, layers = np.random.default_rng(0), random_mlp(units=6).layers
     x, y = rng.normal(size=(BATCH, 6)), rng.normal(size=(BATCH, 2))
     optimiser = RmsProp(layers)
-    optimiser.differentiate(table(x, y))
+    optimiser.step(table(x, y), 0.0)
     layers, slopes = [layer.astype(float) for layer in layers], []
     for layer in layers:
         for index in np.ndindex(layer.shape):
@@ -71,16 +70,15 @@ def test_too_few_or_non_finite_examples_are_refused():
         fit_mlp(NAMES, np.full((4, 50, 2), np.nan))
 
 
-def test_friction_units_take_idle_units_and_make_a_step_in_their_own_joint():
+def test_friction_units_leave_the_network_as_it_was_and_make_a_step_in_their_own_joint():
     model, x = random_mlp(), np.random.default_rng(0).normal(size=(300, 6))
-    model.layers[1][:, [40, 70]] = model.layers[2][:, [5, 90]] = 0
-    layers = friction_units.make_room(model.layers, x)
+    x[:20, 3] = np.linspace(-0.02, 0.02, 20) - model.scaling.input_mean[3] / model.scaling.input_scale[3]
+    layers = friction_units.widened(model.layers)
     friction_units.install(layers, model.scaling)
     np.testing.assert_allclose(forward(layers, x), forward(model.layers, x), atol=1e-5)
     layers[2][1, 1] = 0.125
     speed = x[:, 3] * model.scaling.input_scale[3] + model.scaling.input_mean[3]
-    width = model.scaling.input_scale[3] / 100
-    step = np.c_[0 * speed, (1 + np.clip(speed / width, -1, 1)) / 2]
+    step = np.c_[0 * speed, (1 + np.clip(speed / 0.005, -1, 1)) / 2]
     np.testing.assert_allclose(forward(layers, x) - forward(model.layers, x), step, atol=1e-4)
-    for kept, layer in zip(friction_units.make_room(layers, x), layers, strict=True):
+    for kept, layer in zip(friction_units.widened(layers), layers, strict=True):
         np.testing.assert_array_equal(kept, layer)

@@ -112,13 +112,13 @@ def test_the_buffer_is_bounded():
 def test_torque_is_aligned_by_the_delay(declared, aligned):
     trainer = Trainer(SCARA, standard(np.zeros((2, 4))), QUICK | {"delay": declared})
     model = feed(trainer, 0, 6, torque=linear, delay=0.02)[-1]
-    assert np.allclose(model.viscous, [1.0, 0.25], atol=0.02) == aligned
+    assert np.allclose(model.coefficients[:, 1], [1.0, 0.25], atol=0.02) == aligned
 
 
 def test_a_model_keeps_its_own_joint_order():
     model = feed(Trainer(SCARA, standard(np.zeros((2, 4)), NAMES[::-1]), QUICK), 0, 4, torque=linear)[-1]
     assert model.joint_names == NAMES[::-1]
-    np.testing.assert_allclose(model.inertia, [0.5, 2.0], atol=0.02)
+    np.testing.assert_allclose(model.coefficients[:, 0], [0.5, 2.0], atol=0.02)
 
 
 def test_a_model_keeps_the_gravity_and_friction_that_the_arm_adds_itself():

@@ -7,7 +7,7 @@ from mlp_support import NAMES, random_mlp
 
 from robodyn_control.errors import ModelError
 from robodyn_control.models import Standard
-from robodyn_control.models.coverage import Coverage
+from robodyn_control.models.coverage import Coverage, distance
 
 MOTION = np.random.default_rng(1).normal(size=(3, 20, 2))
 
@@ -68,7 +68,7 @@ def test_coverage_keeps_rare_motion_and_reaches_as_far_as_the_validation():
     inputs = np.vstack((np.full((1, 6), 9.0), 0.1 * rng.normal(size=(3000, 6))))
     coverage = Coverage.of(inputs, inputs[1:100])
     assert coverage.share(np.full(6, 9.0)) == 1 and coverage.share(np.full(6, 4.5)) == 0
-    assert coverage.distance(np.full((1, 6), 12.0)) == pytest.approx(3)
+    assert distance(np.full((1, 6), 12.0), coverage.anchors) == pytest.approx(3)
     assert Coverage.of(inputs, np.full((5, 6), 12.0)).reach == pytest.approx(3)
 
 
@@ -78,5 +78,6 @@ def test_the_standard_model_finds_inertia_and_friction():
     model = Standard.fit(NAMES, q, v, a, torque)
     np.testing.assert_allclose(model.coefficients, [[2, 1, 3, 0], [0.5, 0.2, 0.7, 4]], atol=0.05)
     heavier = model.updated(q, v, a, torque + a, keep=1e-3)
-    np.testing.assert_allclose(heavier.inertia, [3, 1.5], atol=0.03)
-    np.testing.assert_allclose(model.updated(q, 0 * v, 0 * a, 0 * q, keep=0.0).inertia, model.inertia)
+    np.testing.assert_allclose(heavier.coefficients[:, 0], [3, 1.5], atol=0.03)
+    at_rest = model.updated(q, 0 * v, 0 * a, 0 * q, keep=0.0)
+    np.testing.assert_allclose(at_rest.coefficients[:, 0], model.coefficients[:, 0])

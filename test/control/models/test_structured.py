@@ -23,24 +23,25 @@ from robodyn_control.estimation.least_squares import Normal
 from robodyn_control.files import pack_arrays
 from robodyn_control.learning.dataset import Dataset
 from robodyn_control.learning.mlp_training import fit_mlp
-from robodyn_control.learning.offline.couplings import with_couplings
-from robodyn_control.learning.offline.lagrangian import lagrangian_stages
+from robodyn_control.learning.offline.lagrangian import lagrangian_stages, with_couplings
+from robodyn_control.learning.offline.regression import fit_rigid
 from robodyn_control.learning.offline.report import learnt
-from robodyn_control.learning.offline.structured import fit_rigid
 from robodyn_control.learning.preprocess import Examples
-from robodyn_control.models import Residual, Rigid, RigidParameters, model_from_bytes, model_to_bytes
-from robodyn_control.models.lagrangian import Series
+from robodyn_control.models import Lagrangian, Residual, Rigid, model_from_bytes, model_to_bytes
+from robodyn_control.models.drives import Drives
+from robodyn_control.robot.regressor import GearedRegressor
 
 NAMES = ["shoulder", "elbow"]
 NEW_MOTION = examples_of(pendulum_torque, seed=1, noise=0)
 
 
-def fit(kind, examples, prismatic=(False, False)):
-    dataset = Dataset(NAMES, ["Nm"] * 2, np.array(prismatic), examples, 5.0, {"log": 0})
-    couplings = with_couplings(dataset).couplings
-    if kind == "rigid":
-        return fit_rigid(load_robot(PENDULUM), examples, couplings=couplings)
-    return list(lagrangian_stages(NAMES, examples, dataset.prismatic, couplings=couplings))[-1]
+def fit(kind, examples, prismatic=(False, False), urdf=PENDULUM):
+    robot = load_robot(urdf)
+    dataset = Dataset(
+        robot.joint_names, ["Nm"] * robot.joints, np.array(prismatic), examples, 5.0, {"log": 0}
+    )
+    dataset = with_couplings(dataset)
+    return fit_rigid(dataset, robot) if kind == "rigid" else list(lagrangian_stages(dataset))[-1]
 
 
 @pytest.fixture(scope="module", params=["rigid", "lagrangian"])
@@ -50,7 +51,12 @@ def model(request):
 
 def test_the_series_is_the_euler_lagrange_equation_of_its_terms():
     terms = np.array([[-1, -1, 1, 1, -1, 1], [0, 0, 0, 0, 2, 2], [0, 2, 1, 1, 1, 0], [2, 2, 0, 0, 0, 1]])
-    series = Series(terms, np.array([False, False, True]), np.full(3, 0.25), np.full(3, 0.5))
+    drives, slides = (
+        Drives.at_speed(np.ones(3)),
+        (np.array([False, False, True]), np.full(3, 0.25), np.full(3, 0.5)),
+    )
+    coefficients = np.r_[2.0, 3.0, -1.0, 4.0, np.zeros(drives.size)]
+    series = Lagrangian(list("abc"), drives, coefficients, 1 + coefficients**2, np.ones(3), terms, *slides)
     q, v, a = (sympy.Matrix(sympy.symbols(f"{name}:3")) for name in "qva")
     x = 2 * q[2] - 0.5
     kinetic = (
@@ -66,9 +72,8 @@ def test_the_series_is_the_euler_lagrange_equation_of_its_terms():
     motion = np.random.default_rng(0).normal(size=(3, 20, 3))
     motion[0, 0, 2] = 0.25
     expected = np.array([torque(*row).ravel() for row in zip(*motion, strict=True)])
-    coefficients = np.array([2.0, 3.0, -1.0, 4.0])
-    np.testing.assert_allclose(series.regressor(*motion) @ coefficients, expected, atol=1e-9)
-    np.testing.assert_allclose(list(map(series.bind(coefficients), *motion)), expected, atol=1e-9)
+    np.testing.assert_allclose(series.predict(*motion), expected, atol=1e-9)
+    np.testing.assert_allclose(list(map(series.torque, *motion)), expected, atol=1e-9)
 
 
 def test_it_predicts_new_motion_and_finds_the_physics(model):
@@ -104,9 +109,7 @@ def test_recursive_updates_follow_a_changed_load(model):
 def test_a_long_rest_and_a_long_twitch_wind_nothing_up(model):
     q, still = np.full((20, 2), 0.3), np.zeros((20, 2))
     stuck = pendulum_torque(q, still, still) + COULOMB
-    np.testing.assert_array_equal(
-        model.updated(q, still, still, stuck, 0.1).estimate.coefficients, model.estimate.coefficients
-    )
+    np.testing.assert_array_equal(model.updated(q, still, still, stuck, 0.1).coefficients, model.coefficients)
     rng, current = np.random.default_rng(0), model
     for _ in range(60):
         v = rng.choice([-0.2, 0.2], (20, 1)) * [0, 1]
@@ -145,7 +148,7 @@ def test_a_telescopic_arm(kind):
     urdf = PENDULUM.replace('"elbow" type="continuous"', '"elbow" type="prismatic"')
     urdf = '<axis xyz="0 0 -1"/>'.join(urdf.rsplit('<axis xyz="0 1 0"/>', 1))
     examples = examples_of(torque)
-    model = fit_rigid(load_robot(urdf), examples) if kind == "rigid" else fit(kind, examples, (False, True))
+    model = fit(kind, examples, (False, True), urdf)
     assert nmse(model, examples_of(torque, seed=1, noise=0)) < 3e-4
 
 
@@ -172,7 +175,7 @@ def test_what_a_short_noisy_log_of_one_joint_does_not_show_stays_near_the_urdf()
     body, q = robot.dynamics(), q + robot.home
     torque = np.array([body.torque(*row) for row in zip(q, v, a, strict=True)]) + robot.rotor_inertia * a
     torque += np.random.default_rng(0).normal(size=torque.shape) * robot.effort_limit / 100
-    model = fit_rigid(robot, Examples(time, q, v, a, torque, np.zeros(len(time), int)))
+    model = fit("rigid", Examples(time, q, v, a, torque, np.zeros(len(time), int)), robot.prismatic, "arm6")
     poses = robot.random_positions(100)
     gravity = np.array([body.gravity(pose) for pose in poses])
     assert np.abs(model.gravity(poses) - gravity).max() < 0.1 * np.abs(gravity).max()
@@ -183,12 +186,12 @@ def test_what_a_short_noisy_log_of_one_joint_does_not_show_stays_near_the_urdf()
 def test_data_that_asks_for_a_negative_inertia_does_not_get_it(kind):
     examples = examples_of(lambda q, v, a: pendulum_torque(q, v, a) - [0, 0.4] * a)
     model = fit(kind, examples)
-    assert np.linalg.eigvalsh(model.inertia(model.estimate.anchors[::6, :2])).min() > -1e-4
+    assert np.linalg.eigvalsh(model.inertia(model.anchors[::6, :2])).min() > -1e-4
 
 
 def test_a_rigid_model_needs_only_the_kinematics():
     bare = PENDULUM.replace('value="2"', 'value="0"').replace('value="1"', 'value="0"')
-    assert nmse(fit_rigid(load_robot(bare), examples_of(pendulum_torque)), NEW_MOTION) < 3e-4
+    assert nmse(fit("rigid", examples_of(pendulum_torque), urdf=bare), NEW_MOTION) < 3e-4
 
 
 def test_the_constrained_solution_is_the_projection_on_the_plane():
@@ -220,7 +223,7 @@ def test_normal_equations_add_forget_and_hold_out_as_their_examples_do():
 def test_only_the_residual_network_fades_away_from_its_data(model):
     e = examples_of(pendulum_torque, 10)
     network = fit_mlp(NAMES, (*e.motion, 1 + 0.01 * e.position), epochs=30, rate=1e-3)
-    residual = model_from_bytes(model_to_bytes(Residual(model, network)))
+    residual = model_from_bytes(model_to_bytes(Residual(NAMES, model, network)))
     near, far = [x[100] for x in e.motion], np.full((3, 2), 30.0)
     np.testing.assert_allclose(residual.trusted(*near)[0], model.torque(*near) + 1, atol=0.05)
     np.testing.assert_array_equal(residual.trusted(*far)[0], model.torque(*far))
@@ -237,15 +240,18 @@ def test_a_damaged_file_is_refused(model):
 
 
 @pytest.mark.parametrize("gravity", [True, False])
-def test_a_model_from_parameters_has_stribeck_and_load_friction_and_gives_them_back(gravity):
+def test_a_model_from_an_estimate_has_stribeck_and_load_friction_and_gives_them_back(gravity):
     robot, share, stribeck = load_robot(PENDULUM), np.array([0.1, 0.2]), np.array([0.3, 0.1, 0.2, 0.05])
     # One more kg at the lower link's centre, which an arm that holds its own weight does not know of.
     heavier = load_robot(PENDULUM.replace('value="1"', 'value="2"')).dynamics().parameters
     weight = np.array([] if gravity else [1, 0, 0, -0.4])
-    given = RigidParameters(
-        heavier, VISCOUS, COULOMB, np.array([0.2, 0.1]), np.ones(2), share, stribeck, weight
-    )
-    model = model_from_bytes(model_to_bytes(Rigid.from_parameters(robot, given, gravity)))
+    r, rotor = GearedRegressor(robot, not gravity), np.array([0.2, 0.1])
+    p = r.described.copy()
+    p[r.viscous], p[r.coulomb], p[r.rotor], p[r.offset] = VISCOUS, COULOMB, rotor, 1
+    p[r.load_friction], p[r.stribeck] = share, stribeck
+    of_joints = p.copy()
+    p[r.links], p[r.weight] = heavier, weight
+    model = model_from_bytes(model_to_bytes(Rigid.from_estimate(robot, r, p)))
 
     q, a = NEW_MOTION.position[:40], NEW_MOTION.acceleration[:40]
     v = np.geomspace(0.03, 2, 40)[:, None] * [1, -1]
@@ -254,11 +260,11 @@ def test_a_model_from_parameters_has_stribeck_and_load_friction_and_gives_them_b
     friction += stribeck[:2] * (np.sign(v) - np.tanh(v / 0.02)) + stribeck[2:] * (
         np.sign(v) - np.tanh(v / 0.08)
     )
-    expected = load + friction + given.rotor * a + 1 - (not gravity) * pendulum_gravity(q)
+    expected = load + friction + rotor * a + 1 - (not gravity) * pendulum_gravity(q)
     np.testing.assert_allclose(model.predict(q, v, a), expected, atol=1e-3)
     np.testing.assert_allclose(copy.deepcopy(model).torque(q[0], v[0], a[0]), expected[0], atol=1e-3)
-    for name, values in vars(model.parameters()).items():
-        np.testing.assert_allclose(values, getattr(given, name), atol=1e-9)
+    np.testing.assert_allclose(model.joint_estimate(r), of_joints, atol=1e-9)
+    np.testing.assert_allclose(model.links, np.r_[heavier, weight], atol=1e-9)
 
 
 def test_training_finds_stribeck_and_load_friction():
@@ -268,10 +274,8 @@ def test_training_finds_stribeck_and_load_friction():
 
     time, q, v, a = wander(2, 40)
     slow = q, v / 8, a / 64
-    model = fit_rigid(
-        load_robot(PENDULUM), Examples(8 * time, *slow, torque(*slow), np.zeros(len(time), int))
-    )
-    np.testing.assert_allclose(model.parameters().load_friction, 0.1, atol=0.01)
+    model = fit("rigid", Examples(8 * time, *slow, torque(*slow), np.zeros(len(time), int)))
+    np.testing.assert_allclose(model.drive.load_share, 0.1, atol=0.01)
     hanging, speeds = np.zeros((3, 2)), np.array([[0.02], [0.06], [0.3]]) * [1, 1]
     np.testing.assert_allclose(
         model.predict(hanging, speeds, hanging), torque(hanging, speeds, hanging), atol=0.08

@@ -10,7 +10,7 @@ from scipy.linalg import null_space
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.learning.offline.diagnosis.correction import LONGEST_DELAY, Correction
 from robodyn_control.learning.offline.diagnosis.described import LEAST_GAIN, TIE, DescribedFit
-from robodyn_control.learning.offline.evidence import sizes
+from robodyn_control.learning.offline.regression import sizes
 
 ANGLE_UNITS = {np.pi / 180: "degrees", 2 * np.pi: "turns", 180 / np.pi: "radians", 0.5 / np.pi: "radians"}
 LENGTH_UNITS = {1e-3: "mm", 1e3: "m"}
@@ -91,7 +91,7 @@ class Hypotheses:
         """For each effort, the sign that friction calls for, and the scale that the links call for."""
         examples = self._examples
         described = self._fit.links(examples, self._base)[0][..., 0]
-        v = examples.velocity / sizes(examples)[1]
+        v = examples.velocity / sizes(examples).speed
         columns = np.stack((described, np.tanh(20 * v), v, examples.acceleration)).T
         links, dry, viscous, _ = (np.linalg.pinv(columns) @ examples.torque.T[..., None])[..., 0].T
         share = np.linalg.norm(links * described, axis=0) / (np.linalg.norm(examples.torque, axis=0) + 1e-12)

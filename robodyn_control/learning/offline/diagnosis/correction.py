@@ -10,7 +10,7 @@ from scipy.interpolate import make_interp_spline
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.learning.dataset import Dataset
 from robodyn_control.learning.logs.layout import POSITION_UNITS
-from robodyn_control.learning.offline.evidence import count_facts
+from robodyn_control.learning.offline.regression import count_facts
 from robodyn_control.learning.preprocess import Examples
 
 LEAST_FACTOR = 1.3

@@ -13,9 +13,14 @@ from robodyn_control.arrays import Mask, Matrix, Vector
 from robodyn_control.estimation.least_squares import Normal, Posterior
 from robodyn_control.learning.dataset import Dataset
 from robodyn_control.learning.offline.diagnosis.correction import Correction, Excerpt
-from robodyn_control.learning.offline.evidence import CLEAR_GAIN, LEAST_ERROR, USUAL_ERROR, sizes
 from robodyn_control.learning.offline.payload import Payload
-from robodyn_control.learning.offline.structured import speed_weights
+from robodyn_control.learning.offline.regression import (
+    CLEAR_GAIN,
+    LEAST_ERROR,
+    USUAL_ERROR,
+    sizes,
+    speed_weights,
+)
 from robodyn_control.learning.preprocess import Examples
 from robodyn_control.models.drives import BEND_SHARE, Drives
 from robodyn_control.robot import Robot
@@ -76,11 +81,11 @@ class DescribedFit:
         load = load * np.minimum(1, np.abs(examples.torque).max(axis=0) / (np.abs(load).max(axis=0) + 1e-12))
         motors = [row @ np.linalg.inv(correction.angles) for row in self.dataset.couplings or ()]
         rows = np.array([*np.eye(len(used)), *motors])
-        drives = Drives(rows, np.outer(FRICTION_WIDTHS, np.sqrt(rows**2 @ usual[1] ** 2)))
-        spread = 2 * drives.spread(*usual)
+        drives = Drives(rows, np.outer(FRICTION_WIDTHS, np.sqrt(rows**2 @ usual.speed**2)))
+        spread = 2 * drives.spread(usual)
         # An offset that is larger than a model's usual error would hide a wrong zero.
-        drives.split(spread).offset[:] = USUAL_ERROR * usual[0]
-        spread, weight = np.r_[np.ones(links.shape[2] - 1), spread], (self._weights / usual[0])[:, used]
+        drives.split(spread).offset[:] = USUAL_ERROR * usual.torque
+        spread, weight = np.r_[np.ones(links.shape[2] - 1), spread], (self._weights / usual.torque)[:, used]
         own = drives.regressor(examples.velocity, examples.acceleration, load)
         columns = np.concatenate((links[..., 1:], own), axis=2)[:, used] * weight[..., None]
         target = (examples.torque - links[..., 0])[:, used] * weight
@@ -103,7 +108,7 @@ class DescribedFit:
 
         # The scale of the efforts cancels, so that shrinking them gains nothing.
         scales = np.linalg.slogdet(correction.efforts[used][:, used])[1]
-        cost = self.facts * (np.log(error * usual[0][used]).sum() - scales)
+        cost = self.facts * (np.log(error * usual.torque[used]).sum() - scales)
         cost += 0.5 * np.sum((change / spread) ** 2) + posterior.volume
         # A joint beyond its position limits settles a tie, and is too little to name a cause.
         cost += (TIE + 1) * outside_limits(self.robot, examples.position).sum()

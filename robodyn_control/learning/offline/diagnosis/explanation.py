@@ -8,14 +8,14 @@ import numpy as np
 
 from robodyn_control.arrays import Mask
 from robodyn_control.learning.dataset import Dataset
-from robodyn_control.learning.offline.couplings import with_couplings
 from robodyn_control.learning.offline.diagnosis import causes
 from robodyn_control.learning.offline.diagnosis.correction import Correction, as_printed
 from robodyn_control.learning.offline.diagnosis.described import LEAST_GAIN, DescribedFit
 from robodyn_control.learning.offline.diagnosis.physics import JointPhysics
 from robodyn_control.learning.offline.diagnosis.search import Account, Finding, Search, combined
-from robodyn_control.learning.offline.evidence import CLEAR_GAIN, USUAL_ERROR
+from robodyn_control.learning.offline.lagrangian import with_couplings
 from robodyn_control.learning.offline.payload import Payload
+from robodyn_control.learning.offline.regression import CLEAR_GAIN, USUAL_ERROR
 from robodyn_control.robot import Robot
 from robodyn_control.robot.uncertainty import MASS_ERROR
 

@@ -1,23 +1,24 @@
 """What a log shows with no URDF, from a fit of each joint with the first terms of the Lagrangian series."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.optimize import minimize_scalar
 
 from robodyn_control.arrays import Mask, Matrix, Vector
 from robodyn_control.estimation.least_squares import Normal
 from robodyn_control.learning.dataset import Dataset
+from robodyn_control.learning.offline.cross_validation import FOLDS
 from robodyn_control.learning.offline.diagnosis.correction import LEAST_DELAY, LONGEST_DELAY, Excerpt
-from robodyn_control.learning.offline.evidence import (
+from robodyn_control.learning.offline.lagrangian import first_series
+from robodyn_control.learning.offline.regression import (
     CLEAR_GAIN,
     LEAST_ERROR,
     USUAL_ERROR,
     sizes,
     strong_joints,
 )
-from robodyn_control.learning.offline.folds import FOLDS
-from robodyn_control.learning.offline.lagrangian import first_series
 from robodyn_control.models.base import CHUNK
-from robodyn_control.models.drives import Drives
 from robodyn_control.models.lagrangian import POTENTIAL
 
 LEAST_SHARE = 0.05
@@ -72,11 +73,11 @@ class JointPhysics:
         self._excerpt = Excerpt(dataset.examples, CHUNK)
         self._examples = examples = self._excerpt.examples
         self._revolute, self._usual = ~dataset.prismatic, sizes(examples)
-        self._series, spread = first_series(examples, dataset.prismatic, gravity=True)
-        self._drives = Drives.at_speed(self._usual[1], dataset.couplings or ())
-        self._spread = np.r_[spread, 3 * self._drives.spread(*self._usual)]
+        weighty = replace(dataset.layout, gravity_compensated=False)
+        self._model = first_series(replace(dataset, examples=examples, layout=weighty))
+        self._model.spread[len(self._model.terms) :] *= 3  # Friction may be all of the effort.
         self._columns = self._terms(*examples.motion)
-        terms = np.pad(self._series.terms, ((0, self._drives.size), (0, 0)))
+        terms = np.pad(self._model.terms, ((0, self._model.drives.size), (0, 0)))
         self._weight = terms[:, 0] == POTENTIAL
         # With parallel axes, no entry of the inertia matrix has twice an angle in it.
         self._crossed = (np.abs(terms[:, 3:]) * self._revolute).max(axis=1) == 2
@@ -98,7 +99,7 @@ class JointPhysics:
         (friction, inertia), at_rest = np.zeros((2, q.shape[1])), self._terms(q, 0 * v, 0 * a)
         for joint, fit in self._fits.items():
             axis = np.eye(q.shape[1])[joint] + 0 * v
-            speed, acceleration = axis * self._usual[1], axis * self._usual[2]
+            speed, acceleration = axis * self._usual.speed, axis * self._usual.acceleration
             moving = (self._terms(q, speed, 0 * a) - self._terms(q, -speed, 0 * a)) / 2
             accelerating = self._terms(q, 0 * v, acceleration) - at_rest
             friction[joint] = fit.significance(moving[:, joint].mean(axis=0))
@@ -115,7 +116,7 @@ class JointPhysics:
         """The seconds by which the efforts are stamped too early, or 0 if no shift helps much."""
 
         def cost(delay: float) -> float:
-            efforts = self._excerpt.torque(delay) / self._usual[0]
+            efforts = self._excerpt.torque(delay) / self._usual.torque
             return float(
                 np.log([fit.error_of(efforts[:, joint]) for joint, fit in self._fits.items()]).mean()
             )
@@ -148,11 +149,8 @@ class JointPhysics:
         return False if moving.sum() > MOST_LEVEL_JOINTS or any(crossed) else None
 
     def _terms(self, q: Matrix, v: Matrix, a: Matrix) -> Matrix:
-        columns = np.concatenate(
-            (self._series.regressor(q, v, a), self._drives.regressor(v, a, 0 * v)), axis=2
-        )
-        return columns * (self._spread / self._usual[0][:, None])
+        return self._model.regressor(q, v, a) * (self._model.spread / self._usual.torque[:, None])
 
     def _fit(self, joint: int, allowed: Mask) -> JointFit:
-        effort = self._examples.torque[:, joint] / self._usual[0][joint]
+        effort = self._examples.torque[:, joint] / self._usual.torque[joint]
         return JointFit(self._columns[:, joint], effort, self._excerpt.facts, allowed)

@@ -14,7 +14,7 @@ from robodyn_control.arrays import Vector
 from robodyn_control.learning.offline.diagnosis.causes import Hypotheses, Hypothesis
 from robodyn_control.learning.offline.diagnosis.correction import LEAST_FACTOR, Correction
 from robodyn_control.learning.offline.diagnosis.described import LEAST_GAIN, TIE, DescribedFit, LinkFit
-from robodyn_control.learning.offline.evidence import USUAL_ERROR
+from robodyn_control.learning.offline.regression import USUAL_ERROR
 
 FINALISTS = 6
 """Every cause gets one step from its best start, and this many are followed to their optimum."""

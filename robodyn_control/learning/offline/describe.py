@@ -10,6 +10,7 @@ import pinocchio as pin
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.errors import ModelError
 from robodyn_control.estimation.least_squares import Normal
+from robodyn_control.learning.offline.regression import LEAST_ERROR, USUAL_ERROR
 from robodyn_control.models.base import Model
 from robodyn_control.models.coverage import ANCHORS
 from robodyn_control.models.residual import base_of
@@ -33,10 +34,6 @@ from robodyn_control.robot.uncertainty import (
     random_motion,
 )
 
-TOLERANCE = 0.01
-"""As a share of a joint's usual torque: less than any model's own error."""
-OTHER_ARM = 0.25
-"""A description that stays further than this share from the model's torque has other kinematics."""
 KEPT_SHARE = 0.02
 """A moving link keeps this share of its described body, or a small ball, or simulators would refuse it."""
 
@@ -66,12 +63,10 @@ def describe(model: Model, robot: Robot, notes: list[str]) -> Identified:
         raise ModelError(
             f"the model is for {', '.join(model.joint_names)}, not {', '.join(robot.joint_names)}"
         )
-    anchors = rigid.estimate.anchors
-    motion = np.hsplit(anchors, 3) if len(anchors) else random_motion(robot, ANCHORS)
+    motion = np.hsplit(rigid.anchors, 3) if len(rigid.anchors) else random_motion(robot, ANCHORS)
     torque, load = rigid.loads(*motion)
     inertias = _inertias(robot, motion, torque, rigid.includes_gravity)
-    friction = rigid.plain_friction(motion[1], load)
-    viscous, coulomb = friction if rigid.includes_friction else (None, None)
+    viscous, coulomb = rigid.plain_friction(motion[1], load) if rigid.includes_friction else (None, None)
     notes += _left_out(rigid) + ["the residual's network is left out"] * (model is not rigid)
     return Identified(inertias, np.maximum(np.diagonal(rigid.rotors), 0), viscous, coulomb)
 
@@ -88,17 +83,17 @@ def _inertias(robot: Robot, motion: list[Matrix], torque: Matrix, gravity: bool)
     root = np.diag(np.linalg.norm(links_uncertainty(robot, mass), axis=1))
     root = np.hstack((root, at_tip(robot) * payload_uncertainty(robot, mass)))
     usual = np.sqrt(np.mean(torque**2, axis=0))
-    usual = np.maximum(usual, TOLERANCE * usual.max() + 1e-12)
+    usual = np.maximum(usual, LEAST_ERROR * usual.max() + 1e-12)
     regressor, torque = body.regressors(*motion) / usual[:, None], torque / usual
 
     def limits(change: Vector) -> tuple[Matrix, Vector]:
         planes = tightest_constraints(described + root @ change - floor)
         return planes @ root, planes @ (floor - described)
 
-    normal = Normal.of(regressor @ root, torque - regressor @ described) * TOLERANCE**-2
+    normal = Normal.of(regressor @ root, torque - regressor @ described) * LEAST_ERROR**-2
     change = normal.solve(np.ones(root.shape[1])).within(limits, rounds=200)
     fitted = floor + nearest_possible(described + root @ change - floor)
-    if np.sqrt(np.mean((regressor @ fitted - torque) ** 2)) > OTHER_ARM:
+    if np.sqrt(np.mean((regressor @ fitted - torque) ** 2)) > 2 * USUAL_ERROR:
         raise ModelError(
             f"no masses give {robot.name} the model's torque: is it the robot that it was learnt with?"
         )
