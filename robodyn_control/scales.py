@@ -16,7 +16,7 @@ AT_REST = 1e-3
 CREEP, SLIDING = 0.004, 0.02
 """Rad/s. A joint below the first may be stuck, and one above the second surely slides."""
 
-REVERSAL = 0.1
+REVERSAL = 0.08
 """Seconds: longer than most joints stick as they turn round."""
 TRANSIENT = 0.5
 """Seconds in which a loop gets over a knock or a payload's step, and in which a hand builds up its push."""

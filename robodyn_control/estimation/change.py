@@ -9,7 +9,7 @@ from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.estimation.innovation import Innovation
 from robodyn_control.estimation.kalman import NIS_LIMIT, KalmanFilter
 from robodyn_control.estimation.prior import Prior
-from robodyn_control.estimation.push import PushFilter
+from robodyn_control.estimation.push import NEW, PushFilter
 from robodyn_control.robot.inertia import GRAVITY
 from robodyn_control.robot.regressor import GearedRegressor
 
@@ -30,19 +30,11 @@ _LEAD_NEEDED = (0.2, 1.0, np.inf, 4.0)
 
 At rest a downward push looks like a payload, so only time in motion counts for those two.
 """
-_REFUTING = 0.08
-"""Seconds for which a cause must lead to refute the old estimate. A light load shows for only one window."""
-_MEMORY = 0.04
-"""Seconds over which costs are averaged: half a window."""
 _WORST = 100.0
 """The largest cost of one measurement, so that the first jolt is soon forgotten."""
-_SETTLING = 0.02
-"""Seconds. A load takes time to come on, and the window to pass, so its covariance is reset gradually."""
 _FRICTION = 0.15
 """Of its first standard deviation, which a reset gives back to Coulomb friction. A load that is carried one
 way only passes for friction, and each reversal would then pass for a new load. More hides true ones."""
-_NEW = 0.35
-"""Seconds: as long as the error from a new payload takes to decay."""
 
 
 class Change:
@@ -55,16 +47,17 @@ class Change:
         before: The estimate from before the change. It learns nothing here.
         prior: Gives the covariance resets, and keeps each estimate physically possible.
         regressor: Gives the order of the parameters.
+        window: The seconds that a measurement covers.
 
     Attributes:
-        costs: Of each cause, over the last few measurements. The least leads.
+        costs: Of each cause, over the last half of a window. The least leads.
         cause: The one that leads.
         age: Seconds since the change began, or since a further one did.
         push: The force that would explain the prediction error.
     """
 
-    def __init__(self, before: KalmanFilter, prior: Prior, regressor: GearedRegressor) -> None:
-        self._before, self._prior, self._regressor = before, prior, regressor
+    def __init__(self, before: KalmanFilter, prior: Prior, regressor: GearedRegressor, window: float) -> None:
+        self._before, self._prior, self._regressor, self._window = before, prior, regressor, window
         self.push = PushFilter(before, regressor, GRAVITY * prior.heaviest)
         self._resets = {Cause.PAYLOAD: prior.load, Cause.ARM: prior.description + prior.load}
         self._filters = {cause: self._reset(cause) for cause in self._resets}
@@ -85,7 +78,7 @@ class Change:
     @property
     def new_payload(self) -> bool:
         """Whether a payload leads whose covariance was reset a moment ago."""
-        return self.cause is Cause.PAYLOAD and self._ages[Cause.PAYLOAD] < _NEW
+        return self.cause is Cause.PAYLOAD and self._ages[Cause.PAYLOAD] < NEW
 
     @property
     def accepted(self) -> KalmanFilter | None:
@@ -112,12 +105,13 @@ class Change:
         costs, self.age = np.zeros(len(Cause)), self.age + dt
         self.push.update(innovation, jacobian, dt)
         costs[Cause.NONE], costs[Cause.PUSH] = self._before.cost, self.push.cost
+        settling = self._window / 4  # A load enters the window gradually, and so must its covariance.
         for cause in self._resets:
             yield
             kalman = self._filters[cause]
             self._ages[cause] += dt
-            if (share := np.exp(-self._ages[cause] / _SETTLING)) > 1e-6:
-                kalman.P += share * dt / _SETTLING * self._prior.load
+            if (share := np.exp(-self._ages[cause] / settling)) > 1e-6:
+                kalman.P += share * dt / settling * self._prior.load
             kalman.predict(innovation.measured_for(kalman.p, self._regressor)[0])
             costs[cause] = kalman.cost
             if kalman.nis > NIS_LIMIT:
@@ -125,21 +119,23 @@ class Change:
                 self._filters[cause], self._ages[cause] = self._reset(cause), 0.0
                 self._lead *= cause is not self.cause
                 continue
-            kalman.correct()
             yield
-            self._prior.project(kalman.p, kalman.P)
+            kalman.correct()
+            self._prior.keep_positive(kalman.p, kalman.P)
+            self._prior.keep_rigid(kalman.p, kalman.P)
         leading = {**self._filters, Cause.NONE: self._before, Cause.PUSH: self.push}[self.cause]
         fits = leading.nis < NIS_LIMIT and self._ages.get(self.cause, dt) > 0
-        self.age *= fits or self._fitted < _NEW
+        self.age *= fits or self._fitted < NEW
         self._fitted = (self._fitted + dt) * fits
-        self.costs += min(1.0, dt / _MEMORY) * (np.minimum(costs, _WORST) - self.costs)
+        self.costs += min(1.0, 2 * dt / self._window) * (np.minimum(costs, _WORST) - self.costs)
         # A cause that has refuted the old estimate does not give way to it where the motion cannot tell.
         handicap = _HANDICAP.copy()
         handicap[Cause.NONE] += self._refuted * (self.cause is Cause.PAYLOAD) * _HANDICAP[Cause.ARM]
         leader = Cause(int((self.costs + handicap).argmin()))
         self._lead = self._lead * (leader is self.cause) + dt * (moving or leader is Cause.NONE)
         self.cause = leader
-        self._refuted = self._lead > _REFUTING and (self._refuted or self._before.nis > NIS_LIMIT / 2)
+        # A light load shows for only one window.
+        self._refuted = self._lead > self._window and (self._refuted or self._before.nis > NIS_LIMIT / 2)
 
     def _reset(self, cause: Cause) -> KalmanFilter:
         P = self._before.P + self._resets[cause]

@@ -22,9 +22,9 @@ _AMPLITUDE, _DETUNING = 0.02, 0.5
 """A candidate's standard deviations: of the effort limit, and in cycles a turn."""
 _DRIFT = 2e-4
 """Of the effort limit in a second. It also keeps the filter open while its frequency settles."""
-_EVIDENCE, _TRIAL, _MEMORY = 0.1, 3.0, 5.0
+_EVIDENCE, _TRIAL = 0.1, 4.0
 """A harmonic is used while it has lately removed this many seconds' worth of the residual's variance. It gets
-these seconds of motion to show that, and its evidence fades over these."""
+these seconds of motion to show that, and its evidence fades over as many."""
 
 
 class Cogging:
@@ -47,8 +47,8 @@ class Cogging:
         self._binned = np.zeros((len(effort), _BINS), np.float32)
         self._centre, self._weight = np.zeros((2, len(effort)))
         self._since, self._joint = 0.0, 0
-        frequencies = np.arange(2 * _LOWEST, _BINS - 1)
-        self._bands = frequencies // 2, np.minimum(2 * frequencies + 200, _BINS)
+        frequencies = np.arange(_LOWEST, _BINS // 2)
+        self._bands = frequencies // 2, np.minimum(2 * frequencies + 100, _BINS // 2)
         self._share = _PEAK / (self._bands[1] - self._bands[0])
         self._refresh()
 
@@ -100,7 +100,7 @@ class Cogging:
         error = residual - self._terms * ~self._used
         gained = np.minimum(np.maximum(self._terms * (2 * error + self._terms) / variance, -10), 10)
         elapsed = active * dt
-        self._evidence += elapsed * (gained - self._evidence / _MEMORY)
+        self._evidence += elapsed * (gained - self._evidence / _TRIAL)
         self._age += elapsed
         detuning = -self._offset * (x[..., 0] * self._sin + x[..., 1] * self._cos)
         H = (np.array((self._cos, -self._sin, detuning)) * active).transpose(1, 2, 0)[..., None, :]
@@ -126,15 +126,13 @@ class Cogging:
         if self._evidence[h, j] > _EVIDENCE / 4 or not self._weight[j]:
             return
         yield
-        spectrum = rfft(self._binned[j], 2 * _BINS)
+        spectrum = rfft(self._binned[j])
         yield
-        power = spectrum.real**2 + spectrum.imag**2
-        (lower, upper), total = self._bands, np.cumsum(power, dtype=float)
-        yield
-        power = power[2 * _LOWEST : _BINS - 1]
+        power = np.square(np.abs(spectrum), dtype=float)
+        (lower, upper), total, power = self._bands, power.cumsum(), power[_LOWEST:-1]
         clear = power * (power > self._share * (total.take(upper) - total.take(lower)))
         # A peak at the lower end is only the flank of slower errors, and one beside a known one is its lobe.
-        if clear.any() and (frequency := _LOWEST + clear.argmax() / 2) > _LOWEST + 1:
+        if clear.any() and (frequency := _LOWEST + clear.argmax()) > _LOWEST + 1:
             if np.abs(self._frequency[:, j] - frequency).min() > _LOWEST / 2:
                 self._start(h, j, np.array([0, 0, frequency, self._centre[j]]), 1.0)
                 self._refresh()

@@ -17,20 +17,19 @@ from robodyn_control.estimation.window import Average, Window
 from robodyn_control.robot import Robot
 from robodyn_control.robot.inertia import GRAVITY
 from robodyn_control.robot.regressor import STRIBECK_SPEEDS, GearedRegressor
+from robodyn_control.scales import TRANSIENT
 from robodyn_control.tracking import Tracking
 from robodyn_control.tuning import Tuning
 
 FORGETTING = 1e-4
 """The default, in 1/s."""
-_UPDATES, _PARTS = 6, 14
+_UPDATES, _PARTS = 5, 15
 """Updates in the time of one window, since more would repeat the same data; and the parts, of about equal
 cost, in which each is spread over the cycles between."""
 _ALIASING = 2.0
 """Times the jitter over the window's length: the false acceleration of counts that beat with the window."""
 _LATEST = 0.03
 """Seconds. No loop that is this late runs at a useful bandwidth."""
-_CHECKPOINT = 0.25
-"""Seconds. A change may have been building up for this long when it is detected."""
 
 
 class KalmanEstimator:
@@ -60,7 +59,7 @@ class KalmanEstimator:
     p: Vector
     _filter: KalmanFilter
     _checkpoints: deque[KalmanFilter]
-    _work: Iterator[None]
+    _work: Iterator[None] | None
     _updated: float
 
     def __init__(self, robot: Robot, tuning: Tuning) -> None:
@@ -148,15 +147,11 @@ class KalmanEstimator:
         self.window.append(time, tracking.q, tracking.applied, planned)
         if not self.window.full:
             self._forget_judgement()
+        if not self._work and self.window.full and (waited := abs(time - self._updated)) > self._interval:
+            self._work, self._updated = self._update(min(waited, 4 * self._interval)), time
         for _ in range(0 if tracking.busy else self._parts):
-            if next(self._work, True):
-                if not (self.window.full and abs(time - self._updated) > self._interval):
-                    break
-                self._work, self._updated = (
-                    self._update(min(abs(time - self._updated), 4 * self._interval)),
-                    time,
-                )
-                next(self._work)
+            if self._work and next(self._work, True):
+                self._work = None
 
     def forget_window(self) -> None:
         """After a gap, or torques that were misread."""
@@ -169,7 +164,7 @@ class KalmanEstimator:
         self.pushed_at_rest: Vector | None = None
 
     def _restart(self, kalman: KalmanFilter) -> None:
-        self._updated, self._work = -np.inf, iter(())
+        self._updated, self._work = -np.inf, None
         self.change: Change | None = None
         self.pushed_at_rest = None
         self._age = self._moved = 0.0
@@ -202,18 +197,20 @@ class KalmanEstimator:
             kalman.predict(measurement)
             yield
             kalman.correct()
+            self.prior.keep_positive(kalman.p, kalman.P)
             yield
-            self.prior.project(kalman.p, kalman.P)
+            self.prior.keep_rigid(kalman.p, kalman.P)
             self.p = kalman.p.copy()
             yield from self._tend(dt, moving)
             yield
             yield from self.cogging.learn(mean, kalman.error, kalman.variance, mean.slid, dt)
             yield from self.cogging.search()
-            yield  # The next update would start in this very cycle.
 
     def _measure(self, mean: Average) -> Generator[None, None, tuple[Measurement, Gears, Vector]]:
         """The window as y = W p, what its friction depends on, and the most that this holds by ``p``."""
-        curves = np.tanh(mean.velocities / STRIBECK_SPEEDS[:, None, None]) * (mean.signs != 0)
+        slides = mean.signs != 0
+        yield
+        curves = np.tanh(mean.velocities / STRIBECK_SPEEDS[:, None, None]) * slides
         steps = mean.shares.dot(np.concatenate((mean.signs[None], curves)))
         stuck, regressor = mean.stuck, self.regressor
         yield
@@ -249,7 +246,7 @@ class KalmanEstimator:
         if before.nis < NIS_LIMIT:
             self.noise.learn(before, R, learn * dt * mean.slid)
         elif self.change is None:
-            self._filter, self.change = before, Change(before, self.prior, self.regressor)
+            self._filter, self.change = before, Change(before, self.prior, self.regressor, mean.seconds)
         return self.innovation
 
     def _go_on_from(self, kalman: KalmanFilter) -> None:
@@ -258,10 +255,10 @@ class KalmanEstimator:
         self._checkpoints = deque([KalmanFilter(kalman.p, kalman.P)], maxlen=2)
 
     def _tend(self, dt: float, moving: bool) -> Iterator[None]:
-        """Now and then, forget and keep a checkpoint."""
+        """Now and then, forget and keep a checkpoint. The older of two is from before any transient."""
         kalman = self._filter
         self._age, self._moved = self._age + dt, self._moved + dt * moving
-        if self._age > _CHECKPOINT:
+        if self._age > TRANSIENT / 2:
             yield
             kalman.P += min(1.0, self._forgetting * self._moved) * (self.P0 - kalman.P)
             yield

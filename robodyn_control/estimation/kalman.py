@@ -1,6 +1,5 @@
 """A Kalman filter for parameters that a torque is linear in."""
 
-import math
 from functools import cache
 from typing import NamedTuple
 
@@ -40,30 +39,33 @@ class KalmanFilter:
         error: The last prediction error, beyond the dead zone.
         variance: Its predicted variance.
         nis: The normalised innovation squared: its mean square, in units of that.
-        cost: Minus twice the logarithm of its likelihood, less that of a perfect and certain prediction.
     """
 
     def __init__(self, p: Vector, P: Matrix) -> None:
         self.p, self.P = p.copy(), P.copy()
-        self.nis = self.cost = 0.0
+        self.nis = 0.0
+
+    @property
+    def cost(self) -> float:
+        """Minus twice the last error's log-likelihood, less that of a perfect and certain prediction."""
+        return self._distance + float(np.log(self._factor.diagonal() ** 2 / self._R).sum())
 
     def predict(self, measurement: Measurement) -> None:
         """Find the prediction error and how likely it is, and learn nothing yet."""
-        W, y, R, dead_zone = measurement
+        W, y, self._R, dead_zone = measurement
         error = y - W.dot(self.p)
         self.error = error = error - np.minimum(np.maximum(error, -dead_zone), dead_zone)
         # A joint within its dead zone tells nothing, however long it stays there.
         W = W * (error != 0)[:, None]
         self._WP = W.dot(self.P)
         S = self._WP.dot(W.T)
-        S.ravel()[:: len(R) + 1] += R
-        self.variance = S.diagonal().copy()
-        factor, self._inverse, failed = dposv(S, _identity(len(R)))
+        self.variance = S.ravel()[:: len(y) + 1]
+        self.variance += self._R
+        self._factor, self._inverse, failed = dposv(S, _identity(len(y)))
         if failed:
             raise FloatingPointError("its covariance is not positive definite")
-        distance = error.dot(self._inverse).dot(error)
-        self.nis = distance / len(R)
-        self.cost = distance + sum(map(math.log, (factor.diagonal() ** 2 / R).tolist()))
+        self._distance = error.dot(self._inverse).dot(error)
+        self.nis = self._distance / len(y)
 
     def nis_along(self, column: Vector) -> float:
         """The chi-square, with one degree of freedom, of the part of the error that is a multiple of it."""

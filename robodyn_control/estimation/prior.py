@@ -68,20 +68,23 @@ class Prior:
             indices[regressor.viscous.start : regressor.rotor.stop], indices[regressor.load_friction]
         ]
 
-    def project(self, p: Vector, P: Matrix) -> None:
-        """Move ``p`` in the metric of P towards what is possible, by one plane of each kind of constraint.
-
-        The last link is a body whose payload is no heavier than the arm can carry.
-        Friction and rotors are not negative, and friction is no less at rest than in motion. The other
-        links, which change slowly, take turns.
+    def keep_positive(self, p: Vector, P: Matrix) -> None:
+        """Move ``p`` in the metric of P, so that friction and rotors are not negative, and friction is no
+        less at rest than in motion. One call meets the worst constraint of each kind.
         """
-        regressor, last = self._regressor, self._regressor.last_link
+        regressor = self._regressor
         if p[i := self._positive[p[self._positive].argmin()]] < 0 < P[i, i]:
             p -= P[i] * (p[i] / P[i, i])
         stiction = p[regressor.stribeck].reshape(len(STRIBECK_SPEEDS), -1).sum(axis=0)
         if stiction[joint := stiction.argmin()] < 0:
             curves = slice(regressor.stribeck.start + joint, regressor.stribeck.stop, len(stiction))
             _meet(p, P, curves, np.ones(len(STRIBECK_SPEEDS)), 0.0)
+
+    def keep_rigid(self, p: Vector, P: Matrix) -> None:
+        """Likewise, so that the last link is a body whose payload is no heavier than the arm can carry. The
+        other links, which change slowly, take turns.
+        """
+        regressor, last = self._regressor, self._regressor.last_link
         self._link = (self._link + LINK_PARAMETERS) % regressor.links.stop
         for link in (slice(self._link, self._link + LINK_PARAMETERS), last):
             _meet(p, P, link, tightest_constraint(p[link]), 0.0)

@@ -5,16 +5,14 @@ from scipy.linalg import block_diag
 
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.estimation.innovation import Innovation
-from robodyn_control.estimation.kalman import KalmanFilter, Measurement
+from robodyn_control.estimation.kalman import NIS_LIMIT, KalmanFilter, Measurement
 from robodyn_control.robot.regressor import GearedRegressor
 
 _WANDERING, _STEADY = 0.3, 0.03
 """How far a push drifts in one second, as a share of the strongest. Only against a steady one does a
 payload's inertia count as evidence."""
-_SETTLING = 0.3
-"""Seconds in which a push that fits becomes steady. A new payload is learnt meanwhile."""
-_MISFIT = 2.0
-"""The NIS at which a push wanders again."""
+NEW = 0.35
+"""Seconds in which the error from a new payload decays. A push that fits becomes steady meanwhile."""
 
 
 class PushFilter(KalmanFilter):
@@ -49,10 +47,10 @@ class PushFilter(KalmanFilter):
         p, pushed = self.p[:-3], self.force.dot(jacobian)
         (W, y, R, dead_zone), load = innovation.measured_for(p, self._regressor, pushed)
         slope = p[self._regressor.load_friction] * innovation.gears.direction * np.sign(load)
-        drift = _STEADY + (_WANDERING - _STEADY) * np.exp(-self._fitted / _SETTLING)
+        drift = _STEADY + (_WANDERING - _STEADY) * np.exp(-self._fitted / NEW)
         self.P[-3:, -3:] += (drift * self._strongest) ** 2 * dt * np.eye(3)
         W = np.hstack((W, -(1 + slope)[:, None] * jacobian.T))
         self.predict(Measurement(W, y - slope * pushed, R, dead_zone))
-        self._fitted = (self._fitted + dt) * (self.nis < _MISFIT)
+        self._fitted = (self._fitted + dt) * (self.nis < NIS_LIMIT / 2)
         self.torque = pushed - self.error
         self.correct()

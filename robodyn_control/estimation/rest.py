@@ -8,14 +8,12 @@ from robodyn_control.arrays import Vector
 from robodyn_control.estimation.innovation import Gears
 from robodyn_control.estimation.kalman import Measurement
 from robodyn_control.estimation.prior import FRICTION, LOAD_FRICTION
-from robodyn_control.scales import AT_REST, ON_PATH
+from robodyn_control.scales import AT_REST, ON_PATH, TRANSIENT
 from robodyn_control.tracking import Tracking
 from robodyn_control.tuning import Tuning
 
 _STICTION = 1.5
 """Times its sliding friction: the most that a gear holds at rest."""
-_RISE = 0.5
-"""Seconds in which a hand builds up its push. An integral winds through the friction more slowly."""
 
 
 class RestTest:
@@ -58,7 +56,8 @@ class RestTest:
             self._side = np.sign(now - before) * pushed
             if pushed.any():
                 return before - now
-        due = not earlier or abs(tracking.time - earlier[-1][0]) > _RISE
+        # An integral winds through the friction more slowly than a hand pushes.
+        due = not earlier or abs(tracking.time - earlier[-1][0]) > TRANSIENT
         if due and (gears.stuck > 0.5).all() and np.abs(tracking.error).max() < ON_PATH:
             earlier.append((tracking.time, measurement))
         return None

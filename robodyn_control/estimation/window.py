@@ -1,7 +1,6 @@
 """Motion and torque averaged over the same short window, so that the dynamics still relate them."""
 
-from functools import cache
-from typing import NamedTuple
+from functools import cache, cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,47 +13,72 @@ SEGMENTS = 9
 """Stretches of a window, each with one velocity: short enough for a reversal, and longer than one count."""
 _LENGTH = 3.0
 """In units of 1 / bandwidth. A window averages out a 17-bit encoder's counts and a gear's first mode."""
-_SLIDING = 0.05
-"""A joint that may have stuck for less than this share of a window slid all through it."""
 
 
-class Average(NamedTuple):
-    """Weighted means over one window."""
-
-    q: Vector
-    qd: Vector
-    qdd: Vector
-    torque: Vector
-    torque_rate: Vector
-    planned_rate: Vector
-    seconds: float
-    positions: Matrix
-    """(steps, joints), in the middle of each step."""
-    weights: Vector
-    """Of each step. Their sum is 1."""
-    velocities: Matrix
-    """(segments, joints)."""
-    shares: Vector
-    """The weight of each segment."""
-    jitter: Vector
-    """The standard deviation that the encoder's noise gives a segment's velocity."""
-    signs: Matrix
-    """Of each segment's velocity; 0 where the joint may have stuck."""
-    stuck: Vector
-    """The share of the window in which it may have."""
-
-    @property
-    def slid(self) -> Mask:
-        """The joints that slid all through the window."""
-        return self.stuck < _SLIDING
-
-
-class Window:
-    """The last ``length`` steps, which need not be equally long. A gap empties it.
+class Average:
+    """Weighted means over one window, of its ``rows``: time, position, torque and planned torque.
 
     The weight is sin^2, which vanishes at both ends with its slope. So the mean acceleration follows by
     parts from the positions, and nothing is differentiated twice.
+
+    Attributes:
+        weights: Of each step. Their sum is 1.
+        positions: (steps, joints), in the middle of each step.
     """
+
+    def __init__(self, rows: Matrix, joints: int) -> None:
+        times, positions, torques = rows[:, 0], rows[:, 1 : joints + 1], rows[1:, joints + 1 :]
+        self._dt, self._dq = dt, dq = times[1:] - times[:-1], positions[1:] - positions[:-1]
+        self.seconds = float(times[-1] - times[0])
+        frequency = 2 * np.pi / self.seconds
+        angle = (times[1:] - dt / 2 - times[0]) * frequency
+        weight = 1 - np.cos(angle)
+        total = weight.dot(dt)
+        weight, slope = weight / total, np.sin(angle) * (frequency / total)
+        self.weights, self.positions = weight * dt, positions[1:] - dq / 2
+        self.q, self.qd, drift = self.weights.dot(self.positions), weight.dot(dq), slope.dot(dt)
+        self.qdd = drift * self.qd - slope.dot(dq)
+        torque = self.weights.dot(torques)
+        rate = drift * torque - (slope * dt).dot(torques)
+        self.torque, self.torque_rate, self.planned_rate = torque[:joints], rate[:joints], rate[joints:]
+
+    @cached_property
+    def shares(self) -> Vector:
+        """The weight of each segment."""
+        return np.add.reduceat(self.weights, _edges(len(self._dt)))
+
+    @cached_property
+    def velocities(self) -> Matrix:
+        """(segments, joints)."""
+        edges = _edges(len(self._dt))
+        return np.add.reduceat(self._dq, edges) / np.add.reduceat(self._dt, edges)[:, None]
+
+    @cached_property
+    def jitter(self) -> Vector:
+        """The standard deviation that the encoder's noise gives a segment's velocity."""
+        # A third difference holds no motion to speak of, and 20 times the variance of white noise.
+        rough = self._dq[2:] - 2 * self._dq[1:-1] + self._dq[:-2]
+        variance = np.einsum("ij,ij->j", rough, rough) / (20 * len(rough))
+        return np.sqrt(2 * variance) * (SEGMENTS / self.seconds)
+
+    @cached_property
+    def signs(self) -> Matrix:
+        """Of each segment's velocity; 0 where the joint may have stuck."""
+        return np.sign(self.velocities) * (np.abs(self.velocities) > CREEP + 2 * self.jitter)
+
+    @cached_property
+    def stuck(self) -> Vector:
+        """The share of the window in which it may have."""
+        return self.shares.dot(self.signs == 0)
+
+    @cached_property
+    def slid(self) -> Mask:
+        """The joints that slid all through the window, but for a segment at either end."""
+        return self.stuck < self.shares[1]
+
+
+class Window:
+    """The last ``length`` steps, which need not be equally long. A gap empties it."""
 
     def __init__(self, tuning: Tuning) -> None:
         self._tuning, self._joints, self.length, self._time = tuning, tuning.robot.joints, 0, 0.0
@@ -85,31 +109,10 @@ class Window:
         self._count += 1
 
     def average(self) -> Average:
-        steps, n = self.length, self._joints
-        end = (self._count - 1) % (steps + 1) + steps + 2
-        rows = self._rows[end - steps - 1 : end]
-        changes = rows[1:, : n + 1] - rows[:-1, : n + 1]
-        dt, dq, seconds = changes[:, 0], changes[:, 1:], float(rows[-1, 0] - rows[0, 0])
-        angle = (rows[1:, 0] - rows[0, 0] - dt / 2) * (2 * np.pi / seconds)
-        weight, slope = 1 - np.cos(angle), np.sin(angle)
-        total = weight.dot(dt)
-        qd = weight.dot(dq) / total
-        qdd = (qd * slope.dot(dt) - slope.dot(dq)) * (2 * np.pi / seconds / total)
-        weight *= dt / total
-        positions, torques = rows[1:, 1 : n + 1] - dq / 2, rows[1:, n + 1 :]
-        torque = weight.dot(torques)
-        rate = (slope * dt).dot(torque - torques) * (2 * np.pi / seconds / total)
-        edges = _edges(steps)
-        spans = np.add.reduceat(changes, edges)
-        # A third difference holds no motion to speak of, and 20 times the variance of white noise.
-        rough = dq[2:] - 2 * dq[1:-1] + dq[:-2]
-        jitter = np.sqrt(np.square(rough).sum(axis=0) * (2 / 20 / len(rough))) * (len(edges) / seconds)
-        velocities, shares = spans[:, 1:] / spans[:, :1], np.add.reduceat(weight, edges)
-        signs = np.sign(velocities) * (np.abs(velocities) > CREEP + 2 * jitter)
-        motion = positions, weight, velocities, shares, jitter, signs, shares.dot(signs == 0)
-        return Average(weight.dot(positions), qd, qdd, torque[:n], rate[:n], rate[n:], seconds, *motion)
+        end = (self._count - 1) % (self.length + 1) + self.length + 2
+        return Average(self._rows[end - self.length - 1 : end], self._joints)
 
 
 @cache
 def _edges(steps: int) -> NDArray[np.intp]:
-    return np.unique(np.arange(SEGMENTS) * steps // SEGMENTS)
+    return np.arange(SEGMENTS) * steps // SEGMENTS

@@ -10,14 +10,12 @@ from robodyn_control.laws.migration import with_mimic_links
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
 from robodyn_control.robot.regressor import Regressor
-from robodyn_control.scales import AT_REST
+from robodyn_control.scales import AT_REST, SIGMAS
 from robodyn_control.tracking import Tracking
 from robodyn_control.tuning import Tuning
 
 _PULL = 2.0
 """Times Lambda: the speed, for each unit of error, that decides the direction of friction near a reversal."""
-_DEAD_ZONE = 4.0
-"""In units of the encoder's noise."""
 
 
 class ModelBased(Law):
@@ -58,7 +56,7 @@ class ModelBased(Law):
         """
         _, qd_d, qdd_d = tracking.reference
         direction = np.tanh((qd_d + self.tuning.lead * qdd_d) / self.reversal_speed) * (self.direction != 0)
-        off = np.abs(tracking.error) > _DEAD_ZONE * tracking.noise
+        off = np.abs(tracking.error) > SIGMAS * tracking.noise
         if not np.count_nonzero(off):
             return self.regressor.ordinary(tracking.q, qd_d, qdd_d, direction)
         qd, qd_r = np.where(off, tracking.qd, qd_d), np.where(off, tracking.qd_r, qd_d)

@@ -156,9 +156,9 @@ class LawStore:
             self._checkpoints[self.name].append(state)
             self._foreign.pop(self.name, None)
 
-    def commit(self, name: str) -> None:
-        """Make the law's present state the only one to return to."""
-        if name in self._laws:
+    def commit(self, name: str = "") -> None:
+        """Make a law's present state the only one to return to; by default the running law's."""
+        if (name := name or self.name) in self._laws:
             with self._guard(name):
                 self._checkpoints[name] = deque([self._state(name)], maxlen=_CHECKPOINTS)
 
@@ -177,7 +177,7 @@ class LawStore:
         if state is not None:
             with self._guard(self.name):
                 self.law.restore(state)
-                self.commit(self.name)
+                self.commit()
 
     def states(self) -> dict[str, Arrays]:
         """Each law's state, or its checkpoint where the state is not finite or cannot be had."""
@@ -255,7 +255,7 @@ class LawStore:
     def return_to_model(self, model: Model | None) -> None:
         with self._guard(self.name):
             self.law.set_model(model)
-        self.commit(self.name)
+        self.commit()
 
     def report(self, message: str) -> None:
         """Tell the user of a failure, once for each law. The message begins with the law's name."""

@@ -3,12 +3,13 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.interpolate import CubicSpline
 
-from robodyn_control.arrays import Arrays, Matrix, Vector
+from robodyn_control.arrays import Arrays, Mask, Matrix, Vector
 from robodyn_control.learning.trial import Trial, worse
 from robodyn_control.models.stored import Stored, nest
-from robodyn_control.signals import STEP, interpolate, rms, steps
+from robodyn_control.signals import STEP, interpolate, rms, smooth_unbiased, steps
 
 BEFORE, AFTER = 0.8, 0.4
 """Seconds around a goal that its arrays cover too."""
@@ -26,12 +27,25 @@ _NEAR_PATH, _NEAR_DURATION = 0.15, 0.12
 _BETTER = 0.98
 """Of the best error. A smaller gain is no proof that more command has reduced it."""
 _SPREAD = 0.3
-"""Of the best error, which is the luckiest of several runs: how far another lies above it by chance."""
+"""Of a run's error: how far that of another lies above it by chance."""
 _STRIKES = 4
 """Runs in a row with no gain, after which learning stops. By then the gain has halved."""
 _GROWTH = 4.0
 """A correction that has paid may grow to this many times its size: from noise to a payload's sag in three."""
 _SIGNATURE = np.linspace(0, 1, 33)
+
+
+def iterate(w: Matrix, step: Matrix, smoothing: float, share: Vector | float = 1.0) -> Matrix:
+    """The rule of iterative learning, Q(w + gain step), with that ``share`` of the gain.
+
+    Q is a zero-phase low-pass, without which the command grows rougher from run to run.
+    """
+    return smooth_unbiased(w + share * GAIN * step, smoothing)
+
+
+def spoilt(error: ArrayLike, rival: ArrayLike) -> Mask:
+    """Where a run is so much worse than a ``rival`` one that nothing is learnt from it."""
+    return worse(error, rival, _SPREAD * np.asarray(rival))
 
 
 def window(duration: float) -> Vector:
@@ -113,7 +127,7 @@ class KnownGoal:
         ends, resumes = (learning & (strikes >= _STRIKES)), (~learning & (strikes >= _STRIKES))
         # The best run is old, and was made with another model, so one as good that has just run stays.
         kept = better | (ends & ~worse(error, best))
-        back = ~better & ~resumes & (ends | ~learning | worse(error, best, _SPREAD * best))
+        back = ~better & ~resumes & (ends | ~learning | spoilt(error, best))
         record = np.where(kept, self.correction, self.best)
         step = np.sqrt(np.square(self.correction - self.best).mean(axis=0))
         paid = better & (worse(best, error) | (best - error > step / _GROWTH))

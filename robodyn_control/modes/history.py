@@ -10,10 +10,8 @@ import numpy as np
 
 from robodyn_control.arrays import Mask, Matrix, Vector
 from robodyn_control.files import write_table
+from robodyn_control.scales import JOB
 from robodyn_control.tracking import Setpoint
-
-SECONDS = 10.0
-"""Enough for a fault log to show what led up to the fault."""
 
 
 class Samples(NamedTuple):
@@ -33,10 +31,10 @@ class Samples(NamedTuple):
 
 
 class History:
-    """The last ``SECONDS``, in a ring. It grows rather than drop a sample from ``needed_since`` on."""
+    """The last ``JOB`` seconds, in a ring. It grows rather than drop a sample from ``needed_since`` on."""
 
     def __init__(self, joints: int, rate: float) -> None:
-        self._size = self._usual = round(SECONDS * rate)
+        self._size = self._usual = round(JOB * rate)
         self.needed_since = math.inf
         self._times, self._learnable = np.zeros(self._size), np.zeros(self._size, bool)
         self._rows = np.zeros((self._size, 6 * joints))
@@ -76,7 +74,7 @@ class History:
         return self.snapshot(self._held - earlier + 1)
 
     def snapshot(self, count: int | None = None) -> Samples:
-        """A copy of the last ``count`` samples, or of the last ``SECONDS``."""
+        """A copy of the last ``count`` samples, or of the last ``JOB`` seconds."""
         count = min(self._held, self._usual if count is None else count)
         rows = np.arange(self._count - count, self._count) % self._size
         position, torque, reference, *further = np.hsplit(self._rows.take(rows, axis=0), 6)

@@ -25,6 +25,7 @@ from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
 from robodyn_control.safety import contact
 from robodyn_control.safety.verdict import Fault, Monitor, Signals, Verdict
+from robodyn_control.scales import JOB
 from robodyn_control.tracking import Tracking
 from robodyn_control.tuning import Tuning
 
@@ -39,8 +40,8 @@ WINDOW = 0.25
 """Seconds over which slow effects are judged: three periods of the slowest oscillation of a loop."""
 _WINDOWS_PER_CHECKPOINT = 4
 """One second. Copying a state in every window would cost more than a roll-back loses."""
-_COMPARED, _TRIED = 10.0, 3.0
-"""Seconds before a new model, for the hardest part of a task; and after it, for the blend and a move."""
+_TRIED = 3.0
+"""Seconds in which a new model is compared with the last job: its blend, and a move."""
 _HARDER_MOVE = 2.5
 """By this much a faster move than any before can raise the feedback by itself."""
 NEGLIGIBLE = 0.005
@@ -62,7 +63,7 @@ class LawMode(Mode):
         self._spare: KalmanEstimator | None = None
         self._blind = ""
         self._rollbacks = 0
-        self._efforts: deque[float] = deque(maxlen=round(_COMPARED / WINDOW))
+        self._efforts: deque[float] = deque(maxlen=round(JOB / WINDOW))
         """The feedback of each window, as a share of the effort limit."""
         self._trial: Trial | None = None
         """That of a new model, against ``_previous_model``, until ``_trial_end``."""
@@ -172,9 +173,7 @@ class LawMode(Mode):
             self.tuning.backoff = verdict.backoff
             self._configure()
         if verdict.contact and not before.contact and self.laws.estimator:
-            self.laws.commit(
-                self.laws.name
-            )  # Its estimate is from just before, so no roll-back goes further.
+            self.laws.commit()  # Its estimate is from just before, so no roll-back goes further.
         super()._react(verdict, before)
         if self._fault:
             return

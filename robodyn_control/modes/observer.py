@@ -12,21 +12,16 @@ from robodyn_control.errors import ParameterError
 from robodyn_control.parameters import Parameters
 from robodyn_control.robot import Robot
 from robodyn_control.safety.verdict import Fault
+from robodyn_control.scales import COUNT, FAR, ROUNDING, SLIDING
 from robodyn_control.tracking import Setpoint, Tracking
 from robodyn_control.tuning import Tuning
 
 CONFIRMATIONS = 3
-"""Samples in a row that must agree before a jump is accepted."""
-_RECOVERY = 100
-"""Distinct stamps in a row after which a coarse clock is trusted again."""
-_LARGEST = 1e9
-"""No position, velocity or acceleration in SI units comes near this."""
-_LATEST = 1e12
-"""Seconds. A stamp in nanoseconds is past this."""
+"""Samples in a row that must agree before a jump, or the size of a count, is accepted."""
+_LARGEST = 1e12
+"""No time or motion in SI units comes near this. A stamp in nanoseconds passes it."""
 
-# A sample is an outlier when it is further from the prediction than the sum of these three explains.
-_ALLOWANCE = 1e-3
-"""Radians: about one count of a coarse encoder."""
+# A sample is an outlier when it is further from the prediction than a count and these two explain.
 _SPREADS = 6.0
 """Mean innovations. Gaussian noise passes this about once in a million samples."""
 _ACCELERATION = 50.0
@@ -36,17 +31,11 @@ _SPREAD_MEMORY = 0.02
 """The mean innovation is that of about fifty samples."""
 _STALE_SECONDS = 0.05
 """A position that repeats for longer than a driver stalls is a joint that has stopped."""
-_LARGEST_SLIP = 0.05
-"""Radians, beyond twice the velocity limit's worth, that a confirmed position may lie from the last."""
 _VELOCITY_MEMORY, _BIAS_MEMORY = 0.1, 0.012
 """Seconds over which a reported velocity is compared with the positions, and corrected by them."""
-_VELOCITY_TOLERANCE = 0.02
-"""rad/s, and a tenth of the speed, by which the two may differ."""
 
-_FINEST, _COARSEST = 2e-6, 2 * np.pi / 1000
-"""Radians: above the rounding of a single-precision angle, and a 10-bit encoder."""
-_REPEATS = 3
-"""Times that the least step must be seen. One could be a jump."""
+_COARSEST = 2 * np.pi / 1000
+"""Radians: a count of a 10-bit encoder."""
 _NOISE = 0.02
 """Of the effort limit, rms: what a joint's friction takes up."""
 
@@ -70,7 +59,7 @@ class StampClock:
         self.proposed = 0.0
         self._coarse = self._warned = False
         self._stamp = self._stray = math.nan
-        self._repeats = self._distinct = self._strays = 0
+        self._repeats = self._strays = 0
 
     def restart(self, stamp: float) -> None:
         self.proposed = self._stamp = stamp
@@ -84,9 +73,8 @@ class StampClock:
         if step > 0 and abs(stamp - self.proposed) <= timeout:
             if self._repeats:
                 self._share = min(self._period, step / (self._repeats + 1))
+            self._coarse &= self._repeats > 0
             self._stamp, self._repeats, self._strays = stamp, 0, 0
-            self._distinct += 1
-            self._coarse &= self._distinct < _RECOVERY
             self.proposed = stamp if stamp > self.proposed else self.proposed + self._share / 2
             return Tick.NEXT
         follows = stamp >= self._stray and (stamp > self.proposed) == (self._stray > self.proposed)
@@ -99,7 +87,7 @@ class StampClock:
     def _repeated(self) -> Tick:
         self._repeats += 1
         if self._repeats >= CONFIRMATIONS:
-            self._coarse, self._distinct = True, 0
+            self._coarse = True
             if not self._warned:
                 self._warned = True
                 self._report("states repeat their stamp, so time is counted at one period for each state")
@@ -147,7 +135,7 @@ class MotionFilter:
     def update(self, position: Vector, velocity: Vector | None, dt: float) -> Reading:
         moved = self.nearest(position - self.position)
         innovation = np.abs(moved - dt * self.velocity)
-        gate = _SPREADS * self.spread + (_ALLOWANCE + _ACCELERATION * dt * (dt + self.smoothing))
+        gate = _SPREADS * self.spread + (COUNT + _ACCELERATION * dt * (dt + self.smoothing))
         if not self._moved:
             gate += 2 * dt * self._robot.velocity_limit
         if np.count_nonzero(innovation > gate):
@@ -170,7 +158,7 @@ class MotionFilter:
         """Accept an outlier only when the next samples agree with it."""
         if not moved[outlying].any():
             return Reading.UNCONFIRMED if dt < _STALE_SECONDS else Reading.GOOD
-        possible = _LARGEST_SLIP + 2 * dt * self._robot.velocity_limit
+        possible = FAR + 2 * dt * self._robot.velocity_limit
         self._outliers = self._outliers + 1 if np.all(np.abs(moved - self._outlier) <= possible) else 1
         self._outlier = moved
         if self._outliers < CONFIRMATIONS:
@@ -185,7 +173,7 @@ class MotionFilter:
             return moved
         self._reported = velocity
         self._mismatch += travel - moved - min(1.0, dt / _VELOCITY_MEMORY) * self._mismatch
-        tolerance = gate + _VELOCITY_MEMORY * (_VELOCITY_TOLERANCE + 0.1 * np.abs(velocity))
+        tolerance = gate + _VELOCITY_MEMORY * (SLIDING + 0.1 * np.abs(velocity))
         if np.count_nonzero(np.abs(self._mismatch) > tolerance):
             self._sensor_agrees = False
             self._report("the reported velocities disagree with the positions, so they are estimated instead")
@@ -209,10 +197,10 @@ class Quantisation:
     def measure(self, positions: Matrix) -> None:
         """Second differences of readings are whole counts. Noise or exact angles give ever smaller ones."""
         steps = np.abs(positions[2:] - 2 * positions[1:-1] + positions[:-2])
-        steps[~(steps > _FINEST)] = np.inf
+        steps[~(steps > 2 * ROUNDING)] = np.inf
         least = np.minimum(self._least, steps.min(axis=0, initial=np.inf))
         self._seen = self._seen * (least > 0.99 * self._least) + (steps < 1.01 * least).sum(axis=0)
-        self._least, self.resolution = least, least * (self._seen >= _REPEATS)
+        self._least, self.resolution = least, least * (self._seen >= CONFIRMATIONS)
         self._half, tuning = self.resolution / 2, self._tuning
         rate = self.resolution / np.sqrt(12) / (tuning.latency - tuning.lead + tuning.period)
         excess = np.square(tuning.damping * rate / (_NOISE * tuning.effort_scale))
@@ -277,7 +265,7 @@ class Observer(MotionFilter):
         self, stamp: float, position: ArrayLike, velocity: ArrayLike | None
     ) -> tuple[Observation, Fault | None]:
         q = np.array(position, float)
-        if not q.size or not abs(stamp) < _LATEST or not _sane(self._shaped(q, "position")):
+        if not q.size or not abs(stamp) < _LARGEST or not _sane(self._shaped(q, "position")):
             return self._skip()
         qd = optional_vector(velocity, len(q))
         if not self.started:
@@ -311,10 +299,12 @@ class Observer(MotionFilter):
 
     def standing(self) -> Tracking:
         """The arm at rest on its reference, where it is now."""
-        q, zero, weight = self.position, self._zero, self.gravity(self.position)
-        return Tracking(
-            self.time, Setpoint(q, zero, zero), q, zero, zero, zero, zero, zero, weight, weight, zero
-        )
+        return self.on_path(Setpoint(self.position, self._zero, self._zero))
+
+    def on_path(self, reference: Setpoint) -> Tracking:
+        """An arm that follows ``reference`` with no error."""
+        (q, v, a), zero, weight = reference, self._zero, self.gravity(reference.position)
+        return Tracking(self.time, reference, q, v, zero, zero, v, a, weight, weight, zero)
 
     def track(self, reference: Setpoint, applied: Vector) -> Tracking:
         """The last usable state beside ``reference``. The torque ``applied`` led to it."""
@@ -333,21 +323,10 @@ class Observer(MotionFilter):
         if dt:
             jerk = (self._latency * last.jerk + qdd_d - last.reference.acceleration) / (dt + self._latency)
         correction, self._rate = self._slope * error, rate
-        self.last = Tracking(
-            time=self.time,
-            reference=reference,
-            q=q,
-            qd=qd_d + rate if counts else self.velocity,
-            error=error,
-            s=rate + correction,
-            qd_r=qd_d - correction,
-            qdd_r=qdd_d - self._slope * rate,
-            gravity=self.gravity(q),
-            applied=applied,
-            jerk=jerk,
-            noise=self.spread,
-            resolution=counts.resolution if counts else 0.0,
-        )
+        s, qd_r, qdd_r = rate + correction, qd_d - correction, qdd_d - self._slope * rate
+        qd, resolution = (qd_d + rate, counts.resolution) if counts else (self.velocity, 0.0)
+        motion = self.time, reference, q, qd, error, s, qd_r, qdd_r
+        self.last = Tracking(*motion, self.gravity(q), applied, jerk, self.spread, resolution)
         return self.last
 
     def checked(self, reference: Setpoint) -> Setpoint | None:

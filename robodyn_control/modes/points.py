@@ -12,6 +12,7 @@ from robodyn_control.modes.messages import Points, State
 from robodyn_control.modes.observer import Observation
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
+from robodyn_control.scales import JOB
 from robodyn_control.tracking import Tracking
 from robodyn_control.trajectories.buffer import TrajectoryBuffer
 
@@ -19,10 +20,9 @@ PAST = 0.2
 """Seconds of the path behind the present that stay in the buffer, since points may start in the past."""
 _LEAD = 0.1
 """Seconds. Long enough for points to reach the stock controller before their time, if the node keeps up."""
-_LONGEST_LEAD, _LEAD_MEMORY = 1.0, 10.0
-"""Seconds. The lead grows by the node's worst recent lateness, up to half of a window of points."""
-_STATE_TIMEOUT = 2.0
-"""Seconds. The loop is closed elsewhere, so a gap does no harm until the points run out."""
+HORIZON = 2.0
+"""Seconds that a window of points covers, and so how long the arm moves on if this process is lost. The loop
+is closed elsewhere, so a shorter gap in the states does no harm."""
 
 
 class PointsMode(Mode):
@@ -38,14 +38,14 @@ class PointsMode(Mode):
     @classmethod
     def declarations(cls) -> tuple[Parameter, ...]:
         return tuple(
-            replace(each, default=_STATE_TIMEOUT) if each.name == "limits.state_timeout" else each
+            replace(each, default=HORIZON) if each.name == "limits.state_timeout" else each
             for each in super().declarations()
         )
 
     @property
     def lead(self) -> float:  # type: ignore[override]
-        """The stock controller has gone on during the backlog, so a change to that part would be a step."""
-        return self._backlog + min(_LEAD + self._lateness, _LONGEST_LEAD)
+        """The stock controller has gone on during the backlog, and the node may be late again."""
+        return self._backlog + min(_LEAD + self._lateness, HORIZON / 2)
 
     def reset(self) -> None:
         if self.started:
@@ -74,7 +74,7 @@ class PointsMode(Mode):
     def _keep_time(self, state: State) -> None:
         """Allow for a node that is late. Half of the usual lead covers the wait for a batch of states."""
         dt, self._backlog = self.observer.dt, state.backlog
-        self._lateness = max(state.backlog + dt - _LEAD / 2, self._lateness * math.exp(-dt / _LEAD_MEMORY))
+        self._lateness = max(state.backlog + dt - _LEAD / 2, self._lateness * math.exp(-dt / JOB))
 
     def _command(self, state: State, tracking: Tracking) -> Points | Vector | None:
         if state.superseded:

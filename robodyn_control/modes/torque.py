@@ -17,14 +17,13 @@ from robodyn_control.robot import Robot
 from robodyn_control.safety.oscillation import fitted
 from robodyn_control.safety.reactions import Floating, brake_arm
 from robodyn_control.safety.verdict import Fault, Signals
+from robodyn_control.scales import TRANSIENT
 from robodyn_control.tracking import Setpoint, Tracking
 from robodyn_control.trajectories.spline import Spline
 from robodyn_control.tuning import INTEGRAL_GAIN, LONGEST_STEP, Backoff, Tuning, gear_twist
 
 LONGEST_BRAKING = 2.0
 """Seconds after which a release stops waiting for the reference to come to rest."""
-SETTLING = 0.3
-"""Seconds more, for the arm to catch up with its reference."""
 _COUNTED = 35
 """States in which the encoders' resolution is looked for: all of them at first, and then once in a window."""
 _LOAD_MEMORY = 1.7
@@ -88,7 +87,7 @@ class TorqueMode(LawMode):
         if not self.releasing:
             super().release()
             braking = min(max(self.buffer.end - self.time, 0.0), LONGEST_BRAKING)
-            self._braking_cycles = math.ceil((braking + SETTLING) * self.parameters["rate"])
+            self._braking_cycles = math.ceil((braking + TRANSIENT) * self.parameters["rate"])
 
     def abandon(self) -> Vector:
         super().abandon()

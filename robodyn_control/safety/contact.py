@@ -14,7 +14,7 @@ from robodyn_control.estimation.kalman import NIS_LIMIT
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot.dynamics import RigidBody
 from robodyn_control.safety.verdict import OK, Fault, Signals, TorqueMonitor, Verdict
-from robodyn_control.scales import AT_REST
+from robodyn_control.scales import AT_REST, REVERSAL, TRANSIENT, UNNOTICED
 
 CONTACT = "contact"
 """The fault's kind."""
@@ -38,8 +38,8 @@ NO_FLOATING = replace(_REACTION, choices=("report", "stop"))
 
 _THRESHOLD = 30.0
 """Of the innovation's squared Mahalanobis distance. Cogging and elastic gears alone reach half of this."""
-_RELEASE, _RELEASE_SECONDS = 1 / 3, 0.1
-"""A contact ends below this share of the threshold, for longer than a joint takes to reverse."""
+_RELEASE = 1 / 3
+"""A contact ends once it has been below this share of the threshold for longer than a reversal."""
 _FRICTION_DRIFT = 0.05
 """Of a joint's friction, as a standard deviation. Warming up may add three before the estimate follows."""
 _PAYLOAD_SIGMAS = 3.0
@@ -48,12 +48,6 @@ _ADVANCE, _RETREAT = 0.25, 0.05
 """Of Lambda e. A pushed arm returns faster than the first, or is driven back faster than the second."""
 _SEEN_WITHIN = 0.2
 """Seconds. A load that friction hides at rest shows this soon in the next move."""
-_PATIENCE = 1.0
-"""Seconds before a warning that contact cannot be seen: longer than the first look at an effort reading."""
-_BLOCKED_SECONDS = 0.06
-"""Longer than a pushed arm takes to turn round."""
-_BLOCKED_ERROR = 2e-4
-"""Radians. Less may be the encoder's counts, or a joint that sticks."""
 
 
 class ContactMonitor(TorqueMonitor):
@@ -86,7 +80,7 @@ class ContactMonitor(TorqueMonitor):
         if estimator is None or (innovation := estimator.innovation) is None:
             self.restart(now, tracking.q)
             return OK
-        change, detected = estimator.change, now - self._felt < _RELEASE_SECONDS
+        change, detected = estimator.change, now - self._felt < REVERSAL
         if change is None:
             if np.abs(tracking.reference.velocity).max() < AT_REST:
                 self._rested = now
@@ -107,7 +101,7 @@ class ContactMonitor(TorqueMonitor):
         carried = change and change.cause is Cause.PAYLOAD and not change.new_payload and self._came_at_rest
         clean = bool(carried) or (change is None and self._felt < now)
         fault = self._fault(estimator, innovation, _OUTCOMES[reaction]) if reaction in _OUTCOMES else None
-        adapt = now - self._free < _BLOCKED_SECONDS
+        adapt = now - self._free < REVERSAL
         return Verdict(fault, adapt=adapt, clean=clean, settled=False, contact=True)
 
     @cached_property
@@ -122,8 +116,8 @@ class ContactMonitor(TorqueMonitor):
         return Fault(CONTACT, message, True, outcome=outcome, push=(innovation.position, torque))
 
     def _warn(self, now: float, warning: str) -> Verdict:
-        """Say once that the reaction which was asked for cannot happen."""
-        if warning == self._warning or now - self._armed <= _PATIENCE:
+        """Say once that the reaction which was asked for cannot happen, unless the start is the cause."""
+        if warning == self._warning or now - self._armed <= 2 * TRANSIENT:
             return OK
         self._warning = warning
         return Verdict(message=warning)
@@ -146,7 +140,7 @@ class ContactMonitor(TorqueMonitor):
             return False
         along = innovation.torque / (np.linalg.norm(innovation.torque) or 1.0)
         displaced, speed = along.dot(error), along.dot(innovation.velocity) / self.tuning.slope
-        return bool(displaced > _BLOCKED_ERROR and -_ADVANCE * displaced < speed < _RETREAT * displaced)
+        return bool(displaced > UNNOTICED and -_ADVANCE * displaced < speed < _RETREAT * displaced)
 
 
 def least_seen(estimator: KalmanEstimator, scale: float) -> Vector:

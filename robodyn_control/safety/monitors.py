@@ -13,7 +13,7 @@ from robodyn_control.robot.dynamics import RigidBody
 from robodyn_control.safety.contact import ContactMonitor
 from robodyn_control.safety.oscillation import OscillationMonitor
 from robodyn_control.safety.verdict import OK, Fault, Monitor, Signals, TorqueMonitor, Verdict
-from robodyn_control.scales import AT_REST, ON_PATH
+from robodyn_control.scales import AT_REST, FAR, JOB, ON_PATH, REVERSAL, TRANSIENT
 from robodyn_control.tuning import VELOCITY_LIMIT, Tuning, given_or, top_speed
 
 PARAMETERS = (
@@ -32,33 +32,25 @@ PARAMETERS = (
     ),
 )
 
-_FAR = 0.05
-"""Radians, or a few centimetres at the tip. A drift of less than this stops no arm."""
 _SPEED_MARGIN = 1.2
 """Of the velocity limit: a spline and a servo's overshoot each add a few percent."""
 _SATURATED_SECONDS = 0.2
 """Longer than the peak of an acceleration lasts."""
-_BEYOND, _ACHIEVED = 5.0, 10.0
-"""Times the rms error of these last seconds. Its peak would be that of the first moments of learning."""
+_BEYOND = 5.0
+"""Times the rms error of the last job. Its peak would be that of the first moments of learning."""
 _RETURN = 5.0
 """Time constants of the error that an arm gets to return to its path, once it is no longer held."""
 
 # Torques are shares of each drive's effort limit.
 _BREAKAWAY, _LOAD_FRICTION = 0.3, 0.4
 """More than friction can hold from one direction to the other, and the share of a gear's load that adds."""
-_REVERSAL = 3.5
+_LEARNT_FRICTION = 3.5
 """Times a learnt friction, if that gives more: both directions, each with a stiction not yet learnt."""
-_DIVERGENCE = 0.2
-"""What feedback may exceed twice the net torque by, so that noise at rest trips nothing."""
 _SETTLED = 0.1
 """Below this much feedback, a law's state is good enough to return to."""
 
-_FROZEN_TRAVEL, _FROZEN_SECONDS = 0.01, 0.08
-"""Further and longer than a joint sticks at a reversal."""
-_HELD_SECONDS = 0.1
-"""Longer than most joints stick at a reversal."""
-_TRANSIENT = 0.5
-"""Seconds for which a push or a payload's step disturbs the loop."""
+_FROZEN_TRAVEL = 0.01
+"""Radians: further than a reference goes while its joint sticks at a reversal."""
 
 
 class LimitMonitor(Monitor):
@@ -78,8 +70,8 @@ class LimitMonitor(Monitor):
         margin = given["limits.position_margin"]
         lower, upper = robot.lower - margin, robot.upper + margin
         lower, upper = (
-            np.where(start < lower, start - _FAR, lower),
-            np.where(start > upper, start + _FAR, upper),
+            np.where(start < lower, start - FAR, lower),
+            np.where(start > upper, start + FAR, upper),
         )
         velocity, error = (
             given_or(given["limits.velocity"], velocity),
@@ -103,7 +95,7 @@ class SaturationMonitor(TorqueMonitor):
     """A lasting saturation pauses learning, and stops an arm that strays far beyond its usual error."""
 
     def restart(self, time: float, position: Vector) -> None:
-        self._errors: deque[Vector] = deque(maxlen=round(_ACHIEVED / self.period))
+        self._errors: deque[Vector] = deque(maxlen=round(JOB / self.period))
         self._began, self._last, self._returned = time, -math.inf, -math.inf
         self._bound: Vector | None = None
 
@@ -121,9 +113,9 @@ class SaturationMonitor(TorqueMonitor):
         if held := now - self._began > _SATURATED_SECONDS:
             self._returned = now + _RETURN / self.tuning.slope
         if self._bound is None:  # The last errors before a saturation are already part of it.
-            earlier = [0 * error, *list(self._errors)[: -round(_TRANSIENT / self.period)]]
+            earlier = [0 * error, *list(self._errors)[: -round(TRANSIENT / self.period)]]
             achieved = np.sqrt(np.square(earlier).mean(axis=0))
-            self._bound = np.maximum(_BEYOND * achieved, np.abs(self._at_onset) + _FAR)
+            self._bound = np.maximum(_BEYOND * achieved, np.abs(self._at_onset) + FAR)
         error = np.abs(error)
         strays = error > self._bound
         strays &= self.parameters["limits.tracking_error"] == 0
@@ -180,7 +172,7 @@ class StallMonitor(TorqueMonitor):
         # until it moves, although the roll-back takes its torque away.
         push = np.minimum(np.abs(share - self._rest_torque), 2 * np.abs(share))
         self._push = np.maximum(push, self._push * self._held) * ~free
-        self._held = (self._push > _BREAKAWAY) & (now - self._rest_time > _HELD_SECONDS)
+        self._held = (self._push > _BREAKAWAY) & (now - self._rest_time > REVERSAL)
         if self._push.max() < _SETTLED and now >= self._returned:
             return OK
         if held := bool(self._held.any()):
@@ -194,9 +186,10 @@ class StallMonitor(TorqueMonitor):
             self._rest_torque + self._body.gravity(tracking.q) / scale
         )
         if signals.estimator and signals.estimator.innovation:
-            breakaway = np.maximum(breakaway, _REVERSAL * signals.estimator.innovation.gears.friction / scale)
+            learnt = signals.estimator.innovation.gears.friction
+            breakaway = np.maximum(breakaway, _LEARNT_FRICTION * learnt / scale)
         frozen = (self._push > breakaway) & (np.abs(tracking.reference.velocity) > AT_REST)
-        frozen &= tracking.time - self._frozen_time > np.where(self._touched, _TRANSIENT, _FROZEN_SECONDS)
+        frozen &= tracking.time - self._frozen_time > np.where(self._touched, TRANSIENT, REVERSAL)
         frozen &= np.abs(tracking.q - tracking.error - self._frozen_reference) > _FROZEN_TRAVEL
         message = (
             f"{self.names(frozen)} does not move with its reference: a frozen encoder or a blocked joint"
@@ -214,18 +207,17 @@ class DivergenceMonitor(TorqueMonitor):
         if signals.torque is None or signals.feedback is None:
             return OK
         now = signals.tracking.time
-        blend, self._time = min(1.0, (now - self._time) / _TRANSIENT), now
+        blend, self._time = min(1.0, (now - self._time) / TRANSIENT), now
         # Under a clamp, the torque says nothing of what the motion needs.
-        shares = (
-            np.abs((signals.feedback * (not signals.saturated), signals.torque)) / self.tuning.effort_scale
-        )
-        self._means += blend * (shares - self._means)
-        feedback, total = self._means
-        if feedback.max() < _SETTLED:
+        sizes = np.abs((0 * signals.feedback if signals.saturated else signals.feedback, signals.torque))
+        self._means += blend * (sizes - self._means)
+        feedback, total = self._means / self.tuning.effort_scale
+        if max(feedback.tolist()) < _SETTLED:
             return OK
-        opposed = feedback > 2 * total + _DIVERGENCE
+        if not (opposed := feedback > 2 * (total + _SETTLED)).any():
+            return Verdict(settled=False)
         message = f"the law tracks worse than plain feedback on {self.names(opposed)}"
-        return Verdict(Fault("growing_error", message, False) if opposed.any() else None, settled=False)
+        return Verdict(Fault("growing_error", message, False), settled=False)
 
 
 MONITORS: tuple[type[Monitor], ...] = (

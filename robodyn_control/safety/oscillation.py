@@ -13,6 +13,7 @@ import numpy as np
 
 from robodyn_control.arrays import Mask, Matrix, Vector
 from robodyn_control.safety.verdict import OK, Fault, Signals, TorqueMonitor, Verdict, joint_list
+from robodyn_control.scales import TRANSIENT
 from robodyn_control.tuning import NOMINAL_BANDWIDTH, Backoff, Tuning
 
 OSCILLATION = "oscillation"
@@ -31,8 +32,6 @@ _GROWING, _SUSTAINED = 3, 6
 """Half periods that show ringing if each is larger than the last, or if they merely do not decay."""
 _SCATTER = 1.15
 """The ratio by which noise may set two swings, or two frequencies, apart."""
-_LASTING = 0.5
-"""Seconds of violent swings that count however irregular they are. A knock has died away by then."""
 _BY_FEEDBACK = 0.4
 """Of a swing of the torque. A law's own feedback terms at most double that of K_D."""
 
@@ -113,7 +112,7 @@ class Detector:
         self._errors = Peaks(_SWING / scale / (2 if followed else 1))
         self._torques = Peaks(_VIOLENT * tuning.effort_scale)
         self._violent_since, self._saturated_at = np.zeros(len(scale)), -math.inf
-        self._feedback: deque[Vector | None] = deque(maxlen=round(_LASTING / tuning.period))
+        self._feedback: deque[Vector | None] = deque(maxlen=round(TRANSIENT / tuning.period))
 
     def add(self, signals: Signals) -> Ringing | None:
         """Take one cycle."""
@@ -163,7 +162,7 @@ class Detector:
         turns = self._torques.turns[joint]
         if len(turns) < 2 or now - turns[-2][0] > _LONGEST:
             self._violent_since[joint] = now
-        if now - self._violent_since[joint] < _LASTING:
+        if now - self._violent_since[joint] < TRANSIENT:
             return None
         half, whole = np.abs(np.diff(turns, axis=0)).mean(axis=0)
         feedback = [each[joint] for each in self._feedback if each is not None]
@@ -172,7 +171,7 @@ class Detector:
             joints=self._torques.swings(now - _LONGEST) > 0,
             frequency=np.pi / half,
             swing=driven * self._scale[joint] / self._tuning.damping[joint],
-            saturated=self._saturated_at > now - _LASTING,
+            saturated=self._saturated_at > now - TRANSIENT,
             by_law=driven < _BY_FEEDBACK * whole,
         )
 
@@ -274,7 +273,9 @@ class OscillationMonitor(TorqueMonitor):
         again = any(step.is_like(earlier) for step, _ in steps for earlier in self._restored_from)
         # A swing that outlasts a step with no clamp to hold it is seldom the loop's own.
         ended_by_one = not vibration and len(steps) == 1 and rest[0].growing
-        if again or ended_by_one or any(step.saturated for step in rest):
+        # Where the latency costs a quarter turn, damping drives a swing, and inertia resists any other.
+        driven = any(step.frequency * self.tuning.latency > np.pi / 2 for step, _ in steps)
+        if again or ended_by_one or driven or any(step.saturated for step in rest):
             self._full = (self._full or steps[0][1]) if self._were_quiet else None
             return Verdict(message="the loop itself rang, so the gains stay lowered: check delay and inertia")
         self._restored_from = [step for step, _ in steps]

@@ -9,14 +9,12 @@ from robodyn_control.robot import Robot
 from robodyn_control.tracking import Setpoint
 from robodyn_control.trajectories.joining import brake
 from robodyn_control.trajectories.spline import Spline, move_time
-from robodyn_control.tuning import Tuning, top_speed
+from robodyn_control.tuning import NOMINAL_BANDWIDTH, Tuning, top_speed
 
 _HARDER = 2.0
 """Where robodyn closes the loop, a fault brakes at this many times the acceleration limit."""
 _CLEARANCE = 0.02
 """Radians, or about a centimetre at the tip: enough for plain feedback to overcome the joints' friction."""
-_FIRM = 30.0
-"""Rad/s. Below this bandwidth the feedback is too soft for that, and the clearance grows as K_P falls."""
 _QUICKEST = 0.3
 """Seconds. A quicker retreat would be a jolt of its own."""
 
@@ -45,7 +43,8 @@ def give_way(robot: Robot, braking: Spline, shift: Vector) -> Spline:
 def clearing(apart: Vector, push: Vector, tuning: Tuning | None) -> Vector:
     """The least shift along a contact's ``push`` that clears it, for a pose that is ``apart`` from it."""
     along = push / (np.linalg.norm(push) or 1.0)
-    softness = (_FIRM / tuning.bandwidth) ** 2 if tuning and tuning.closes_loop else 1.0
+    # Softer feedback needs more room to overcome the friction.
+    softness = (NOMINAL_BANDWIDTH / tuning.bandwidth) ** 2 if tuning and tuning.closes_loop else 1.0
     clearance = _CLEARANCE * min(max(softness, 1.0), 2.0)
     return along * max(clearance - along.dot(apart), 0.0)
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from robodyn_control.arrays import Arrays, Matrix, Vector
 from robodyn_control.estimation.change import Change
 from robodyn_control.laws.store import LawStore
-from robodyn_control.learning.trial import Trial
+from robodyn_control.learning.trial import Probation, Trial
 from robodyn_control.models import Model
 from robodyn_control.modes.feedforward.blocks import ROWS, Blocks, LoopBlock
 from robodyn_control.modes.feedforward.loop_fit import INTEGRAL, LoopEstimate, P
@@ -17,6 +17,7 @@ from robodyn_control.modes.feedforward.repeated_effort import RepeatedEffort
 from robodyn_control.modes.history import History
 from robodyn_control.modes.law_mode import NEGLIGIBLE
 from robodyn_control.modes.observer import Observer
+from robodyn_control.scales import TRANSIENT
 from robodyn_control.signals import STEP, derivative
 from robodyn_control.trajectories.spline import Spline
 from robodyn_control.tuning import Tuning
@@ -26,16 +27,12 @@ _SPANS, _SPAN = 3, 0.3
 _MOST_HELD, _HELD_SECONDS = 0.25, 20.0
 """What is left to the integral: a share of the effort limit, and its time constant in motion. The effort
 needs room below its clamp, and the integral would kick the arm if another sender dropped ours."""
-_RECOVERY = 1.0
-"""Seconds that the stock integral takes to unwind after a push."""
 _KNOCK = 0.12
 """Seconds. A knock passes for a payload while it lasts, and for the estimator's window after that."""
 LOAD_SLEW = 0.3
 """Seconds in which a new payload's torque comes on. Much less would add to the PID's ringing."""
 _COMPARED = 6
 """Blocks in one comparison: about a move, since errors vary tenfold within one."""
-_FIRST_PAUSE = 60.0
-"""Seconds of motion before adaptation is tried again. It doubles each time, so trials cost ever less."""
 
 
 class Adaptation:
@@ -46,13 +43,8 @@ class Adaptation:
     def __init__(
         self, tuning: Tuning, observer: Observer, history: History, laws: LawStore, events: deque[str]
     ) -> None:
-        self._tuning, self._observer, self._history, self._laws, self._events = (
-            tuning,
-            observer,
-            history,
-            laws,
-            events,
-        )
+        self._tuning, self._observer, self._history = tuning, observer, history
+        self._laws, self._events = laws, events
         self.blocks = Blocks(history, tuning.robot.joints, tuning.period, observer.nearest)
         self.rollbacks = 0
         self.reading = ReadingCheck(tuning)
@@ -71,11 +63,11 @@ class Adaptation:
     @property
     def running(self) -> bool:
         """Whether the law's torque is changing as it learns."""
-        return self._laws.law.feeds_forward and self.reading.agrees and self._pause <= 0
+        return self._laws.law.feeds_forward and self.reading.agrees and self._probation.over
 
     def begin(self) -> None:
         """The law, or its state, is new: that is now what a roll-back returns to."""
-        self._trial, self._pause, self._next_pause = Trial(), 0.0, _FIRST_PAUSE
+        self._trial, self._probation = Trial(), Probation()
         self._start: Arrays | None = None
         self._first_model: Model | None = None
         self._left: list[Vector] = []
@@ -140,8 +132,9 @@ class Adaptation:
             self._check(block)
         if inertia is None:
             return
-        fit, self._pause = self.reading.gains, self._pause - ROWS * STEP
-        if fit and self.running and self._start is not None and pushed + _RECOVERY < STEP * block.rows[0]:
+        fit, unwound = self.reading.gains, pushed + 2 * TRANSIENT < STEP * block.rows[0]
+        self._probation.since += ROWS * STEP
+        if fit and self.running and self._start is not None and unwound:
             self._judge(block, fit, inertia)
         # On a repeat, the integral keeps its load: iterative learning would undo a hand-over.
         if not (fit and self._repeating and block.learnable and self.repeats.learn(block, fit, inertia)):
@@ -180,7 +173,8 @@ class Adaptation:
         self._trial = self._trial.after(running, rivals, NEGLIGIBLE / 5)
         if not self._trial.passing:
             self._roll_back()
-            self._trial, self._pause, self._next_pause = Trial(), self._next_pause, 2 * self._next_pause
+            self._trial = Trial()
+            self._probation.fail()
             self._events.append(
                 "what was learnt made tracking worse, and was taken back: check the effort reading"
             )

@@ -15,7 +15,7 @@ import numpy as np
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.estimation.least_squares import Normal
 from robodyn_control.modes.feedforward.blocks import OWN, ROWS, LoopBlock, leaky_sum
-from robodyn_control.scales import AT_REST
+from robodyn_control.scales import AT_REST, JOB, SIGMAS
 from robodyn_control.signals import STEP, derivative, smooth
 from robodyn_control.tuning import Tuning
 
@@ -26,12 +26,8 @@ SMOOTHING = 0.015
 """Seconds. It passes a PID's bandwidth, and leaves a fifth of the noise of a reading at 500 Hz."""
 _LAGS = np.array([0, 1, 2, 3, 5, 8, 12, 16])
 """In steps."""
-_MEMORY = 10.0
-"""Seconds of motion: several reversals of every joint."""
 _LEAST_CHANGE = 2e-4
 """Of the effort limit in one step: about what noise gives. A quieter block gets no more weight."""
-_CLEARLY = 16.0
-"""A longer lag must fit better by this much in twice the log-likelihood: four standard deviations."""
 _CHANGED = 6.0
 """Standard deviations that show new gains. Chance gives four now and then, in an hour of blocks."""
 _CORRELATED = 5.0
@@ -104,7 +100,7 @@ class LoopFit:
         table = np.concatenate([changes[OWN, :, :-1] * self._spread, readings], axis=-1)
         table = leaky_sum(table, self._level)
         self._level, table = table[-1], table / size[:, None]
-        keep = 1 - ROWS * STEP / _MEMORY
+        keep = 1 - ROWS * STEP / JOB
         self._products = keep * self._products + np.einsum("rja,rjb->jab", table, table)
         self._count = keep * self._count + ROWS
         return self._solve()
@@ -117,7 +113,7 @@ class LoopFit:
         unexplained = self._products.diagonal(axis1=1, axis2=2)[:, n:] - np.sum(explained, axis=1)
         variance = np.maximum(unexplained / max(self._count - _CORRELATED * n, self._count / 4), 1e-4)
         costs = np.log(variance).sum(axis=0) * self._count / _CORRELATED
-        best = int(np.argmax(costs < costs.min() + _CLEARLY))
+        best = int(np.argmax(costs < costs.min() + SIGMAS**2))
         fits = [
             (Normal(each.gram, each.moment[:, best]) * (1 / _CORRELATED / noise)).solve(np.ones(n))
             for each, noise in zip(normals, variance[:, best], strict=True)

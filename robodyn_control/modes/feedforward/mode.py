@@ -18,22 +18,22 @@ from robodyn_control.laws.wavelet import WaveletPlus
 from robodyn_control.models.stored import Stored
 from robodyn_control.modes.cycle import Mode
 from robodyn_control.modes.feedforward.adaptation import LOAD_SLEW, Adaptation
+from robodyn_control.modes.feedforward.loop_fit import SMOOTHING
 from robodyn_control.modes.feedforward.repeated_effort import RepeatedEffort
 from robodyn_control.modes.law_mode import LawMode
 from robodyn_control.modes.messages import Points, State, Status
-from robodyn_control.modes.points import PAST, PointsMode
+from robodyn_control.modes.points import HORIZON, PAST, PointsMode
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
 from robodyn_control.safety import contact
 from robodyn_control.safety.verdict import Fault, Signals
-from robodyn_control.signals import STEP, derivative, interpolate, smooth_unbiased
+from robodyn_control.scales import FAR, SIGMAS
+from robodyn_control.signals import STEP, derivative, interpolate, smooth_unbiased, steps
 from robodyn_control.tracking import Setpoint, Tracking
 from robodyn_control.trajectories.joining import brake, rejoin
 from robodyn_control.trajectories.spline import Spline
 from robodyn_control.tuning import gear_twist, merged
 
-HORIZON = 2.0
-"""Seconds that a window of points covers, and so how long the arm moves on if this process is lost."""
 REFRESH = HORIZON / 6
 """Seconds between windows while anything changes. This process may freeze for the rest of one, unfelt."""
 _LATE = "this node was late with the stock controller's points: give it more CPU, or real-time priority"
@@ -46,15 +46,10 @@ _LEARN_REPEATS = Parameter(
     "",
     "In feed-forward mode, learn the effort of a path that comes again.",
 )
-_DISAGREEMENT = 0.03
-"""Radians between the stock controller's reference and ours that timing alone cannot explain."""
 _SATURATED = 0.99
 """Of the effort limit. A reading of a clamped torque is never exact."""
 _STRAINED = 0.25
 """Of the effort limit. With no reading, a stock integral that leaves this much to PD has surely run out."""
-_TWIST_SMOOTHING, _TWIST_ROWS = 0.015, 12
-"""Seconds, and the rows that this filter reaches to each side. A step in the path's acceleration is one in
-the twist, which the motors could not follow."""
 
 
 class FeedforwardMode(PointsMode, LawMode):
@@ -145,7 +140,7 @@ class FeedforwardMode(PointsMode, LawMode):
     def _begin_law(self) -> None:
         """An integral that was saved in torque mode would be added to the stock controller's own."""
         self.laws.reset()
-        self.laws.commit(self.laws.name)
+        self.laws.commit()
         self._adaptation.begin()
         self._choose_estimator(afresh=True)
 
@@ -197,7 +192,7 @@ class FeedforwardMode(PointsMode, LawMode):
         """Stop where the stock controller is, if it has left the path."""
 
         def agrees(position: Vector) -> bool:
-            return bool(np.abs(self.observer.nearest(reference - position)).max() <= _DISAGREEMENT)
+            return bool(np.abs(self.observer.nearest(reference - position)).max() <= FAR)
 
         if agrees(expected):
             return
@@ -300,7 +295,7 @@ class FeedforwardMode(PointsMode, LawMode):
         now, loaded, elastic = state.time, self._adaptation.load_is_new(), self.tuning.elastic
         if now < self._due and self.changed == math.inf and not loaded:
             return None
-        first, margin = math.floor(now / STEP) - 2, _TWIST_ROWS * elastic
+        first, margin = math.floor(now / STEP) - 2, 2 * steps(SIGMAS * SMOOTHING) * elastic
         begin, end = STEP * first, STEP * (first - 1) + HORIZON
         path = self.buffer.spline
         path = path.since(begin - PAST).then(brake(self.robot, path.at(end)).delayed(end))
@@ -334,8 +329,8 @@ class FeedforwardMode(PointsMode, LawMode):
         self._times, self._efforts_sent, self._twists_sent, self.changed = times, effort, twist, math.inf
         settled = self.buffer.end < begin + HORIZON / 2 and np.allclose(effort[-1], wanted[-1])
         self._due = now + (HORIZON / 2 if settled and not self._adaptation.running else REFRESH)
-        if elastic:  # The whole window is known, so this filter has no phase.
-            angle = smooth_unbiased(twist, _TWIST_SMOOTHING)
+        if elastic:  # A step in acceleration is one in the twist, which the motors could not follow.
+            angle = smooth_unbiased(twist, SMOOTHING)
             motion = np.array([angle, rate := derivative(angle), derivative(rate)])
             motion[1:, -1] = 0
             self._twist, points = Spline.through(times, Setpoint(*motion)), Setpoint(*(points + motion))
@@ -354,10 +349,7 @@ class FeedforwardMode(PointsMode, LawMode):
         return efforts[int(row)] + share * (efforts[min(int(row) + 1, last)] - efforts[int(row)])
 
     def _on_path(self, reference: Setpoint) -> Tracking:
-        (q, v, a), zero = reference, self._zero
-        tracking = Tracking(
-            self.time, reference, q, v, zero, zero, v, a, self.observer.gravity(q), zero, zero
-        )
+        tracking = self.observer.on_path(reference)
         tracking.applied_is_command = self._reading.is_command
         return tracking
 

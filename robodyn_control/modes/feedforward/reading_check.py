@@ -6,7 +6,7 @@ from robodyn_control.arrays import Mask, Vector
 from robodyn_control.modes.feedforward.blocks import OWN, ROWS, LoopBlock
 from robodyn_control.modes.feedforward.loop_fit import GAIN, WEIGHT, LoopEstimate, LoopFit, P
 from robodyn_control.safety.verdict import joint_list
-from robodyn_control.scales import AT_REST
+from robodyn_control.scales import AT_REST, JOB, SIGMAS
 from robodyn_control.signals import STEP
 from robodyn_control.tuning import Tuning
 
@@ -22,8 +22,6 @@ _LEAST_MOTION = 1.25
 """Seconds: five blocks, or a few times as many rows as the fit has coefficients."""
 _MOST_MOTION = 3.0
 """Seconds after which a reading of the right sign is used although its scale is still open."""
-_SIGMAS = 4.0
-"""Standard deviations that count as certain. The fit's own are rough."""
 _LOWEST, _HIGHEST = 0.65, 1.5
 """Readings of one Nm. A model learnt from one that is further off removes less than half of the error."""
 _LATEST = 0.025
@@ -33,8 +31,6 @@ _IMPOSSIBLE = 2.0
 _FLAT, _BELOW_LIMIT = 0.08, 0.85
 """A reading that stays exactly at its peak for this many seconds of motion, and is below this share of the
 effort limit, is clamped. Nearer the limit, the torque itself is."""
-_CLAMP_MEMORY = 10.0
-"""Seconds of motion for which a clamp still counts, since only some moves reach it."""
 
 
 class ReadingCheck:
@@ -88,7 +84,8 @@ class ReadingCheck:
             return
         if block.moves:
             self._motion += ROWS * STEP
-            self._clamped_until[self._flat(block)] = self._motion + _CLAMP_MEMORY
+            # A clamp counts for a while, since only some moves reach it.
+            self._clamped_until[self._flat(block)] = self._motion + JOB
             self.fit = self._loop.add(block)
             # A reading that has not agreed yet may have given wrong gains.
             self.gains = self.gains.improved_by(self.fit) if self.gains and self.agrees else self.fit
@@ -176,11 +173,11 @@ class ReadingCheck:
 
 
 def _above(estimate: tuple[Vector, Vector], bound: float) -> Mask:
-    return estimate[0] - _SIGMAS * estimate[1] > bound
+    return estimate[0] - SIGMAS * estimate[1] > bound
 
 
 def _below(estimate: tuple[Vector, Vector], bound: float) -> Mask:
-    return estimate[0] + _SIGMAS * estimate[1] < bound
+    return estimate[0] + SIGMAS * estimate[1] < bound
 
 
 def _smaller(estimate: tuple[Vector, Vector], bound: float) -> Mask:

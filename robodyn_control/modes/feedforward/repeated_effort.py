@@ -14,17 +14,16 @@ from numpy.typing import NDArray
 from scipy.ndimage import convolve1d
 
 from robodyn_control.arrays import Arrays, Matrix, Vector
-from robodyn_control.learning.repeats import GAIN
+from robodyn_control.learning.repeats import GAIN, iterate, spoilt
 from robodyn_control.models.stored import Stored
 from robodyn_control.modes.feedforward.blocks import OWN, ROWS, LoopBlock, leaky_sum
 from robodyn_control.modes.feedforward.loop_fit import LoopEstimate, P
-from robodyn_control.scales import AT_REST, SLIDING
+from robodyn_control.scales import AT_REST, COUNT, SIGMAS, SLIDING
 from robodyn_control.signals import (
     LEAST_SMOOTHING,
     STEP,
     derivative,
     rms,
-    smooth_unbiased,
 )
 from robodyn_control.trajectories.spline import Spline
 
@@ -34,15 +33,10 @@ RING = 512
 """Rows that are kept of what was planned: a window of points with its braking, and two blocks."""
 _SPAN = 0.08
 """Seconds. A place on the path is its position, and its travel in this time before and after."""
-_NEAR, _NEAR_SHARE = 1e-3, 0.1
-"""Two places are the same within this many radians, plus this share of their travel."""
+_NEAR = 0.1
+"""Two places are the same within a count, plus this share of their travel."""
 _LARGEST_STEP, _LARGEST = 0.01, 0.1
 """Of the effort limit. The first bounds what a push in one run can leave in the next."""
-_WORSE = 1.3
-"""A run with this many times the error of the model alone is disturbed, or w has begun to do harm. Either way
-nothing is learnt, w is halved, and the gain falls until runs are good again."""
-_LEAST_GAIN = 0.1
-"""The gain rises by a share of itself, so from here a few dozen good runs restore it."""
 _ONSET = np.hanning(11)[1:-1] / 5
 """The slope of W in each step. An error that sticking has left is removed in this time."""
 _KEPT = 0.98
@@ -60,8 +54,8 @@ class RepeatedEffort:
     def __init__(self, limit: Vector) -> None:
         self._limit, joints = limit, len(limit)
         self._places, self._effort = np.zeros((CAPACITY, 3 * joints)), np.zeros((CAPACITY, joints))
-        self._squares, self._gain, self._plain = np.zeros((3, CAPACITY))
-        """Each place's squared length and gain, and its error under the model alone: NaN until known."""
+        self._squares, self._plain = np.zeros((2, CAPACITY))
+        """Each place's squared length, and its error under the model alone: NaN until known."""
         self._planned, self._found = np.zeros((RING, 3 * joints)), np.full(RING, np.nan)
         """Each recent point's place, and where between two kept rows it lies."""
         self._integral = np.zeros(joints)
@@ -83,22 +77,14 @@ class RepeatedEffort:
         places, found = self._planned[block.rows % RING], self._found[block.rows % RING]
         cause = self._cause(block, fit, inertia)
         if (known := np.isfinite(found[OWN])).any():
-            rows, error, w = (
-                np.rint(found[OWN][known]).astype(np.intp),
-                rms(block.error[OWN]),
-                self._at(found),
-            )
+            rows, w = np.rint(found[OWN][known]).astype(np.intp), self._at(found)
             # The error of one block comes from those before it too, so the level is that of a longer stretch.
-            self._level += 0.5 * (error - self._level)
+            self._level += 0.5 * (rms(block.error[OWN]) - self._level)
             self._plain[rows] = np.where(np.isnan(self._plain[rows]), self._level, self._plain[rows])
-            gain = self._gain[rows].mean()
-            if self._level > _WORSE * self._plain[rows].mean():
-                self._gain[rows] = max(0.7 * gain, _LEAST_GAIN)
-                wanted: Matrix = w / 2
-            else:
-                self._gain[rows] = min(1.05 * gain, GAIN)
-                step = (-gain * cause).clip(-_LARGEST_STEP * self._limit, _LARGEST_STEP * self._limit)
-                wanted = smooth_unbiased(_KEPT * w + step, LEAST_SMOOTHING)
+            step = (-cause).clip(-_LARGEST_STEP * self._limit / GAIN, _LARGEST_STEP * self._limit / GAIN)
+            wanted = iterate(_KEPT * w, step, LEAST_SMOOTHING)
+            # The run was disturbed, or w has begun to do harm.
+            wanted = w / 2 if spoilt(self._level, self._plain[rows].mean()) else wanted
             self._spread(found[OWN][known], (wanted - w)[OWN][known])
         # What was kept since this block was planned must not be kept twice.
         new = places[OWN][~known & (_travel(places[OWN]) > 0)]
@@ -115,7 +101,7 @@ class RepeatedEffort:
         self._integral = integral[ROWS - 1]
         feedback = fit.feedback(block._replace(error=error, integral=integral - STEP * error / 2))
         p, spread = fit.sum_of(P)
-        return (derivative(derivative(error)).dot(inertia) - feedback) * sliding * (p > 4 * spread)
+        return (derivative(derivative(error)).dot(inertia) - feedback) * sliding * (p > SIGMAS * spread)
 
     def state(self) -> Arrays:
         rows = np.arange(max(self._count - CAPACITY, 0), self._count) % CAPACITY
@@ -133,7 +119,7 @@ class RepeatedEffort:
     def _keep(self, places: Matrix, effort: Matrix | float) -> None:
         rows = (self._count + np.arange(len(places))) % CAPACITY
         self._places[rows], self._effort[rows] = places, effort
-        self._squares[rows], self._gain[rows], self._plain[rows] = np.square(places).sum(axis=1), GAIN, np.nan
+        self._squares[rows], self._plain[rows] = np.square(places).sum(axis=1), np.nan
         self._count += len(places)
 
     def _find(self, places: Matrix) -> Vector:
@@ -150,7 +136,7 @@ class RepeatedEffort:
         other = sides[apart.argmin(axis=0), np.arange(len(rows))]
         along, offset = kept[other] - kept[rows], places - kept[rows]
         share = ((offset * along).sum(axis=1) / (np.square(along).sum(axis=1) + 1e-30)).clip(0, 1)
-        near = np.linalg.norm(offset - share[:, None] * along, axis=1) < _NEAR + _NEAR_SHARE * travel[moving]
+        near = np.linalg.norm(offset - share[:, None] * along, axis=1) < COUNT + _NEAR * travel[moving]
         found[moving[near]] = (rows + share * (other - rows))[near]
         return found
 

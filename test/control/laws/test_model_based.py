@@ -146,5 +146,6 @@ def test_the_window_recovers_a_parabola_from_uneven_steps():
     times = 1e-3 * (np.arange(100) + np.random.default_rng(0).uniform(-0.3, 0.3, 100))
     for t in times:
         window.append(t, np.array([2 * t + 1.5 * t**2]), np.array([7.0]))
-    _, qd, qdd, torque, *_ = window.average()
+    mean = window.average()
+    qd, qdd, torque = mean.qd, mean.qdd, mean.torque
     assert (qd[0], qdd[0], torque[0]) == pytest.approx((2 + 3 * (times[39] + times[99]) / 2, 3, 7), rel=2e-3)

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from robodyn_control import State, load_robot, make_mode
 from robodyn_control.errors import ModelError, ParameterError, TrajectoryError
 from robodyn_control.models import Model
-from robodyn_control.modes.feedforward import HORIZON
+from robodyn_control.modes.points import HORIZON
 from robodyn_control.tracking import Setpoint
 from robodyn_control.trajectories.spline import Spline
 
