@@ -15,6 +15,8 @@ AT_REST = 1e-3
 """Rad/s. A reference that is slower is at rest: a settling estimate of the gears' twist adds less to it."""
 CREEP, SLIDING = 0.004, 0.02
 """Rad/s. A joint below the first may be stuck, and one above the second surely slides."""
+STICTION = 1.5
+"""Times its sliding friction: the most that a gear holds at rest."""
 
 REVERSAL = 0.08
 """Seconds: longer than most joints stick as they turn round."""

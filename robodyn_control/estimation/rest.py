@@ -8,12 +8,9 @@ from robodyn_control.arrays import Vector
 from robodyn_control.estimation.innovation import Gears
 from robodyn_control.estimation.kalman import Measurement
 from robodyn_control.estimation.prior import FRICTION, LOAD_FRICTION
-from robodyn_control.scales import AT_REST, ON_PATH, TRANSIENT
+from robodyn_control.scales import AT_REST, ON_PATH, STICTION, TRANSIENT
 from robodyn_control.tracking import Tracking
 from robodyn_control.tuning import Tuning
-
-_STICTION = 1.5
-"""Times its sliding friction: the most that a gear holds at rest."""
 
 
 class RestTest:
@@ -46,13 +43,13 @@ class RestTest:
             friction = np.maximum(
                 friction, FRICTION * tuning.effort_scale + LOAD_FRICTION * np.abs(gears.load)
             )
-            self.band = tuning.parameters["contact.threshold"] * _STICTION * friction
+            self.band = tuning.parameters["contact.threshold"] * STICTION * friction
             before, now = (each.y - each.W.dot(p) for each in (earlier[0][1], measurement))
             # A joint may swing from one end of its friction to the other, about the model's own error.
             centre = before - before.clip(-friction, friction)
             change = np.minimum(np.abs(now - before), np.abs(now - centre))
             # A joint that has begun to slip holds less, so a push lasts until it is within sliding friction.
-            pushed = change > self.band / np.where(np.sign(now - before) == self._side, _STICTION, 1)
+            pushed = change > self.band / np.where(np.sign(now - before) == self._side, STICTION, 1)
             self._side = np.sign(now - before) * pushed
             if pushed.any():
                 return before - now

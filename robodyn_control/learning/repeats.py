@@ -1,4 +1,4 @@
-"""Recognises a goal that comes again, and keeps the best correction for it, in bounded memory."""
+"""Iterative learning: its rule, and the best correction for each goal that comes again, in bounded memory."""
 
 from dataclasses import dataclass, field, replace
 
@@ -20,8 +20,6 @@ MAX_GOALS, MAX_SAMPLES = 48, 30_000
 GAIN = 0.6
 """The share of a run's error that is learnt. It converges while the inverse is off by less than threefold."""
 
-_GAIN_DECAY = 0.75
-"""The gain falls after each run that is no better, which averages noise over more runs."""
 _NEAR_PATH, _NEAR_DURATION = 0.15, 0.12
 """Shares of a path's own spread and duration. Further apart, reversals no longer coincide."""
 _BETTER = 0.98
@@ -29,18 +27,18 @@ _BETTER = 0.98
 _SPREAD = 0.3
 """Of a run's error: how far that of another lies above it by chance."""
 _STRIKES = 4
-"""Runs in a row with no gain, after which learning stops. By then the gain has halved."""
+"""Runs in a row with no gain, after which learning stops. As many far worse ones start it again."""
 _GROWTH = 4.0
 """A correction that has paid may grow to this many times its size: from noise to a payload's sag in three."""
 _SIGNATURE = np.linspace(0, 1, 33)
 
 
-def iterate(w: Matrix, step: Matrix, smoothing: float, share: Vector | float = 1.0) -> Matrix:
-    """The rule of iterative learning, Q(w + gain step), with that ``share`` of the gain.
+def iterate(w: Matrix, step: Matrix, smoothing: float) -> Matrix:
+    """The rule of iterative learning, Q(w + gain step).
 
     Q is a zero-phase low-pass, without which the command grows rougher from run to run.
     """
-    return smooth_unbiased(w + share * GAIN * step, smoothing)
+    return smooth_unbiased(w + GAIN * step, smoothing)
 
 
 def spoilt(error: ArrayLike, rival: ArrayLike) -> Mask:
@@ -80,12 +78,8 @@ class KnownGoal:
     best: Matrix
     """The correction of the best run so far."""
     best_error: Vector
-    gain: Vector
-    """Zero once learning has stopped."""
-    learnt: Vector
-    """The share of a constant error that ``correction`` holds by now."""
     strikes: Vector
-    """Runs in a row that were no better than the best; once learning has stopped, that were far worse."""
+    """Runs in a row that were no better than the best; beyond ``_STRIKES``, that were far worse."""
     first_error: Vector
     radius: Vector
     """The trust region: how large a correction the arm has been seen to answer."""
@@ -96,12 +90,16 @@ class KnownGoal:
     def first(cls, duration: float, path: Matrix) -> "KnownGoal":
         """A goal that has not run yet."""
         none, zero = np.zeros_like(path), np.zeros_like(path[0])
-        return cls(duration, 0, 0, path, path, path, none, none, zero, zero + GAIN, zero, zero, zero, zero)
+        return cls(duration, 0, 0, path, path, path, none, none, zero, zero, zero, zero)
+
+    @property
+    def learning(self) -> Mask:
+        return self.strikes < _STRIKES
 
     @property
     def progress(self) -> str:
         """``learning``; ``converged`` below the first run's error; or ``stopped`` with no gain."""
-        if self.trial.passing and self.gain.any():
+        if self.trial.passing and self.learning.any():
             return "learning"
         gained = worse(np.linalg.norm(self.first_error), np.linalg.norm(self.best_error))
         return "converged" if gained and self.trial.passing else "stopped"
@@ -118,13 +116,13 @@ class KnownGoal:
 
         Args:
             error: Each joint's rms error in that run.
-            proposed: The next correction, by the learning rule with ``gain``. A joint that was clearly worse
-                than at its best ignores it, and goes back to that best.
+            proposed: The next correction, by the learning rule. A joint that was clearly worse than at its
+                best ignores it, and goes back to that best.
         """
-        best, learning = self.best_error, self.gain > 0
+        best, learning = self.best_error, self.learning
         better = learning & (error < _BETTER * best) | (self.runs == 0)
-        strikes = (self.strikes + 1) * np.where(learning, ~better, worse(error, best, best))
-        ends, resumes = (learning & (strikes >= _STRIKES)), (~learning & (strikes >= _STRIKES))
+        strikes = np.where(learning | worse(error, best, best), self.strikes + 1, _STRIKES) * ~better
+        ends, resumes = learning & (strikes >= _STRIKES), strikes >= 2 * _STRIKES
         # The best run is old, and was made with another model, so one as good that has just run stays.
         kept = better | (ends & ~worse(error, best))
         back = ~better & ~resumes & (ends | ~learning | spoilt(error, best))
@@ -137,9 +135,7 @@ class KnownGoal:
             correction=np.where(back, record, proposed),
             best=record,
             best_error=np.where(better | resumes, error, best),
-            gain=np.select([ends, resumes, better], [0.0, GAIN, self.gain], _GAIN_DECAY * self.gain),
-            learnt=self.learnt + ~back * self.gain * (1 - self.learnt),
-            strikes=strikes * ~(ends | resumes),
+            strikes=strikes * ~resumes,
             first_error=self.first_error if self.runs else error,
             radius=np.maximum(self.radius, paid * _GROWTH * np.abs(self.correction).max(axis=0)),
         )
@@ -193,13 +189,15 @@ class RepeatStore:
             runs, changes = (int(part.integers(name)) for name in ("runs", "changes"))
             arrays = {name: part.numbers(name, len(window(duration)), joints) for name in _TABLES}
             arrays |= {name: part.numbers(name, joints) for name in _FOR_EACH_JOINT}
+            if "gain" in part:  # Such a goal had stopped learning where that was zero.
+                arrays["strikes"] = arrays["strikes"] + _STRIKES * (part.numbers("gain", joints) == 0)
             passing, streak = part.integers("trial", 2).tolist()
             self.keep(KnownGoal(duration, runs, changes, trial=Trial(bool(passing), streak), **arrays))
             index += 1
 
 
 _TABLES = ("path", "forwards", "backwards", "correction", "best")
-_FOR_EACH_JOINT = ("best_error", "gain", "learnt", "strikes", "first_error", "radius")
+_FOR_EACH_JOINT = ("best_error", "strikes", "first_error", "radius")
 
 
 def _signature(duration: float, path: Matrix) -> Matrix:

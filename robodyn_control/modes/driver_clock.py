@@ -7,12 +7,11 @@ import numpy as np
 
 from robodyn_control.arrays import Vector
 from robodyn_control.robot import Robot
-from robodyn_control.scales import CREEP, SLIDING
+from robodyn_control.scales import CREEP, FAR, SLIDING
+from robodyn_control.signals import STEP
 from robodyn_control.trajectories.buffer import TrajectoryBuffer
 from robodyn_control.trajectories.spline import Spline
 
-_RESPONSE = 0.01
-"""Seconds in which the estimate follows the reference. It averages out a cycle of jitter."""
 _SPEED_FILTER = 0.05
 """Seconds."""
 _HALTED = 0.05
@@ -21,8 +20,8 @@ _SLOWED, _LATE = 0.03, 0.5
 """Seconds of slip in motion, and in all, that neither jitter nor a driver's latency explains."""
 _TIMED, _LONGEST_LATENCY = 0.1, 0.1
 """Rad/s and s. The latency is read while the command is this fast. A longer one is a fault, and not led."""
-_ASTRAY, _ASTRAY_SECONDS = 0.05, 0.2
-"""A reference that is this many rad from the command for this long follows something else."""
+_ASTRAY = 0.2
+"""Seconds. A reference that is far from the command for this long follows something else."""
 
 
 class DriverClock:
@@ -82,7 +81,7 @@ class DriverClock:
     @property
     def astray(self) -> bool:
         """The driver has dropped the command, or was given another one."""
-        return self._time - self._matched > _ASTRAY_SECONDS
+        return self._time - self._matched > _ASTRAY
 
     def update(self, now: float, reference: Vector | None) -> None:
         dt, self._time = now - self._time, now
@@ -92,8 +91,9 @@ class DriverClock:
             return
         behind, self.position = self.position - reference, reference
         square = float(velocity @ velocity)
-        # One damped Gauss-Newton step. A command never runs backwards, nor starts before it is sent.
-        late = float(velocity @ behind) / (square + CREEP**2) * min(dt / _RESPONSE, 1.0)
+        # One damped Gauss-Newton step for each of the grid, which averages out a cycle of jitter.
+        # A command never runs backwards, nor starts before it is sent.
+        late = float(velocity @ behind) / (square + CREEP**2) * min(dt / STEP, 1.0)
         slip = min(max(late, -dt, -self.slip - self.latency), dt)
         self.slip += slip
         if square > SLIDING**2:
@@ -103,5 +103,5 @@ class DriverClock:
         if square > _TIMED**2 and self._speed > _HALTED:
             self._late = (self._late + np.array([self.slip, 1.0]) * square) * (not self.slowed)
             self.scaling = min(self._speed, 1.0) if self.slowed else 1.0
-        if np.abs(behind - late * velocity).max() < _ASTRAY + 2 * _RESPONSE * square**0.5:
+        if np.abs(behind - late * velocity).max() < FAR + 2 * STEP * square**0.5:
             self._matched = now

@@ -23,6 +23,7 @@ from robodyn_control.modes.servo import FULL_SPEED, ServoMode
 from robodyn_control.modes.stretches import resting_friction
 from robodyn_control.robot import Robot
 from robodyn_control.safety.verdict import Signals
+from robodyn_control.scales import COUNT
 from robodyn_control.tracking import Setpoint
 from robodyn_control.trajectories import make_trajectory
 from robodyn_control.trajectories.buffer import TrajectoryBuffer
@@ -33,8 +34,6 @@ from robodyn_control.trajectories.waypoints import SAME_TIME, Refusal, Waypoints
 
 _AT_THE_ARM = 0.01
 """Rad. MoveIt's own tolerance between a plan's first point and the measured pose."""
-_MOVED = 1e-3
-"""Rad. A held reference that is further than this from the last command was set by someone else."""
 _REVISION = 3.0
 """Seconds. A running goal is revised after this long, then twice as long, and so on."""
 
@@ -237,7 +236,7 @@ class PositionMode(ServoMode):
         if driver.astray and not driver.idle:
             self.events.append("the driver no longer follows the command that it was sent")
             self.driver_stopped()
-        elif self.idle and np.abs(driver.position - driver.command.spline.final_position).max() > _MOVED:
+        elif self.idle and np.abs(driver.position - driver.command.spline.final_position).max() > COUNT:
             self._hold(driver.position)
         wanted = self.buffer.sample(driver.time)
         self._watch(state, driver.position)

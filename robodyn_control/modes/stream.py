@@ -22,6 +22,7 @@ from robodyn_control.modes.servo import ServoMode
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
 from robodyn_control.safety.verdict import Fault
+from robodyn_control.scales import ROUNDING
 from robodyn_control.tracking import Setpoint
 from robodyn_control.trajectories.waypoints import MAX_MAGNITUDE, Refusal, Rows, Waypoints
 
@@ -36,8 +37,6 @@ _PERIOD_GAIN = 0.1
 """The usual period follows that of about ten cycles."""
 _LATE = 2.5
 """Periods. After a longer cycle, the stream's own step is large enough."""
-_SAME = 1e-6
-"""Radians: the rounding of a single-precision angle."""
 _UNASKED = {"velocity_limit": "limits.velocity", "tracking_error_limit": "limits.tracking_error"}
 """A stream may jump, so these faults stop it only if the user has set their limit."""
 
@@ -237,7 +236,7 @@ class StreamMode(ServoMode):
         One joint alone may meet its target by chance, so it counts only if that lasts.
         """
         self._measured = [measured, *self._measured[:2]]
-        equal = np.abs(bare - self._measured).min(axis=0) < _SAME
+        equal = np.abs(bare - self._measured).min(axis=0) < ROUNDING
         self._echoed = (self._echoed + h) * equal
         if not (self._share and self._terms and (echo := equal.all() | (self._echoed > _FADE)).any()):
             return addition

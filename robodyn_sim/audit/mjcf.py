@@ -14,11 +14,12 @@ import numpy as np
 
 from robodyn_control import Robot
 from robodyn_control.arrays import Mask, Matrix, Vector
-from robodyn_control.learning.servo.forward_fit import NEEDED, refit_cases, refit_forward
+from robodyn_control.learning.servo.forward_fit import refit_cases, refit_forward
 from robodyn_control.learning.servo.inverse_fit import windows_of
 from robodyn_control.learning.servo.learner import stored_blocks
 from robodyn_control.learning.servo.servo_file import ServoFile
 from robodyn_control.learning.servo.training import FOLDS
+from robodyn_control.learning.trial import MARGIN
 from robodyn_control.models.servo.forward import UNLIMITED, ForwardServo, SagBasis, ServoDynamics
 from robodyn_control.models.servo.loads import PAYLOAD_COLUMNS, Loads
 from robodyn_control.models.stored import Stored
@@ -108,7 +109,7 @@ def servo_mjcf(
     prompt_fit = refit_forward(
         replace(model, dynamics=prompt), windows, basis, 8, free=settled & (terms != "delay")
     )
-    delayed = NEEDED * model.error < prompt_fit.error
+    delayed = MARGIN * model.error < prompt_fit.error
     dynamics = ServoDynamics(*np.where(delayed, model.dynamics, prompt_fit.dynamics))
     model = replace(
         model, dynamics=dynamics, weights=np.where(delayed[:, None], model.weights, prompt_fit.weights)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from robodyn_control import Robot
-from robodyn_control.learning.servo.training import MOVED
+from robodyn_control.scales import FAR
 from robodyn_control.signals import STEP
 from robodyn_sim.audit.verdict import ERRORS, Audit, places
 from robodyn_sim.pictures.document import table, write_document
@@ -65,7 +65,7 @@ def joint_rows(summary: Mapping[str, Any]) -> list[dict[str, str]]:
         both = [joint, later[name]] if later else [joint]
         cells = {_COLUMNS[key]: " -> ".join(_size(each.get(key)) for each in both) for key in keys}
         # Its best shift then only fits the way in which it sticks.
-        cells[_COLUMNS["lag"]] += "?" * any(each["motion"] < MOVED for each in both)
+        cells[_COLUMNS["lag"]] += "?" * any(each["motion"] < FAR for each in both)
         rows.append({"joint": name} | cells)
     return rows if keys else []
 

@@ -2,8 +2,8 @@
 
 With the model's inverse F, a run that got the command u and moved along y shows the residual
 r = u - F(y). The correction follows it: w <- Q(w + gain G (r - w)), and the next command is F(path) + w.
-Q is a zero-phase low-pass, without which the command's acceleration grows from run to run. G is one only
-where the joint should move and does, since a joint that sticks or is blocked would wind w up.
+G is one only where the joint should move and does, since a joint that sticks or is blocked would wind w up.
+The gain falls with each run in a row that is no better, which averages noise over more runs.
 """
 
 from dataclasses import dataclass, replace
@@ -46,7 +46,8 @@ def rebased(goal: KnownGoal, model: ServoModel, friction: Vector) -> KnownGoal:
     before = ((1 + friction) * goal.forwards + (1 - friction) * goal.backwards) / 2
     change = model.inverse.used * (before - goal_command(model, goal.path, friction))
     radius = np.maximum(goal.radius, model.forward.tolerance())
-    correction, best = goal.correction + np.where(goal.gain, goal.learnt, 1) * change, goal.best + change
+    held = 1 - goal.learning * (1 - repeats.GAIN) ** goal.runs  # The share of a constant error, by now.
+    correction, best = goal.correction + held * change, goal.best + change
     correction, best = (w * share_within(np.abs(w), radius) for w in (correction, best))
     return replace(goal, correction=correction, best=best)
 
@@ -69,7 +70,7 @@ def learnt(goal: KnownGoal, model: ServoModel, run: Execution) -> KnownGoal:
     step = gate * step + (1 - gate) * (shown - error - within)
     free = ~_stalled(run, inverse.friction + model.forward.tolerance() / 4, inverse.smoothing)
     step *= signals.smooth(signals.advance(1.0 * free, inverse.delay), inverse.smoothing)
-    proposed = inverse.used * signals.smooth_unbiased(w + goal.gain * step, _Q * inverse.smoothing)
+    proposed = inverse.used * repeats.iterate(w, step / (1 + goal.strikes), _Q * inverse.smoothing)
 
     size = np.sqrt(np.square(error[repeats.window(run.duration) >= 0]).mean(axis=0))
     forwards, backwards = (goal_command(model, path, 0 * size + sign) for sign in (1, -1))

@@ -6,18 +6,16 @@ import numpy as np
 
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.laws.servo.law import ServoLaw
+from robodyn_control.learning.trial import Probation
 from robodyn_control.models.servo.forward import SETTLING, ForwardServo, ServoMotion
 from robodyn_control.models.servo.inverse import CONTEXT
+from robodyn_control.scales import CREEP, STICTION, TRANSIENT
 from robodyn_control.signals import STEP, steps
 
-_RESTING = 0.005
-"""Rad/s. An arm that is predicted to be slower counts as at rest."""
 _FILTER = 0.02
 """Seconds. One bad sample refutes no model."""
-_PROVEN = 0.5
-"""Seconds of motion in which a model must hold after it was refuted: about half of a short goal."""
 _LONGEST_PROBATION = 4.0
-"""Seconds. The time doubles while a model fails again soon after its return, as against a fixture."""
+"""Seconds of motion, for a model that fails again and again, as against a fixture."""
 LONGEST_GAP = 0.1
 """Seconds. In a longer gap between states, and one of over three periods, the motion is not known."""
 
@@ -46,30 +44,30 @@ class Judge:
         self._joints = np.arange(joints)
         self._speed = self._load = 0.0
         self._rests_well = True
-        self._held = self._probation = 0.0
+        self._probation = Probation(TRANSIENT, _LONGEST_PROBATION)
         self._changes = self._pardons = 0
 
     @property
     def holds(self) -> bool:
-        return self._model is not None and self._rests_well and self._held >= self._probation
+        return self._model is not None and self._rests_well and self._probation.over
 
     @property
     def proven(self) -> bool:
         """Whether the model has held in motion since it last failed."""
-        return self._held >= _PROVEN
+        return self._probation.since >= TRANSIENT
 
     @property
     def moving(self) -> bool:
         """Whether the arm should be moving."""
-        return self._speed > _RESTING
+        return self._speed > CREEP
 
     def update(self, law: ServoLaw, time: float, command: Vector, position: Vector) -> None:
         """Take a state, and the command at its time. It costs little before ``STEP`` has passed."""
         model, learner = law.model.forward if law.model else None, law.learner
         if self._changes != learner.changes:  # A changed arm's model is not to blame for the last one.
-            self._held = self._probation = 0.0
+            self._probation.since = self._probation.length = 0.0
         if self._pardons != learner.pardons:  # The model has learnt the motion that it failed on.
-            self._probation = min(self._probation, self._held)
+            self._probation.length = min(self._probation.length, self._probation.since)
         self._changes, self._pardons = learner.changes, learner.pardons
         h = time - self._times[-1]
         if 0 <= h < 0.95 * STEP:
@@ -100,13 +98,16 @@ class Judge:
         self._speed = max(
             self._speed * math.exp(-h / SETTLING), np.abs(self._motion.velocity).max(), commanded
         )
-        self._weigh(model, sag, h)
+        self._weigh(model, commands[0, 0], sag, h)
 
-    def _weigh(self, model: ForwardServo, sag: Vector, h: float) -> None:
-        size = np.abs(self.residual)
+    def _weigh(self, model: ForwardServo, command: Vector, sag: Vector, h: float) -> None:
+        # The model slips sooner than a joint that sticks, which is then behind it.
+        hanging = model.dynamics.hanging(sag)
+        behind = self.residual * (command - hanging - self._position) < 0
+        size = np.abs(self.residual) - behind * (STICTION - 1) * model.dynamics.band(sag)
         if not self.moving:
             beyond = size > model.tolerance(0.0, sag)
-            lighter = self.residual @ (sag * (model.dynamics.integral == 0)) > 0
+            lighter = self.residual @ hanging > 0
             self._rests_well = not beyond.any() or (self.proven and not lighter)
             self._load = float(size.max()) * (beyond.any() and self._rests_well)
             self.refuted = self.refuted if self._rests_well else beyond
@@ -114,13 +115,11 @@ class Judge:
         # A load changes with the pose and the acceleration by about its own size.
         beyond = size > model.tolerance(self._speed, sag) + 2 * self._load
         if beyond.any() or not self._rests_well:
-            if self._held >= self._probation:
-                soon = self._held < 2 * self._probation + 4 * _PROVEN
-                self._probation = min(max(2 * self._probation * soon, _PROVEN), _LONGEST_PROBATION)
-                self.refuted = beyond if beyond.any() else self.refuted
-            self._held, self._rests_well = 0.0, True
+            self.refuted = beyond if beyond.any() and self._probation.over else self.refuted
+            self._probation.fail()
+            self._rests_well = True
         else:
-            self._held += h
+            self._probation.since += h
 
     def _start(self, model: ForwardServo, sag: Vector, velocity: Vector) -> ServoMotion:
         """From the measured state. A servo at rest has settled, so there its sag shows at once."""
@@ -128,8 +127,7 @@ class Judge:
         delayed = self._delayed(self._times[-1] - dynamics.delay)
         if np.ptp(self._commands, axis=0).any():
             return ServoMotion(dynamics, delayed, position, velocity, sag)
-        hanging = delayed - sag * (dynamics.integral == 0)
-        band = dynamics.friction + dynamics.load_share * np.abs(sag)
+        hanging, band = delayed - dynamics.hanging(sag), dynamics.band(sag)
         settled = position.clip(hanging - band, hanging + band)
         self.residual = position - settled
         return ServoMotion(dynamics, delayed, settled, 0 * velocity, sag)

@@ -18,14 +18,14 @@ from robodyn_control.learning.repeats import KnownGoal, RepeatStore
 from robodyn_control.learning.servo.inverse_fit import AFTER, BEFORE, BLOCK, ServoBlock
 from robodyn_control.learning.servo.learner import ServoLearner
 from robodyn_control.learning.servo.servo_file import load_servo_file
-from robodyn_control.learning.trial import MARGIN, Trial
+from robodyn_control.learning.trial import MARGIN, Probation, Trial
 from robodyn_control.models.servo.columns import Columns
 from robodyn_control.models.servo.inverse import LONGEST_DELAY
 from robodyn_control.models.servo.loads import Loads
 from robodyn_control.models.servo.model import ServoModel
 from robodyn_control.models.stored import Stored, nest
 from robodyn_control.robot import Robot
-from robodyn_control.scales import ON_PATH
+from robodyn_control.scales import ON_PATH, UNNOTICED
 
 FORMAT_VERSION = 1
 """Of this law's arrays in a state file."""
@@ -33,10 +33,6 @@ BLOCK_TIMES = signals.STEP * np.arange(-BEFORE, BLOCK + AFTER)
 """The times of a block's rows, from its own first sample."""
 _REPORTED = 0.3
 """The weight of the latest second of motion in the errors that are reported."""
-_UNNOTICED = 2e-4
-"""Rad: 0.2 mm at a metre. A correction may add this much to an error that the bare arm does not have."""
-_RETRIAL = 30
-"""Blocks after which a stream's correction that lost gets another trial, which costs under 7% of the time."""
 _OUTCOMES = {
     "converged": "a repeated goal has converged after {runs} runs",
     "stopped": "a repeated goal stops learning after {runs} runs: more correction did not reduce its error",
@@ -78,7 +74,7 @@ class ServoLaw:
         self._goals, self._robot, self._tip = RepeatStore(), robot, tip
         self._direction: Vector = np.zeros(robot.joints)
         self._squares: Vector | None = None
-        self._lost, self._progress = 0, ""
+        self._probation, self._progress = Probation(), ""
 
     def learn_block(self, stretch: Stretch) -> None:
         """Learn from a stretch on ``BLOCK_TIMES``. Blocks must come in their order."""
@@ -105,13 +101,15 @@ class ServoLaw:
     def learn_stream(self, stretch: Stretch) -> None:
         """``learn_block``, and put that second of a corrected stream on trial against the bare one."""
         self.learn_block(stretch)
-        self._lost = 0 if self.trial.passing else self._lost + 1
-        if self._lost:
-            self.trial = Trial() if self._lost > _RETRIAL else self.trial
+        self._probation.since += BLOCK * signals.STEP
+        if not self.trial.passing:
+            self.trial = Trial() if self._probation.over else self.trial
         elif (model := self.model) and stretch.learnable and (stretch.command != stretch.path).any():
             errors = stretch.position, _instead(model, stretch.command, stretch.position, stretch.path)
             ours, bare = (signals.rms((each - stretch.path)[BEFORE:]) for each in errors)
-            self.trial = self.trial.after(ours, bare, _UNNOTICED)
+            self.trial = self.trial.after(ours, bare, UNNOTICED)
+            if not self.trial.passing:
+                self._probation.fail()
 
     def learn_goal(self, stretch: Stretch, duration: float, direction: Vector, corrected: bool) -> None:
         """Learn from a run of a goal in which the model held.
@@ -132,7 +130,7 @@ class ServoLaw:
         # The next goal may have begun before the recording's end.
         times = repeats.window(duration)
         last = stretch.path[np.searchsorted(times, duration)]
-        resting = np.abs(stretch.path - last).max(axis=1) < _UNNOTICED
+        resting = np.abs(stretch.path - last).max(axis=1) < UNNOTICED
         rows = (times >= 0) & stretch.known & np.minimum.accumulate(resting | (times <= duration))
         comparison = _against_time_shift(model, run, stretch.path, corrected, rows)
         if not known:
@@ -192,12 +190,9 @@ class ServoLaw:
         self.model = model if model and model.forward.dynamics.lag.max() <= LONGEST_DELAY else None
 
     def _known(self, model: ServoModel, duration: float, path: Matrix, friction: Vector) -> KnownGoal | None:
-        known = self._goals.find(duration, path)
-        return (
-            iterative.rebased(known, model, friction)
-            if known and known.changes == self.learner.changes
-            else None
-        )
+        if (known := self._goals.find(duration, path)) and known.changes == self.learner.changes:
+            return iterative.rebased(known, model, friction)
+        return None
 
 
 def _instead(model: ServoModel, command: Matrix, position: Matrix, other: Matrix) -> Matrix:
@@ -237,5 +232,5 @@ def _against_time_shift(
     return (
         ours,
         plain,
-        _UNNOTICED + 2 * float(np.linalg.norm(model.forward.error)) + (MARGIN - 1) * plain.max(),
+        UNNOTICED + 2 * float(np.linalg.norm(model.forward.error)) + (MARGIN - 1) * plain.max(),
     )

@@ -12,12 +12,13 @@ from robodyn_control.laws.servo.structure import ArmStructure
 from robodyn_control.learning import repeats
 from robodyn_control.learning.repeats import KnownGoal
 from robodyn_control.models.servo.inverse import CONTEXT
-from robodyn_control.models.servo.limits import ROUNDING, CommandLimits, either, keep_feasible, keep_near
+from robodyn_control.models.servo.limits import CommandLimits, either, keep_feasible, keep_near
 from robodyn_control.models.servo.model import ServoModel
 from robodyn_control.robot import Robot
+from robodyn_control.scales import ROUNDING
 from robodyn_control.signals import STEP, rise, steps
 from robodyn_control.tracking import Setpoint
-from robodyn_control.trajectories.spline import Spline
+from robodyn_control.trajectories.spline import Spline, move_time
 
 BLEND = 0.2
 """Seconds, at least, in which the command moves from one correction to another."""
@@ -80,9 +81,7 @@ class Planner:
 
     def direction(self, time: float) -> Vector:
         """The sign of each joint's latest motion at ``time``, along the path that was planned last."""
-        return self._directions[min(int(np.searchsorted(self._times, time)), len(self._times) - 1)].astype(
-            float
-        )
+        return 1.0 * self._directions[np.searchsorted(self._times[:-1], time)]
 
     def friction(self, leg: Leg) -> Vector:
         """Each joint's, from -1 to 1, at the start of a goal that is still to come."""
@@ -203,12 +202,11 @@ class Planner:
         robot, zero = self._robot, np.zeros_like(position)
         if max(np.abs(position).max(), np.abs(velocity).max()) < ROUNDING:
             return Spline.constant(zero)
-        # A quintic's peaks: 1.9 times the mean speed, and 5.8 distances over the time squared.
-        by_speed = 1.9 * np.abs(position) / (_BLEND_SHARE * robot.velocity_limit)
-        by_acceleration = np.sqrt(5.8 * np.abs(position) / (_BLEND_SHARE * robot.acceleration_limit))
-        pace = np.where(robot.acceleration_stated, by_acceleration, np.minimum(by_acceleration, 2 * BLEND))
+        fastest, hardest = _BLEND_SHARE * robot.velocity_limit, _BLEND_SHARE * robot.acceleration_limit
+        needed = move_time(position, fastest, np.where(robot.acceleration_stated, hardest, np.inf))
+        assumed = min(float(move_time(position, fastest, hardest)), 2 * BLEND)
         gap = Setpoint(np.array([position, zero]), np.array([velocity, zero]), np.array([acceleration, zero]))
-        return Spline.through([0.0, max(BLEND, by_speed.max(), pace.max())], gap)
+        return Spline.through([0.0, max(BLEND, float(needed), assumed)], gap)
 
 
 def _repeated(legs: Sequence[Leg], times: Vector) -> Matrix | float:

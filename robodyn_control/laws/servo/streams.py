@@ -16,6 +16,7 @@ import numpy as np
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.models.servo.forward import SETTLING, within
 from robodyn_control.models.servo.model import ServoModel
+from robodyn_control.scales import COUNT, FAR
 
 _EXTRAPOLATED = 0.75
 """Of the lag. All of it would leave more error, and triple the overshoot when the hand stops."""
@@ -25,8 +26,8 @@ _BRAKING = 5.0
 """A hand that slows down is extrapolated with the speed that it will have so many time constants later."""
 _FRICTION = 0.85
 """The share of the friction that is fed forward. With more than there is, a joint would pass its target."""
-_PLAY, _TURN = 1e-3, 4e-3
-"""Rad. Friction ignores a target that trembles by a hobby servo's count, and turns over in a few more."""
+_TURN = 4e-3
+"""Rad. Friction ignores a target that trembles by a count, and turns over in these few more."""
 _JERKIEST = 40.0
 """Rad/s^2. A target that changes its speed faster than a hand can has jumped."""
 _LOOP_GAIN = 4.0
@@ -34,8 +35,6 @@ _LOOP_GAIN = 4.0
 measured pose then has its step amplified by no more, and gets nothing when it asks for nothing."""
 _BLEND = 0.12
 """Seconds in which the difference between two chunks dies away: a third of the time between a policy's."""
-_LARGEST_GAP = 0.05
-"""Rad. Chunks that differ by more are another plan, which the arm must not be kept from."""
 _SPAN = 0.06
 """Seconds to each side over which a chunk is differentiated. A policy's points are noisy."""
 
@@ -59,7 +58,7 @@ class Terms(NamedTuple):
 
         def loads(pose: Vector) -> Matrix:
             sag = model.forward.sag(pose[None])[0]
-            return proportional * np.array([within(sag, largest), p.friction + p.load_share * np.abs(sag)])
+            return proportional * np.array([within(sag, largest), p.band(sag)])
 
         return cls(modelled, modelled * np.maximum(p.lag, 0), modelled * bend, loads)
 
@@ -137,9 +136,8 @@ class StreamCorrector:
         if self._previewed is not chunk:
             last = self._previewed if self._previewed and time <= self._previewed.times[-1] else chunk
             known = np.minimum(at, last.times[-1])
-            self._gap = within(
-                self._gap * (last is not chunk) + last.at(known) - chunk.at(known), _LARGEST_GAP
-            )
+            # Chunks that differ by more are another plan, which the arm must not be kept from.
+            self._gap = within(self._gap * (last is not chunk) + last.at(known) - chunk.at(known), FAR)
         self._previewed, self._gap, self.jumped = chunk, math.exp(-h / _BLEND) * self._gap, False
         before, ahead, after = chunk.at(at + np.array([[-_SPAN], [0], [_SPAN]])) + self._gap
         inside = (at - _SPAN >= chunk.times[0]) & (at + _SPAN <= chunk.times[-1])
@@ -170,7 +168,7 @@ class StreamCorrector:
     def _sign(self, position: Vector) -> Vector:
         """Friction's, which turns over with travel. By speed, noise would make it chatter."""
         travel: Vector = position - self._trembled
-        travel = travel - within(travel, _PLAY)
+        travel = travel - within(travel, COUNT)
         self._trembled, self._turn = self._trembled + travel, within(self._turn + 2 * travel / _TURN, 1.0)
         return _FRICTION * self._turn
 

@@ -1,4 +1,4 @@
-"""Fits a servo's forward model by replaying windows of motion, with Levenberg-Marquardt and a robust loss.
+"""Fits a servo's forward model by replaying windows of motion, with Levenberg-Marquardt and a Cauchy loss.
 
 All joints, finite differences and windows run as one array of (rows, joints, variants, windows). The joints
 are independent, so a second start, or a second choice of windows, is only more joints.
@@ -14,6 +14,7 @@ from scipy.ndimage import maximum_filter1d, minimum_filter1d
 
 from robodyn_control import signals
 from robodyn_control.arrays import Mask, Matrix, Vector
+from robodyn_control.learning.trial import MARGIN
 from robodyn_control.models.servo.forward import (
     LEAST,
     MOST,
@@ -25,7 +26,7 @@ from robodyn_control.models.servo.forward import (
     ServoDynamics,
     rollout,
 )
-from robodyn_control.scales import SLIDING
+from robodyn_control.scales import ROUNDING, SIGMAS, SLIDING
 from robodyn_control.signals import STEP, advance, steps
 
 _SPREAD = ServoDynamics(*np.array([0.1, 0.05, 3.0, 0.5, 0.1, 0.3, 0.003, 20.0, 0.03, 0.2]))
@@ -36,14 +37,8 @@ _CORRELATION = steps(2 * SETTLING) // STRIDE
 """Compared samples over which a replay's errors are alike, so that they count as one against the prior."""
 _DAMPINGS = np.array([1e-7, 1e-4, 0.02, 2.0])
 """Levenberg's factors, all tried at once: from a Gauss-Newton step to a short one down the gradient."""
-_OUTLIER = 4.0
-"""The scale of the Cauchy loss, in rms errors."""
-NEEDED = 1.1
-"""An integrator, a limit or a delay stays in a model only if its error grows this much without it."""
 _CONVERGED = 0.003
 """A joint's search ends with a step that gains less than this share of its cost."""
-FINEST = 1e-6
-"""Rad. No error counts as smaller, so that ratios of errors stay finite."""
 _DYNAMICS = len(ServoDynamics._fields)
 _SPEED, _SATURATION, _INTEGRAL = map(ServoDynamics._fields.index, ("speed", "saturation", "integral"))
 
@@ -75,7 +70,7 @@ def fit_forward(windows: Windows, basis: SagBasis, most_steps: int = 20) -> Forw
     both = problem.of_joints(np.tile(joints, 2))
     theta = _search(both, guess, guess, most_steps // 2)
     plain, integrating = np.split(both.squares(both.errors(theta[:, None]))[:, 0], 2)
-    better = joints + len(joints) * (NEEDED * integrating < plain)
+    better = joints + len(joints) * (MARGIN * integrating < plain)
     theta = _search(
         problem, _without_idle_limits(windows, problem, theta[better]), guess[better], most_steps // 2
     )
@@ -192,7 +187,7 @@ class _Problem(NamedTuple):
         squares, counted = np.square(errors), self.moving
         for _ in range(rounds + 1):
             mean = _mean(squares, counted)
-            counted = counted & (squares < _OUTLIER**2 * mean[..., None])
+            counted = counted & (squares < SIGMAS**2 * mean[..., None])
         return mean
 
     def usual(self, errors: Matrix) -> Matrix:
@@ -242,7 +237,7 @@ def _search(
         own = theta[active], prior[active], spread[active]
         variants = _candidates(problem, *own, usual)
         errors = problem.errors(variants)
-        loss = _OUTLIER**2 * np.log1p(np.square(errors) / (_OUTLIER**2 * usual)).sum(axis=(0, 3))
+        loss = SIGMAS**2 * np.log1p(np.square(errors) / (SIGMAS**2 * usual)).sum(axis=(0, 3))
         cost = loss / _CORRELATION + np.square(_deviations(variants.swapaxes(0, 1), *own[1:])).sum(axis=2).T
         best, joints = cost.argmin(axis=1), np.arange(len(active))
         theta[active], usual = variants[joints, best], problem.usual(errors[:, joints, best, None])
@@ -262,7 +257,7 @@ def _candidates(problem: _Problem, theta: Matrix, prior: Matrix, spread: Matrix,
     size = np.clip(np.sqrt(usual), 1e-4, 1e-2)
     errors = problem.errors(np.hstack([theta[:, None], theta[:, None] + size * units]))
     errors[:, :, 1:] -= errors[:, :, :1].copy()
-    errors /= np.sqrt(_CORRELATION * (usual + np.square(errors[:, :, :1] / _OUTLIER)))
+    errors /= np.sqrt(_CORRELATION * (usual + np.square(errors[:, :, :1] / SIGMAS)))
     table = np.moveaxis(errors, 0, 2).reshape(*errors.shape[1:3], -1)
     gram = table @ table.swapaxes(1, 2) / size
     gradient = gram[:, 1:, 0] + _deviations(theta, prior, spread)[:, moved]
@@ -294,20 +289,20 @@ def _without_idle_limits(windows: Windows, problem: _Problem, theta: Matrix) -> 
     variants, joints = np.repeat(theta[:, None], 4, axis=1), np.arange(len(theta))
     variants[:, [0, 1], _SPEED] = variants[:, [0, 2], _SATURATION] = UNLIMITED
     squares = problem.squares(problem.errors(variants))
-    simplest = (squares <= NEEDED * squares.min(axis=1, keepdims=True)).argmax(axis=1)
+    simplest = (squares <= MARGIN * squares.min(axis=1, keepdims=True)).argmax(axis=1)
     top = _dynamics(variants[joints, simplest]).top_speed
     asked, reached = (
         np.abs(signals.derivative(signals.smooth(each, 5 * STEP)))[windows.scored] for each in windows[:2]
     )
     fastest = reached.max(axis=0, initial=SLIDING)
-    outrun = STEP * (asked > NEEDED * np.maximum(top, fastest)).sum(axis=0) > SETTLING
-    return variants[joints, simplest * (outrun & (NEEDED**2 * top > fastest))]
+    outrun = STEP * (asked > MARGIN * np.maximum(top, fastest)).sum(axis=0) > SETTLING
+    return variants[joints, simplest * (outrun & (MARGIN**2 * top > fastest))]
 
 
 def _model(windows: Windows, problem: _Problem, basis: SagBasis, theta: Matrix) -> ForwardServo:
     errors, speed = problem.errors(theta[:, None]), _speed(windows, basis.lag)
     # What happens seldom, such as leaving a stop, must not widen what the model takes for normal.
-    counted = problem.scored & (np.square(errors) < (2 * _OUTLIER) ** 2 * problem.usual(errors))
+    counted = problem.scored & (np.square(errors) < (2 * SIGMAS) ** 2 * problem.usual(errors))
     slow = counted & (speed <= np.quantile(speed[problem.scored[:, :1]], 0.3))
     error, resting = (np.sqrt(_mean(np.square(errors), each)[:, 0]) for each in (counted, slow))
     return ForwardServo(
@@ -324,4 +319,4 @@ def _dynamics(theta: Matrix) -> ServoDynamics:
 
 
 def _mean(squares: Matrix, counted: Mask) -> Matrix:
-    return (squares * counted).sum(axis=(0, 3)) / np.maximum(counted.sum(axis=(0, 3)), 1) + FINEST**2
+    return (squares * counted).sum(axis=(0, 3)) / np.maximum(counted.sum(axis=(0, 3)), 1) + ROUNDING**2

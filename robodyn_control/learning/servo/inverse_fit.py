@@ -13,7 +13,8 @@ from scipy.ndimage import maximum_filter1d, minimum_filter1d
 from robodyn_control import signals
 from robodyn_control.arrays import Mask, Matrix, Vector
 from robodyn_control.estimation.least_squares import Normal
-from robodyn_control.learning.servo.forward_fit import FINEST, Windows
+from robodyn_control.learning.servo.forward_fit import Windows
+from robodyn_control.learning.trial import worse
 from robodyn_control.models.servo.columns import (
     ACCELERATION,
     BREAKAWAY,
@@ -24,6 +25,7 @@ from robodyn_control.models.servo.columns import (
     Columns,
 )
 from robodyn_control.models.servo.inverse import CONTEXT, LONGEST_DELAY, InverseServo, Regression
+from robodyn_control.scales import ROUNDING
 from robodyn_control.signals import STEP, steps
 
 BEFORE, AFTER = steps(CONTEXT), steps(0.25)
@@ -36,14 +38,12 @@ LEAST_BLOCKS = 3
 OUTLIER = 6.0
 """A block with this many times the usual mean square error gets a quarter of the weight."""
 
-_FOLDS = 5
-"""Each fit then has four fifths of the motion, and is judged on the rest."""
+FOLDS = 4
+"""Parts of the motion, which are held out in turn. A fit to three of them is nearly that to all."""
 _RIDGES = (1e-2, 1e-4, 1e-6, 1e-8)
 """For each sample, on columns of size one: from a hobby servo's noise to an industrial one's."""
 _SIMPLER = 0.95
 """A freer model must lower the held-out mean square to this share."""
-_BEATS = 0.8
-"""A model is used if its held-out mean square is below this share of the time shift's."""
 _LEAST_MOTION = 1e-3
 """The integral of a joint's squared speed, in rad^2/s: a move of 2 degrees in 1 s. At rest, sag and friction
 cannot be told apart."""
@@ -233,7 +233,7 @@ def fit(
     ]
     full, plain = (Regression(*map(np.array, zip(*(each[k] for each in fits), strict=True))) for k in (0, 1))
     delay, lag, shifted, moved, ratio = map(np.array, zip(*(each[2:] for each in fits), strict=True))
-    used, size = moved & (full.error**2 < _BEATS * shifted), np.sqrt(shifted) + full.error
+    used, size = moved & worse(np.sqrt(shifted), full.error), np.sqrt(shifted) + full.error
     # A joint that has not shown its lag must keep time with the others, or the path would bend.
     lag = np.where(moved, lag, np.median(lag[moved]) if moved.any() else 0.0)
     model = InverseServo(columns, used, full, plain, delay, lag, size, smoothing, pose_range, origin)
@@ -263,7 +263,7 @@ class _JointInverse(NamedTuple):
 
 
 def _fit_joint(blocks: Moments, weights: Vector, sets: Matrix, prior: Normal | None) -> _JointInverse:
-    fold_of = np.arange(len(blocks)) * min(_FOLDS, len(blocks)) // len(blocks)
+    fold_of = np.arange(len(blocks)) * min(FOLDS, len(blocks)) // len(blocks)
     folds = [(blocks[fold_of == k] * weights[fold_of == k]).sum() for k in range(fold_of.max() + 1)]
     data = sum(folds[1:], folds[0])
     total, count = data + prior if prior else data, max(data.count, 1.0)
@@ -277,7 +277,7 @@ def _fit_joint(blocks: Moments, weights: Vector, sets: Matrix, prior: Normal | N
             thetas = np.zeros((len(folds), len(mask)))
             thetas[:, kept] = [_at(part, delay).solve(spread[kept]).mean for part in parts]
             score = sum(_at(fold, delay).misfit(theta) for fold, theta in zip(folds, thetas, strict=True))
-            found.append(_Validated(spread, delay, list(thetas), np.sqrt(score / count) + FINEST))
+            found.append(_Validated(spread, delay, list(thetas), np.sqrt(score / count) + ROUNDING))
         return found
 
     def regression(chosen: _Validated) -> tuple[Vector, Matrix, float]:
@@ -295,7 +295,7 @@ def _fit_joint(blocks: Moments, weights: Vector, sets: Matrix, prior: Normal | N
 
     sizes, own = samples(blocks) + 10, [_at(block, best.delay) for block in blocks]
     held_out = np.array([block.misfit(best.held_out[k]) for block, k in zip(own, fold_of, strict=True)])
-    usual = _weighted_median(held_out / sizes, weights * sizes * (sizes > 10)) + FINEST**2
+    usual = _weighted_median(held_out / sizes, weights * sizes * (sizes > 10)) + ROUNDING**2
     ratio = [block.misfit(full[0]) for block in own] / sizes / np.clip(best.error**2, usual, 4 * usual)
     moved = count > steps(0.5) and data.gram[VELOCITY, VELOCITY] * STEP > _LEAST_MOTION
     shifted = max(float(CubicSpline(DELAYS * STEP, data.square)(lag)), 0.0) / count

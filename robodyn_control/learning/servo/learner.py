@@ -24,9 +24,10 @@ from robodyn_control.learning.servo.inverse_fit import (
     windows_of,
 )
 from robodyn_control.models.servo.columns import Columns
-from robodyn_control.models.servo.forward import HARMLESS, ForwardServo, SagBasis
+from robodyn_control.models.servo.forward import ForwardServo, SagBasis
 from robodyn_control.models.servo.model import ServoModel
 from robodyn_control.models.stored import Stored, nest
+from robodyn_control.scales import COUNT
 
 CAPACITY = 72
 """Blocks. 45 s of motion is enough for a model; the rest keeps rare motions."""
@@ -281,7 +282,7 @@ class ServoLearner:
             """A stop can pass for more friction, but then leaves a joint far less predictable than it was."""
             errors, usual = ([each.error, each.resting_error] for each in (self._generalised(model), before))
             allowed = np.maximum(OUTLIER**0.5 * np.array(usual), needs.max(axis=0) / (2 * OUTLIER))
-            return bool((errors < np.maximum(allowed, HARMLESS)).all())
+            return bool((errors < np.maximum(allowed, COUNT)).all())
 
         earlier = [self._moments(e.block) * e.robustness for e in self._entries if e.block not in misfits]
         same_load = sum(earlier, self._moments(blocks[0]) * 0.0 if self._prior is None else self._prior)

@@ -21,6 +21,7 @@ from robodyn_control.learning.logs.names import is_accessory
 from robodyn_control.learning.logs.reading import read_logs
 from robodyn_control.learning.preprocess import MAX_JOINTS, unbroken_stretches
 from robodyn_control.models.servo.forward import SETTLING
+from robodyn_control.scales import ROUNDING
 from robodyn_control.signals import STEP
 
 LONGEST_LAG = 2.0
@@ -29,8 +30,6 @@ _SHORTEST = 1.0
 """Seconds. A shorter stretch shows too little after its start."""
 LONGEST_LOG = 7200.0
 """Seconds, in an audit or a replay. More would take many minutes, and tell nothing new."""
-_ROUNDING = 2e-7
-"""Rad: that of an angle in single precision."""
 _COPIED_FRAMES = (0, 1, 2, -1)
 """How many samples ahead the state may be that a recorder has stored as the command."""
 
@@ -216,7 +215,7 @@ def _copies(names: list[str], tracks: Sequence[Track]) -> list[ServoFinding]:
     """A real command never matches the encoder to its last digit, sample after sample."""
     moves = np.vstack([_moves(track) for track in tracks])
     for frames in _COPIED_FRAMES:
-        same = np.vstack([_apart(track, frames) <= _ROUNDING for track in tracks])
+        same = np.vstack([_apart(track, frames) <= ROUNDING for track in tracks])
         copied, moving = (same & moves).sum(axis=0) > 0.95 * moves.sum(axis=0), moves.mean(axis=0) > 0.05
         if moving.any() and copied[moving].mean() > 0.5:
             which = {0: "the same sample", -1: "the sample before"}.get(frames, "a later sample")
@@ -236,8 +235,8 @@ def _without_free_drive(tracks: list[Track]) -> tuple[list[Track], list[ServoFin
     for frames in _COPIED_FRAMES:
         usual = np.quantile(np.vstack([_apart(track, frames) for track in tracks]), 0.8, axis=0)
         # A servo that is always as close as its encoder's noise cannot be told from free drive.
-        if (usual > 10 * _ROUNDING).any():
-            tolerances[frames] = np.where(usual > 50 * noise, 5 * noise, 0.0) + _ROUNDING
+        if (usual > 10 * ROUNDING).any():
+            tolerances[frames] = np.where(usual > 50 * noise, 5 * noise, 0.0) + ROUNDING
     for track in tracks:
         # A servo that lags matches its moving command only while a transient passes through zero.
         width = np.ones(rows := max(round(2 * SETTLING / track.period), 3), bool)

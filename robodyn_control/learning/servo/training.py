@@ -17,6 +17,7 @@ from robodyn_control.learning.servo.inverse_fit import (
     BEFORE,
     BLOCK,
     DELAYS,
+    FOLDS,
     LEAST_BLOCKS,
     ServoBlock,
 )
@@ -24,26 +25,23 @@ from robodyn_control.learning.servo.learner import CAPACITY, learner_state
 from robodyn_control.learning.servo.servo_file import ServoFile
 from robodyn_control.learning.servo.tracks import ServoFinding, ServoLog, Track, UnusableLog, best_shifts
 from robodyn_control.models.servo.columns import Columns
-from robodyn_control.models.servo.forward import HARMLESS, SETTLING, ForwardServo, SagBasis, within
+from robodyn_control.models.servo.forward import SETTLING, ForwardServo, SagBasis, within
 from robodyn_control.models.servo.inverse import LONGEST_DELAY
 from robodyn_control.models.servo.limits import CommandLimits, default_distance, stated_limits
 from robodyn_control.models.servo.loads import Loads
 from robodyn_control.models.servo.model import ServoModel
 from robodyn_control.robot import Robot
+from robodyn_control.scales import COUNT, FAR
 from robodyn_control.signals import STEP, steps
 
 STAGES = 4
 """Of a training, for a progress bar."""
-FOLDS = 4
-"""Parts of the motion, which are held out in turn. A fit to three of them is nearly that to all."""
 _WINDOW = steps(4.0)
 """Samples. In a shorter window, a joint that sticks would be right only because it started so."""
 _SEARCHED = 24
 """The most windows in a search from the start. The last steps take more, as far as memory allows."""
 _ROUNDS = 3
 """Of reweighting. The weights of outliers hardly change after the third."""
-MOVED = 0.05
-"""Rad, over which a joint must move to show its lag."""
 _LEAST_OFFSET, _LARGEST_SAG = 0.03, 0.15
 """Rad. Calibrations agree to about two degrees, and the softest servos sag by about nine."""
 _ODD = 4.0
@@ -76,7 +74,7 @@ def train(log: ServoLog, robot: Robot | None = None, step: Callable[[], object] 
     prismatic = robot.prismatic if robot else log.prismatic
     lag, shifted = best_shifts(tracks, LONGEST_DELAY)
     _require_following(names, tracks, shifted)
-    lags = lag[(np.ptp(pose_range, axis=0) > MOVED) & (lag > 0)]
+    lags = lag[(np.ptp(pose_range, axis=0) > FAR) & (lag > 0)]
     basis = SagBasis(columns.loads, pose_range, float(np.median(lags)) if len(lags) else 0.0)
     forward, replays, replayed = _fit_forward(tracks, basis, lags.max(initial=0), step)
     if odd := _odd_logs(names, tracks, replays, np.isfinite(forward.dynamics.top_speed)):
@@ -127,7 +125,7 @@ def replay(forward: ForwardServo, track: Track, cases: ForwardServo | None = Non
     """The positions that the model, or its ``cases``, predict at a track's samples from its first one."""
     command, first, own = track.on_grid(track.command), track.position[0], forward.dynamics
     # An arm that starts further from its command than the model explains has only just been given it.
-    pull = command[0] - first - forward.sag(first[None])[0] * (own.integral == 0)
+    pull = command[0] - first - own.hanging(forward.sag(first[None])[0])
     speed = np.abs(signals.derivative(command[: steps(SETTLING)])).max(axis=0)
     command[0] -= pull - within(pull, forward.precision + own.friction + 2 * np.abs(own.lag) * speed)
     return track.at_samples(
@@ -193,10 +191,9 @@ def _offsets(forward: ForwardServo, tracks: Sequence[Track], prismatic: Mask) ->
     """
     command = np.vstack([track.command[::5] for track in tracks])
     sag, swing = forward.sag(command), np.minimum(np.ptp(command, axis=0), np.pi)
-    # An integrator leaves no error, whatever the model's sag.
-    mean = np.where(forward.dynamics.integral > 0, 0.0, sag.mean(axis=0))
+    mean = forward.dynamics.hanging(sag.mean(axis=0))
     load = np.minimum(np.ptp(sag, axis=0) / np.maximum(1 - np.cos(swing / 2), 1e-9), _LARGEST_SAG)
-    load = np.where(prismatic | (swing < 10 * MOVED), _LARGEST_SAG, load)
+    load = np.where(prismatic | (swing < 10 * FAR), _LARGEST_SAG, load)
     return mean * (np.abs(mean) > load + forward.dynamics.friction + _LEAST_OFFSET)
 
 
@@ -225,7 +222,7 @@ def _odd_logs(
     worst, found = errors.max(axis=1), {}
     for k in np.flatnonzero(worst).tolist():
         usual, joint = np.quantile(np.delete(worst, k), 0.75), names[errors[k].argmax()]
-        if worst[k] > HARMLESS + _ODD * usual * max(paces[k] / max(np.median(paces), 1e-9), 1):
+        if worst[k] > COUNT + _ODD * usual * max(paces[k] / max(np.median(paces), 1e-9), 1):
             text = (
                 f"{logs[k]} is unlike the others, and was left out: {joint} is {worst[k]:.2g} from the model,"
                 f" and they are within {usual:.2g}. Was the arm blocked, loaded or set up otherwise?"

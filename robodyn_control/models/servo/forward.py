@@ -21,6 +21,7 @@ from robodyn_control import signals
 from robodyn_control.arrays import Arrays, Matrix, Vector
 from robodyn_control.models.servo.loads import PAYLOAD_COLUMNS, Loads
 from robodyn_control.models.stored import Stored
+from robodyn_control.scales import COUNT, SIGMAS
 from robodyn_control.signals import STEP
 
 UNLIMITED = 1e6
@@ -30,12 +31,8 @@ _POSE_REACH = 0.8
 STRIDE = 4
 """Samples over which an arm hardly changes its pose, or a servo its error. Friction's steps in a command
 move nothing in that time."""
-_DEVIATIONS = 4.0
-"""Of the model's own error, which an arm that is as it was does not exceed."""
 _SLOW = 0.1
 """Rad/s at which the error is halfway from that at rest to the usual one."""
-HARMLESS = 1e-3
-"""Rad. A smaller residual refutes no model, however exact that has been."""
 _LAG_ERROR = 0.25
 """The share of its lag by which the fastest joint may be off. The joints' inertias couple, which the model
 leaves out, and a lead that is too long by this much overshoots by under a thousandth of a one-second move."""
@@ -80,6 +77,14 @@ class ServoDynamics(NamedTuple):
         limited = (self.speed < UNLIMITED) | (self.saturation < UNLIMITED)
         return np.where(limited, np.minimum(self.speed, driven), np.inf)
 
+    def hanging(self, sag: Vector | float) -> Vector:
+        """How far a resting joint stays below its command under this ``sag``. An integrator leaves none."""
+        return sag * (self.integral == 0)
+
+    def band(self, sag: Vector) -> Vector:
+        """The friction under this ``sag``."""
+        return self.friction + self.load_share * np.abs(sag)
+
     def gain(self, frequency: float) -> Vector:
         """The motion's amplitude over the command's, at ``frequency`` in rad/s, but for friction."""
         s = 1j * frequency
@@ -113,8 +118,7 @@ class ServoMotion:
         self._limited, self._integrates = np.isfinite(dynamics.top_speed).any(), dynamics.integral.any()
         self.position, self.velocity = position, velocity
         self._reference: Vector = command - dynamics.filter * velocity
-        friction = dynamics.friction + dynamics.load_share * np.abs(sag)
-        self._held: Vector = (dynamics.integral > 0) * (sag + friction * np.sign(velocity))
+        self._held: Vector = (dynamics.integral > 0) * (sag + dynamics.band(sag) * np.sign(velocity))
 
     def step(self, delayed: Vector, sag: Vector, h: float) -> Vector:
         """The position ``h`` seconds later, when u(t - delay) has become ``delayed``."""
@@ -128,7 +132,7 @@ class ServoMotion:
         error = within(error - h * v, p.saturation) + h * v if self._limited else error
         drive = error + self._fed * change
         impulse = self._momentum * v + self._loop * drive + self._held - sag
-        self.velocity = (impulse - within(impulse, p.friction + p.load_share * np.abs(sag))) * self._mobility
+        self.velocity = (impulse - within(impulse, p.band(sag))) * self._mobility
         self.position = self.position + h * self.velocity
         if self._integrates:
             self._held = self._held + self._integration * (drive - self._drag * self.velocity)
@@ -212,7 +216,7 @@ class ForwardServo:
     @property
     def precision(self) -> Vector:
         """What each joint's error stays within in ordinary motion, on the arm that it was fitted to."""
-        return _DEVIATIONS * self.error + HARMLESS
+        return SIGMAS * self.error + COUNT
 
     def widened(self, factor: Vector | float) -> "ForwardServo":
         """With errors that are ``factor`` times as large."""
@@ -227,9 +231,9 @@ class ForwardServo:
         """
         # A command's time is also uncertain, by a sample.
         late = _LAG_ERROR * max(self.dynamics.lag.max(), 0.0) + STEP
-        hanging = _SAG_ERROR * np.abs(sag) * (self.dynamics.integral == 0)
+        hanging = _SAG_ERROR * np.abs(self.dynamics.hanging(sag))
         error = self.resting_error + (self.error - self.resting_error) * speed / (speed + _SLOW)
-        return _DEVIATIONS * error + HARMLESS + late * speed + hanging
+        return SIGMAS * error + COUNT + late * speed + hanging
 
     def state(self) -> Arrays:
         own = {

@@ -11,6 +11,7 @@ from scipy.ndimage import minimum_filter1d, uniform_filter1d
 from robodyn_control import signals
 from robodyn_control.arrays import Mask, Matrix, Vector
 from robodyn_control.robot import Robot
+from robodyn_control.scales import ROUNDING
 
 _EASE = 9
 """Samples. A clamp of the distance sets in over twice as many."""
@@ -25,8 +26,6 @@ _HARSHEST, _GENTLE = 6.0, 8.0
 fastest joint, or by this many rad/s^2. Sharper steps for friction gain little, and shake the arm."""
 _FURTHEST, _FURTHEST_SLIDE = 0.25, 0.02
 """Rad and m: how far a command may be from the path by default. A hobby servo sags by up to 0.15 rad."""
-ROUNDING = 1e-7
-"""Radians that are no clamp, no motion and no gap between two commands."""
 
 
 class CommandLimits(NamedTuple):
