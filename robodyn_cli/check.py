@@ -6,12 +6,10 @@ import re
 import shlex
 from itertools import filterfalse
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import pinocchio as pin
-import yaml
 
 from robodyn_cli import options
 from robodyn_cli.log_options import number, print_table
@@ -24,9 +22,9 @@ from robodyn_control.learning.dataset import load_dataset
 from robodyn_control.learning.logs.layout import load_layout
 from robodyn_control.learning.offline import train
 from robodyn_control.modes import chosen_mode
-from robodyn_control.parameters import flatten, select
+from robodyn_control.parameters import select
 from robodyn_control.robot.loading import listing
-from robodyn_control.robot.robot_file import BUNDLED, robot_settings, robot_yaml
+from robodyn_control.robot.robot_file import robot_settings, robot_yaml
 from robodyn_control.tuning import Tuning, given_or, typical_inertia
 from robodyn_sim.plant import default_parameters
 from robodyn_sim.scenario import Scenario, check_parameters
@@ -56,26 +54,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    named = arguments.robot
-    if not arguments.joints:
-        return _check(arguments, named)
-    settings = robot_settings(arguments.robot) | {"joints": arguments.joints}
-    if settings["urdf"] not in BUNDLED:
-        settings["urdf"] = str(Path(settings["urdf"]).resolve())
-    # The simulation reads the robot from a file too.
-    with TemporaryDirectory() as folder:
-        load_robot(arguments.robot, arguments.joints.replace(",", " ").split())
-        arguments.robot = str(Path(folder) / "robot.yaml")
-        Path(arguments.robot).write_text(yaml.safe_dump(settings), encoding="utf-8")
-        return _check(arguments, named)
-
-
-def _check(arguments: argparse.Namespace, named: str) -> int:
     if arguments.output:
         options.require_writable(arguments.output, (".yaml", ".yml"))
         if arguments.output.exists():
             raise RobodynError(f"{arguments.output} exists, and may hold your edits: choose another name")
-    robot, given = load_robot(arguments.robot), options.settings(arguments)
+    joints = arguments.joints.replace(",", " ").split() if arguments.joints else None
+    robot, given = load_robot(arguments.robot, joints), options.settings(arguments)
     check_parameters(robot, given)
     if robot.chains:
         print(f"{robot.name} has {len(robot.chains)} chains of joints:")
@@ -84,7 +68,7 @@ def _check(arguments: argparse.Namespace, named: str) -> int:
     _print_description(robot)
     print(
         "\nAn arm that takes positions needs no gains: its commands stay within these ranges and velocities."
-        f"\nTo see whether robodyn would help it: robodyn audit LOG --robot {shlex.quote(named)}"
+        f"\nTo see whether robodyn would help it: robodyn audit LOG --robot {shlex.quote(arguments.robot)}"
     )
     if chosen_mode(robot, given) not in ("torque", "feedforward"):
         _write(arguments, robot, given, {})
@@ -94,19 +78,16 @@ def _check(arguments: argparse.Namespace, named: str) -> int:
     if arguments.log:
         given = _from_logs(robot, arguments.log, arguments.layout) | given
     try:
-        controller = Controller(robot, "pd", parameters=select(Controller.declarations(), given))
+        tuning = Controller(robot, "pd", parameters=select(Controller.declarations(), given)).tuning
     except RobotError:
         _write(arguments, robot, given, {"damping": np.zeros(robot.joints)})
         raise
-    tuning = controller.tuning
     _print_gains(robot, tuning)
-    _write(
-        arguments, robot, given, {name: getattr(tuning, name) for name in ("bandwidth", "damping", "slope")}
-    )
+    _write(arguments, robot, given, {key: getattr(tuning, key) for key in ("bandwidth", "damping", "slope")})
     if robot.massless_links:
         print("With no inertias there is no simulation, and no mba or composite. The other laws can run.")
         return 0
-    return _try_out(arguments, robot, given)
+    return _try_out(robot, given, arguments.duration)
 
 
 def _print_description(robot: Robot) -> None:
@@ -167,35 +148,40 @@ def _from_logs(robot: Robot, logs: list[Path], layout: Path | None) -> dict[str,
     model.require_torque_units("the log")
     inertia = typical_inertia(model.inertia(dataset.examples.thinned(200).position))
     effort = given_or(robot.effort_limit, _EFFORT_MARGIN * np.abs(dataset.examples.torque).max(axis=0))
-    print(
-        f"note: the inertias are from a model of the logs, with held-out nMSE {number(model.scores['nmse'])}"
-    )
+    print(f"note: the inertias are from a model of the logs, with held-out nMSE {model.scores['nmse']:.3g}")
     return {"inertia": inertia, "limits.effort": effort}
 
 
 def _write(arguments: argparse.Namespace, robot: Robot, given: dict[str, Any], hints: dict[str, Any]) -> None:
     if not arguments.output:
         return
-    settings = robot_settings(arguments.robot)
+    settings = robot_settings(arguments.robot) | {"joints": robot.joint_names}
     if not robot.bundled:
-        settings["urdf"] = os.path.relpath(
-            Path(settings["urdf"]).resolve(), arguments.output.resolve().parent
-        )
-    settings["parameters"] = flatten(settings.get("parameters", {})) | given
+        description = Path(settings["urdf"]).resolve()
+        settings["urdf"] = os.path.relpath(description, arguments.output.resolve().parent)
+    settings["parameters"] = settings.get("parameters", {}) | given
     with atomic_write(arguments.output) as file:
         file.write(robot_yaml(robot, settings, hints).encode())
     print(f"Wrote {arguments.output}")
 
 
-def _try_out(arguments: argparse.Namespace, robot: Robot, given: dict[str, Any]) -> int:
+def _try_out(robot: Robot, given: dict[str, Any], duration: float) -> int:
     given = {"trajectory.kind": "wander"} | given
     known = default_parameters(robot, given) | robot.parameters | given
     if robot.mjcf and "plant.engine" not in known:
         print("The trial is of the arm alone. With --set plant.engine=mujoco it runs in its scene.")
     laws = list(dict.fromkeys(("pid", known.get("law", DEFAULT_LAW))))
     load = known["plant.payload_mass"]
-    title = f"Simulated for {arguments.duration:g} s, with friction and {load} kg of load:"
-    if _runs_well(arguments, laws, given, title):
+
+    def runs_well(settings: dict[str, Any], title: str) -> bool:
+        with options.progress_bar(len(laws) * duration, "simulating") as bar:
+            runs = {law: simulate(Scenario(robot, law, duration, settings), bar.update) for law in laws}
+        print(title)
+        rows = [(law, number(r.error_mm), r.fault.message if r.fault else "") for law, r in runs.items()]
+        print_table(("law", "tip error, mm", ""), rows)
+        return not any(run.fault for run in runs.values())
+
+    if runs_well(given, f"Simulated for {duration:g} s, with friction and {load} kg of load:"):
         return 0
     loaded = robot.changed(payload=pin.Inertia(load, np.zeros(3), np.zeros((3, 3))))
     if not _overloads(loaded):
@@ -208,7 +194,7 @@ def _try_out(arguments: argparse.Namespace, robot: Robot, given: dict[str, Any])
     if easier.keys() & (given | robot.parameters).keys():
         return 1
     settings = " ".join(f"--set {name}={value.replace(' ', '')[1:-1]}" for name, value in easier.items())
-    return int(not _runs_well(arguments, laws, given | easier, f"Near a pose of less weight ({settings}):"))
+    return int(not runs_well(given | easier, f"Near a pose of less weight ({settings}):"))
 
 
 def _light_motion(robot: Robot) -> dict[str, str]:
@@ -217,15 +203,3 @@ def _light_motion(robot: Robot) -> dict[str, str]:
     poses = np.clip(robot.random_positions(_POSES), robot.lower + 2 * amplitude, robot.upper - 2 * amplitude)
     start = poses[(_weights(robot, poses) / robot.effort_limit).max(axis=1).argmin()]
     return {"plant.start": listing(start), "trajectory.amplitude": listing(amplitude)}
-
-
-def _runs_well(arguments: argparse.Namespace, laws: list[str], given: dict[str, Any], title: str) -> bool:
-    with options.progress_bar(len(laws) * arguments.duration, "simulating") as bar:
-        runs = {
-            law: simulate(Scenario(arguments.robot, law, arguments.duration, given), bar.update)
-            for law in laws
-        }
-    print(title)
-    rows = [(law, number(run.error_mm), run.fault.message if run.fault else "") for law, run in runs.items()]
-    print_table(("law", "tip error, mm", ""), rows)
-    return not any(run.fault for run in runs.values())

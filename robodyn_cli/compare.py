@@ -6,17 +6,21 @@ import math
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from robodyn_cli import options
 from robodyn_control import Robot, load_robot
 from robodyn_control.errors import ParameterError, RobodynError
 from robodyn_control.laws import LAWS
 from robodyn_control.modes import MODE, require_law
+from robodyn_sim.experiments.sweep import Sweep, affects, compare
+from robodyn_sim.parallel import Workers
+from robodyn_sim.plant.twin import twin_defaults
+from robodyn_sim.simulation import SCORED_SECONDS
+from robodyn_sim.tables import Rows, comparison_table, rows_of, time_saved
+from robodyn_sim.trace import Trace
 
 USUAL_LAWS = {
     "torque": "pid,mba,nn,wn_plus,mlp,composite",
@@ -24,12 +28,8 @@ USUAL_LAWS = {
     "position": "none,servo",
     "stream": "none,servo",
 }
-MOST_DRAWN = 10
-"""Runs in one plot: more colours cannot be told apart."""
-_MOST_WRITTEN, _MOST_REPEATS = 1000, 10
-
-Rows = list[tuple[list[str], dict[str, Any]]]
-"""The law and the swept values as text, and their summary."""
+_MOST_WRITTEN = 1000
+"""Runs whose traces are kept, which all lie in memory at once."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -54,14 +54,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from robodyn_sim.experiments.sweep import Sweep, compare
-    from robodyn_sim.parallel import Workers
-    from robodyn_sim.plant.twin import twin_defaults
-    from robodyn_sim.simulation import SCORED_SECONDS
-    from robodyn_sim.trace import Trace
-
-    settings = options.settings(arguments)
-    settings |= twin_defaults(load_robot(arguments.robot), settings)
+    robot, settings = load_robot(arguments.robot), options.settings(arguments)
+    settings |= twin_defaults(robot, settings)
     mode = MODE.check(settings.get("mode", MODE.default), 0)
     laws = _split(",".join(arguments.laws or [USUAL_LAWS[mode]]))
     for law in laws:
@@ -72,8 +66,11 @@ def run(arguments: argparse.Namespace) -> int:
     extras = arguments.fastest or 0.0, not arguments.json, bool(arguments.output)
     sweep = Sweep(arguments.robot, laws, arguments.duration, settings, swept, seeds, *extras)
     options.require_picture("--plot", arguments.plot)
-    if arguments.plot and len(laws) * math.prod(map(len, list(swept.values())[1:])) > MOST_DRAWN:
-        raise ParameterError(f"--plot draws at most {MOST_DRAWN} lines: name fewer laws or swept values")
+    if arguments.plot:
+        from robodyn_sim.pictures.page import COLOURS
+
+        if len(laws) * math.prod(map(len, list(swept.values())[1:])) > len(COLOURS):
+            raise ParameterError(f"--plot draws at most {len(COLOURS)} lines: name fewer laws or values")
     if arguments.output:
         if sweep.runs > _MOST_WRITTEN:
             raise ParameterError(f"-o writes at most {_MOST_WRITTEN} runs, and there are {sweep.runs}")
@@ -85,16 +82,15 @@ def run(arguments: argparse.Namespace) -> int:
         options.progress_bar(sweep.runs, "compare", "runs") as bar,
     ):
         result = compare(sweep, workers, bar.update, traces.append if traced else None)
-    rows = list(_rows(result["laws"]))
+    rows = rows_of(result["laws"])
     has_task = any("cycle_s" in row for _, row in rows) or "trajectory.task" in settings | swept
     if arguments.json:
         print(json.dumps(result, indent=2))
     else:
         last = f"{min(SCORED_SECONDS, sweep.duration):g} s of {sweep.duration:g} s"
-        print(f"Tip error over the last {'repeat of the task' if has_task else last}\n{_table(rows)}")
-        if learning := _learning(rows):
-            print(f"\nOff the path in each repeat, mm\n{learning}")
-    robot, out = load_robot(arguments.robot), sys.stderr if arguments.json else sys.stdout
+        print(f"Tip error over the last {'repeat of the task' if has_task else last}")
+        print(comparison_table(rows))
+    out = sys.stderr if arguments.json else sys.stdout
     if arguments.output:
         for number, trace in enumerate(traces, 1):
             name = re.sub(r"[^\w.=]+", "_", trace.label)[:100]
@@ -106,15 +102,14 @@ def run(arguments: argparse.Namespace) -> int:
         lost = not swept and any(row["error_mm"] is None for _, row in rows)
         print(f"wrote {arguments.plot}" + ", without the runs that have no result" * lost, file=out)
     if sweep.fastest and not arguments.json:
-        print(f"\n{_saving(rows, sweep.fastest)}")
+        print(f"\n{time_saved(rows, sweep.fastest)}")
     return int(any(row.get("failed") or row.get("failed_runs") for _, row in rows))
 
 
 def _draw(
-    path: Path, robot: Robot, title: str, mode: str, rows: Rows, figure: str, traces: list[Any]
+    path: Path, robot: Robot, title: str, mode: str, rows: Rows, figure: str, traces: list[Trace]
 ) -> None:
     """A sweep's figure against its first parameter, or else the first seed's runs over each other."""
-    from robodyn_sim.experiments.sweep import affects
     from robodyn_sim.pictures.plot import save_plot, save_sweep
 
     names, firsts = list(rows[0][1].get("parameters", ())), [t for t in traces if ", seed " not in t.label]
@@ -124,30 +119,9 @@ def _draw(
         return save_plot(robot, firsts, path, title)
     lines: dict[str, dict[str, Any]] = defaultdict(dict)
     for (law, first, *others), row in rows:
-        words = [
-            f"{name}={value}"
-            for name, value in zip(names[1:], others, strict=True)
-            if affects(name, law, mode)
-        ]
+        words = [f"{n}={value}" for n, value in zip(names[1:], others, strict=True) if affects(n, law, mode)]
         lines[", ".join([law, *words])][first] = row
     return save_sweep({label: [*own.values()] for label, own in lines.items()}, names[0], figure, path, title)
-
-
-def _saving(rows: Rows, tolerance: float) -> str:
-    """The shortest cycle, against that of the first row."""
-    within = f"Within {1e3 * tolerance:g} mm of the path"
-    cycles = {", ".join(labels): row["cycle_s"] for labels, row in rows if row.get("cycle_s")}
-    if not cycles:
-        return f"{within}, no law does the task at any speed, so no time is saved."
-    first = ", ".join(rows[0][0])
-    best = min(cycles.keys() - {first} or cycles, key=lambda label: (cycles[label], label))
-    line = f"{within}, {best} takes {cycles[best]:.3g} s a cycle"
-    if best == first or first not in cycles:
-        return line + f", and {first} cannot do it at any speed" * (best != first) + "."
-    saved = cycles[first] - cycles[best]
-    verb = "saves" if saved >= 0 else "loses"
-    share = abs(saved) / cycles[first]
-    return f"{line}, against {first}'s {cycles[first]:.3g} s: it {verb} {abs(saved):.3g} s, or {share:.0%}."
 
 
 def _split(text: str) -> list[str]:
@@ -172,63 +146,3 @@ def _seeds(text: str) -> Sequence[int]:
         raise ParameterError(f"--seeds needs a count such as 5, or a list such as 3,4, not '{text}'")
     numbers = [int(number) for number in _split(text)]
     return numbers if len(numbers) > 1 or "," in text else range(numbers[0])
-
-
-def _rows(laws: dict[str, Any]) -> Iterator[tuple[list[str], dict[str, Any]]]:
-    for law, summary in laws.items():
-        for row in summary.get("sweep", [summary]):
-            yield [law, *(json.dumps(value).strip('"') for value in row.get("parameters", {}).values())], row
-
-
-def _table(rows: Rows) -> str:
-    from robodyn_sim.experiments.sweep import FIGURES
-
-    lines = [["law", *rows[0][1].get("parameters", ()), *FIGURES.values(), ""]]
-    lines += [[*labels, *(_spread(row, name) for name in FIGURES), _remarks(row)] for labels, row in rows]
-    return _aligned(lines)
-
-
-def _learning(rows: Rows) -> str:
-    """The path's error in each repeat, as the seeds' mean; of many repeats, some that are evenly spread."""
-    errors = {}
-    for labels, row in rows:
-        if runs := [run["repeats"] for run in row.get("seeds", [row]) if "repeats" in run]:
-            errors[tuple(labels)] = np.mean([[each["path_mm"] for each in run] for run in runs], axis=0)
-    if (count := max(map(len, errors.values()), default=0)) < 2:
-        return ""
-    shown = np.linspace(0, count - 1, min(count, _MOST_REPEATS)).round().astype(int)
-    lines = [["law", *rows[0][1].get("parameters", ()), *map(str, shown + 1)]]
-    lines += [
-        [*labels, *(f"{own[k]:.3g}" if k < len(own) else "" for k in shown)] for labels, own in errors.items()
-    ]
-    return _aligned(lines)
-
-
-def _aligned(lines: list[list[str]]) -> str:
-    columns = [column for column in zip(*lines, strict=True) if any(column[1:])]
-    padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
-    return "\n".join("  ".join(line).rstrip() for line in zip(*padded, strict=True))
-
-
-def _spread(row: dict[str, Any], name: str) -> str:
-    from robodyn_sim.task_figures import figure_text
-
-    if row.get(name) is None:
-        return "-" if name in row else ""
-    if not row.get(f"{name}_std") or name in ("torque_nm", "chatter_nm", "step_us"):
-        return figure_text(row, name)
-    span = f" ({row[f'{name}_min']:.3g} to {row[f'{name}_max']:.3g})" * (name in ("error_mm", "nodes"))
-    return f"{figure_text(row, name)} +- {row[f'{name}_std']:.2g}{span}"
-
-
-def _remarks(row: dict[str, Any]) -> str:
-    """Whether gains were lowered; and why the first run without a result has none, with how many lack one."""
-    remarks = []
-    if gains := row.get("backed_off"):
-        became = (f"{name}={','.join(f'{x:.3g}' for x in np.ravel(value))}" for name, value in gains.items())
-        remarks.append(f"backed off to {' '.join(became)}")
-    if lost := [run for run in row.get("seeds", [row]) if run["error_mm"] is None]:
-        why = lost[0].get("diverged") or lost[0].get("unmet") or f"failed: {lost[0]['failed']}"
-        count = f"{len(lost)} of {row['runs']} left out; seed {lost[0]['seed']} " if "seeds" in row else ""
-        remarks.append(count + why)
-    return "; ".join(remarks)

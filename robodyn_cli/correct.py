@@ -23,18 +23,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="FILE.npz", help="from train --model servo")
     parser.add_argument("path", type=Path, metavar="PATH.csv", help="time and <joint>/position, or any log")
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="OUT.csv", help="the commands")
-    parser.add_argument(
-        "--robot", help="keep the command within its limits (default: those of the robot in training, if any)"
-    )
-    parser.add_argument(
-        "--max-correction",
-        type=float,
-        metavar="RAD",
-        help="how far the command may be from the path, less the lag (default: 0.25; on a slide, 0.02)",
-    )
-    parser.add_argument(
-        "--with-offset", action="store_true", help="add the offset between two zeros that train has named"
-    )
+    about = "keep the command within its limits (default: those of the robot in training, if any)"
+    parser.add_argument("--robot", help=about)
+    about = "how far the command may be from the path, less the lag (default: 0.25; on a slide, 0.02)"
+    parser.add_argument("--max-correction", type=float, metavar="RAD", help=about)
+    about = "add the offset between two zeros that train has named"
+    parser.add_argument("--with-offset", action="store_true", help=about)
     log_options.add_layout(parser)
 
 

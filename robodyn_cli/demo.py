@@ -4,28 +4,20 @@ import argparse
 from pathlib import Path
 
 from robodyn_cli import options
+from robodyn_control.errors import ParameterError
+from robodyn_sim.demo import turns as demo
+from robodyn_sim.demo.circle import run_circle, save_circles
+from robodyn_sim.graph import missing_ros
+from robodyn_sim.simulation import SCORED_SECONDS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "-o", "--output", type=Path, default=Path("demo"), metavar="DIR", help="(default: demo)"
-    )
-    parser.add_argument(
-        "--turn",
-        type=float,
-        default=10.0,
-        metavar="S",
-        help="seconds for each law (default: 10, one period of the path)",
-    )
+    parser.add_argument("-o", "--output", type=Path, default="demo", metavar="DIR", help="(default: demo)")
+    about = "seconds for each law (default: 10, one period of the path)"
+    parser.add_argument("--turn", type=float, default=10.0, metavar="S", help=about)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from robodyn_control.errors import ParameterError
-    from robodyn_sim.demo import turns as demo
-    from robodyn_sim.demo.circle import run_circle, save_circles
-    from robodyn_sim.graph import missing_ros
-    from robodyn_sim.simulation import SCORED_SECONDS
-
     turn = arguments.turn
     if not 1 <= turn <= 600:
         raise ParameterError(f"--turn must be between 1 and 600 s, not {turn:g}")

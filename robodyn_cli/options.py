@@ -1,9 +1,11 @@
 """Options that several commands share, and their progress bar."""
 
 import argparse
+import os
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 from tqdm import tqdm
@@ -19,9 +21,8 @@ PLOT_ENDINGS = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
 
 
 def add_robot(parser: argparse.ArgumentParser, default: str | None = "scara") -> None:
-    parser.add_argument(
-        "--robot", default=default, help=ROBOT_HELP + (f" (default: {default})" if default else "")
-    )
+    about = ROBOT_HELP + (f" (default: {default})" if default else "")
+    parser.add_argument("--robot", default=default, help=about)
 
 
 def add_law(parser: argparse.ArgumentParser) -> None:
@@ -41,9 +42,7 @@ def add_duration(parser: argparse.ArgumentParser, default: float | None = 60.0) 
 def add_task(parser: argparse.ArgumentParser) -> None:
     about = f"your own motion, or {' or '.join(BUNDLED_TASKS)}; it sets how long the run lasts"
     parser.add_argument("--task", metavar="FILE.yaml", help=about)
-    parser.add_argument(
-        "--actions", metavar="LOG", help="play the commands of a LeRobot data set, or of a log"
-    )
+    parser.add_argument("--actions", metavar="LOG", help="play the commands of a LeRobot data set or a log")
 
 
 def add_plot(parser: argparse.ArgumentParser) -> None:
@@ -64,10 +63,7 @@ def settings(arguments: argparse.Namespace) -> dict[str, str]:
     if getattr(arguments, "actions", None) is not None:
         if "trajectory.task" in values:
             raise ParameterError("give --task or --actions, not both")
-        values |= {
-            "trajectory.kind": "actions",
-            "trajectory.actions": str(Path(arguments.actions).absolute()),
-        }
+        values |= {"trajectory.kind": "actions", "trajectory.actions": os.path.abspath(arguments.actions)}
     for entry in arguments.set:
         name, equals, value = entry.partition("=")
         if not equals:
@@ -87,7 +83,12 @@ def require_writable(
     for what, source in inputs.items():
         if target.exists() and source.expanduser().exists() and target.samefile(source.expanduser()):
             raise ParameterError(f"{path} is the {what} itself: give another file with -o")
-    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=target.parent).close()
+    except OSError as cause:
+        why = "it is a file, not a folder" if isinstance(cause, FileExistsError) else cause.strerror
+        raise RobodynError(f"cannot write into {path.parent}: {why}") from cause
 
 
 def require_picture(option: str, path: Path | None, endings: Sequence[str] = PLOT_ENDINGS) -> None:

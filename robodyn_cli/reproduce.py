@@ -2,11 +2,12 @@
 
 import argparse
 import sys
-import tempfile
 from pathlib import Path
 
 from robodyn_cli import options
-from robodyn_control.errors import RobodynError
+from robodyn_sim.experiments.papers.records import UNKNOWN, Settings
+from robodyn_sim.experiments.papers.report import PAGE, SECONDS, reproduce, write_report
+from robodyn_sim.parallel import Workers
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,13 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from robodyn_sim.experiments.papers.records import UNKNOWN, Settings
-    from robodyn_sim.experiments.papers.report import PAGE, SECONDS, reproduce, write_report
-    from robodyn_sim.parallel import Workers
-
     settings, folder = Settings(arguments.seed, arguments.length), arguments.output.expanduser()
     with Workers(arguments.jobs, arguments.scheduler) as workers:
-        _require_folder(folder)
+        options.require_writable(folder / PAGE)
         with options.progress_bar(settings.length * SECONDS, "reproduce") as bar:
             records = reproduce(settings, workers, bar.update)
     summary = write_report(settings, records, folder)
@@ -38,14 +35,3 @@ def run(arguments: argparse.Namespace) -> int:
         print(f"{claim['verdict']:>27}  {claim['statement']}")
     print(f"wrote {folder / PAGE}")
     return int(any(claim["verdict"] == UNKNOWN for claim in claims))
-
-
-def _require_folder(folder: Path) -> None:
-    """Refuse before the minutes of work, not after them."""
-    if folder.exists() and not folder.is_dir():
-        raise RobodynError(f"cannot write into {folder}: it is a file, not a folder")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as cause:
-        raise RobodynError(f"cannot write into {folder}: {cause.strerror}") from cause

@@ -5,11 +5,15 @@ import mimetypes
 import sys
 from pathlib import Path
 
+import numpy as np
+
 from robodyn_cli import options
 from robodyn_control.errors import ParameterError
-
-_UNSEEN = 2.0
-"""The true error over the encoders', from which the two are told apart."""
+from robodyn_control.modes.history import Samples, write_log
+from robodyn_sim.scenario import Scenario
+from robodyn_sim.simulation import Simulation, result_line
+from robodyn_sim.tables import figure_table
+from robodyn_sim.trace import Trace
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,13 +28,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    import numpy as np
-
-    from robodyn_control.modes.history import Samples, write_log
-    from robodyn_sim.scenario import Scenario
-    from robodyn_sim.simulation import Simulation, result_line
-    from robodyn_sim.task_figures import figure_table
-
     _check_outputs(arguments)
     settings = options.settings(arguments)
     simulation = Simulation(Scenario(arguments.robot, arguments.law, arguments.duration, settings))
@@ -41,8 +38,10 @@ def run(arguments: argparse.Namespace) -> int:
         print(f"{time:.1f} s: {message}", file=sys.stderr)
     print(result_line(law, result.error_mm, simulation.duration, result.faults, len(result.repeats)))
     if not result.faults:
-        if _UNSEEN * (seen := result.encoder_error_mm) < result.error_mm:
-            print(f"The encoders show only {seen:.3g} mm: they cannot see the gears' twist or play.")
+        plant = simulation.plant.parameters
+        if plant["plant.stiffness"].any() and plant["plant.encoder_side"] == "motor":
+            seen = result.encoder_error_mm
+            print(f"The encoders show {seen:.3g} mm: they cannot see the gears' twist or play.")
         if result.repeats:
             print(figure_table(result.repeats))
     if simulation.mode.parameters["state_file"]:
@@ -54,7 +53,6 @@ def run(arguments: argparse.Namespace) -> int:
         print(f"wrote {arguments.output}")
     if arguments.plot or arguments.animate:
         from robodyn_sim.pictures import save_animation, save_plot
-        from robodyn_sim.trace import Trace
 
         robot, trace = result.robot, Trace.of(result, law)
         title = options.picture_title(robot.name, settings)

@@ -19,7 +19,7 @@ def run(arguments: argparse.Namespace) -> int:
     from robodyn_control.errors import ParameterError, RobodynError
     from robodyn_sim.graph import missing_ros
     from robodyn_sim.simulation import SCORED_SECONDS, result_line
-    from robodyn_sim.task_figures import figure_table
+    from robodyn_sim.tables import figure_table
 
     duration = math.inf if arguments.duration is None else arguments.duration
     if not duration > 0:

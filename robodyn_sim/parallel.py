@@ -29,8 +29,6 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MAX_JOBS = 1024
-CONNECT_SECONDS = 10.0
-"""How long a scheduler may take to answer."""
 
 _running = threading.local()
 """The ``index`` of this thread's item, and how to ``tell`` the caller of its progress, if there is a way."""
@@ -219,21 +217,18 @@ def _connect(address: str) -> Any:
         _, port = distributed.comm.addressing.get_address_host_port(address)
     if not 0 < port < 2**16:
         raise ParameterError(f"--scheduler needs an address such as tcp://127.0.0.1:8786, not '{address}'")
-    try:
-        client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError, TypeError) as cause:
-        raise RobodynError(f"cannot reach the Dask scheduler {address}: {one_line(cause)}") from cause
     with ExitStack() as unless_usable:
+        try:
+            client = distributed.Client(address, timeout=STARTUP, set_as_default=False)
+        except (OSError, ValueError, TypeError) as cause:
+            raise RobodynError(f"cannot reach the Dask scheduler {address}: {one_line(cause)}") from cause
         unless_usable.callback(client.close)
         try:
             client.wait_for_workers(1, timeout=STARTUP)
         except TimeoutError as cause:
             raise RobodynError(f"the Dask scheduler {address} has no workers") from cause
-        found = (
-            client.run_on_scheduler(find_spec, "robodyn_sim"),
-            *client.run(find_spec, "robodyn_sim").values(),
-        )
-        if not all(found):
+        on_workers = client.run(find_spec, "robodyn_sim").values()
+        if not (client.run_on_scheduler(find_spec, "robodyn_sim") and all(on_workers)):
             raise RobodynError(f"install robodyn on the Dask scheduler {address} and on all its workers")
         unless_usable.pop_all()
     return client

@@ -7,7 +7,8 @@ import numpy as np
 from robodyn_control.signals import STEP
 from robodyn_control.tracking import Setpoint
 from robodyn_control.trajectories.excitation import Excitation, Identification
-from robodyn_sim.pictures.plot import page
+from robodyn_sim.pictures.page import page
+from robodyn_sim.tables import aligned
 
 WARNING = "Collisions are not checked: make sure that the whole box is clear."
 _MOST_SAMPLES = 30_000
@@ -31,18 +32,15 @@ class Preview:
         shares = {"velocity": v / robot.velocity_limit, "acceleration": a / robot.acceleration_limit}
         shares |= {"torque": self.torque / robot.effort_limit} if known else {}
         peaks = {name: np.abs(share).max(axis=0) for name, share in shares.items()}
-        width = max(5, *map(len, robot.joint_names))
-        lines = [
-            f"{path.kind} path for {robot.name}, {path.duration:g} s. Peaks are shares of the limits.",
-            f"{'joint':{width}}{'start':>9}{'lowest':>9}{'highest':>9}" + "".join(f"{n:>14}" for n in peaks),
+        poses = {"start": path.start, "lowest": q.min(axis=0), "highest": q.max(axis=0)}
+        rows = [
+            [name, *(f"{pose[j]:.3f}" for pose in poses.values()), *(f"{p[j]:.0%}" for p in peaks.values())]
+            for j, name in enumerate(robot.joint_names)
         ]
-        for j, name in enumerate(robot.joint_names):
-            row = f"{name:{width}}{path.start[j]:9.3f}{q[:, j].min():9.3f}{q[:, j].max():9.3f}"
-            lines.append(row + "".join(f"{peak[j]:14.0%}" for peak in peaks.values()))
-        ranges = zip("xyz", self.tip.min(axis=0), self.tip.max(axis=0), strict=True)
-        lines.append(
-            "The tip spans " + ", ".join(f"{n} {low:.2f} to {high:.2f} m" for n, low, high in ranges)
-        )
+        lines = [f"{path.kind} path for {robot.name}, {path.duration:g} s. Peaks are shares of the limits."]
+        lines.append(aligned([["joint", *poses, *peaks], *rows]))
+        ranges = (f"{n} {min(at):.2f} to {max(at):.2f} m" for n, at in zip("xyz", self.tip.T, strict=True))
+        lines.append(f"The tip spans {', '.join(ranges)}")
         some = Setpoint(*(values[:: 1 + len(q) // _CONDITION_SAMPLES] for values in self.motion))
         condition = Identification(robot, path.lower, path.upper).condition(some)
         lines.append(f"Condition number of the regressor: {condition:.3g}")
@@ -63,17 +61,15 @@ class Preview:
             series, views = figure.subfigures(1, 2, squeeze=False, width_ratios=(5, 2))[0]
             rows = series.subplots(3, sharex=True)
             for axes, (label, values) in zip(rows, panels.items(), strict=True):
-                lines = axes.plot(self.time, values, linewidth=0.9)
+                for name, column in zip(robot.joint_names, values.T, strict=True):
+                    axes.plot(self.time, column, linewidth=0.9, label=name)
                 axes.set(ylabel=label, xlim=(0, path.duration))
-            colours = [line.get_color() for line in lines]
+            colours = [line.get_color() for line in rows[0].lines]
             rows[0].hlines(np.r_[path.lower, path.upper], 0, path.duration, colours, "dotted")
             rows[-1].set_xlabel("time (s)")
-            series.legend(lines, robot.joint_names, loc="outside lower center", ncols=4)
-            for axes, title, up in zip(
-                views.subplots(2), ("From above", "From the side"), (1, 2), strict=True
-            ):
-                axes.plot(*self.tip[:, [0, up]].T, linewidth=0.7, label="tip")
+            above, side = views.subplots(2)
+            for axes, title, up in ((above, "From above", 1), (side, "From the side", 2)):
+                axes.plot(*self.tip[:, [0, up]].T, color="0.5", linewidth=0.7, label="tip")
                 axes.plot(*self.skeleton[:, [0, up]].T, "o-", color="black", label="arm at the start")
                 axes.set(title=title, xlabel="x (m)", ylabel=f"{'xyz'[up]} (m)")
                 axes.set_aspect("equal", adjustable="datalim")
-            views.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=2)

@@ -16,13 +16,8 @@ class Recording:
     def __init__(
         self, robot: Robot, tip: str, rate: float, seconds: float, origin: float | None = None
     ) -> None:
-        self._robot, self._tip, self._period, self._seconds, self.origin = (
-            robot,
-            tip,
-            1 / rate,
-            seconds,
-            origin,
-        )
+        self._robot, self._tip, self._period = robot, tip, 1 / rate
+        self._seconds, self.origin = seconds, origin
         self._plant: deque[tuple[Vector, ...]] = deque()
         self._controller: deque[tuple[Vector, ...]] = deque()
 
@@ -31,9 +26,8 @@ class Recording:
         """How far both nodes have reported."""
         if not (self._plant and self._controller):
             return 0.0
-        return max(
-            float(min(self._plant[-1][0][-1], self._controller[-1][0][-1])) - (self.origin or 0.0), 0.0
-        )
+        newest = min(self._plant[-1][0][-1], self._controller[-1][0][-1])
+        return max(float(newest) - (self.origin or 0.0), 0.0)
 
     def add_plant(self, times: Vector, position: Matrix) -> None:
         self._keep(self._plant, times, position)

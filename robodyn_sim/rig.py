@@ -45,12 +45,9 @@ def assemble(robot: Robot, parameters: Mapping[str, Any]) -> tuple[Mode, Plant, 
         mode.connect(background=False)
         # A driver holds the pose from the start, so the servos sag before any goal.
         plant.command_position(plant.measure())
-    direct = isinstance(mode, (TorqueMode, StreamMode))
-    return (
-        mode,
-        plant,
-        None if direct else StockController(robot, parameters, plant.period, plant.measure()),
-    )
+    if isinstance(mode, (TorqueMode, StreamMode)):
+        return mode, plant, None
+    return mode, plant, StockController(robot, parameters, plant.period, plant.measure())
 
 
 class Rig:
@@ -93,6 +90,7 @@ class Rig:
             commanded = stock.reference(time).position
             state = self.sense(State(time, measured, None, plant.measure_torque(), commanded))
         else:
+            commanded = setpoint.position if setpoint else measured
             state = self.sense(State(time, measured))
         streams, began = isinstance(mode, StreamMode), perf_counter()
         if streams and setpoint and not self.previews and not (mode.fault and mode.fault.stops):
@@ -105,12 +103,10 @@ class Rig:
                 stock.accept(command)
             command = stock.command(plant, measured)
         elif streams:
-            commanded = setpoint.position if setpoint else measured
             if command is not None:
                 plant.command_position(command)
             command = None
         else:
-            commanded = setpoint.position if setpoint else measured
             # As a driver does, the rig repeats the last torque in a cycle that brings none.
             command = self._torque = self._torque if command is None else command
             if command is not None:

@@ -26,9 +26,7 @@ NODE_PARAMETERS = {
         *plant.PARAMETERS,
         *stock_controller.PARAMETERS,
         Parameter("plant.lockstep", False, "", "The node waits for the answer to each state.", live=False),
-        Parameter(
-            "plant.await_trajectory", False, "", "In lockstep, wait for a first trajectory.", live=False
-        ),
+        Parameter("plant.await_trajectory", False, "", "In lockstep, wait for a first path.", live=False),
         Parameter("plant.report_velocity", False, "", "The node's states carry the true velocity."),
     ),
     "trainer": TRAINER_NODE_PARAMETERS,
@@ -52,14 +50,14 @@ class Scenario:
     """What to simulate.
 
     Attributes:
-        robot: A bundled robot's name, or a file.
+        robot: A bundled robot's name, a file, or what ``load_robot`` gave.
         law: By default the robot's own, or the mode's.
         duration: Simulated seconds. A task, as ``trajectory.task`` names one, takes its own time.
         parameters: Of any component, by dotted name. ``mode`` is one of them.
         events: Each is a time, and the parameters that change then.
     """
 
-    robot: str | Path = "scara"
+    robot: str | Path | Robot = "scara"
     law: str | None = None
     duration: float = 60.0
     parameters: Mapping[str, Any] = field(default_factory=dict)
@@ -84,10 +82,8 @@ def check_parameters(robot: Robot, parameters: Mapping[str, Any]) -> None:
 def planned_task(robot: Robot, parameters: Mapping[str, Any]) -> Task | None:
     """The task that ``parameters`` name, if any. It begins at its own start, or at ``plant.start``."""
     given = select(plant.PARAMETERS, robot.parameters | dict(parameters))
-    start = (
-        Parameters(plant.PARAMETERS, robot.joints, given)["plant.start"] if "plant.start" in given else None
-    )
-    return plan_task(robot, parameters, start)
+    start = Parameters(plant.PARAMETERS, robot.joints, given)["plant.start"]
+    return plan_task(robot, parameters, start if "plant.start" in given else None)
 
 
 def task_plant(robot: Robot, task: Task | None) -> dict[str, Any]:

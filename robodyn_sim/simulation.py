@@ -110,9 +110,8 @@ class Run:
         Returns:
             Both, in Nm.
         """
-        torque = self.torque[
-            slice(*np.searchsorted(self.time, [self._scored_since if begin is None else begin, end]))
-        ]
+        first, last = np.searchsorted(self.time, [self._scored_since if begin is None else begin, end])
+        torque = self.torque[first:last]
         width = max(3, round(_CHATTER_SECONDS / self.period) | 1)
         rough = torque - scipy.ndimage.uniform_filter1d(torque, width, axis=0, mode="nearest")
         return np.sqrt(np.square(torque).mean(axis=0)), np.sqrt(np.square(rough).mean(axis=0))
@@ -180,8 +179,8 @@ class Simulation(Rig):
     """
 
     def __init__(self, scenario: Scenario) -> None:
-        self.scenario, robot = scenario, load_robot(scenario.robot)
-        given = flatten(scenario.parameters)
+        robot = scenario.robot if isinstance(scenario.robot, Robot) else load_robot(scenario.robot)
+        self.scenario, given = scenario, flatten(scenario.parameters)
         self.parameters = given = twin_defaults(robot, given) | given
         own = given | ({"law": scenario.law} if scenario.law else {})
         for changes in (own, *(changes for _, changes in scenario.events)):
@@ -225,10 +224,8 @@ class Simulation(Rig):
         due = defaultdict(list)
         for at, change in changes:
             due[round(at / period)].append(change)
-        edges = {
-            *range(0, cycles, max(1, round(BATCH_SECONDS / period))),
-            *(k for k in due if 0 < k < cycles),
-        }
+        batches = range(0, cycles, max(1, round(BATCH_SECONDS / period)))
+        edges = {*batches, *(k for k in due if 0 < k < cycles)}
         statuses, events = [], []
         touched: set[str] = set()
         self.cycle = -math.ceil(NOTICE / period) - 1 if self.stock else 0

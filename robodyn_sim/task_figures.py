@@ -1,9 +1,7 @@
 """How well the tip did a task, for each repeat. The figures follow the ideas of ISO 9283."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
@@ -11,17 +9,6 @@ from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.signals import offsets_from_path
 from robodyn_control.trajectories.tasks import Task
 
-HEADINGS = {
-    "path_mm": "off path, mm",
-    "error_mm": "error, mm",
-    "peak_mm": "peak, mm",
-    "overshoot_mm": "overshoot, mm",
-    "settling_s": "settling, s",
-    "speed_pct": "speed error, %",
-    "cycle_s": "cycle, s",
-}
-"""Of each figure, in tables."""
-_MOST_ROWS = 20
 _REFINEMENT = 8
 """The path is a polyline through this many points for each sample: 2 microns off a 50 mm circle at 1 m/s."""
 _ARRIVAL_SHARE = 0.1
@@ -51,22 +38,6 @@ class TaskFigures:
     settled: bool
     speed_pct: float
     cycle_s: float
-
-
-def figure_table(repeats: Sequence[TaskFigures]) -> str:
-    """A row for each repeat; of many, the first and the last ones."""
-    lines = [f"repeat{''.join(f'{heading:>16}' for heading in HEADINGS.values())}"]
-    for number, each in enumerate(repeats, 1):
-        cells = (figure_text(asdict(each), name) for name in HEADINGS)
-        lines.append(f"{number:6}{''.join(f'{cell:>16}' for cell in cells)}")
-    if len(repeats) > _MOST_ROWS:
-        lines[1 + _MOST_ROWS // 2 : -_MOST_ROWS // 2] = ["   ..."]
-    return "\n".join(lines)
-
-
-def figure_text(figures: Mapping[str, Any], name: str) -> str:
-    """One of ``figures``. A settling time that was cut short by the next motion is a lower bound."""
-    return ">" * (name == "settling_s" and not figures["settled"]) + f"{figures[name]:.3g}"
 
 
 def task_figures(task: Task, time: Vector, tip: Matrix, reference: Matrix) -> list[TaskFigures]:
@@ -106,10 +77,8 @@ def _repeat(task: Task, index: int, time: Vector, tip: Matrix, reference: Matrix
             overshoot = max(overshoot, float(beyond.max(initial=0) / length))
     off_path = np.linalg.norm(off_the_path(task, time, tip), axis=1)
     mean, peak, worst = (1e3 * float(value) for value in (error.mean(), error.max(), off_path.max()))
-    uneven, cycle = _speed_error(task, index, time, tip, reference), np.diff(task.edges)[index]
-    return TaskFigures(
-        mean, peak, worst, 1e3 * overshoot, settling, settled, 100 * uneven, round(float(cycle), 9)
-    )
+    uneven, cycle = _speed_error(task, index, time, tip, reference), np.diff(task.edges).round(9).item(index)
+    return TaskFigures(mean, peak, worst, 1e3 * overshoot, settling, settled, 100 * uneven, cycle)
 
 
 def _speed_error(task: Task, index: int, time: Vector, tip: Matrix, reference: Matrix) -> float:

@@ -12,11 +12,9 @@ import numpy as np
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.files import write_table
 from robodyn_control.parameters import flatten
+from robodyn_control.scales import JOB
 from robodyn_sim.simulation import Run
 from robodyn_sim.task_figures import off_the_path, outline
-
-SHOWN_SECONDS = 10.0
-"""Of a path that is no task. It is one period of the SCARA's."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +58,7 @@ class Trace:
         time, task, limit = run.tip_time, run.task, run.robot.effort_limit
         rows, (tip, reference) = np.searchsorted(run.time, time), run.tip_paths
         most, least = (extreme.reduceat(run.torque, rows) for extreme in (np.maximum, np.minimum))
-        nearest, path = reference.copy(), reference[time >= time[-1] - SHOWN_SECONDS]
+        nearest, path = reference.copy(), reference[time >= time[-1] - JOB]
         for first, last in pairwise(np.unique(np.searchsorted(time, task.edges)) if task else ()):
             assert task
             nearest[first:last] = tip[first:last] - off_the_path(task, time[first:last], tip[first:last])
@@ -114,13 +112,13 @@ class Trace:
     @property
     def shown(self) -> slice:
         """The rows whose path is drawn: the last repeat, or the last seconds."""
-        begin = self.edges[-2] if len(self.edges) else self.time[-1] - SHOWN_SECONDS
+        begin = self.edges[-2] if len(self.edges) else self.time[-1] - JOB
         return slice(min(int(np.searchsorted(self.time, begin)), len(self.time) - 1), None)
 
     @property
     def shown_name(self) -> str:
         """Those rows in words."""
-        seconds = min(SHOWN_SECONDS, self.time[-1])
+        seconds = min(JOB, self.time[-1])
         return f"repeat {len(self.edges) - 1}" if len(self.edges) else f"the last {seconds:.2g} s"
 
 

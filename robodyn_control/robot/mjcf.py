@@ -190,10 +190,10 @@ def _mechanism(model: Any, name: str, joints: Sequence[int]) -> Mechanism:
         for joint in own:
             last = joint is own[-1] and not joint.pos.any()
             child, anchor = body.name if last else f"{body.name}_{joint.name}", _placement(joint.pos)
-            turns = "revolute" if joint.limited[0] else "continuous"
+            axis, turns = joint.axis.copy(), "revolute" if joint.limited[0] else "continuous"
             kind = _KINDS.get(joint.type[0], turns)
             (lower, upper), effort = joint.range * joint.limited, _effort_limit(model, joint.id)
-            made = Joint(joint.name, kind, parent, child, origin * anchor, joint.axis, lower, upper, effort)
+            made = Joint(joint.name, kind, parent, child, origin * anchor, axis, lower, upper, effort)
             # A body is where the file puts it when its joint reads ``ref``, which need not be zero.
             zero = made.at(-joint.qpos0[0] * made.movable)
             add(replace(made, origin=zero, mimic=rules.get(joint.name)), inertia if last else None)

@@ -13,9 +13,8 @@ from robodyn_control import Robot
 from robodyn_control.scales import FAR
 from robodyn_control.signals import STEP
 from robodyn_sim.audit.verdict import ERRORS, Audit, places
-from robodyn_sim.pictures.document import table, write_document
-from robodyn_sim.pictures.panels import COLOURS, legend, round_magnification
-from robodyn_sim.pictures.plot import page
+from robodyn_sim.pictures.page import COLOURS, page, table, write_document
+from robodyn_sim.pictures.panels import round_magnification
 
 HEADLINES = {
     "helps": "robodyn would help this arm",
@@ -104,9 +103,8 @@ def draw(path: Path, result: Audit, robot: Robot | None) -> None:
     factor = round_magnification(np.ptp(wanted, axis=0).max(), np.abs(motions[0] - wanted).mean())
     plane = np.linalg.svd(wanted - middle, full_matrices=False)[2][:2].T
     worst = np.argsort(-(piece.shifted - piece.path).std(axis=0))[:_SHOWN_JOINTS]
-    with page(
-        path, f"{time[-1]:.0f} s of the log, and a prediction of what robodyn would leave", (10, 4.8)
-    ) as figure:
+    title = f"{time[-1]:.0f} s of the log, and a prediction of what robodyn would leave"
+    with page(path, title, (10, 4.8)) as figure:
         panels = figure.subplot_mosaic([["path", str(j)] for j in worst], width_ratios=(1, 1.2))
         lines = (wanted + factor * (each - wanted) for each in (wanted, *motions))
         for line, colour in zip(lines, ("k", *COLOURS), strict=False):
@@ -123,7 +121,6 @@ def draw(path: Path, result: Audit, robot: Robot | None) -> None:
                 axes.plot(time, 1e3 * (motion - piece.path)[:, j], color=colour, linewidth=1, label=label)
             axes.set(title=list(result.summary["joints"])[j], ylabel="error [mrad]", xlim=time[[0, -1]])
         axes.set(xlabel="time [s]")
-        legend(figure, axes)
 
 
 def _errors(figures: Mapping[str, Any], unit: str) -> str:

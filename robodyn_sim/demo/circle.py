@@ -10,8 +10,7 @@ from robodyn_control.arrays import Matrix
 from robodyn_control.signals import rms
 from robodyn_control.trajectories import plan_task
 from robodyn_control.trajectories.generators import SPACING
-from robodyn_sim.pictures.panels import legend
-from robodyn_sim.pictures.plot import page
+from robodyn_sim.pictures.page import page
 from robodyn_sim.plant.servos import KINDS
 from robodyn_sim.rig import Rig, assemble
 from robodyn_sim.simulation import NOTICE
@@ -57,4 +56,3 @@ def save_circles(sent: Circle, corrected: Circle, path: Path) -> None:
             axes.plot(*circle.reached.T[::2], "C0", label="reached")
             axes.set(aspect=1, xlabel="x [mm]", title=f"{title}: {circle.error_mm:.3g} mm rms")
         panels[0].set_ylabel("height [mm]")
-        legend(figure, panels[0])

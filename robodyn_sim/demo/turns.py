@@ -10,8 +10,8 @@ import numpy as np
 from robodyn_control import Robot
 from robodyn_control.errors import RobodynError
 from robodyn_sim.pictures.animation import animate
-from robodyn_sim.pictures.panels import draw_error, legend
-from robodyn_sim.pictures.plot import page
+from robodyn_sim.pictures.page import page
+from robodyn_sim.pictures.panels import draw_error
 from robodyn_sim.scenario import Scenario
 from robodyn_sim.simulation import Run, simulate
 from robodyn_sim.trace import Trace
@@ -49,9 +49,7 @@ def split_turns(run: Run, turn: float) -> list[Trace]:
     traces = []
     for number, law in enumerate(LAWS):
         rows = slice(*np.searchsorted(run.time, [number * turn, (number + 1) * turn]))
-        arrays: Any = {
-            name: value[rows] for name, value in vars(run).items() if isinstance(value, np.ndarray)
-        }
+        arrays: Any = {name: each[rows] for name, each in vars(run).items() if isinstance(each, np.ndarray)}
         traces.append(Trace.of(Run(run.robot, period=run.period, **arrays), law))
     return traces
 
@@ -59,6 +57,5 @@ def split_turns(run: Run, turn: float) -> list[Trace]:
 def save_turns(robot: Robot, turns: list[Trace], plot: Path, animation: Path) -> None:
     title = "Six laws take turns on a SCARA with unknown payload and friction"
     with page(plot, title, (9, 4)) as figure:
-        draw_error(axes := figure.add_subplot(), turns)
-        legend(figure, axes)
+        draw_error(figure.add_subplot(), turns)
     animate(robot, turns, animation, title)

@@ -10,10 +10,10 @@ from robodyn_control.errors import RobodynError
 from robodyn_control.parameters import Parameters, select
 from robodyn_sim import plant
 from robodyn_sim.parallel import advance
+from robodyn_sim.plant.parameters import SEED
 from robodyn_sim.scenario import all_parameters, planned_task, task_plant
 from robodyn_sim.simulation import Run, Simulation
 
-MAX_SEED = 2**31 - 1
 DRAWN = ("plant.payload_mass", "plant.viscous", "plant.coulomb")
 DRAWN_SPREAD = 0.2
 """Enough to show whether a result depends on one arm, and little enough that the same gains suit all."""
@@ -42,9 +42,7 @@ def seeded(robot: Robot, parameters: Mapping[str, Any], seed: int) -> dict[str, 
         for name in DRAWN
     }
     declared = Parameters(all_parameters(), robot.joints, robot.parameters)
-    seeds = {
-        name: (value + seed) % (MAX_SEED + 1) for name, value in declared.items() if name.endswith(".seed")
-    }
+    seeds = {n: (value + seed) % (SEED.maximum + 1) for n, value in declared.items() if n.endswith(".seed")}
     return drawn | seeds | dict(parameters)
 
 

@@ -22,26 +22,18 @@ from robodyn_control.parameters import Parameters
 from robodyn_control.robot import BUNDLED
 from robodyn_control.trajectories.tasks.task import OVERRIDE
 from robodyn_sim.experiments.fastest import SLOWEST, USUAL_RUNS, fastest
-from robodyn_sim.experiments.runs import MAX_SEED, Diverged, run_watched, seeded
+from robodyn_sim.experiments.runs import Diverged, run_watched, seeded
 from robodyn_sim.parallel import Failure, Workers
+from robodyn_sim.plant.parameters import SEED
 from robodyn_sim.scenario import Scenario, all_parameters, planned_task
 from robodyn_sim.simulation import Simulation
-from robodyn_sim.task_figures import HEADINGS
+from robodyn_sim.tables import HEADINGS
 from robodyn_sim.trace import Trace
 
 __all__ = ["Sweep", "compare"]
 
 MAX_RUNS = 10_000
 """About a day on two cores. More is most likely a mistyped grid."""
-
-FIGURES = HEADINGS | {
-    "override": "override",
-    "torque_nm": "torque, Nm",
-    "chatter_nm": "chatter, Nm",
-    "step_us": "step, us",
-    "nodes": "nodes",
-}
-"""What a summary may hold, with its heading in tables."""
 
 Summary = dict[str, Any]
 
@@ -94,7 +86,7 @@ def compare(
 
     Returns:
         ``{"laws": {law: summary}}``, in JSON types. One run's summary has ``error_mm``, and other
-        ``FIGURES``. If it gave no result, ``error_mm`` is None, and ``failed`` says why, or ``diverged``
+        figures. If it gave no result, ``error_mm`` is None, and ``failed`` says why, or ``diverged``
         does, with the kind of ``fault``. Several runs add ``sweep`` or ``seeds`` to their mean.
         A task adds the other ``TaskFigures`` of its last repeat, and under ``repeats`` those of each.
 
@@ -202,8 +194,8 @@ def affects(name: str, law: str, mode: str) -> bool:
 def _check_size(sweep: Sweep) -> None:
     if not 1 <= sweep.runs <= MAX_RUNS:
         raise ParameterError(f"a comparison needs 1 to {MAX_RUNS} runs, and this one has {sweep.runs}")
-    if not all(0 <= seed <= MAX_SEED for seed in sweep.seeds):
-        raise ParameterError(f"a seed must be between 0 and {MAX_SEED}")
+    if not all(0 <= seed <= SEED.maximum for seed in sweep.seeds):
+        raise ParameterError(f"a seed must be between 0 and {SEED.maximum}")
     if "law" in {*sweep.parameters, *sweep.swept}:
         raise ParameterError("name the laws with --laws, not as the parameter 'law'")
     if not 0 <= sweep.fastest <= 1:
@@ -223,10 +215,9 @@ def _absolute(source: Any) -> Any:
 
 
 def _located(parameters: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        name: _absolute(value) if name.endswith((".model", "_file", ".task")) else value
-        for name, value in parameters.items()
-    }
+    named = [name for name in parameters if name.endswith((".model", "_file", ".task"))]
+    named += [name for name, value in parameters.items() if str(value).lower().endswith(".npz")]
+    return {**parameters, **{name: _absolute(parameters[name]) for name in named}}
 
 
 def _law_summary(sweep: Sweep, points: list[dict[str, Any]], runs: list[list[Summary]]) -> Summary:
@@ -246,7 +237,7 @@ def _law_summary(sweep: Sweep, points: list[dict[str, Any]], runs: list[list[Sum
 def _mean(runs: list[Summary]) -> Summary:
     """The mean and the spread of the runs that gave a result, and how many did not."""
     summary: Summary = {}
-    for name in FIGURES:
+    for name in HEADINGS:
         values = [run[name] for run in runs if run.get(name) is not None]
         if values or name == "error_mm":
             summary[name] = statistics.fmean(values) if values else None

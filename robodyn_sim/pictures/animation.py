@@ -9,18 +9,17 @@ from matplotlib import rc_context
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
+from scipy.spatial.transform import Rotation
 
 from robodyn_control import Robot
 from robodyn_control.arrays import Matrix
 from robodyn_control.files import atomic_write
-from robodyn_sim.pictures.panels import COLOURS, STYLE, draw_error, legend, magnification, magnified
+from robodyn_control.scales import JOB
+from robodyn_sim.pictures.page import COLOURS, STYLE, finish
+from robodyn_sim.pictures.panels import draw_error, magnification, magnified
 from robodyn_sim.trace import Trace
 
 FRAME_SECONDS = 0.06
-_MOST_FRAMES = 200
-"""A longer motion is shown faster."""
-_ELEVATION, _AZIMUTH = math.radians(25), math.radians(50)
-"""The azimuth is from the direction in which the arm reaches out, so that no link hides behind another."""
 
 
 def save_animation(robot: Robot, trace: Trace, path: Path, title: str = "", tip: str = "") -> None:
@@ -40,13 +39,16 @@ def save_animation(robot: Robot, trace: Trace, path: Path, title: str = "", tip:
 
 
 def animate(robot: Robot, traces: Sequence[Trace], path: Path, title: str, tip: str = "") -> None:
-    """One trace's shown part, on its path. Or the ends of several in turn, each seen from its target."""
+    """One trace's shown part, on its path. Or the ends of several in turn, each seen from its target.
+
+    The film lasts at most ``JOB`` seconds, so a longer motion is shown faster.
+    """
     factor, body, time = magnification(traces), robot.dynamics(tip=tip), traces[0].time[traces[0].shown]
-    pace = max(1, math.ceil(np.ptp(time) / FRAME_SECONDS / _MOST_FRAMES)) if len(traces) == 1 else 1
+    pace = max(1, math.ceil(np.ptp(time) / JOB)) if len(traces) == 1 else 1
     scenes = []
     for trace in traces:
         times = np.arange(trace.time[trace.shown.start], trace.time[-1] + 1e-9, pace * FRAME_SECONDS)
-        rows = np.searchsorted(trace.time, times[-(_MOST_FRAMES // len(traces) + 1) :], "right") - 1
+        rows = np.searchsorted(trace.time, times[times >= times[-1] - pace * JOB / len(traces)], "right") - 1
         scenes.append((trace, rows, np.array([body.skeleton(q) for q in trace.position[rows]])))
     skeletons = np.concatenate([each for _, _, each in scenes])
     camera = _camera(skeletons)
@@ -68,11 +70,11 @@ def animate(robot: Robot, traces: Sequence[Trace], path: Path, title: str, tip: 
         else:
             trails = [1e3 * (trace.tip - trace.reference)[rows[0] :, :2] for trace, rows, _ in scenes]
             tip_axes.set(title="The tip, seen from its target [mm]")
-            legend(figure, panels["error"])
         tip_axes.update_datalim(np.vstack(trails))
         for axes in (arm_axes, tip_axes):
             axes.margins(0.08)
             axes.set_aspect("equal", adjustable="datalim")
+        finish(figure)
         canvas = FigureCanvasAgg(figure)
         canvas.draw()
         background, frames = canvas.copy_from_bbox(figure.bbox), []
@@ -96,11 +98,7 @@ def animate(robot: Robot, traces: Sequence[Trace], path: Path, title: str, tip: 
 
 
 def _camera(skeletons: Matrix) -> Matrix:
-    """The (3, 2) projection onto the screen. A level arm, such as a SCARA, is seen from higher up."""
+    """The (3, 2) projection onto the screen: isometric about the arm's reach, so no link hides another."""
     x, y, _ = (skeletons[:, -1] - skeletons[:, 0]).mean(axis=0)
-    azimuth, elevation = math.atan2(y, x) - _AZIMUTH, _ELEVATION
-    if np.ptp(skeletons[:, :, 2], axis=0).max() < 1e-6:
-        elevation *= 2
-    right = np.array([-math.sin(azimuth), math.cos(azimuth), 0])
-    up = np.array([-math.sin(elevation) * right[1], math.sin(elevation) * right[0], math.cos(elevation)])
-    return np.column_stack([right, up])
+    isometric = np.transpose([np.array([1, 1, 0]) / np.sqrt(2), np.array([-1, 1, 2]) / np.sqrt(6)])
+    return Rotation.from_euler("z", math.atan2(y, x)).as_matrix() @ isometric

@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from robodyn_control.arrays import Matrix, Vector
-from robodyn_sim.pictures.panels import legend
-from robodyn_sim.pictures.plot import page
+from robodyn_sim.pictures.page import page
 
 _SHOWN = 90.0
 """Seconds. More would be a blur, so of longer logs the stretch with the largest error is shown."""
@@ -43,4 +42,3 @@ def save_fit(
         part = f", the worst {_SHOWN:g} of {time[-1]:.0f}" * (count < len(time))
         series.set_xlabel(f"seconds{part}" + "; dotted lines join logs and gaps" * bool(len(breaks)))
         scatter.set_xlabel("measured")
-        legend(figure, series)

@@ -1,37 +1,20 @@
-"""What the plot and the animation both draw. Users' names stay text, and are never read as mathematics."""
+"""What the plot and the animation both draw."""
 
 import math
 import textwrap
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
-from matplotlib.figure import Figure
-from matplotlib.rcsetup import cycler
-from matplotlib.ticker import LogLocator
 
 from robodyn_control.arrays import Matrix
+from robodyn_control.scales import ROUNDING
+from robodyn_sim.pictures.page import COLOURS
 from robodyn_sim.trace import Trace
 
-COLOURS = ("#d55e00", "#0072b2", "#009e73", "#aa4499", "#e69f00", "#56b4e9", "#882255", "#993", "#328", "k")
-"""Told apart with the common kinds of colour blindness."""
-STYLE: Any = {
-    "text.parse_math": False,
-    "font.size": 9,
-    "axes.titlesize": 10,
-    "axes.prop_cycle": cycler(color=COLOURS),
-    "axes.grid": True,
-    "grid.alpha": 0.3,
-    "agg.path.chunksize": 10_000,  # An hour's noisy line is too long to draw in one piece.
-    "pdf.fonttype": 42,  # TrueType: journals refuse the default, Type 3.
-}
-_ERROR_SHARE = 0.07
+ERROR_SHARE = 0.07
 """Of the path's size: how large the worst error is drawn."""
 _MOST_MESSAGES = 6
-_LEAST_SHARE = 1e-6
-"""Of the peak: where the logarithmic axis ends at the latest."""
 
 
 def magnification(traces: Sequence[Trace]) -> float:
@@ -43,7 +26,7 @@ def magnification(traces: Sequence[Trace]) -> float:
 
 def round_magnification(size: float, worst: float) -> float:
     """The same for a path of that ``size``, and its ``worst`` error."""
-    wanted = min(max(_ERROR_SHARE * size / max(worst, 1e-12), 1), 1e5)
+    wanted = max(ERROR_SHARE * size / max(worst, ROUNDING), 1)
     power = 10 ** math.floor(math.log10(wanted))
     return float(max(digit * power for digit in (1, 2, 5) if digit * power <= wanted))
 
@@ -51,27 +34,6 @@ def round_magnification(size: float, worst: float) -> float:
 def magnified(trace: Trace, factor: float) -> Matrix:
     """The tip's path, with each error ``factor`` times as long."""
     return trace.nearest + factor * (trace.tip - trace.nearest)
-
-
-def legend(figure: Figure, axes: Axes) -> None:
-    """Beneath the panels, where it hides no data, in as many columns as fit."""
-    handles, labels = axes.get_legend_handles_labels()
-    # A letter is a little over half an em wide, and an entry's line and gap take five.
-    entry = (0.55 * max(map(len, labels)) + 5) * STYLE["font.size"] / 72
-    columns = max(1, int(figure.get_figwidth() / entry))
-    box = figure.legend(handles, labels, loc="outside lower center", ncols=columns, frameon=False)
-    for line in box.get_lines():
-        line.set_linewidth(2)
-
-
-def plain_numbers(axis: Axis) -> None:
-    """On a logarithmic axis, which is widened to hold at least one."""
-    low, high = axis.get_view_interval()
-    wider = max(1.0, 3 * low / high) ** 0.5
-    axis.set_view_interval(low / wider, high * wider)
-    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
-    axis.set_major_formatter("{x:g}")
-    axis.set_minor_formatter("")
 
 
 def draw_error(axes: Axes, traces: Sequence[Trace], labelled: bool = True) -> None:
@@ -87,13 +49,12 @@ def draw_error(axes: Axes, traces: Sequence[Trace], labelled: bool = True) -> No
     if shown:
         texts = [textwrap.shorten(text, 100, placeholder=" ...") for _, text, _ in shown]
         texts[-1] += f" (and {len(messages) - len(shown)} more)" * (len(messages) > len(shown))
-        axes.legend([marks for _, _, marks in shown], texts, loc="upper left", fontsize=8)
+        axes.legend([marks for _, _, marks in shown], texts, loc="upper left", fontsize=8, frameon=True)
     # An arm at rest may have no error. The markers and the messages get a band above the curves.
-    peak = max(1e3 * traces[0].tolerance, *(float(trace.distance_mm.max()) for trace in traces)) or 1.0
-    least = max(min(float(np.percentile(trace.distance_mm, 5)) for trace in traces) / 2, _LEAST_SHARE * peak)
+    least = max(min(np.percentile(trace.distance_mm, 5) for trace in traces) / 2, 1e3 * ROUNDING)
+    peak = max(2 * least, 1e3 * traces[0].tolerance, *(trace.distance_mm.max() for trace in traces))
     axes.set(yscale="log", ylim=(least, peak * (peak / least) ** ((1 + len(shown)) / 8)))
     axes.set(ylabel="off the path [mm]" if traces[0].tolerance else "error [mm]")
-    plain_numbers(axes.yaxis)
     draw_clock(axes, traces)
 
     top = axes.get_xaxis_transform()

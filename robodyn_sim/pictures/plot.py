@@ -1,42 +1,38 @@
 """One page for a run, or for several laws: the tip's path, its error, and the torque. And one for a sweep."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib import rc_context
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from robodyn_control import Robot
 from robodyn_control.arrays import Matrix
-from robodyn_control.files import atomic_write
 from robodyn_sim.pictures import panels
+from robodyn_sim.pictures.page import page
 from robodyn_sim.scenario import all_parameters
-from robodyn_sim.task_figures import HEADINGS
+from robodyn_sim.tables import HEADINGS
 from robodyn_sim.trace import Trace
 
-_FLAT = 0.02
-"""A path that is thinner than this share of its size needs no second view."""
-_ZOOM = 5
-"""The close-up reaches this many times the worst distance, or the tolerance, from its centre."""
 _BAND = "#d9ecd9"
 _MARKERS = "os^Dv<>ph*"
 """One for each colour, for a page in black and white."""
 
 
-@contextmanager
-def page(path: Path, title: str, size: tuple[float, float]) -> Iterator[Figure]:
-    """A figure in the common style, which is then written in the format of ``path``'s ending."""
-    with rc_context(panels.STYLE):
-        figure = Figure(size, dpi=110, layout="constrained")
-        figure.suptitle(title, size=12)
-        yield figure
-        with atomic_write(path) as file:
-            figure.savefig(file, format=path.suffix.lower().lstrip("."))
+class _Band(Line2D):
+    """A line whose width is in the data's units, whatever the layout and the format."""
+
+    def __init__(self, path: Matrix, width: float) -> None:
+        super().__init__(path[:, 0], path[:, 1], color=_BAND, solid_capstyle="round")
+        self._width = width
+
+    def draw(self, renderer: Any) -> None:
+        left, right = self.get_transform().transform([[0, 0], [self._width, 0]])[:, 0]
+        self.set_linewidth((right - left) / renderer.points_to_pixels(1.0))
+        super().draw(renderer)
 
 
 def save_plot(robot: Robot, traces: Sequence[Trace], path: Path, title: str = "") -> None:
@@ -65,16 +61,10 @@ def save_plot(robot: Robot, traces: Sequence[Trace], path: Path, title: str = ""
         panels.draw_error(error, traces)
         _draw_torque(torque, robot, traces)
         if task:
-            error.axhspan(
-                0, 1e3 * first.tolerance, color=_BAND, zorder=-1, label=f"within {1e3 * first.tolerance:g} mm"
-            )
+            band = 1e3 * first.tolerance
+            error.axhspan(0, band, color=_BAND, zorder=-1, label=f"within {band:g} mm")
             _draw_worst(maps[-1], traces)
             _draw_speed(speed[0], traces)
-        panels.legend(figure, error)
-        figure.draw_without_rendering()
-        for axes, times in zip(maps, [factor] * len(views) + [1.0], strict=False):
-            pixels = axes.transData.transform([[0, 0], [2e3 * times * first.tolerance, 0]])[:, 0]
-            axes.lines[0].set_linewidth(np.ptp(pixels) * 72 / figure.dpi)
 
 
 def save_sweep(
@@ -86,9 +76,8 @@ def save_sweep(
     places = np.array(values if numeric else range(len(values)), float)
     order = places.argsort()
     with page(path, title, (7, 5)) as canvas:
-        axes = canvas.add_subplot(
-            yscale="log", xscale="log" if 0 < 10 * min(places) <= max(places) else "linear"
-        )
+        wide = 0 < 10 * min(places) <= max(places)
+        axes = canvas.add_subplot(yscale="log", xscale="log" if wide else "linear")
         marked, top = [], axes.get_xaxis_transform()
         for number, (label, rows) in enumerate(lines.items()):
             mean, least, most = (
@@ -110,8 +99,6 @@ def save_sweep(
         axes.set_ylabel(" [".join(HEADINGS[figure].split(", ")) + "]")
         axes.set_xticks(places, [f"{value:g}" if numeric else str(value) for value in values])
         axes.set_xticks([], minor=True)
-        panels.plain_numbers(axes.yaxis)
-        panels.legend(canvas, axes)
 
 
 def _flattered(row: Mapping[str, Any]) -> bool:
@@ -120,18 +107,18 @@ def _flattered(row: Mapping[str, Any]) -> bool:
 
 
 def _views(trace: Trace) -> list[list[int]]:
-    """Pairs of axes: from above and from the wider side, or only the plane that the path lies in."""
+    """Pairs of axes: from above and from the wider side, or only the plane of a path that is nearly flat."""
     size = np.ptp(trace.reference[trace.shown], axis=0)
-    if size.min() <= _FLAT * size.max():
+    if size.min() <= panels.ERROR_SHARE * size.max():
         return [sorted(np.argsort(-size, kind="stable")[:2].tolist())]
     return [[0, 1], [int(size[:2].argmax()), 2]]
 
 
 def _draw_path(axes: Axes, traces: Sequence[Trace], factor: float, plane: Matrix) -> None:
-    """In mm. Its first line is for the tolerance band, whose width must wait for the layout."""
-    path = 1e3 * traces[0].outline @ plane
-    axes.plot(*path.T, color=_BAND, linewidth=0, solid_capstyle="round")
-    axes.update_datalim(np.vstack([path + side * 1e3 * factor * traces[0].tolerance for side in (-1, 1)]))
+    """In mm, within its tolerance band."""
+    path, tolerance = 1e3 * traces[0].outline @ plane, 1e3 * factor * traces[0].tolerance
+    axes.add_line(_Band(path, 2 * tolerance))
+    axes.update_datalim(np.vstack([path - tolerance, path + tolerance]))
     axes.plot(*path.T, color="0.5", linewidth=0.8, linestyle="dashed")
     for trace in traces:
         axes.plot(*(1e3 * panels.magnified(trace, factor)[trace.shown] @ plane).T, linewidth=1.1)
@@ -143,7 +130,8 @@ def _draw_worst(axes: Axes, traces: Sequence[Trace]) -> None:
     """A close-up, in the plane of the path there and of the worst distance from it."""
     worst = max(traces, key=lambda trace: trace.distance_mm[trace.shown].max())
     row = worst.shown.start + worst.distance_mm[worst.shown].argmax()
-    centre, half = worst.nearest[row], _ZOOM * max(worst.distance_mm[row] / 1e3, worst.tolerance)
+    centre = worst.nearest[row]
+    half = max(worst.distance_mm[row] / 1e3, worst.tolerance) / panels.ERROR_SHARE / 2
     near = np.vstack([worst.outline, worst.tip[worst.shown]]) - centre
     near = near[np.linalg.norm(near, axis=1) <= half]
     plane = np.linalg.svd(near.T @ near)[0][:, :2]
@@ -174,7 +162,7 @@ def _draw_torque(axes: Axes, robot: Robot, traces: Sequence[Trace]) -> None:
     """One run shows each joint. Several show each run's most loaded joint."""
     if len(traces) == 1:
         lines = axes.plot(traces[0].time, 100 * traces[0].load, linewidth=0.9)
-        axes.legend(lines, robot.joint_names, loc="lower left", bbox_to_anchor=(0, 1), ncols=4, frameon=False)
+        axes.legend(lines, robot.joint_names, loc="lower left", bbox_to_anchor=(0, 1), ncols=4)
         axes.set(ylim=(-115, 115), ylabel="torque [% of its limit]")
     else:
         for trace in traces:

@@ -8,7 +8,7 @@ from PIL import Image
 from robodyn_cli.main import main
 from robodyn_control import load_robot
 from robodyn_sim.experiments.runs import seeded
-from robodyn_sim.pictures.panels import COLOURS
+from robodyn_sim.pictures.page import COLOURS
 from robodyn_sim.scenario import Scenario
 from robodyn_sim.simulation import Simulation
 
@@ -129,7 +129,7 @@ def test_what_the_encoders_cannot_see_is_told_apart_from_the_tips_error(capsys):
     assert main(["simulate", *still, "--set", "plant.stiffness=300"]) == 0
     result, remark = capsys.readouterr().out.splitlines()
     assert float(result.split()[1]) == pytest.approx(250 * 2 * 9.81 * 0.25 / 300, rel=0.2)
-    assert remark.startswith("The encoders show only")
+    assert remark.startswith("The encoders show") and float(remark.split()[3]) < float(result.split()[1]) / 2
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ import pytest
 
 from robodyn_control import load_robot
 from robodyn_control.errors import RobodynError
+from robodyn_control.laws.nn.network import PRETRAINED
 from robodyn_sim import parallel
 from robodyn_sim.experiments.sweep import Sweep, compare
 from robodyn_sim.parallel import Failure, Workers, advance
@@ -80,6 +81,17 @@ def test_processes_give_the_serial_results(two, serial_sweep):
     assert compare(SWEEP, two) == serial_sweep
 
 
+def test_a_worker_in_another_folder_finds_the_files_that_parameters_name(tmp_path, monkeypatch):
+    class Elsewhere(Workers):
+        def map(self, *arguments):
+            monkeypatch.chdir(tmp_path)
+            return super().map(*arguments)
+
+    monkeypatch.chdir(PRETRAINED)
+    sweep = Sweep("scara", ["nn"], 0.05, {"nn.network": "scara_dense.npz"})
+    assert compare(sweep, Elsewhere(1))["laws"]["nn"]["error_mm"] > 0
+
+
 def test_a_process_that_dies_costs_only_its_own_result(two):
     results = two.map(CALL, [DEATH, ROOT_OF_4, ROOT_OF_9, ROOT_OF_4])
     assert results == [Failure("its process died"), 2, 3, 2]
@@ -142,7 +154,7 @@ def test_a_scheduler_without_workers_is_named(monkeypatch):
 
 def test_a_scheduler_that_is_not_there_is_named(monkeypatch):
     pytest.importorskip("distributed")
-    monkeypatch.setattr(parallel, "CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr(parallel, "STARTUP", 0.2)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"

@@ -5,7 +5,8 @@ import pytest
 
 from robodyn_control import load_robot
 from robodyn_control.trajectories import plan_task
-from robodyn_sim.task_figures import figure_table, task_figures
+from robodyn_sim.tables import figure_table
+from robodyn_sim.task_figures import task_figures
 
 TASK = """
 start: [0, 0.2, 0.3, 0, 0.9, 0]

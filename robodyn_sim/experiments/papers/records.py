@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,15 +11,17 @@ from matplotlib.figure import Figure
 
 from robodyn_control import load_robot
 from robodyn_control.arrays import Arrays, Vector
-from robodyn_control.errors import ParameterError
 from robodyn_control.parameters import Parameter
-from robodyn_sim.experiments.runs import MAX_SEED, seeded
+from robodyn_sim.experiments.runs import seeded
 from robodyn_sim.parallel import Failure
+from robodyn_sim.plant.parameters import SEED
 from robodyn_sim.scenario import Scenario
-from robodyn_sim.simulation import SCORED_SECONDS, Simulation
+from robodyn_sim.simulation import SCORED_SECONDS, Run, Simulation
 
 HOLDS, CONDITIONAL, FAILS, UNKNOWN = "holds", "holds only under conditions", "does not hold", "not measured"
 TIME, TIP_ERROR = "Time (s)", "End-effector error (mm)"
+CLEARLY = 2 / 3
+"""Where a paper gives no number, one figure is clearly less than another at this share of it."""
 _RELATIONS = {"<": operator.lt, "≤": operator.le, "=": operator.eq, "≥": operator.ge}
 
 
@@ -31,8 +33,7 @@ class Settings:
     length: float = 1.0
 
     def __post_init__(self) -> None:
-        if not 0 <= self.seed <= MAX_SEED:
-            raise ParameterError(f"--seed must be between 0 and {MAX_SEED}, not {self.seed}")
+        replace(SEED, name="--seed").check(self.seed, 0)
         Parameter("--length", 1.0, "", "", 0.01, 10).check(self.length, 0)
 
     def scenario(self, robot: str, law: str, seconds: float, parameters: Mapping[str, Any]) -> Scenario:
@@ -53,6 +54,11 @@ class Record(NamedTuple):
         time, sums = self.series["tip_time"], np.cumsum(np.r_[0.0, self.series["tip_error"]])
         count = max(1, min(int(np.searchsorted(time, SCORED_SECONDS)), len(time) // 2))
         return time[count - 1 :], (sums[count:] - sums[:-count]) / count
+
+
+def tip_series(run: Run) -> Arrays:
+    """What ``Record.mean_error`` needs."""
+    return {"tip_time": run.tip_time, "tip_error": 1e3 * run.tip_error}
 
 
 class MissingRecord(LookupError):
@@ -162,7 +168,5 @@ def describe(scenario: Scenario, *prefixes: str) -> dict[str, str]:
         for name, declared in parameters.declarations.items():
             if name.startswith(arm + prefixes) and not isinstance(value := parameters[name], str):
                 described[name] = f"{listed(value)} {declared.unit}".strip() + f". {declared.description}"
-    tuning = simulation.mode.tuning
-    return described | {
-        "feedback": f"K_D = {listed(tuning.damping)} Nm s/rad, and K_P = {tuning.slope:g} K_D."
-    }
+    gains = simulation.mode.tuning
+    return described | {"feedback": f"K_D = {listed(gains.damping)} Nm s/rad, and K_P = {gains.slope:g} K_D."}

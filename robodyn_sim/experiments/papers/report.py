@@ -17,8 +17,7 @@ from robodyn_sim.experiments.papers.adaptive import PAPER as ADAPTIVE
 from robodyn_sim.experiments.papers.feedforward import PAPER as FEEDFORWARD
 from robodyn_sim.experiments.papers.records import MissingRecord, Records, Settings
 from robodyn_sim.parallel import Failure, Workers
-from robodyn_sim.pictures.document import table, write_document
-from robodyn_sim.pictures.plot import page
+from robodyn_sim.pictures.page import page, table, write_document
 
 FORMAT_VERSION = 1
 PAGE = "report.html"

@@ -4,7 +4,7 @@ import copy
 
 import pytest
 
-from robodyn_sim.experiments.papers.adaptive.measure import IMPROVED, VARIANTS
+from robodyn_sim.experiments.papers.adaptive import IMPROVED, VARIANTS
 from robodyn_sim.experiments.papers.records import CONDITIONAL, FAILS, HOLDS, UNKNOWN, Record, Records
 from robodyn_sim.experiments.papers.report import PAPERS
 from robodyn_sim.parallel import Failure
