@@ -155,7 +155,7 @@ def _from_logs(robot: Robot, logs: list[Path], layout: Path | None) -> dict[str,
 def _write(arguments: argparse.Namespace, robot: Robot, given: dict[str, Any], hints: dict[str, Any]) -> None:
     if not arguments.output:
         return
-    settings = robot_settings(arguments.robot) | {"joints": robot.joint_names}
+    settings: dict[str, Any] = robot_settings(arguments.robot) | {"joints": robot.joint_names}
     if not robot.bundled:
         description = Path(settings["urdf"]).resolve()
         settings["urdf"] = os.path.relpath(description, arguments.output.resolve().parent)

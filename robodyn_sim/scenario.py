@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from robodyn_control import Robot
+from robodyn_control import Robot, load_robot
 from robodyn_control.modes import require_law
 from robodyn_control.nodes.common.settings import (
     TRAINER_NODE_PARAMETERS,
@@ -62,6 +62,10 @@ class Scenario:
     duration: float = 60.0
     parameters: Mapping[str, Any] = field(default_factory=dict)
     events: tuple[tuple[float, Mapping[str, Any]], ...] = ()
+
+    def loaded_robot(self) -> Robot:
+        """The robot, however it was given."""
+        return self.robot if isinstance(self.robot, Robot) else load_robot(self.robot)
 
 
 def check_parameters(robot: Robot, parameters: Mapping[str, Any]) -> None:

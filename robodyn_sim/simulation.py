@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from robodyn_control import Robot, load_robot, trajectories
+from robodyn_control import Robot, trajectories
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.errors import ModelError, ParameterError
 from robodyn_control.learning.online import Trainer
@@ -179,7 +179,7 @@ class Simulation(Rig):
     """
 
     def __init__(self, scenario: Scenario) -> None:
-        robot = scenario.robot if isinstance(scenario.robot, Robot) else load_robot(scenario.robot)
+        robot = scenario.loaded_robot()
         self.scenario, given = scenario, flatten(scenario.parameters)
         self.parameters = given = twin_defaults(robot, given) | given
         own = given | ({"law": scenario.law} if scenario.law else {})

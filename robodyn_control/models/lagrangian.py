@@ -133,6 +133,7 @@ class Lagrangian(Structured):
             raise stored.refusal(f"it must have 1 to {MAX_TERMS} terms, each of the potential or the inertia")
         if np.any((powers > MAX_POWER) | (powers < np.where(prismatic, 0, -MAX_POWER))):
             raise stored.refusal(f"a term's power is past {MAX_POWER}, or negative for a prismatic joint")
-        series = cls._shared(stored, joints, len(terms)) | {"centre": stored.numbers("centre", joints)}
+        series = cls._shared(stored, joints, len(terms))
+        series["centre"] = stored.numbers("centre", joints)
         series["half_range"] = stored.numbers("half_range", joints, positive=True)
         return cls(joint_names, terms=terms, prismatic=prismatic, **series)

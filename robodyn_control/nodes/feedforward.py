@@ -8,8 +8,7 @@ from sensor_msgs.msg import JointState
 
 from robodyn_control.arrays import Vector
 from robodyn_control.modes import State
-from robodyn_control.nodes.common.inbox import Inbox, StateReader
-from robodyn_control.nodes.common.joints import MAX_AGE
+from robodyn_control.nodes.common.inbox import MAX_AGE, Inbox, StateReader
 from robodyn_control.nodes.common.messages import ALL_STATES
 from robodyn_control.nodes.common.node import run_node
 from robodyn_control.nodes.common.settings import MANAGER_PARAMETERS, TRAJECTORY_CONTROLLER

@@ -15,10 +15,9 @@ import numpy as np
 from robodyn_control import Robot
 from robodyn_control.arrays import Mask, Matrix, Vector
 from robodyn_control.learning.servo.forward_fit import refit_cases, refit_forward
-from robodyn_control.learning.servo.inverse_fit import windows_of
+from robodyn_control.learning.servo.inverse_fit import FOLDS, windows_of
 from robodyn_control.learning.servo.learner import stored_blocks
 from robodyn_control.learning.servo.servo_file import ServoFile
-from robodyn_control.learning.servo.training import FOLDS
 from robodyn_control.learning.trial import MARGIN
 from robodyn_control.models.servo.forward import UNLIMITED, ForwardServo, SagBasis, ServoDynamics
 from robodyn_control.models.servo.loads import PAYLOAD_COLUMNS, Loads

@@ -145,7 +145,7 @@ def compare(
 def score(tolerance: float, timed: bool, job: tuple[Scenario, int, str]) -> Summary:
     """A scenario under a seed, or with a ``tolerance`` its fastest run. A label asks for its ``trace``."""
     scenario, seed, label = job
-    robot = load_robot(scenario.robot)
+    robot = scenario.loaded_robot()
     given = seeded(robot, scenario.parameters, seed)
 
     def summary(parameters: Mapping[str, Any], share: float) -> Summary:

@@ -20,7 +20,6 @@ from robodyn_control.arrays import Vector
 from robodyn_control.modes import chosen_mode
 from robodyn_control.nodes.common import messages
 from robodyn_control.nodes.common.inbox import Inbox, prepare_loop
-from robodyn_control.nodes.common.joints import match
 from robodyn_control.nodes.common.messages import COMMANDS, PIECES, TASK_TOPIC, doubles, seconds, to_stamp
 from robodyn_control.nodes.common.node import RobotNode, run_node
 from robodyn_control.nodes.common.settings import BATCH_SECONDS, DISCOVERY, POLL, STARTUP, STATUS_RATE
@@ -63,12 +62,9 @@ class ArmNode(RobotNode):
 
     def ordered(self, names: Sequence[str], values: Sequence[float]) -> Vector | None:
         """A message's values in the robot's order; None unless there is one for each joint."""
-        joints, places = match(tuple(self.robot.joint_names), tuple(names))
-        return (
-            np.asarray(values)[places]
-            if len(joints) == self.robot.joints and len(values) == len(names)
-            else None
-        )
+        if len(values) != len(names) or any(names.count(name) != 1 for name in self.robot.joint_names):
+            return None
+        return np.array([values[names.index(name)] for name in self.robot.joint_names])
 
     def follow_task(self, time: float) -> None:
         """Make the changes that are due at ``time``, on the states' clock."""

@@ -51,7 +51,7 @@ def draw_error(axes: Axes, traces: Sequence[Trace], labelled: bool = True) -> No
         texts[-1] += f" (and {len(messages) - len(shown)} more)" * (len(messages) > len(shown))
         axes.legend([marks for _, _, marks in shown], texts, loc="upper left", fontsize=8, frameon=True)
     # An arm at rest may have no error. The markers and the messages get a band above the curves.
-    least = max(min(np.percentile(trace.distance_mm, 5) for trace in traces) / 2, 1e3 * ROUNDING)
+    least = max(min(float(np.percentile(trace.distance_mm, 5)) for trace in traces) / 2, 1e3 * ROUNDING)
     peak = max(2 * least, 1e3 * traces[0].tolerance, *(trace.distance_mm.max() for trace in traces))
     axes.set(yscale="log", ylim=(least, peak * (peak / least) ** ((1 + len(shown)) / 8)))
     axes.set(ylabel="off the path [mm]" if traces[0].tolerance else "error [mm]")

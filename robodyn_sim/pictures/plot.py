@@ -30,7 +30,7 @@ class _Band(Line2D):
         self._width = width
 
     def draw(self, renderer: Any) -> None:
-        left, right = self.get_transform().transform([[0, 0], [self._width, 0]])[:, 0]
+        left, right = self.get_transform().transform([[0.0, 0.0], [self._width, 0.0]])[:, 0]
         self.set_linewidth((right - left) / renderer.points_to_pixels(1.0))
         super().draw(renderer)
 

@@ -1,1 +1,1 @@
-"""What the nodes share. ``handover``, ``joints``, ``settings`` and ``timing`` need no ROS."""
+"""What the nodes share. ``handover``, ``settings`` and ``timing`` need no ROS."""

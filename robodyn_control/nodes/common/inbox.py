@@ -23,11 +23,12 @@ from trajectory_msgs.msg import JointTrajectory
 
 from robodyn_control.arrays import Vector
 from robodyn_control.modes import State
-from robodyn_control.nodes.common.joints import StateAssembler
 from robodyn_control.nodes.common.messages import ALL_STATES
 
 SWITCH_INTERVAL = 5e-5
 """Seconds that another thread keeps the interpreter from the loop. Python's default is five periods."""
+MAX_AGE = 0.02
+"""Seconds by which the stamps of one state's parts may differ."""
 
 # Four bytes name the encoding, and alignment counts from their end. A header starts with its stamp.
 _ENCODING = serialize_message(JointState())[:2]
@@ -75,22 +76,25 @@ class Inbox:
         return list(islice(iter(self.take, None), ALL_STATES.depth))
 
 
-class StateReader(StateAssembler):
-    """Makes states of the bytes of one ``kind`` of message.
+class StateReader:
+    """Makes whole states, in the robot's order, of the bytes of one ``kind`` of message.
 
     That is ``JointState``, ``JointTrajectoryControllerState``, whose effort is the controller's command, or
     the simulated controller's ``JointTrajectory``, whose two points are the measurement and the reference.
+    Joints may come in any order, among others, or split over several messages. No position is used twice.
 
     Attributes:
         stamp: Of the last message, as it was sent.
     """
 
     def __init__(self, joint_names: Sequence[str], kind: Any = JointState) -> None:
-        super().__init__(joint_names)
-        self._kind, self.stamp = kind, bytes(_STAMP.size)
-        self._names: tuple[str, ...] = ()
+        self._joint_names, self._kind, self.stamp = list(joint_names), kind, bytes(_STAMP.size)
+        self._names: list[str] = []
         self._known = b""
         """The bytes from the stamp to the names' end. They are decoded only when they change."""
+        self._stamps = np.full(len(joint_names), np.nan)
+        self._parts = np.full((3, len(joint_names)), np.nan)
+        self._in_step = True
 
     def read(self, data: bytes) -> State | None:
         """The state that this message completes, if any. One that is cut short completes none."""
@@ -98,14 +102,49 @@ class StateReader(StateAssembler):
             if not data.startswith(_ENCODING):  # Another byte order, or another version of CDR.
                 data = serialize_message(deserialize_message(data, self._kind))
             if not (self._known and data.startswith(self._known, _AFTER_STAMP)):
-                self._names, at = _read_texts(data, _read_text(data, _AFTER_STAMP)[1])
-                self._known = data[_AFTER_STAMP:at]
+                self._read_names(data)
             fields = self._fields(data, _AFTER_STAMP + len(self._known))
         except (struct.error, ValueError, RuntimeError):
             return None
         self.stamp = data[_BODY:_AFTER_STAMP]
         seconds, nanoseconds = _STAMP.unpack(self.stamp)
-        return self.add(self._names, State(seconds + nanoseconds * 1e-9, *fields))
+        time = seconds + nanoseconds * 1e-9
+        if fields[0] is None or not self._joints:
+            return None
+        if self._names != self._joint_names:
+            fields[:4] = [None if values is None else values[self._places] for values in fields[:4]]
+        return State(time, *fields) if len(self._joints) == len(self._stamps) else self._merge(time, fields)
+
+    def missing(self) -> list[str]:
+        """The joints that the parts so far lack; all, once the states have stopped."""
+        lacking = [
+            name for name, stamp in zip(self._joint_names, self._stamps, strict=True) if np.isnan(stamp)
+        ]
+        return lacking or list(self._joint_names)
+
+    def _read_names(self, data: bytes) -> None:
+        """Find the joints that the message lists exactly once, and their places there."""
+        names, at = _read_texts(data, _read_text(data, _AFTER_STAMP)[1])
+        self._names, self._known = names, data[_AFTER_STAMP:at]
+        self._joints = [joint for joint, name in enumerate(self._joint_names) if names.count(name) == 1]
+        self._places = [names.index(self._joint_names[joint]) for joint in self._joints]
+
+    def _merge(self, time: float, fields: list[Any]) -> State | None:
+        """Add a part. The state has a velocity and an effort only if every part does."""
+        self._stamps[self._joints] = time
+        for row, values in zip(self._parts, fields, strict=False):
+            row[self._joints] = np.nan if values is None else values
+        self._stamps[np.abs(self._stamps - time) > MAX_AGE] = np.nan
+        if np.isnan(self._stamps).any():
+            return None
+        was_in_step, self._in_step = self._in_step, bool(np.all(self._stamps == time))
+        if was_in_step and not self._in_step:
+            # Parts that share their stamps have lost one. Merging now would pair them wrongly for ever.
+            self._stamps[self._stamps != time] = np.nan
+            return None
+        self._stamps[:] = np.nan
+        q, v, u = self._parts.copy()
+        return State(time, q, None if np.isnan(v).any() else v, None if np.isnan(u).any() else u)
 
     def _fields(self, data: bytes, at: int) -> list[Any]:
         """The fields of a ``State`` after its time."""
@@ -183,9 +222,9 @@ def _read_text(data: bytes, at: int) -> tuple[str, int]:
     return data[at + 4 : end - 1].decode(errors="replace"), end + -end % 4
 
 
-def _read_texts(data: bytes, at: int) -> tuple[tuple[str, ...], int]:
+def _read_texts(data: bytes, at: int) -> tuple[list[str], int]:
     (count,), at, texts = _COUNT.unpack_from(data, at), at + _COUNT.size, []
     for _ in range(count):
         text, at = _read_text(data, at)
         texts.append(text)
-    return tuple(texts), at
+    return texts, at

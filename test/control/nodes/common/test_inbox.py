@@ -1,5 +1,6 @@
 """The loop's own reading and writing of CDR, against the middleware's."""
 
+import math
 import struct
 from importlib.util import find_spec
 
@@ -18,6 +19,7 @@ from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
 from robodyn_control import State
 from robodyn_control.nodes.common.inbox import CommandWriter, StateReader
+from robodyn_control.nodes.common.messages import doubles, to_stamp
 
 pytestmark = pytest.mark.ros
 TEXT = st.text("abé_/1", max_size=9)
@@ -45,9 +47,59 @@ def test_any_state_reads_as_it_was_sent(names, states):
         expect(reader.read(serialize_message(message)), second + 0.25, fields, order=order)
 
 
-@pytest.mark.parametrize(("names", "position"), [(["a", "b"], [1.0]), ([], [1.0, 2.0]), ([], [])])
-def test_a_message_without_one_position_for_each_name_is_no_state(names, position):
-    assert StateReader(["a", "b"]).read(serialize_message(JointState(name=names, position=position))) is None
+@pytest.fixture
+def reader():
+    return StateReader(["a", "b"])
+
+
+def read(reader, time, names, *arrays):
+    message = JointState(name=names)
+    message.header.stamp = to_stamp(time)
+    message.position, message.velocity, message.effort = map(doubles, arrays)
+    return reader.read(serialize_message(message))
+
+
+def test_joints_are_matched_by_name_in_every_message(reader):
+    for names, values in ((["a", "b"], [1, 2]), (["b", "finger", "a"], [2, 9, 1]), (["b", "a"], [2, 1])):
+        state = read(reader, 3.0, names, values, [10 * v for v in values], [])
+        assert (state.time, list(state.position), list(state.velocity)) == (3.0, [1, 2], [10, 20])
+        assert state.effort is None
+
+
+@pytest.mark.parametrize(
+    ("names", "position"),
+    [
+        (["finger"], [0.1]),
+        (["a", "b"], []),
+        (["a", "b"], [1.0]),
+        ([], [1.0, 2.0]),
+        ([], []),
+        (["a", "a", "b"], [1, 5, 2]),
+    ],
+)
+def test_a_message_without_one_position_for_each_joint_is_no_state(reader, names, position):
+    assert read(reader, 0.0, names, position, [], []) is None
+
+
+def test_split_states_are_merged_and_each_part_is_used_once(reader):
+    assert read(reader, 1.0, ["b"], [2.0], [20.0], []) is None
+    assert reader.missing() == ["a"]
+    state = read(reader, 1.0, ["a"], [1.0], [math.nan], [])
+    assert (list(state.position), state.velocity) == ([1, 2], None)
+    assert read(reader, 1.001, ["a"], [1.1], [], []) is None
+
+
+def test_a_lost_part_does_not_pair_the_later_ones_wrongly(reader):
+    parts = [(k, name) for k in range(5) for name in "ab" if (k, name) != (1, "a")]
+    states = [read(reader, k / 1000, [name], [k], [], []) for k, name in parts]
+    assert [list(state.position) for state in states if state] == [[0, 0], [2, 2], [3, 3], [4, 4]]
+
+
+def test_drivers_with_their_own_stamps_are_merged_unless_a_part_is_old(reader):
+    states = [read(reader, k / 2000, ["ab"[k % 2]], [k], [], []) for k in range(20)]
+    assert sum(state is not None for state in states) == 9
+    assert read(reader, 1.0, ["a"], [0.0], [], []) is None
+    assert read(reader, 2.0, ["b"], [0.0], [], []) is None
 
 
 def test_a_big_endian_state_reads_the_same_and_a_cut_one_not_at_all():
