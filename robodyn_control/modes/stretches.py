@@ -49,21 +49,22 @@ def resting_friction(samples: Samples, windup: Vector, direction: Vector, ahead:
 
     Args:
         samples: The latest.
-        windup: An ``InverseServo``'s. The result is NaN where it is zero.
+        windup: An ``InverseServo``'s. Where it is zero, the result is ``direction``.
         direction: Of each joint's last goal, which holds until the states show otherwise.
         ahead: Seconds after the last sample.
     """
     times = samples.time.max(initial=0) + signals.STEP * np.arange(-signals.steps(CONTEXT), 1)
     if not windup.any() or not (stretch := on_grid(samples, times)):
-        return np.full(len(windup), np.nan)
+        return direction
     smoothing = signals.smoothing_for(stretch.noise)
     velocity = signals.derivative(signals.smooth(stretch.position, smoothing))
     slides = np.abs(velocity) > signals.resting_speed(stretch.noise, smoothing)
     # The servo may see more than the states do. Their rounding, up to twice its rms, says nothing.
     error = stretch.command - stretch.position
     resolved = np.abs(error) > 2 * stretch.noise / np.sqrt(stretch.period)
-    wound = error * resolved * signals.STEP / np.where(windup > 0, windup, np.nan)
+    wound = error * resolved * signals.STEP / np.where(windup > 0, windup, np.inf)
     friction = direction
     for moves, sign, more in zip(slides, np.sign(velocity), wound, strict=True):
         friction = np.where(moves, sign, (friction + more).clip(-1, 1))
-    return (friction + wound[-5:].mean(axis=0) * ahead / signals.STEP).clip(-1, 1)
+    friction = (friction + wound[-5:].mean(axis=0) * ahead / signals.STEP).clip(-1, 1)
+    return np.where(windup > 0, friction, direction)

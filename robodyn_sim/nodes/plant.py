@@ -134,7 +134,10 @@ class PlantNode(ArmNode):
         states = self._stock_states if self._stock else self._states
         while not stop.is_set() and not states.get_subscription_count():
             time.sleep(POLL)
-        tries = 0
+        # A run can outpace discovery, and so overflow the samples that wait for whoever records it.
+        deadline, tries = time.monotonic() + DISCOVERY, 0
+        while time.monotonic() < deadline and not (stop.is_set() or self._batches.get_subscription_count()):
+            time.sleep(POLL)
         while not stop.is_set():
             self._publish_state()
             if self._await_answer(stop, REPEATS[min(tries, len(REPEATS) - 1)]):

@@ -39,7 +39,7 @@ class Leg(NamedTuple):
     duration: float
     repeat: KnownGoal | None
     friction: Vector | None = None
-    """Each joint's at the start, from -1 to 1; NaN where it is that of the joint's latest motion."""
+    """Each joint's at a start from rest, from -1 to 1."""
     offset: Vector | float = 0.0
     """What the arm needed at the start, beyond what a model says that has not yet held in motion."""
 
@@ -85,8 +85,7 @@ class Planner:
 
     def friction(self, leg: Leg) -> Vector:
         """Each joint's, from -1 to 1, at the start of a goal that is still to come."""
-        latest = self.direction(leg.start)
-        return latest if leg.friction is None else np.where(np.isfinite(leg.friction), leg.friction, latest)
+        return self.direction(leg.start) if leg.friction is None else leg.friction
 
     def plan(
         self,
@@ -180,11 +179,11 @@ class Planner:
         before = np.where(np.ptp(path[:past], axis=0) > ROUNDING, *map(self.direction, times[[0, past]]))
         direction = signals.path_direction(path, before, noise, smoothing)
         self._times, self._directions = times, np.sign(direction).astype(np.int8)
+        # From rest, friction turns over where iterative learning takes it to: on the goal's own path.
         for leg in legs:
             if leg.friction is not None and times[0] < leg.start < times[-1]:
                 own = path[np.maximum(np.arange(len(times)), np.searchsorted(times, leg.start) - 1)]
-                later = signals.path_direction(own, np.nan_to_num(leg.friction), noise, smoothing)
-                direction = np.where(np.isfinite(leg.friction), later, direction)
+                direction = signals.path_direction(own, leg.friction, noise, smoothing)
         return direction
 
     def _retime(self, times: Vector, now: float, lag: float, moving: bool) -> Vector:
