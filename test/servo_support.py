@@ -49,6 +49,7 @@ class Servo:
             DELAY,
         )
         self.stop = self.top_speed = np.inf
+        self.stiction, self._slides = 1.0, False
         self._queue = deque([position] * 10, 10)
 
     def step(self, command):
@@ -60,6 +61,8 @@ class Servo:
         for share in (0.25, 0.75):
             pull = first + share * (last - first) - y - sag
             slip = pull - pull.clip(-self.friction, self.friction)
+            self._slides = np.abs(pull) > self.friction * np.where(self._slides, 1.0, self.stiction)
+            slip *= self._slides
             y = y + (slip * (1 - np.exp(-PERIOD / 2 / self.time_constant))).clip(-stride, stride)
         self.position = self.position if self.blocked else np.minimum(y, self.stop)
 

@@ -98,6 +98,13 @@ def test_the_file_of_another_arm_moves_no_joint_that_should_rest(servo):
     assert np.abs(arm.go(here, here + np.array([1e-3, 0]))[:, 1] - start[1]).max() < 3e-3
 
 
+def test_a_joint_that_sticks_before_it_slides_keeps_its_correction():
+    arm = Arm(trained(friction=0.04), friction=0.04, stiction=1.5)
+    arm.go(HOME, HOME + 0.1)
+    arm.go(HOME + 0.1, HOME)
+    assert arm.run(*loop(0.1, 4.0)) < arm.servo.friction / 4 and not arm.mode.events
+
+
 def test_a_cancel_brakes_within_the_lag():
     arm = Arm(trained(**IDEAL), **IDEAL)
     times = np.linspace(0, 2, 101)

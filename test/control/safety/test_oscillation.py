@@ -7,6 +7,7 @@ from stock_support import StockLoop
 from urdf_support import chain
 
 from robodyn_control import Controller, load_robot
+from robodyn_sim.plant import default_parameters
 
 WANDER = {"trajectory.kind": "wander"}
 
@@ -44,6 +45,15 @@ def test_a_direct_drive_works_with_gains_for_rotors_that_it_lacks():
     loop.run(3.0)
     assert loop.controller.events, "the default gains should be too high for this arm"
     assert loop.fault is None and loop.error() < 1e-3 and ripple(loop) < 0.05
+
+
+def test_a_light_motor_that_rings_on_its_gear_is_not_taken_for_a_vibration():
+    real = default_parameters(load_robot("arm6"), {"plant.preset": "realistic"})
+    light = {"plant.preset": "realistic", "plant.rotor_inertia": np.divide(real["plant.rotor_inertia"], 2)}
+    loop = Loop("composite", "arm6", {"gear_stiffness": real["plant.stiffness"]}, light, WANDER)
+    loop.run(6.0)
+    assert loop.fault is None and loop.controller.status().backed_off
+    assert not any("restored" in event for event in loop.controller.events)
 
 
 def test_knocks_and_cogging_lower_no_gain():
