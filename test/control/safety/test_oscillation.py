@@ -49,7 +49,7 @@ def test_a_direct_drive_works_with_gains_for_rotors_that_it_lacks():
 
 def test_a_light_motor_that_rings_on_its_gear_is_not_taken_for_a_vibration():
     real = default_parameters(load_robot("arm6"), {"plant.preset": "realistic"})
-    light = {"plant.preset": "realistic", "plant.rotor_inertia": np.divide(real["plant.rotor_inertia"], 2)}
+    light = {"plant.preset": "realistic", "plant.rotor_inertia": np.divide(real["plant.rotor_inertia"], 4)}
     loop = Loop("composite", "arm6", {"gear_stiffness": real["plant.stiffness"]}, light, WANDER)
     loop.run(6.0)
     assert loop.fault is None and loop.controller.status().backed_off
