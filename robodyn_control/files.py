@@ -21,9 +21,17 @@ import yaml
 from robodyn_control.arrays import Arrays, Matrix
 from robodyn_control.errors import RobodynError, one_line
 
+FORMAT_VERSION = 1
+"""Of every format that robodyn stores. One that changes needs a number of its own, and a migration."""
 MAX_YAML_BYTES = 1 << 20
 MAX_ARCHIVE_BYTES = 64 << 20
 MAX_ARCHIVE_ARRAYS = 1000
+
+
+def require_version(found: Any, what: object, error: type[RobodynError]) -> None:
+    """Raise ``error`` unless ``found`` is the version that this release reads."""
+    if not np.array_equal(found, FORMAT_VERSION):
+        raise error(f"{what} has format version {found!s:.20}, not {FORMAT_VERSION}: upgrade robodyn")
 
 
 @contextmanager

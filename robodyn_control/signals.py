@@ -6,7 +6,7 @@ from scipy.ndimage import gaussian_filter1d, uniform_filter1d
 from scipy.spatial import KDTree
 
 from robodyn_control.arrays import Mask, Matrix, Vector
-from robodyn_control.scales import AT_REST, CREEP
+from robodyn_control.scales import AT_REST, CREEP, REST_SHARE
 
 STEP = 0.01
 """Seconds between samples. A position servo passes little above 10 Hz."""
@@ -16,8 +16,6 @@ _ACCELERATION_NOISE = 0.2
 """Rad/s^2, roughly, that noise may leave after the filter. It gives 40 ms for 12 bits at 50 Hz."""
 _ONSET = 0.003
 """The share of a joint's top speed at which a slow, clean path counts as moving."""
-_CREEP_SHARE = 0.05
-"""A joint that is never fast may stick only below this share of its top speed."""
 _CANDIDATES = 8
 """Nearest corners that are tried, since a path may pass one place several times."""
 _TWICED_NOISE = 1.6
@@ -103,7 +101,7 @@ def resting_speed(noise: Vector, smoothing: float, slowest: float = AT_REST) -> 
 
 def sticking_speed(velocity: Matrix, noise: Vector, smoothing: float) -> Vector:
     """Below this a joint may stick. It then still yields, with any friction between its two limits."""
-    creep = np.minimum(CREEP, _CREEP_SHARE * np.abs(velocity).max(axis=0))
+    creep = np.minimum(CREEP, REST_SHARE * np.abs(velocity).max(axis=0))
     return np.maximum(resting_speed(noise, smoothing), creep)
 
 

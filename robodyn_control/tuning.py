@@ -11,6 +11,7 @@ from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.errors import RobotError
 from robodyn_control.parameters import Parameter, Parameters, select
 from robodyn_control.robot import Robot
+from robodyn_control.scales import FAR
 
 RATE = Parameter("rate", 1000.0, "Hz", "How often states arrive.", 10, 20000, live=False)
 DELAY = Parameter(
@@ -67,8 +68,6 @@ _SLOWEST_MODE = 0.28
 """In bandwidths. The integral of ``pid`` makes a mode below 0.18 unstable, and a payload slows each."""
 LONGEST_STEP = 5
 """Periods. A longer step is a gap, and nothing is learnt across it."""
-LARGEST_TWIST = 0.05
-"""Radians: ten times what a gear twists under its full torque, so only a wrong stiffness reaches it."""
 
 
 def merged(*tables: Iterable[Parameter]) -> tuple[Parameter, ...]:
@@ -225,7 +224,7 @@ class Tuning:
 def gear_twist(load: Matrix, stiffness: Vector) -> Matrix:
     """How far each motor must lead its link, when the gear passes ``load`` to it. Zero stiffness is rigid."""
     twist = load / np.where(stiffness > 0, stiffness, np.inf)
-    return np.minimum(np.maximum(twist, -LARGEST_TWIST), LARGEST_TWIST)
+    return np.minimum(np.maximum(twist, -FAR), FAR)  # Only a wrong stiffness gives so much.
 
 
 def top_speed(robot: Robot) -> Vector:

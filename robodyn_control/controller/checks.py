@@ -15,13 +15,12 @@ from robodyn_control.laws.registry import LAWS, describe
 from robodyn_control.laws.store import checked_status
 from robodyn_control.modes.torque import TorqueMode
 from robodyn_control.robot import BUNDLED, Robot, load_robot
+from robodyn_control.scales import COUNT
 from robodyn_control.tracking import Setpoint, Tracking
 from robodyn_control.tuning import Tuning, layered
 
 _CYCLES = 120
 """Enough for each bundled law to change what it has learnt, in a fraction of a second."""
-_ERROR = 1e-3
-"""rad. A usual tracking error, far from any limit."""
 
 
 def check_law(law: type, robot: Robot | None = None, parameters: Mapping[str, Any] | None = None) -> None:
@@ -63,7 +62,7 @@ class _LawCheck:
 
     def feedback_has_the_right_sign(self) -> None:
         law, home, rest = self._build(), self._robot.home, np.zeros(self._robot.joints)
-        for name, error in zip(self._robot.joint_names, _ERROR * np.eye(len(home)), strict=True):
+        for name, error in zip(self._robot.joint_names, COUNT * np.eye(len(home)), strict=True):
             ahead, behind = (
                 self._torque(law, self._tracking(0.0, Setpoint(home - e, rest, rest), e, rest))
                 for e in (error, -error)
@@ -159,7 +158,7 @@ class _LawCheck:
         sine, cosine = (0.1 * (upper - lower) * wave(rate * time) for wave in (np.sin, np.cos))
         reference = Setpoint((lower + upper) / 2 + sine, rate * cosine, -(rate**2) * sine)
         return self._tracking(
-            time, reference, _ERROR * np.cos(rate * time), -_ERROR * rate * np.sin(rate * time)
+            time, reference, COUNT * np.cos(rate * time), -COUNT * rate * np.sin(rate * time)
         )
 
     def _tracking(self, time: float, reference: Setpoint, error: Vector, error_rate: Vector) -> Tracking:

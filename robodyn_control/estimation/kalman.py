@@ -9,6 +9,7 @@ from scipy.linalg.lapack import dposv
 
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.estimation.window import Average
+from robodyn_control.scales import UNKNOWN_LATENCY
 
 NIS_LIMIT = 6.0
 """The mean squared prediction error, in variances, that shows a change. Noise alone stays below 4."""
@@ -16,8 +17,6 @@ _LEAST_NOISE, _FIRST_NOISE = 0.002, 0.01
 """Of the effort limit: what no model of a real arm gets below, and what a rough one leaves."""
 NOISE_MEMORY = 1.0
 """Seconds: a dozen windows."""
-_TIMING = 0.005
-"""Seconds by which an unknown delay or an elastic gear may set torque and motion apart."""
 
 _identity = cache(np.eye)
 
@@ -87,7 +86,7 @@ class Noise:
         self._least, self.running = (_LEAST_NOISE * effort) ** 2, (_FIRST_NOISE * effort) ** 2
 
     def of(self, mean: Average) -> Vector:
-        return self._least + self.running + (_TIMING * mean.torque_rate) ** 2
+        return self._least + self.running + (UNKNOWN_LATENCY * mean.torque_rate) ** 2
 
     def learn(self, kalman: KalmanFilter, R: Vector, dt: Vector | float, joints: slice = slice(None)) -> None:
         """Take the share of the filter's last error that its own uncertainty does not explain."""

@@ -14,6 +14,8 @@ from robodyn_control.arrays import Matrix, Vector
 Limits = Callable[[Vector], tuple[Matrix, Vector]]
 """For some coefficients, C and d of the inequalities C coefficients >= d that are tightest there."""
 
+ROUNDS = 3
+"""Of a fit whose weights or prior follow its own result. They hardly change after the third."""
 TOLERANCE = 1e-4
 """How far an inequality may be broken, in standard deviations of the posterior."""
 

@@ -7,6 +7,7 @@ from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.robot import Robot
 from robodyn_control.robot.inertia import LINK_PARAMETERS, tightest_constraint
 from robodyn_control.robot.regressor import STRIBECK_SPEEDS, GearedRegressor
+from robodyn_control.scales import UNKNOWN_LATENCY
 from robodyn_control.tuning import Tuning
 
 # Standard deviations.
@@ -18,8 +19,6 @@ FRICTION, _STICTION, _OFFSET = 0.05, 0.01, 0.005
 """Of the effort limit, as geared arms have them."""
 LOAD_FRICTION = 0.05
 """Of the load: gears are 85 to 95% efficient."""
-_LATENCY = 0.005
-"""Seconds: a few cycles of a bus, and a current loop."""
 _LOAD = 0.3
 """Of the weakest joint's effort limit: about a rated payload."""
 _LOAD_SIZE = 0.1
@@ -115,5 +114,5 @@ def _spread(robot: Robot, tuning: Tuning, regressor: GearedRegressor) -> Vector:
     spread[regressor.rotor] = _ROTOR * tuning.inertia
     spread[regressor.load_friction] = LOAD_FRICTION
     spread[regressor.stribeck].reshape(-1, robot.joints)[:] = _STICTION * effort
-    spread[regressor.latency] = _LATENCY
+    spread[regressor.latency] = UNKNOWN_LATENCY
     return spread

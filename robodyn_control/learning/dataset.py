@@ -24,6 +24,7 @@ from robodyn_control.learning.preprocess import (
     make_examples,
 )
 from robodyn_control.models import Model
+from robodyn_control.scales import REST_SHARE
 
 HARDLY = 0.15
 """A joint whose whole range is less than this, in rad, is hardly excited. For a slide it is a tenth, in m."""
@@ -31,8 +32,6 @@ SPIKE = 30.0
 """An effort this many times the 99th percentile is no measurement."""
 COARSEST = 0.5
 """Radians of the motion's phase between two samples. Central differences then miss 4% of the velocity."""
-REST_SHARE = 0.05
-"""A joint with less than this share of its usual speed may stick."""
 NOISE_MARGIN = 2.0
 """An effort or an error within this many times the noise is nothing more."""
 

@@ -16,13 +16,12 @@ import scipy  # It loads scipy.signal at first use, which spares each node a sec
 from numpy.typing import NDArray
 
 from robodyn_control.arrays import Mask, Matrix, Vector
+from robodyn_control.scales import STALL
 
 MAX_JOINTS = 20
 """A log with more is a whole robot's, and the Lagrangian series would grow past any use."""
 FEWEST_EXAMPLES = 20
 """Fewer, a fifth of a second at the default cutoff, are not worth learning from."""
-LARGEST_VALUE = 1e12
-"""Anything larger is no measurement, but a placeholder for a missing one."""
 DEFAULT_CUTOFF = 5.0
 """Hz: above an arm's planned motion, and below its gears' first mode."""
 HIGHEST_CUTOFF = 0.4
@@ -31,8 +30,6 @@ EDGE_PERIODS = 1.25
 """What is cut from each end, in periods of the cutoff: the filter's transient."""
 LONGEST_HOLD = 0.1
 """Seconds. Samples that repeat for longer are an arm at rest, and not a stale source."""
-SHORTEST_GAP = 0.05
-"""Seconds. A shorter pause in the stamps is a driver's jitter."""
 JUMP_RATIO = 20.0
 """A step this many times the size of the steps about it is not motion."""
 SMALLEST_MOVE = 0.02
@@ -142,7 +139,7 @@ def _usable_rows(time: Vector, position: Matrix, torque: Matrix, notes: list[str
         rows, step = rows[::-1], -step[::-1]
     if (step < 0).any():
         # Samples that came a little late are put in place; a clock that was set back starts a new run.
-        run = np.cumsum(np.r_[False, step < -max(5 * np.median(np.abs(step)), 10 * SHORTEST_GAP)])
+        run = np.cumsum(np.r_[False, step < -max(5 * np.median(np.abs(step)), 10 * STALL)])
         rows = rows[np.lexsort((time[rows], run))]
     stray = _strays(position, rows)
     if stray.any():
@@ -199,8 +196,8 @@ def unbroken_stretches(
     if len(rows) < 10:
         return
     # Stamps that come in bursts have a median step far below the true one.
-    step = float(max(np.median(steps), np.mean(np.clip(steps, 0, SHORTEST_GAP)) / 2))
-    broken = (steps < 0) | (steps > max(4 * step, SHORTEST_GAP))
+    step = float(max(np.median(steps), np.mean(np.clip(steps, 0, STALL)) / 2))
+    broken = (steps < 0) | (steps > max(4 * step, STALL))
     moved = ~_stale(time, position, rows)
     for column in position.T:
         broken[np.flatnonzero(moved)[_jumps(column[rows[moved]])[0] + 1] - 1] = True

@@ -7,9 +7,9 @@ import numpy as np
 from onnx import TensorProto, checker, helper, numpy_helper
 
 from robodyn_control.errors import ModelError
+from robodyn_control.files import FORMAT_VERSION
 from robodyn_control.models.base import Model
 from robodyn_control.models.mlp import Mlp
-from robodyn_control.models.stored import FORMAT_VERSION
 
 INPUTS = ("position", "velocity", "acceleration")
 OUTPUT = "torque"

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from robodyn_control.arrays import Arrays, Mask
 from robodyn_control.errors import ModelError
+from robodyn_control.files import FORMAT_VERSION, require_version
+from robodyn_control.robot.mechanism import MAX_JOINTS
 
-FORMAT_VERSION = 1
-MAX_JOINTS = 100
 MAX_MAGNITUDE = 1e30
 
 
@@ -47,8 +47,7 @@ class Stored:
 
     def header(self) -> tuple[str, list[str], dict[str, Any]]:
         """The kind, the joints' names and the scores, as ``header`` wrote them."""
-        if (version := int(self.integers("format_version"))) != FORMAT_VERSION:
-            raise self.refusal(f"its format is version {version}, and this robodyn reads {FORMAT_VERSION}")
+        require_version(self.integers("format_version"), self.what, ModelError)
         names, text = self.texts("joint_names"), self.text("scores")
         if not 0 < len(names) <= MAX_JOINTS or len(set(names)) != len(names):
             raise self.refusal(f"it must name 1 to {MAX_JOINTS} joints, each once")

@@ -12,14 +12,12 @@ from robodyn_control.errors import ParameterError
 from robodyn_control.parameters import Parameters
 from robodyn_control.robot import Robot
 from robodyn_control.safety.verdict import Fault
-from robodyn_control.scales import COUNT, FAR, ROUNDING, SLIDING
+from robodyn_control.scales import COUNT, FAR, NO_MEASUREMENT, ROUNDING, SLIDING, STALL
 from robodyn_control.tracking import Setpoint, Tracking
 from robodyn_control.tuning import Tuning
 
 CONFIRMATIONS = 3
 """Samples in a row that must agree before a jump, or the size of a count, is accepted."""
-_LARGEST = 1e12
-"""No time or motion in SI units comes near this. A stamp in nanoseconds passes it."""
 
 # A sample is an outlier when it is further from the prediction than a count and these two explain.
 _SPREADS = 6.0
@@ -29,8 +27,6 @@ _ACCELERATION = 50.0
 
 _SPREAD_MEMORY = 0.02
 """The mean innovation is that of about fifty samples."""
-_STALE_SECONDS = 0.05
-"""A position that repeats for longer than a driver stalls is a joint that has stopped."""
 _VELOCITY_MEMORY, _BIAS_MEMORY = 0.1, 0.012
 """Seconds over which a reported velocity is compared with the positions, and corrected by them."""
 
@@ -157,7 +153,7 @@ class MotionFilter:
     def _confirm(self, moved: Vector, outlying: Mask, dt: float) -> Reading:
         """Accept an outlier only when the next samples agree with it."""
         if not moved[outlying].any():
-            return Reading.UNCONFIRMED if dt < _STALE_SECONDS else Reading.GOOD
+            return Reading.UNCONFIRMED if dt < STALL else Reading.GOOD
         possible = FAR + 2 * dt * self._robot.velocity_limit
         self._outliers = self._outliers + 1 if np.all(np.abs(moved - self._outlier) <= possible) else 1
         self._outlier = moved
@@ -265,7 +261,7 @@ class Observer(MotionFilter):
         self, stamp: float, position: ArrayLike, velocity: ArrayLike | None
     ) -> tuple[Observation, Fault | None]:
         q = np.array(position, float)
-        if not q.size or not abs(stamp) < _LARGEST or not _sane(self._shaped(q, "position")):
+        if not q.size or not abs(stamp) < NO_MEASUREMENT or not _sane(self._shaped(q, "position")):
             return self._skip()
         qd = optional_vector(velocity, len(q))
         if not self.started:
@@ -374,4 +370,4 @@ def optional_vector(values: ArrayLike | None, joints: int) -> Vector | None:
 
 
 def _sane(values: Vector) -> bool:
-    return math.hypot(*values.tolist()) < _LARGEST
+    return math.hypot(*values.tolist()) < NO_MEASUREMENT

@@ -12,7 +12,7 @@ import numpy as np
 from robodyn_control.arrays import Vector
 from robodyn_control.errors import TrajectoryError
 from robodyn_control.laws.servo.law import ServoLaw
-from robodyn_control.laws.servo.planner import BLEND, LONGEST_PATH, Leg, Planner, Treatment
+from robodyn_control.laws.servo.planner import BLEND, Leg, Planner, Treatment
 from robodyn_control.learning import repeats
 from robodyn_control.models.servo.inverse import CONTEXT
 from robodyn_control.models.servo.model import ServoModel
@@ -23,7 +23,7 @@ from robodyn_control.modes.servo import FULL_SPEED, ServoMode
 from robodyn_control.modes.stretches import resting_friction
 from robodyn_control.robot import Robot
 from robodyn_control.safety.verdict import Signals
-from robodyn_control.scales import COUNT
+from robodyn_control.scales import COUNT, LONGEST_PATH
 from robodyn_control.tracking import Setpoint
 from robodyn_control.trajectories import make_trajectory
 from robodyn_control.trajectories.buffer import TrajectoryBuffer

@@ -12,10 +12,9 @@ import numpy as np
 
 from robodyn_control.arrays import Arrays, is_finite
 from robodyn_control.errors import RobodynError, StateError
-from robodyn_control.files import atomic_write, pack_arrays, read_arrays
+from robodyn_control.files import FORMAT_VERSION, atomic_write, pack_arrays, read_arrays, require_version
 
 FORMAT = "robodyn state"
-FORMAT_VERSION = 1
 
 
 class StateWriter:
@@ -62,8 +61,7 @@ def read_states(path: str | Path, joint_names: Sequence[str]) -> dict[str, Array
     arrays = read_arrays(path, StateError)
     if str(arrays.pop("format", "")) != FORMAT:
         raise StateError(f"{path} is not a robodyn state file")
-    if (version := str(arrays.pop("format_version", "none"))) != str(FORMAT_VERSION):
-        raise StateError(f"{path} has format version {version:.20}, not {FORMAT_VERSION}: upgrade robodyn")
+    require_version(arrays.pop("format_version", "none"), path, StateError)
     saved = [str(name) for name in np.ravel(arrays.pop("joint_names", []))]
     if saved != list(joint_names):
         raise StateError(f"{path} is for the joints {', '.join(saved):.200}, not {', '.join(joint_names)}")

@@ -22,15 +22,13 @@ from robodyn_control.modes.servo import ServoMode
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
 from robodyn_control.safety.verdict import Fault
-from robodyn_control.scales import ROUNDING
+from robodyn_control.scales import ENDLESS, GRADUAL, ROUNDING
 from robodyn_control.tracking import Setpoint
-from robodyn_control.trajectories.waypoints import MAX_MAGNITUDE, Refusal, Rows, Waypoints
+from robodyn_control.trajectories.waypoints import Refusal, Rows, Waypoints
 
 _IMITATE = Parameter(
     "position.imitate", "", "", "A servo file: in stream mode, move as that arm would have.", live=False
 )
-_FADE = 0.3
-"""Seconds in which the correction comes and goes."""
 _SLEW = 2.0
 """Rad/s, at most, by which the correction changes: a lead of 0.1 s, while a hand accelerates its hardest."""
 _PERIOD_GAIN = 0.1
@@ -157,7 +155,7 @@ class StreamMode(ServoMode):
     def _take(self, wanted: Vector | Chunk, values: Vector) -> None:
         with self.lock:
             self._accepts()
-            if (np.abs(values) <= MAX_MAGNITUDE).all():
+            if (np.abs(values) <= ENDLESS).all():
                 self._wanted, self._new, self._early = wanted, True, None
             elif (skipped := "skipped a target that is not finite") not in self.events:
                 self.events.append(skipped)
@@ -207,9 +205,9 @@ class StreamMode(ServoMode):
         """With no usable state the stream goes on. If that lasts, its correction fades to the sag alone."""
         bare = self._bare_at(self._now)
         addition, self._blind = self._addition, self._blind + self._period
-        if self._blind > _FADE and self._terms and self._wanted is not None:
+        if self._blind > GRADUAL and self._terms and self._wanted is not None:
             sag = self._share * within(self._terms[1].loads(bare)[0], self._limits.distance)
-            addition = addition + self._period / _FADE * (sag - addition)
+            addition = addition + self._period / GRADUAL * (sag - addition)
         return self._send(bare + addition, bare, self._period)
 
     def _send(self, command: Vector, bare: Vector, h: float) -> Vector:
@@ -238,7 +236,7 @@ class StreamMode(ServoMode):
         self._measured = [measured, *self._measured[:2]]
         equal = np.abs(bare - self._measured).min(axis=0) < ROUNDING
         self._echoed = (self._echoed + h) * equal
-        if not (self._share and self._terms and (echo := equal.all() | (self._echoed > _FADE)).any()):
+        if not (self._share and self._terms and (echo := equal.all() | (self._echoed > GRADUAL)).any()):
             return addition
         model, terms = self._terms
         sag, friction = terms.loads(bare)
@@ -261,7 +259,7 @@ class StreamMode(ServoMode):
             0.0 if previewing or step.any() or (fading and wanted is not None) else self._rested + h
         )
         # A lead may shrink as fast as the stream moves, or the end of a fast chunk would be overshot.
-        most = _SLEW * h * (self._rested < 2 * _FADE)
+        most = _SLEW * h * (self._rested < 2 * GRADUAL)
         change = np.minimum(
             np.maximum(addition - self._addition, np.minimum(-most, -step)), np.maximum(most, -step)
         )
@@ -273,7 +271,7 @@ class StreamMode(ServoMode):
 
     def _addition_for(self, time: float, h: float, bare: Vector, measured: Vector) -> Vector:
         """What the model would add to the bare stream, within its bounds and as far as it is faded in."""
-        self._share = min(max(self._share + (h if self._correcting else -h) / _FADE, 0.0), 1.0)
+        self._share = min(max(self._share + (h if self._correcting else -h) / GRADUAL, 0.0), 1.0)
         if (model := self._law.model) and (not self._terms or self._terms[0] is not model):
             terms = Terms.of(model)
             self._terms = model, terms.less(*self._imitated) if self._imitated else terms

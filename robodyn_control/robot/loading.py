@@ -20,6 +20,7 @@ from robodyn_control.robot.masses import inspect_masses, oversized_inertias
 from robodyn_control.robot.mechanism import Joint, Mechanism
 from robodyn_control.robot.robot_file import BUNDLED, NUMBERS, description_path, robot_settings
 from robodyn_control.robot.urdf import parse_urdf, read_urdf, urdf_text
+from robodyn_control.scales import ENDLESS
 
 ROTOR_PER_EFFORT = 0.004
 """Reflected rotor inertia for each Nm of effort limit, in s^2: at the low end of geared arms."""
@@ -27,8 +28,6 @@ MOST_OVERSIZED = 15.0
 """A limit of more than this many times the estimate for a missing one is taken for a placeholder."""
 MJCF_HEADROOM = 3.0
 """Times the estimate for a missing limit. To MuJoCo such a joint is unlimited, so no load may stall it."""
-ENDLESS = 1e6
-"""Rad or m. Exporters write a range such as 1e16 or infinity for a joint that has none."""
 ASSUMED_VELOCITY = 2.0
 """Rad/s, where no limit is given: what most arms reach. A prismatic joint gets a quarter, in m/s."""
 RISE_TIME = 0.5

@@ -8,13 +8,12 @@ import numpy as np
 import yaml
 
 from robodyn_control.errors import RobotError
-from robodyn_control.files import read_yaml
+from robodyn_control.files import FORMAT_VERSION, read_yaml, require_version
 from robodyn_control.parameters import Parameter, flatten, suggest
 from robodyn_control.robot.description import Robot
 
 BUNDLED_FOLDER = Path(__file__).parent / "bundled"
 BUNDLED = ("scara", "arm6", "axis")
-FORMAT_VERSION = 1
 
 _ROTOR = "The motor's inertia times the gear ratio squared. Too low is safer than too high."
 _TCP = "The tool's centre in the tip's frame, and optionally its roll, pitch and yaw."
@@ -61,8 +60,7 @@ def robot_settings(source: str) -> dict[str, Any]:
         return {"urdf": str(path)}
     typed = {key.strip().lower(): value for key, value in read_yaml(path, RobotError).items()}
     settings = {key: value for key, value in typed.items() if value is not None}
-    if settings.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
-        raise RobotError(f"{path} has a format_version other than {FORMAT_VERSION}: upgrade robodyn")
+    require_version(settings.get("format_version", FORMAT_VERSION), path, RobotError)
     for key in typed.keys() - set(_KEYS):
         raise RobotError(f"{path}: unknown key '{key}'; {suggest(key, _KEYS)}")
     if "urdf" not in settings:

@@ -6,6 +6,7 @@ import numpy as np
 
 from robodyn_control.arrays import Vector
 from robodyn_control.robot import Robot
+from robodyn_control.scales import GRADUAL
 from robodyn_control.tracking import Setpoint
 from robodyn_control.trajectories.joining import brake
 from robodyn_control.trajectories.spline import Spline, move_time
@@ -15,8 +16,6 @@ _HARDER = 2.0
 """Where robodyn closes the loop, a fault brakes at this many times the acceleration limit."""
 _CLEARANCE = 0.02
 """Radians, or about a centimetre at the tip: enough for plain feedback to overcome the joints' friction."""
-_QUICKEST = 0.3
-"""Seconds. A quicker retreat would be a jolt of its own."""
 
 _LIGHTER = 5.0
 """A floating arm has this many times less damping than K_D, and still stops within 0.15 s."""
@@ -36,7 +35,7 @@ def give_way(robot: Robot, braking: Spline, shift: Vector) -> Spline:
     """``braking``, which starts at the time 0, and meanwhile a move by ``shift`` within the limits."""
     rest = braking.final_position
     shift = (rest + shift).clip(np.minimum(robot.lower, rest), np.maximum(robot.upper, rest)) - rest
-    seconds = max(_QUICKEST, float(move_time(shift, robot.velocity_limit, robot.acceleration_limit)))
+    seconds = max(GRADUAL, float(move_time(shift, robot.velocity_limit, robot.acceleration_limit)))
     return braking + Spline.rest_to_rest([0, seconds], np.array([0 * shift, shift]))
 
 

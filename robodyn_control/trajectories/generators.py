@@ -13,6 +13,7 @@ from robodyn_control.arrays import Mask, Vector
 from robodyn_control.errors import TrajectoryError
 from robodyn_control.parameters import Parameter, Parameters
 from robodyn_control.robot import Robot
+from robodyn_control.scales import LONGEST_PATH
 from robodyn_control.tracking import Setpoint
 from robodyn_control.trajectories.spline import Spline, move_time
 from robodyn_control.tuning import given_or
@@ -21,8 +22,6 @@ SPACING = 0.02
 """Seconds between the points in which a path is sent."""
 CLEARANCE = 0.05
 """The share of a joint's range that a generated path keeps clear at each limit, for tracking error."""
-LONGEST_RECORDING = 3600.0
-"""Seconds of a file that are played."""
 
 PARAMETERS = (
     Parameter(
@@ -185,7 +184,7 @@ class Actions(Trajectory):
             time, first = np.unique(log.time[whole], return_index=True)
             if len(time):
                 join(time - time[0], log.command[whole][first])
-            if times[-1][-1] > LONGEST_RECORDING:
+            if times[-1][-1] > LONGEST_PATH:
                 break
         join(np.zeros(1), start[None])
         given = np.vstack(rows)

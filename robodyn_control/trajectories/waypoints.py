@@ -12,12 +12,11 @@ from numpy.typing import ArrayLike
 from robodyn_control.arrays import Mask, Matrix, Vector
 from robodyn_control.errors import TrajectoryError
 from robodyn_control.robot import Robot
-from robodyn_control.scales import ROUNDING
+from robodyn_control.scales import ENDLESS, ROUNDING
 
-# Bounds on a sender's input, far above what a planner gives: 100 s at 1 kHz, a day, and a million rad.
+# Bounds on a sender's input, far above what a planner gives: 100 s at 1 kHz, and a day.
 MAX_POINTS = 100_000
 MAX_DURATION = 86_400.0
-MAX_MAGNITUDE = 1e6
 SAME_TIME = 1e-6
 """Seconds. Points this close differ only by rounding."""
 
@@ -118,8 +117,8 @@ def _table(rows: Rows, shape: tuple[int, int], what: str) -> Matrix:
         raise Refusal(f"point {index} has {lengths[index]} {what} for {shape[1]} joint names")
     if given.any():
         table[given] = rows if given.all() else [row for row in rows if len(row)]
-    for index in np.flatnonzero(given & ~(np.abs(table) <= MAX_MAGNITUDE).all(axis=1)):
-        raise Refusal(f"point {index} has {what} that are not finite, or beyond {MAX_MAGNITUDE:g}")
+    for index in np.flatnonzero(given & ~(np.abs(table) <= ENDLESS).all(axis=1)):
+        raise Refusal(f"point {index} has {what} that are not finite, or beyond {ENDLESS:g}")
     return table
 
 

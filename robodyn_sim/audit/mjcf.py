@@ -19,7 +19,7 @@ from robodyn_control.learning.servo.inverse_fit import FOLDS, windows_of
 from robodyn_control.learning.servo.learner import stored_blocks
 from robodyn_control.learning.servo.servo_file import ServoFile
 from robodyn_control.learning.trial import MARGIN
-from robodyn_control.models.servo.forward import UNLIMITED, ForwardServo, SagBasis, ServoDynamics
+from robodyn_control.models.servo.forward import ForwardServo, SagBasis, ServoDynamics
 from robodyn_control.models.servo.loads import PAYLOAD_COLUMNS, Loads
 from robodyn_control.models.stored import Stored
 from robodyn_control.robot.export import (
@@ -32,6 +32,7 @@ from robodyn_control.robot.export import (
 )
 from robodyn_control.robot.export_mjcf import HARDEST, actuators_of, to_mjcf
 from robodyn_control.robot.urdf import xml
+from robodyn_control.scales import ENDLESS
 from robodyn_control.signals import advance
 
 _NO_PLACE = {
@@ -64,7 +65,7 @@ def servo_mjcf(
     basis = SagBasis(loads, source.basis.pose_range[:, order], source.basis.lag)
     own = ServoDynamics(*np.array(source.dynamics)[:, order])
     lacking = [words for name, words in _NO_PLACE.items() if getattr(own, name).any()]
-    if lacking := lacking + ["speed limit of the command"] * bool((own.speed < UNLIMITED).any()):
+    if lacking := lacking + ["speed limit of the command"] * bool((own.speed < ENDLESS).any()):
         notes.append(f"MuJoCo has no place for the {', '.join(lacking)}; the rest was fitted again without")
 
     lowest, highest = basis.pose_range
@@ -81,7 +82,7 @@ def servo_mjcf(
         damping=damping,
         inertia=np.minimum(own.inertia, damping**2 / 2),
         friction=own.friction * np.exp(-own.integral),
-        speed=0 * damping + UNLIMITED,
+        speed=0 * damping + ENDLESS,
         saturation=np.minimum(own.saturation, own.friction + damping * own.top_speed),
     )
     model = replace(source, dynamics=plain, basis=basis, weights=0 * basis(poses)[0])
@@ -139,7 +140,7 @@ def servo_mjcf(
     values = {name: np.array([own, spread[name]]) for name, own in in_si(model).items()}
     drives = (values[name][0] for name in ("armature", "damping", "frictionloss"))
     document = minidom.parseString(to_mjcf(robot, Identified(robot.inertias, *drives), folder, notes))
-    limit = np.where(model.dynamics.saturation < UNLIMITED, gain * model.dynamics.saturation, 0)
+    limit = np.where(model.dynamics.saturation < ENDLESS, gain * model.dynamics.saturation, 0)
     _actuate(document, robot.joint_names, gain, values["bias"][0], values["delay"][0], limit)
     return content_of(document), values
 

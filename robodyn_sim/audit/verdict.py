@@ -13,13 +13,12 @@ from robodyn_control.laws.servo.structure import ArmStructure
 from robodyn_control.learning.servo import training
 from robodyn_control.learning.servo.servo_file import ServoFile
 from robodyn_control.learning.servo.tracks import ServoFinding, ServoLog, Track, UnusableLog, best_shifts
+from robodyn_control.scales import UNNOTICED
 from robodyn_control.signals import STEP, steps
 
 ERRORS = ("error", "shifted_error", "expected_error")
 _WORTHWHILE = 0.65
 """The share of the error that may be left. It is a gain of a fifth, should the promise be a quarter short."""
-_NEGLIGIBLE = 1e-4
-"""Rad. Gears twist by more than this, which no encoder on a motor sees."""
 _PIECE, _PIECES = steps(12.0), 12
 """The samples in a piece of the log whose correction is tried, and how many are: more changes little."""
 
@@ -71,7 +70,7 @@ def audit(log: ServoLog, robot: Robot | None = None, step: Callable[[], object] 
     pieces = [Piece(u, y, shift, u + growth * (own + other)) for u, y, shift, own, other in trials]
 
     before, after = (_rms(each[arm]) for each in (shifted, expected))
-    helps = _NEGLIGIBLE < before > after / _WORTHWHILE
+    helps = UNNOTICED < before > after / _WORTHWHILE
     capped = any(finding.kind == "speed_cap" for finding in findings)
     verdict = "helps" if helps else "fix_first" if capped else "little_to_gain"
 

@@ -11,14 +11,13 @@ import numpy as np
 
 from robodyn_control.arrays import Arrays, Mask, Matrix, Vector
 from robodyn_control.errors import ModelError
-from robodyn_control.files import atomic_write, pack_arrays, read_arrays
+from robodyn_control.files import FORMAT_VERSION, atomic_write, pack_arrays, read_arrays, require_version
 from robodyn_control.laws.nn.perceptron import Perceptron
 from robodyn_control.laws.signals import direction
 from robodyn_control.models.stored import Stored
 from robodyn_control.robot import Robot
 
 FORMAT = "robodyn sigmoid network"
-FORMAT_VERSION = 1
 PRETRAINED = Path(__file__).parent / "pretrained"
 MAX_HIDDEN_LAYERS, MAX_NEURONS = 4, 512
 """Far more than a search tries. They bound the time that a file can add to a control cycle."""
@@ -126,8 +125,7 @@ class SigmoidNetwork:
         stored = Stored(read_arrays(path, ModelError), str(path))
         if "format" not in stored or stored.text("format") != FORMAT:
             raise ModelError(f"{path} is not a network for the law nn; 'robodyn search' writes one")
-        if (version := int(stored.integers("format_version"))) != FORMAT_VERSION:
-            raise ModelError(f"{path} has format version {version}, not {FORMAT_VERSION}: upgrade robodyn")
+        require_version(stored.integers("format_version"), path, ModelError)
         if (names := stored.texts("joint_names")) != robot.joint_names:
             raise ModelError(
                 f"{path} is for the joints {', '.join(names):.200}, not {', '.join(robot.joint_names)}"

@@ -10,6 +10,7 @@ import numpy as np
 from robodyn_control import signals
 from robodyn_control.arrays import Arrays, Mask, Matrix, Vector
 from robodyn_control.errors import ModelError, StateError
+from robodyn_control.files import FORMAT_VERSION, require_version
 from robodyn_control.laws.servo import iterative
 from robodyn_control.laws.servo.iterative import Execution
 from robodyn_control.laws.servo.structure import ArmStructure
@@ -27,8 +28,6 @@ from robodyn_control.models.stored import Stored, nest
 from robodyn_control.robot import Robot
 from robodyn_control.scales import ON_PATH, UNNOTICED
 
-FORMAT_VERSION = 1
-"""Of this law's arrays in a state file."""
 BLOCK_TIMES = signals.STEP * np.arange(-BEFORE, BLOCK + AFTER)
 """The times of a block's rows, from its own first sample."""
 _REPORTED = 0.3
@@ -175,10 +174,7 @@ class ServoLaw:
         """Fill a new law from a ``state``. Raises ``StateError`` if that is malformed."""
         stored = Stored(state, "the servo law's state")
         try:
-            if (version := stored.integers("version")) != FORMAT_VERSION:
-                raise StateError(
-                    f"{stored.what} has version {version}, not {FORMAT_VERSION}: upgrade robodyn"
-                )
+            require_version(stored.integers("version"), stored.what, StateError)
             self.learner.restore(stored.section("model"))
             self._goals.restore(stored.section("goals"), len(self._direction))
         except (ModelError, np.linalg.LinAlgError) as cause:

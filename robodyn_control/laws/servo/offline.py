@@ -11,7 +11,7 @@ from scipy.interpolate import CubicSpline
 from robodyn_control import signals
 from robodyn_control.arrays import Mask, Matrix, Vector
 from robodyn_control.errors import LogError, TrajectoryError
-from robodyn_control.laws.servo.planner import BLEND, LONGEST_PATH, TAIL
+from robodyn_control.laws.servo.planner import BLEND, TAIL
 from robodyn_control.laws.servo.structure import ArmStructure
 from robodyn_control.learning.logs.layout import Layout
 from robodyn_control.learning.logs.reading import read_logs
@@ -19,7 +19,7 @@ from robodyn_control.learning.servo.tracks import Track
 from robodyn_control.models.servo.inverse import CONTEXT
 from robodyn_control.models.servo.limits import CommandLimits, either, keep_feasible, keep_near
 from robodyn_control.models.servo.model import ServoModel
-from robodyn_control.scales import COUNT
+from robodyn_control.scales import COUNT, LONGEST_PATH
 from robodyn_control.signals import STEP, rise, steps
 from robodyn_control.trajectories.joining import VELOCITY_SLACK
 

@@ -24,8 +24,6 @@ BLEND = 0.2
 """Seconds, at least, in which the command moves from one correction to another."""
 TAIL = 0.15
 """Seconds that a corrected command goes on after the path. With the lead-in it fits MoveIt's half second."""
-LONGEST_PATH = 3600.0
-"""Seconds. A path is corrected whole, which takes about 2 MB for each minute and joint."""
 _BLEND_SHARE = 0.5
 """Of the velocity and acceleration limits, which a wider gap is closed with."""
 _RETIMING = 1.0

@@ -14,6 +14,7 @@ from robodyn_control.laws.wavelet.domain import Domain, Index
 from robodyn_control.laws.wavelet.network import WaveletNetwork
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
+from robodyn_control.scales import JOB
 from robodyn_control.tracking import Tracking
 from robodyn_control.tuning import Tuning
 
@@ -37,8 +38,6 @@ PERIOD = 0.11
 """Seconds between two steps of node management. It divides no round period, so no phase is favoured."""
 REMOVAL_SHARE = 0.01
 """mu over theta: the removal threshold lies far below the insertion threshold, so nodes do not cycle."""
-MIN_AGE = 10.0
-"""Seconds before a node can be removed. It starts at zero, and a path takes about this long to repeat."""
 _FADE_RATE = 0.01
 """eta, in rad/s of node size. A removed node ramps to zero slowly enough for the others to take over."""
 _MIN_NORM = 0.1
@@ -168,7 +167,7 @@ class WaveletLaw(Law):
 
     def prune(self, small: Mask) -> None:
         """Retire one of the ``small`` nodes that have had time to grow."""
-        small = small & (self.network.age > MIN_AGE)
+        small = small & (self.network.age > JOB)  # A node starts at zero, and its path may not have returned.
         small[0] = False
         if small.any() and not self.network.retired:
             self.network.retire(int(small.argmax()))

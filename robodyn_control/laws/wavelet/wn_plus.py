@@ -8,10 +8,11 @@ from robodyn_control.arrays import Arrays
 from robodyn_control.estimation.window import Window
 from robodyn_control.laws.signals import fold
 from robodyn_control.laws.wavelet.domain import COARSE, Index
-from robodyn_control.laws.wavelet.law import MIN_AGE, PARAMETERS, REMOVAL_SHARE, WaveletLaw
+from robodyn_control.laws.wavelet.law import PARAMETERS, REMOVAL_SHARE, WaveletLaw
 from robodyn_control.laws.wavelet.least_squares import LeastSquares
 from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
+from robodyn_control.scales import JOB
 from robodyn_control.tracking import Tracking
 from robodyn_control.tuning import Tuning
 
@@ -76,7 +77,7 @@ class WaveletPlus(WaveletLaw):
 
     def _start_fit(self) -> None:
         if self._alone:
-            self._fit = LeastSquares(self.network, self._shares, self.tuning, MIN_AGE)
+            self._fit = LeastSquares(self.network, self._shares, self.tuning, JOB)
         self._work: Iterator[None] = iter(())
         self._cycles = 0
 

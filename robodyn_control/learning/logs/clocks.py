@@ -10,7 +10,8 @@ from robodyn_control.learning.logs.layout import TIME_UNITS, Layout
 from robodyn_control.learning.logs.names import Column
 from robodyn_control.learning.logs.selection import find_time
 from robodyn_control.learning.logs.source import Source
-from robodyn_control.learning.preprocess import LARGEST_VALUE, SHORTEST_GAP, unwrap
+from robodyn_control.learning.preprocess import unwrap
+from robodyn_control.scales import NO_MEASUREMENT, STALL
 
 FASTEST_STEP = 1e-4
 """Seconds. No driver reports an arm's joints at more than 10 kHz."""
@@ -92,7 +93,7 @@ def resampled(
     time: Vector, stamps: Vector, values: Vector, scale: float, path: Path, angle: bool, holds: bool
 ) -> Vector:
     """A signal in SI units at ``time``. It is NaN where its own samples have a gap, unless it ``holds``."""
-    values = np.where(np.abs(values) < LARGEST_VALUE, values, np.nan) * scale
+    values = np.where(np.abs(values) < NO_MEASUREMENT, values, np.nan) * scale
     known = np.isfinite(values)
     if angle:
         values[known] = unwrap(values[known])
@@ -108,6 +109,6 @@ def resampled(
     steps = np.diff(stamps)
     result = np.interp(time, stamps, values[first], left=np.nan, right=np.nan)
     before = np.clip(np.searchsorted(stamps, time) - 1, 0, len(steps) - 1)
-    gaps = np.isfinite(result) & (steps[before] > max(4 * float(np.median(steps)), SHORTEST_GAP))
+    gaps = np.isfinite(result) & (steps[before] > max(4 * float(np.median(steps)), STALL))
     result[gaps] = values[first][before[gaps]] if holds else np.nan
     return result

@@ -10,10 +10,9 @@ import numpy as np
 
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.errors import LogError, ParameterError
-from robodyn_control.files import read_yaml
+from robodyn_control.files import FORMAT_VERSION, read_yaml, require_version
 from robodyn_control.parameters import Parameter, suggest
 
-FORMAT_VERSION = 1
 TIME_UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 POSITION_UNITS = {
     "rad": 1.0,
@@ -141,8 +140,7 @@ def load_layout(
     settings = _checked(defaults or {}, "")
     if path is not None:
         content = {re.sub("[- ]", "_", k.strip().lower()): v for k, v in read_yaml(path, LogError).items()}
-        if content.pop("format_version", FORMAT_VERSION) != FORMAT_VERSION:
-            raise LogError(f"{path} has a format_version other than {FORMAT_VERSION}: upgrade robodyn")
+        require_version(content.pop("format_version", FORMAT_VERSION), path, LogError)
         settings |= _checked(content, f"{path}: ")
     layout = Layout(**settings | _checked(given, ""))
     if layout.coupling and layout.gear_ratio:

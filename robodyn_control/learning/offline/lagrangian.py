@@ -13,14 +13,9 @@ from itertools import combinations, combinations_with_replacement, product
 import numpy as np
 
 from robodyn_control.arrays import Mask, Vector
+from robodyn_control.estimation.least_squares import ROUNDS
 from robodyn_control.learning.dataset import Dataset
-from robodyn_control.learning.offline.regression import (
-    CLEAR_GAIN,
-    ROUNDS,
-    USUAL_ERROR,
-    JointRegression,
-    sizes,
-)
+from robodyn_control.learning.offline.regression import CLEAR_GAIN, USUAL_ERROR, JointRegression, sizes
 from robodyn_control.models.drives import Drives
 from robodyn_control.models.lagrangian import MAX_POWER, MAX_TERMS, POTENTIAL, Integers, Lagrangian
 

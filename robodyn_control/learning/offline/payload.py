@@ -11,14 +11,13 @@ import pinocchio as pin
 
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.errors import LogError, ModelError
-from robodyn_control.estimation.least_squares import Normal
+from robodyn_control.estimation.least_squares import ROUNDS, Normal
 from robodyn_control.learning.dataset import Dataset
 from robodyn_control.learning.offline.lagrangian import with_couplings
 from robodyn_control.learning.offline.regression import (
     LEAST_ERROR,
     LEAST_FACTS,
     LEAST_NOISE,
-    ROUNDS,
     ROWS,
     USUAL_ERROR,
     count_facts,

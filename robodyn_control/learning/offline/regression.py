@@ -12,19 +12,18 @@ from typing import TypeVar
 import numpy as np
 
 from robodyn_control.arrays import Mask, Matrix, Vector
-from robodyn_control.estimation.least_squares import Posterior
-from robodyn_control.learning.dataset import REST_SHARE, Dataset
+from robodyn_control.estimation.least_squares import ROUNDS, Posterior
+from robodyn_control.learning.dataset import Dataset
 from robodyn_control.learning.preprocess import Examples
 from robodyn_control.models.coverage import ANCHORS
 from robodyn_control.models.drives import Sizes
 from robodyn_control.models.rigid import Rigid
 from robodyn_control.models.structured import Structured
 from robodyn_control.robot import Robot
+from robodyn_control.scales import REST_SHARE
 
 ROWS = 2000
 """The most examples in a fit, or in the score of a fold. Neighbours are so alike that more only cost time."""
-ROUNDS = 3
-"""Of a fit whose weights or prior follow its own result."""
 LEAST_FACTS = 20.0
 """Independent examples in any log, or one of a few seconds could not move the prior at all."""
 USUAL_ERROR = 0.15
@@ -39,7 +38,7 @@ STRONG_JOINT = 0.3
 """The joints that carry the arm have at least this share of the largest effort."""
 FEW_TERMS_WEIGHT = 4.0
 """With as few coefficients as a rigid model has, the data can count for more against the prior."""
-SPEED_BANDS = (0.05, 0.15, 0.4)
+SPEED_BANDS = (REST_SHARE, 0.15, 0.4)
 """As shares of a joint's usual speed. In the first it may stick."""
 LEAST_WEIGHT = 0.25
 """Of an example at low speed. With less, the steps of dry friction would go unfitted."""

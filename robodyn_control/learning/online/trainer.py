@@ -14,12 +14,13 @@ from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.errors import LogError
 from robodyn_control.learning.online.mlp import OnlineMlp
 from robodyn_control.learning.online.pushes import PushTest
-from robodyn_control.learning.preprocess import LARGEST_VALUE, Examples, edge_seconds, make_examples
+from robodyn_control.learning.preprocess import Examples, edge_seconds, make_examples
 from robodyn_control.models import Mlp, Model
 from robodyn_control.models.base import torque_units
 from robodyn_control.models.rigid import Rigid
 from robodyn_control.parameters import Parameter, flatten, select
 from robodyn_control.robot import Robot
+from robodyn_control.scales import JOB, NO_MEASUREMENT, TRANSIENT
 from robodyn_control.tuning import ARM_PARAMETERS, given_or, layered
 
 PARAMETERS = (
@@ -41,10 +42,6 @@ PARAMETERS = (
 
 SPACING = 0.008
 """Seconds between examples: eight in a period of the cutoff. Closer ones would repeat each other."""
-BACKLOG = 10.0
-"""Seconds of samples beyond one period that are kept for a late round."""
-DETECTION = 0.3
-"""Seconds that a monitor takes to see a stall. That much before a masked sample is not learnt either."""
 LEAST_EFFORT = 0.2
 """Rounds that bring nothing better get shorter, down to this share of ``trainer.steps``."""
 
@@ -115,7 +112,7 @@ class Trainer(Learner):
         self.robot = robot
         self.parameters = layered(PARAMETERS, robot, select(PARAMETERS, flatten(parameters or {})))
         self._body = robot.dynamics()
-        largest = np.full(robot.joints, LARGEST_VALUE)
+        largest = np.full(robot.joints, NO_MEASUREMENT)
         self._possible = np.r_[largest, given_or(2 * robot.effort_limit, largest)]
         """A position or a torque past these is no measurement."""
         self._rows: deque[Vector] = deque()
@@ -189,7 +186,7 @@ class Trainer(Learner):
         allowed = np.broadcast_to(True if learnable is None else learnable, stamps.shape)
         self._rows.extend(np.column_stack((stamps, allowed, q, u)).astype(float))
         self._unread += len(stamps)
-        while len(self._rows) > (self.parameters["trainer.period"] + BACKLOG) * self.parameters["rate"]:
+        while len(self._rows) > (self.parameters["trainer.period"] + JOB) * self.parameters["rate"]:
             self._rows.popleft()
 
     def train(self) -> Model | None:
@@ -294,5 +291,6 @@ class Trainer(Learner):
 
 
 def _clear_of(examples: Examples, masked: Vector) -> Examples:
+    """Without those just before a masked time either, since a monitor takes a while to see a stall."""
     masked = np.r_[np.sort(masked), np.inf]
-    return examples[masked[np.searchsorted(masked, examples.time)] - examples.time >= DETECTION]
+    return examples[masked[np.searchsorted(masked, examples.time)] - examples.time >= TRANSIENT]

@@ -20,13 +20,12 @@ from robodyn_control.models.servo.forward import (
     MOST,
     SETTLING,
     STRIDE,
-    UNLIMITED,
     ForwardServo,
     SagBasis,
     ServoDynamics,
     rollout,
 )
-from robodyn_control.scales import ROUNDING, SIGMAS, SLIDING
+from robodyn_control.scales import ENDLESS, ROUNDING, SIGMAS, SLIDING
 from robodyn_control.signals import STEP, advance, steps
 
 _SPREAD = ServoDynamics(*np.array([0.1, 0.05, 3.0, 0.5, 0.1, 0.3, 0.003, 20.0, 0.03, 0.2]))
@@ -226,7 +225,7 @@ def _search(
     problem: _Problem, theta: Matrix, prior: Matrix, most_steps: int, free: Mask | bool = True
 ) -> Matrix:
     """The (joints, parameters) after some steps. A joint that has converged costs no more."""
-    movable = free & (theta < UNLIMITED)
+    movable = free & (theta < ENDLESS)
     movable[:, _INTEGRAL] &= theta[:, _INTEGRAL] > 0
     spread = (
         movable * np.r_[_SPREAD, _OFFSET_SPREAD, np.full(theta.shape[1] - _DYNAMICS - 1, _SPREAD.friction)]
@@ -284,10 +283,10 @@ def _without_idle_limits(windows: Windows, problem: _Problem, theta: Matrix) -> 
 
     Any other stands in for something else, and would be wrong about faster motion.
     """
-    if (theta[:, [_SPEED, _SATURATION]] == UNLIMITED).all():
+    if (theta[:, [_SPEED, _SATURATION]] == ENDLESS).all():
         return theta
     variants, joints = np.repeat(theta[:, None], 4, axis=1), np.arange(len(theta))
-    variants[:, [0, 1], _SPEED] = variants[:, [0, 2], _SATURATION] = UNLIMITED
+    variants[:, [0, 1], _SPEED] = variants[:, [0, 2], _SATURATION] = ENDLESS
     squares = problem.squares(problem.errors(variants))
     simplest = (squares <= MARGIN * squares.min(axis=1, keepdims=True)).argmax(axis=1)
     top = _dynamics(variants[joints, simplest]).top_speed

@@ -1,6 +1,5 @@
 """The file of a servo model: an ``.npz`` with no pickle, and the header that every model file has."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +10,6 @@ import numpy as np
 from robodyn_control.arrays import Arrays, Vector
 from robodyn_control.errors import ModelError
 from robodyn_control.files import atomic_write, pack_arrays, read_arrays
-from robodyn_control.learning.preprocess import MAX_JOINTS
 from robodyn_control.learning.servo.forward_fit import fit_forward
 from robodyn_control.learning.servo.inverse_fit import windows_of
 from robodyn_control.learning.servo.learner import stored_blocks
@@ -21,10 +19,10 @@ from robodyn_control.models.servo.inverse import LONGEST_DELAY, InverseServo, Re
 from robodyn_control.models.servo.limits import CommandLimits, default_distance
 from robodyn_control.models.servo.loads import Loads
 from robodyn_control.models.servo.model import ServoModel
-from robodyn_control.models.stored import Stored, nest
+from robodyn_control.models.stored import Stored, header, nest
 from robodyn_control.signals import LEAST_SMOOTHING, MOST_SMOOTHING
 
-KIND, FORMAT_VERSION = "servo", 1
+KIND = "servo"
 _FITS = ("full", "plain")
 _UNLIMITED = 1e20
 """Stands for infinity, which no stored array may hold."""
@@ -57,17 +55,16 @@ class ServoFile:
 
     def save(self, path: str | Path) -> None:
         """Replace ``path`` atomically."""
-        header = {"format_version": FORMAT_VERSION, "kind": KIND, "joint_names": self.joint_names}
         forward, inverse, need = self.model
         arrays = {name: value for name, value in vars(inverse).items() if name not in ("columns", *_FITS)}
         arrays |= nest("forward", forward.state()) | {"need": need, "offset": self.offset}
         for name in _FITS:
             arrays |= nest(name, getattr(inverse, name)._asdict())
-        arrays |= {"limits": np.clip(self.limits, -_UNLIMITED, _UNLIMITED), "scores": json.dumps(self.scores)}
+        arrays["limits"] = np.clip(self.limits, -_UNLIMITED, _UNLIMITED)
         loads = inverse.columns.loads
         parts = nest("motion", self.motion) | nest("loads", loads.arrays if loads else {})
         with atomic_write(path) as file:
-            file.write(pack_arrays(header | arrays | parts))
+            file.write(pack_arrays(header(KIND, self.joint_names, self.scores) | arrays | parts))
 
 
 def is_servo_file(path: str | Path) -> bool:
@@ -78,13 +75,10 @@ def is_servo_file(path: str | Path) -> bool:
 def load_servo_file(path: str | Path) -> ServoFile:
     """What ``ServoFile.save`` wrote. Raises ``ModelError`` if the file is malformed, or of another kind."""
     stored = Stored(read_arrays(path, ModelError), str(path))
-    if (kind := stored.text("kind")) != KIND:
+    kind, names, scores = stored.header()
+    if kind != KIND:
         raise ModelError(f"{path} is a {kind:.40} model, which gives torques: train one with --model servo")
-    if (version := int(stored.integers("format_version"))) != FORMAT_VERSION:
-        raise stored.refusal(f"its format is version {version}, and this robodyn reads {FORMAT_VERSION}")
-    names = stored.texts("joint_names")
-    if not 0 < (n := len(names)) <= MAX_JOINTS or len(set(names)) != n:
-        raise stored.refusal(f"it must name 1 to {MAX_JOINTS} joints, each once")
+    n = len(names)
     columns = Columns(n, Loads.read(stored.section("loads"), n) if "loads/axes" in stored else None)
     full, plain = (
         Regression(
@@ -110,17 +104,13 @@ def load_servo_file(path: str | Path) -> ServoFile:
     if (limits[0] > limits[1]).any() or (limits[2:] <= 0).any():
         raise stored.refusal("its limits leave no room")
     limits = np.where(np.abs(limits) < _UNLIMITED, limits, np.copysign(np.inf, limits))
-    try:
-        scores = dict(json.loads(stored.text("scores")))
-    except (ValueError, TypeError, RecursionError) as cause:
-        raise stored.refusal("'scores' must be a JSON object") from cause
     motion = stored.section("motion")
     blocks = stored_blocks(motion, n)
     if "need" in stored:
         forward = ForwardServo.read(stored.section("forward"), n, columns.loads)
         need, offset = stored.numbers("need", n), stored.numbers("offset", n)
     else:
-        # Release 0.1 kept only the inverse, and the motion.
+        # A file from release 0.1 has only the inverse, and the motion.
         forward = fit_forward(
             windows_of(blocks), SagBasis(columns.loads, inverse.pose_range, inverse.lag.mean())
         )

@@ -9,6 +9,7 @@ import numpy as np
 
 from robodyn_control import signals
 from robodyn_control.arrays import Mask, Matrix, Vector
+from robodyn_control.estimation.least_squares import ROUNDS
 from robodyn_control.learning.logs.names import is_accessory
 from robodyn_control.learning.servo import inverse_fit
 from robodyn_control.learning.servo.forward_fit import Windows, fit_forward, refit_cases, refit_forward
@@ -40,8 +41,6 @@ _WINDOW = steps(4.0)
 """Samples. In a shorter window, a joint that sticks would be right only because it started so."""
 _SEARCHED = 24
 """The most windows in a search from the start. The last steps take more, as far as memory allows."""
-_ROUNDS = 3
-"""Of reweighting. The weights of outliers hardly change after the third."""
 _LEAST_OFFSET, _LARGEST_SAG = 0.03, 0.15
 """Rad. Calibrations agree to about two degrees, and the softest servos sag by about nine."""
 _ODD = 4.0
@@ -90,7 +89,7 @@ def train(log: ServoLog, robot: Robot | None = None, step: Callable[[], object] 
     moments = [each for each in moments if inverse_fit.samples(each).max() >= BLOCK / 10]
     _require_motion(len(moments))
     weights: Matrix = np.ones((len(moments), len(names)))
-    for _ in range(_ROUNDS):
+    for _ in range(ROUNDS):
         inverse, weights = inverse_fit.fit(columns, moments, weights, smoothing, pose_range, origin)
     model = ServoModel(forward, inverse, np.max([block.need(inverse.lag, smoothing) for block in blocks], 0))
     step()

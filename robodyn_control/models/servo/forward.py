@@ -21,11 +21,10 @@ from robodyn_control import signals
 from robodyn_control.arrays import Arrays, Matrix, Vector
 from robodyn_control.models.servo.loads import PAYLOAD_COLUMNS, Loads
 from robodyn_control.models.stored import Stored
-from robodyn_control.scales import COUNT, SIGMAS
+from robodyn_control.robot.uncertainty import MASS_ERROR
+from robodyn_control.scales import COUNT, ENDLESS, SIGMAS
 from robodyn_control.signals import STEP
 
-UNLIMITED = 1e6
-"""The ``speed`` or ``saturation`` of a servo that has shown none."""
 _POSE_REACH = 0.8
 """Rad. What is linear in the pose goes on beyond its data by their width, as far as a sine is straight."""
 STRIDE = 4
@@ -36,8 +35,6 @@ _SLOW = 0.1
 _LAG_ERROR = 0.25
 """The share of its lag by which the fastest joint may be off. The joints' inertias couple, which the model
 leaves out, and a lead that is too long by this much overshoots by under a thousandth of a one-second move."""
-_SAG_ERROR = 0.15
-"""The share by which the sag may be off, as a link's mass often is. The correction still removes the rest."""
 SETTLING = 0.15
 """Seconds in which a servo's transients die away."""
 
@@ -50,7 +47,7 @@ class ServoDynamics(NamedTuple):
     filter: Vector
     """In s."""
     speed: Vector
-    """In rad/s."""
+    """In rad/s. It is ``ENDLESS`` if the servo has shown no limit, and so is ``saturation``."""
     saturation: Vector
     """The error, in rad, at which the drive gives all that it has."""
     damping: Vector
@@ -74,7 +71,7 @@ class ServoDynamics(NamedTuple):
     def top_speed(self) -> Vector:
         """In rad/s, by the command's limit or the drive's; infinite where there is neither."""
         driven = np.maximum(self.saturation - self.friction, 0) / np.maximum(self.damping, 1e-9)
-        limited = (self.speed < UNLIMITED) | (self.saturation < UNLIMITED)
+        limited = (self.speed < ENDLESS) | (self.saturation < ENDLESS)
         return np.where(limited, np.minimum(self.speed, driven), np.inf)
 
     def hanging(self, sag: Vector | float) -> Vector:
@@ -96,7 +93,7 @@ class ServoDynamics(NamedTuple):
 
 
 LEAST = np.array(ServoDynamics(*np.array([0.0, 0.0, 1e-3, 1e-4, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0])))
-MOST = np.array(ServoDynamics(*np.array([2.0, 2.0, UNLIMITED, UNLIMITED, 2.0, 1.2, 0.1, 100.0, 0.5, 0.8])))
+MOST = np.array(ServoDynamics(*np.array([2.0, 2.0, ENDLESS, ENDLESS, 2.0, 1.2, 0.1, 100.0, 0.5, 0.8])))
 """The bounds of each parameter, well beyond any servo's."""
 
 
@@ -231,7 +228,7 @@ class ForwardServo:
         """
         # A command's time is also uncertain, by a sample.
         late = _LAG_ERROR * max(self.dynamics.lag.max(), 0.0) + STEP
-        hanging = _SAG_ERROR * np.abs(self.dynamics.hanging(sag))
+        hanging = MASS_ERROR * np.abs(self.dynamics.hanging(sag))
         error = self.resting_error + (self.error - self.resting_error) * speed / (speed + _SLOW)
         return SIGMAS * error + COUNT + late * speed + hanging
 

@@ -17,7 +17,7 @@ from robodyn_control.modes.feedforward.repeated_effort import RepeatedEffort
 from robodyn_control.modes.history import History
 from robodyn_control.modes.law_mode import NEGLIGIBLE
 from robodyn_control.modes.observer import Observer
-from robodyn_control.scales import TRANSIENT
+from robodyn_control.scales import GRADUAL, TRANSIENT
 from robodyn_control.signals import STEP, derivative
 from robodyn_control.trajectories.spline import Spline
 from robodyn_control.tuning import Tuning
@@ -29,8 +29,6 @@ _MOST_HELD, _HELD_SECONDS = 0.25, 20.0
 needs room below its clamp, and the integral would kick the arm if another sender dropped ours."""
 _KNOCK = 0.12
 """Seconds. A knock passes for a payload while it lasts, and for the estimator's window after that."""
-LOAD_SLEW = 0.3
-"""Seconds in which a new payload's torque comes on. Much less would add to the PID's ringing."""
 _COMPARED = 6
 """Blocks in one comparison: about a move, since errors vary tenfold within one."""
 
@@ -110,7 +108,7 @@ class Adaptation:
         integrates = (p > 0) & (i > 2 * spread)
         held = sign * np.maximum(kept * np.abs(excess) - np.maximum(p * lasting, 0), 0)
         if new and change:
-            unanswered = change.age + lead + LOAD_SLEW / 2
+            unanswered = change.age + lead + GRADUAL / 2
             left = np.exp(-unanswered * integrates * i / np.where(integrates, p, 1))
             held = excess + left * (self._held - excess)
         most = _MOST_HELD * self._tuning.effort_limit

@@ -17,7 +17,7 @@ from robodyn_control.laws.pid import ProportionalIntegralDerivative
 from robodyn_control.laws.wavelet import WaveletPlus
 from robodyn_control.models.stored import Stored
 from robodyn_control.modes.cycle import Mode
-from robodyn_control.modes.feedforward.adaptation import LOAD_SLEW, Adaptation
+from robodyn_control.modes.feedforward.adaptation import Adaptation
 from robodyn_control.modes.feedforward.loop_fit import SMOOTHING
 from robodyn_control.modes.feedforward.repeated_effort import RepeatedEffort
 from robodyn_control.modes.law_mode import LawMode
@@ -27,7 +27,7 @@ from robodyn_control.parameters import Parameter
 from robodyn_control.robot import Robot
 from robodyn_control.safety import contact
 from robodyn_control.safety.verdict import Fault, Signals
-from robodyn_control.scales import FAR, SIGMAS
+from robodyn_control.scales import FAR, GRADUAL, SIGMAS
 from robodyn_control.signals import STEP, derivative, interpolate, smooth_unbiased, steps
 from robodyn_control.tracking import Setpoint, Tracking
 from robodyn_control.trajectories.joining import brake, rejoin
@@ -309,7 +309,7 @@ class FeedforwardMode(PointsMode, LawMode):
         # comes from the model alone, and fades out as far as the stock integral has not taken it.
         change = max(int(np.searchsorted(times, min(now + self.lead, self.changed))) - 1, 0)
         wanted, load = self._torques(Setpoint(*(each[change:] for each in points)))
-        seconds = min(self.parameters["blend_time"], LOAD_SLEW if loaded else math.inf)
+        seconds = min(self.parameters["blend_time"], GRADUAL if loaded else math.inf)
         fading = np.clip(1 - (times[change:, None] - times[change]) / seconds, 0, 1)
         effort, twist = (
             interpolate(times, self._times, each) for each in (self._efforts_sent, self._twists_sent)

@@ -22,8 +22,9 @@ from robodyn_control.learning.logs.selection import find_signal, find_time
 from robodyn_control.learning.logs.source import listing
 from robodyn_control.learning.logs.text import TextSource
 from robodyn_control.robot import Robot
+from robodyn_control.scales import LONGEST_PATH
 from robodyn_control.signals import STEP
-from robodyn_control.trajectories.generators import LONGEST_RECORDING, warn_once
+from robodyn_control.trajectories.generators import warn_once
 from robodyn_control.trajectories.spline import SPARSE, smooth_velocities
 
 MAX_TIP_SECONDS = 600.0
@@ -104,7 +105,7 @@ def read_path(path: Path, layout: Layout, robot: Robot) -> RecordedPath:
         _require_whole_rows(table, layout)
     if len(times) < 2:
         raise TrajectoryError(f"{path} must have two whole rows or more")
-    if times[-1] - times[0] > (most := MAX_TIP_SECONDS if of_tip else LONGEST_RECORDING):
+    if times[-1] - times[0] > (most := MAX_TIP_SECONDS if of_tip else LONGEST_PATH):
         length = f"{most:g} s" if timed else f"{most * _UNTIMED_SPEED:g} {'m' if of_tip else 'rad'}"
         raise TrajectoryError(f"{path} is longer than the limit of {length}; are its values in m and rad?")
     if (np.diff(first) < 0).any():

@@ -11,7 +11,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from robodyn_control.files import atomic_write
+from robodyn_control.files import FORMAT_VERSION, atomic_write
 from robodyn_control.parameters import flatten
 from robodyn_sim.experiments.papers.adaptive import PAPER as ADAPTIVE
 from robodyn_sim.experiments.papers.feedforward import PAPER as FEEDFORWARD
@@ -19,7 +19,6 @@ from robodyn_sim.experiments.papers.records import MissingRecord, Records, Setti
 from robodyn_sim.parallel import Failure, Workers
 from robodyn_sim.pictures.page import page, table, write_document
 
-FORMAT_VERSION = 1
 PAGE = "report.html"
 PAPERS = (ADAPTIVE, FEEDFORWARD)
 EXPERIMENTS = {name: experiment for paper in PAPERS for name, experiment in paper.experiments.items()}

@@ -267,7 +267,5 @@ def test_up_runs_a_task_with_its_payloads_as_simulate_does(ros):
     process = ros.robodyn("up", "--robot", "axis", "--law", "pd", "--task", task, *settings(LOCKSTEP))
     assert process.wait() == 0
     last = simulate(Scenario("axis", "pd", parameters={"rate": 250, "trajectory.task": task})).repeats[-1]
-    error_mm, peak_mm = map(
-        float, re.search(r"^2 +\S+ +(\S+) +(\S+)", process.output, re.MULTILINE).groups()
-    )
+    error_mm, peak_mm = map(float, re.search(r"^2 +\S+ +(\S+) +(\S+)", process.output, re.MULTILINE).groups())
     assert (error_mm, peak_mm) == pytest.approx((last.error_mm, last.peak_mm), rel=0.05)
