@@ -10,7 +10,14 @@ from robodyn_control.arrays import Arrays, Matrix, Vector
 from robodyn_control.estimation.change import Change
 from robodyn_control.estimation.cogging import Cogging
 from robodyn_control.estimation.innovation import Gears, Innovation
-from robodyn_control.estimation.kalman import NIS_LIMIT, NOISE_MEMORY, KalmanFilter, Measurement, Noise
+from robodyn_control.estimation.kalman import (
+    FORGETTING,
+    NIS_LIMIT,
+    NOISE_MEMORY,
+    KalmanFilter,
+    Measurement,
+    Noise,
+)
 from robodyn_control.estimation.prior import Prior
 from robodyn_control.estimation.rest import RestTest
 from robodyn_control.estimation.window import Average, Window
@@ -21,8 +28,6 @@ from robodyn_control.scales import TRANSIENT
 from robodyn_control.tracking import Tracking
 from robodyn_control.tuning import Tuning
 
-FORGETTING = 1e-4
-"""The default, in 1/s."""
 _UPDATES, _PARTS = 5, 15
 """Updates in the time of one window, since more would repeat the same data; and the parts, of about equal
 cost, in which each is spread over the cycles between."""

@@ -15,6 +15,8 @@ NIS_LIMIT = 6.0
 """The mean squared prediction error, in variances, that shows a change. Noise alone stays below 4."""
 _LEAST_NOISE, _FIRST_NOISE = 0.002, 0.01
 """Of the effort limit: what no model of a real arm gets below, and what a rough one leaves."""
+FORGETTING = 1e-4
+"""1/s: the rate at which a covariance returns to the prior's, unless the user sets another."""
 NOISE_MEMORY = 1.0
 """Seconds: a dozen windows."""
 

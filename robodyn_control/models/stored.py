@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from robodyn_control.arrays import Arrays, Mask
 from robodyn_control.errors import ModelError
 from robodyn_control.files import FORMAT_VERSION, require_version
-from robodyn_control.robot.mechanism import MAX_JOINTS
 
+MAX_JOINTS = 100
 MAX_MAGNITUDE = 1e30
 
 

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from robodyn_control.arrays import Arrays, Mask, Matrix, Vector
-from robodyn_control.estimation.estimator import FORGETTING, KalmanEstimator
+from robodyn_control.estimation.estimator import KalmanEstimator
+from robodyn_control.estimation.kalman import FORGETTING
 from robodyn_control.laws.base import Law
 from robodyn_control.laws.composite.rest import DeadBand
 from robodyn_control.laws.composite.rigid import estimate_from_model

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robodyn_control.arrays import Matrix, Vector
-from robodyn_control.estimation.kalman import NIS_LIMIT, KalmanFilter, Measurement, Noise
+from robodyn_control.estimation.kalman import FORGETTING, NIS_LIMIT, KalmanFilter, Measurement, Noise
 from robodyn_control.estimation.window import Average
 from robodyn_control.laws.wavelet.domain import COARSE, Index
 from robodyn_control.laws.wavelet.network import WaveletNetwork
@@ -19,8 +19,6 @@ _CONSTANT, _WAVELET = 0.1, 0.02
 changes from pose to pose."""
 _DRIFT, _SLOPE = 0.005, 0.05
 """Of the effort limit: how far d wanders in a second, and c in a radian, as under a usual payload."""
-_FORGETTING = 1e-3
-"""1/s. The variances return to the prior's at this rate."""
 
 
 class LeastSquares:
@@ -93,7 +91,7 @@ class LeastSquares:
         P[d] += moved.dot(P[c])
         P[:, d] += P[:, c].dot(moved)
         variances = P.reshape(-1)[:: len(P) + 1]
-        variances += _FORGETTING * dt * np.maximum(prior - variances, 0)
+        variances += FORGETTING * dt * np.maximum(prior - variances, 0)
         variances[c] += prior[c] * np.abs(moved).max()
         variances[d] += (_DRIFT * self._effort[j]) ** 2 * dt
         return kalman

@@ -13,8 +13,8 @@ from robodyn_control.learning.preprocess import Examples
 from robodyn_control.models.coverage import SAME_PASS, SAME_STATE, Coverage, distance
 from robodyn_control.models.mlp import Mlp, Scaling, flat
 
-LASTING_DECAY, EARLY_DECAY, EARLY_SECONDS = 0.3, 2.0, 5.0
-"""Weight decay, per unit of learning rate. It is stronger while there are few examples to go by."""
+DECAY = 0.3
+"""Weight decay, per unit of learning rate. It tames extrapolation."""
 AHEAD = 2.5
 """Widens the reach, as a network runs up to one period further from its examples than it was judged.
 A share that dips at the end of each round would itself disturb the arm."""
@@ -22,8 +22,8 @@ CONTRADICTION = 0.05
 """A mean squared error, in standardised units, that shows that the arm is not the one a model was made on."""
 KEPT = 0.8
 """Of the evidence on a network in each round, so that a few moves count."""
-FULL_SKILL, LEAST_SKILL = 0.85, 0.01
-"""A network above the first is used whole, since a weight that wanders would itself disturb the arm."""
+LEAST_SKILL = 0.01
+"""The least weight of a network's torque, whose scale must stay positive."""
 
 
 class Replay:
@@ -66,7 +66,7 @@ class OnlineMlp:
         self._parameters = parameters
         self._rng = np.random.default_rng(parameters["trainer.seed"])
         self._inherited, self._trained_before = start, start is not None
-        self._disagreement = self._seconds = 0.0
+        self._disagreement = 0.0
         joints = len(joint_names)
         self._products = np.zeros((2, joints))
         if start is None:
@@ -84,7 +84,6 @@ class OnlineMlp:
     def learn(self, examples: Examples, seconds: float, held_out: Examples, effort: float) -> Mlp:
         """One round, of ``effort`` times the full length. ``held_out`` only sets how far it is trusted."""
         given, replay, optimiser = self._parameters, self.replay, self._optimiser
-        self._seconds += seconds
         replay.add(examples, seconds, self._scaling, given["trainer.buffer"])
         if self._inherited and self._contradicts(self._inherited, examples):
             self._inherited = None
@@ -93,13 +92,12 @@ class OnlineMlp:
         inputs = self._scaling.inputs(replay.motion)
         rows = table(inputs, self._scaling.outputs(replay.torque))
 
-        decay = LASTING_DECAY + (0 if self._inherited else EARLY_DECAY / (1 + self._seconds / EARLY_SECONDS))
         steps = max(1, round(effort * given["trainer.steps"]))
         evenly = np.resize(self._rng.permutation(len(rows)), steps * BATCH)
         for step, batch in enumerate(self._rng.permutation(evenly).reshape(steps, BATCH)):
             rate = given["trainer.learning_rate"] * (1 - step / steps)
             optimiser.step(rows.take(batch, axis=0), rate * self._trainable)
-            optimiser.weights *= 1 - rate * decay * self._decaying
+            optimiser.weights *= 1 - rate * DECAY * self._decaying
 
         coverage = Coverage.of(inputs, self._scaling.inputs(np.hstack(held_out.motion)), AHEAD)
         skill = self._skill(Mlp(self._joint_names, optimiser.layers, self._scaling, coverage), held_out)
@@ -115,7 +113,7 @@ class OnlineMlp:
         predicted, true = (u - u.mean(axis=0) for u in (network.predict(*held_out.motion), held_out.torque))
         self._products = KEPT * self._products + (predicted * [true, predicted]).sum(axis=1)
         explained, claimed = self._products
-        return np.clip(explained / (FULL_SKILL * claimed + 1e-30), LEAST_SKILL, 1.0)
+        return np.clip(explained / (claimed + 1e-30), LEAST_SKILL, 1.0)
 
     def _contradicts(self, model: Mlp, examples: Examples) -> bool:
         """Whether ``model`` has been wrong, over the last few rounds, where it claims to know."""
