@@ -230,7 +230,8 @@ def test_the_launch_file_starts_the_graph(ros):
         f"params_file:={file}",
         "plant.lockstep:=true",
     )
-    process = ros.run("ros2", "launch", "robodyn", "sim.launch.py", *arguments)
+    # A shell's background job inherits an ignored SIGINT.
+    process = ros.run("env", "--default-signal=INT", "ros2", "launch", "robodyn", "sim.launch.py", *arguments)
     # On SIGTERM, launch would leave its nodes running.
     ros.callback(lambda: process.send_signal(signal.SIGINT) or process.wait())
     ros.wait_for(lambda: len(batches) > 5, "samples")
