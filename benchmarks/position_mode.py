@@ -106,7 +106,7 @@ def stop(arguments: argparse.Namespace) -> None:
         rig.run(move(rig.home, there, 0.8))
         forces.append(float(np.linalg.norm(rig.plant.external_force)))
         rig.run(move(there, rig.home, 0.8))
-    record("position-stop", ["Force, N: first", "Most", "Last"], [[forces[0], max(forces), forces[-1]]])
+    record("position-stop", ["Force, N: first", "Most", "Last"], [[forces[0], max(forces), forces[-1]]], 0)
 
 
 def overshoot(run: GoalRun) -> float:

@@ -28,7 +28,7 @@ from robodyn_control.scales import TRANSIENT
 from robodyn_control.tracking import Tracking
 from robodyn_control.tuning import Tuning
 
-_UPDATES, _PARTS = 5, 15
+_UPDATES, _PARTS = 6, 15
 """Updates in the time of one window, since more would repeat the same data; and the parts, of about equal
 cost, in which each is spread over the cycles between."""
 _ALIASING = 2.0

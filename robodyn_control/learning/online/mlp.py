@@ -13,8 +13,9 @@ from robodyn_control.learning.preprocess import Examples
 from robodyn_control.models.coverage import SAME_PASS, SAME_STATE, Coverage, distance
 from robodyn_control.models.mlp import Mlp, Scaling, flat
 
-DECAY = 0.3
-"""Weight decay, per unit of learning rate. It tames extrapolation."""
+LASTING_DECAY, EARLY_DECAY, EARLY_SECONDS = 0.3, 2.0, 5.0
+"""Weight decay, per unit of learning rate. It is stronger while there are few examples to go by: without
+that, a pushed arm yields half as far again."""
 AHEAD = 2.5
 """Widens the reach, as a network runs up to one period further from its examples than it was judged.
 A share that dips at the end of each round would itself disturb the arm."""
@@ -66,7 +67,7 @@ class OnlineMlp:
         self._parameters = parameters
         self._rng = np.random.default_rng(parameters["trainer.seed"])
         self._inherited, self._trained_before = start, start is not None
-        self._disagreement = 0.0
+        self._disagreement = self._seconds = 0.0
         joints = len(joint_names)
         self._products = np.zeros((2, joints))
         if start is None:
@@ -84,6 +85,7 @@ class OnlineMlp:
     def learn(self, examples: Examples, seconds: float, held_out: Examples, effort: float) -> Mlp:
         """One round, of ``effort`` times the full length. ``held_out`` only sets how far it is trusted."""
         given, replay, optimiser = self._parameters, self.replay, self._optimiser
+        self._seconds += seconds
         replay.add(examples, seconds, self._scaling, given["trainer.buffer"])
         if self._inherited and self._contradicts(self._inherited, examples):
             self._inherited = None
@@ -92,12 +94,13 @@ class OnlineMlp:
         inputs = self._scaling.inputs(replay.motion)
         rows = table(inputs, self._scaling.outputs(replay.torque))
 
+        decay = LASTING_DECAY + (0 if self._inherited else EARLY_DECAY / (1 + self._seconds / EARLY_SECONDS))
         steps = max(1, round(effort * given["trainer.steps"]))
         evenly = np.resize(self._rng.permutation(len(rows)), steps * BATCH)
         for step, batch in enumerate(self._rng.permutation(evenly).reshape(steps, BATCH)):
             rate = given["trainer.learning_rate"] * (1 - step / steps)
             optimiser.step(rows.take(batch, axis=0), rate * self._trainable)
-            optimiser.weights *= 1 - rate * DECAY * self._decaying
+            optimiser.weights *= 1 - rate * decay * self._decaying
 
         coverage = Coverage.of(inputs, self._scaling.inputs(np.hstack(held_out.motion)), AHEAD)
         skill = self._skill(Mlp(self._joint_names, optimiser.layers, self._scaling, coverage), held_out)
