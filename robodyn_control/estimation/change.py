@@ -121,8 +121,8 @@ class Change:
                 continue
             yield
             kalman.correct()
-            self._prior.keep_positive(kalman.p, kalman.P)
             self._prior.keep_rigid(kalman.p, kalman.P)
+            self._prior.keep_positive(kalman.p, kalman.P)
         leading = {**self._filters, Cause.NONE: self._before, Cause.PUSH: self.push}[self.cause]
         fits = leading.nis < NIS_LIMIT and self._ages.get(self.cause, dt) > 0
         self.age *= fits or self._fitted < NEW

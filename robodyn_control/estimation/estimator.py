@@ -202,9 +202,9 @@ class KalmanEstimator:
             kalman.predict(measurement)
             yield
             kalman.correct()
-            self.prior.keep_positive(kalman.p, kalman.P)
-            yield
             self.prior.keep_rigid(kalman.p, kalman.P)
+            yield
+            self.prior.keep_positive(kalman.p, kalman.P)
             self.p = kalman.p.copy()
             yield from self._tend(dt, moving)
             yield

@@ -7,7 +7,7 @@ from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.robot import Robot
 from robodyn_control.robot.inertia import LINK_PARAMETERS, tightest_constraint
 from robodyn_control.robot.regressor import STRIBECK_SPEEDS, GearedRegressor
-from robodyn_control.scales import UNKNOWN_LATENCY
+from robodyn_control.scales import ROUNDING, UNKNOWN_LATENCY
 from robodyn_control.tuning import Tuning
 
 # Standard deviations.
@@ -69,19 +69,22 @@ class Prior:
 
     def keep_positive(self, p: Vector, P: Matrix) -> None:
         """Move ``p`` in the metric of P, so that friction and rotors are not negative, and friction is no
-        less at rest than in motion. One call meets the worst constraint of each kind.
+        less at rest than in motion. Call it after ``keep_rigid``: negative friction drives a joint, and an
+        estimate may be frozen as it is for as long as a change is tested.
         """
         regressor = self._regressor
-        if p[i := self._positive[p[self._positive].argmin()]] < 0 < P[i, i]:
-            p -= P[i] * (p[i] / P[i, i])
         stiction = p[regressor.stribeck].reshape(len(STRIBECK_SPEEDS), -1).sum(axis=0)
         if stiction[joint := stiction.argmin()] < 0:
             curves = slice(regressor.stribeck.start + joint, regressor.stribeck.stop, len(stiction))
             _meet(p, P, curves, np.ones(len(STRIBECK_SPEEDS)), 0.0)
+        for _ in self._positive:  # Meeting one constraint may break another.
+            if p[i := self._positive[p[self._positive].argmin()]] > -ROUNDING or P[i, i] <= 0:
+                break
+            p -= P[i] * (p[i] / P[i, i])
 
     def keep_rigid(self, p: Vector, P: Matrix) -> None:
-        """Likewise, so that the last link is a body whose payload is no heavier than the arm can carry. The
-        other links, which change slowly, take turns.
+        """Likewise, by one plane of each kind, so that the last link is a body whose payload is no heavier
+        than the arm can carry. The other links, which change slowly, take turns.
         """
         regressor, last = self._regressor, self._regressor.last_link
         self._link = (self._link + LINK_PARAMETERS) % regressor.links.stop

@@ -30,6 +30,16 @@ def test_the_filter_ends_at_the_regularised_least_squares_solution():
     np.testing.assert_allclose(kalman.p, np.linalg.solve(W.T @ W + 0.5 * np.eye(5), W.T @ y))
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_no_friction_and_no_rotor_is_left_negative(learnt, seed):
+    estimator = learnt[1].law.estimator
+    p = estimator.p + np.random.default_rng(seed).normal(0, np.sqrt(estimator.P0.diagonal()))
+    blocks = [getattr(estimator.regressor, name) for name in ("viscous", "coulomb", "load_friction", "rotor")]
+    assert sum((p[block] < 0).sum() for block in blocks) > 1
+    estimator.prior.keep_positive(p, estimator.P0)
+    assert min(p[block].min() for block in blocks) > -1e-5
+
+
 def test_the_estimate_is_a_model_that_holds_the_true_payload(learnt):
     _, controller = learnt
     q, rest, body = ARM.home + 0.1, np.zeros(6), ARM.dynamics()
