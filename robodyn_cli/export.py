@@ -46,7 +46,7 @@ def run(arguments: argparse.Namespace) -> None:
     if output.suffix.lower() in DESCRIPTIONS:
         if not arguments.robot:
             raise RobodynError(f"writing {output} needs the arm's description: give --robot")
-        options.require_writable(output, description=description_path(arguments.robot))
+        options.require_writable(output, description=description_path(robot_settings(arguments.robot)))
         (_servo if is_servo else _description)(arguments, output)
     else:
         _onnx(arguments.model, output)
@@ -67,7 +67,7 @@ def _servo(arguments: argparse.Namespace, output: Path) -> None:
 
 def _description(arguments: argparse.Namespace, output: Path) -> None:
     model, robot = load_learnt(arguments.model, arguments.robot)
-    source, notes = description_path(arguments.robot), list[str]()
+    source, notes = description_path(robot_settings(arguments.robot)), list[str]()
     identified = describe(model, robot, notes)
     if output.suffix.lower() == ".urdf":
         content = to_urdf(robot, identified, source)

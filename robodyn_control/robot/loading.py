@@ -49,7 +49,8 @@ def load_robot(robot: str | Path, joints: Sequence[str] | None = None) -> Robot:
     """
     source, text, settings = "the robot description", str(robot), dict[str, Any]()
     if not text.lstrip().startswith("<"):
-        source, settings, path = text, robot_settings(text), description_path(text)
+        source, settings = text, robot_settings(text)
+        path = description_path(settings)
         arguments = {
             str(name): str(value).lower() if isinstance(value, bool) else str(value)
             for name, value in settings.get("xacro_arguments", {}).items()

@@ -79,9 +79,9 @@ def robot_settings(source: str) -> dict[str, Any]:
     return settings | {"parameters": flatten(settings.get("parameters", {}))}
 
 
-def description_path(source: str) -> Path:
-    """The URDF, xacro or MJCF file behind a robot's name or YAML."""
-    urdf = robot_settings(source)["urdf"]
+def description_path(settings: Mapping[str, Any]) -> Path:
+    """The URDF, xacro or MJCF file that ``robot_settings`` name."""
+    urdf = settings["urdf"]
     return BUNDLED_FOLDER / f"{urdf}.urdf" if urdf in BUNDLED else Path(urdf)
 
 
