@@ -8,6 +8,7 @@ import numpy as np
 from robodyn_control.arrays import Matrix, Vector
 from robodyn_control.safety.verdict import Fault
 from robodyn_control.tracking import Setpoint
+from robodyn_control.trajectories.spline import Spline
 
 
 class State(NamedTuple):
@@ -46,6 +47,11 @@ class Points(NamedTuple):
     """With it, the stock controller interpolates by quintics."""
     effort: Matrix | None = None
     """To be added to the stock controller's feedback. None in position mode."""
+
+
+def spline_of(points: Points, late: float = 0.0) -> Spline:
+    """What a controller runs that starts ``points`` so many seconds ``late``."""
+    return Spline.through(points.time + late, Setpoint(points.position, points.velocity, points.acceleration))
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from robodyn_control.learning import repeats
 from robodyn_control.models.servo.inverse import CONTEXT
 from robodyn_control.models.servo.model import ServoModel
 from robodyn_control.modes.driver_clock import DriverClock
-from robodyn_control.modes.messages import Points, State, Status
+from robodyn_control.modes.messages import Points, State, Status, spline_of
 from robodyn_control.modes.preview import PreviewCheck
 from robodyn_control.modes.servo import FULL_SPEED, ServoMode
 from robodyn_control.modes.stretches import resting_friction
@@ -83,7 +83,7 @@ class PositionMode(ServoMode):
 
     def sent(self, points: Points) -> None:
         """The driver gets ``points`` in place of the last ones, which were too late for it."""
-        command = Spline.through(points.time, Setpoint(*points[1:4]))
+        command = spline_of(points)
         self._driver.start(self._driver.command.spline.then(command), self.time)
 
     def points(self) -> Points | None:

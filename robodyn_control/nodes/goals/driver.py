@@ -12,10 +12,10 @@ from scipy.interpolate import CubicHermiteSpline, CubicSpline
 
 from robodyn_control.arrays import Vector
 from robodyn_control.modes import Points, State
+from robodyn_control.modes.messages import spline_of
 from robodyn_control.modes.position import PositionMode
 from robodyn_control.scales import FAR, JOB, ON_PATH, UNNOTICED
 from robodyn_control.signals import STEP
-from robodyn_control.tracking import Setpoint
 from robodyn_control.trajectories.goal import Goal, Outcome
 from robodyn_control.trajectories.joining import rejoin
 from robodyn_control.trajectories.spline import Spline
@@ -226,7 +226,7 @@ class Driver:
             blended = self._parameters["driver.blends"] and stamped and self._command.end > points.time[0]
             wait = self._parting - now if blended else 0.0
             late = 0.0 if stamped else now - points.time[0]
-            self._command = Spline.through(points.time + late, Setpoint(*points[1:4]))
+            self._command = spline_of(points, late)
             self._begins = -math.inf if stamped else now + self._delivery
             self._parting, self._sent_at = math.inf, self._clock() + wait
             return wait
@@ -294,7 +294,7 @@ class Driver:
             for time, reference in self._references
         ]
         slip = slips[np.square(misses).sum(axis=(0, 2)).argmin()]
-        planned = Spline.through(points.time, Setpoint(*points[1:4]))
+        planned = spline_of(points)
         command = rejoin(self.mode.robot, self._command.delayed(slip), planned, self._parting)
         times = points.time[0] + step * np.arange(math.ceil((command.end - points.time[0]) / step) + 2)
         with self.mode.lock:
